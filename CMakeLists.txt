@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.21)
+project(assay VERSION 0.1.0 LANGUAGES C)
+
+option(ASSAY_WERROR "Treat warnings as errors" OFF)
+option(ASSAY_TESTS "Build the C tests, which need cmocka" OFF)
+set(ASSAY_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Kernels spell out their fused multiply-adds: the compiler must add none, or results would depend on it.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wstrict-prototypes
+                    -Wmissing-prototypes -Wvla -Wformat=2 -Wno-format-nonliteral $<$<BOOL:${ASSAY_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE)
+if(ASSAY_SANITIZE)
+  add_compile_options(-fsanitize=${ASSAY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_compile_definitions(ASSAY_SANITIZE)
+  add_link_options(-fsanitize=${ASSAY_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+# The library's objects. The C tests link them directly, and so reach what libassay.so hides.
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(assay_objects OBJECT ${library_sources})
+target_include_directories(assay_objects PUBLIC include src)
+target_link_libraries(assay_objects PUBLIC Threads::Threads m)
+include(cmake/instruction_sets.cmake)
+
+add_library(assay SHARED)
+target_link_libraries(assay PRIVATE assay_objects)
+target_include_directories(assay PUBLIC include)
+set_target_properties(assay PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# The program sees the public headers alone.
+file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(assay_program ${program_sources})
+target_link_libraries(assay_program PRIVATE assay m)
+set_target_properties(assay_program PROPERTIES OUTPUT_NAME assay BUILD_RPATH_USE_ORIGIN ON)
+
+include(cmake/optional_libraries.cmake)
+
+if(ASSAY_TESTS)
+  enable_testing()
+  add_subdirectory(tests/c)
+endif()

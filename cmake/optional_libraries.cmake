@@ -1,0 +1,1 @@
+# Libraries that a bare machine can do without.

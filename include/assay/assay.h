@@ -1,0 +1,20 @@
+/* Assay: a neural-network compiler and runtime that checks its own answers. This header includes all the others.
+ *
+ * Conventions:
+ * - A call that can fail returns an assay_status and, if `error` is not NULL, describes the failure there.
+ * - An option struct starts with `size`, to be set to its sizeof. Zero is the default of every other member, and a
+ *   NULL options pointer asks for all defaults.
+ * - A struct that the library hands out by pointer may grow at its end: do not copy it or index past it.
+ * - Every function that releases something accepts NULL. */
+#ifndef ASSAY_ASSAY_H
+#define ASSAY_ASSAY_H
+
+#include <assay/base.h>
+#include <assay/image.h>
+#include <assay/model.h>
+#include <assay/profile.h>
+#include <assay/session.h>
+#include <assay/tensor.h>
+#include <assay/verify.h>
+
+#endif

@@ -1,0 +1,73 @@
+/* A model: an immutable graph with its weights, which any number of threads and sessions may share. */
+#ifndef ASSAY_MODEL_H
+#define ASSAY_MODEL_H
+
+#include <assay/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct assay_model assay_model;
+
+typedef struct assay_model_options {
+    size_t size;
+    const assay_allocator *allocator; /* for the model and its sessions; copied */
+    bool keep_unsupported; /* open a model with unsupported operators, so that it can be described but not run */
+} assay_model_options;
+
+/* The format is recognised by content. The file is mapped, and must not change while the model is open. */
+ASSAY_API assay_status assay_model_open(const char *path, const assay_model_options *options, assay_model **model,
+                                        assay_error *error);
+/* The model borrows `bytes` until it is closed. It cannot refer to external data. */
+ASSAY_API assay_status assay_model_from_memory(const void *bytes, size_t length, const assay_model_options *options,
+                                               assay_model **model, assay_error *error);
+/* Close a model's sessions, and free their reports and profiles, first. */
+ASSAY_API void assay_model_close(assay_model *model);
+
+/* An input or output, as the model declares it. */
+typedef struct assay_value_info {
+    const char *name;
+    assay_dtype dtype;
+    assay_shape shape;
+    const char *dim_names[ASSAY_MAX_RANK]; /* of open dimensions; NULL where there is none */
+} assay_value_info;
+
+/* An operator of the model's file, under the names that the file uses. */
+typedef struct assay_node_info {
+    const char *name; /* the node's own, or its first output's where it has none */
+    const char *op_type;
+    const char *unsupported; /* why it cannot be run, or NULL */
+} assay_node_info;
+
+typedef struct assay_model_info {
+    const char *format;   /* "ONNX opset 17" */
+    const char *producer; /* may be empty */
+    size_t input_count;
+    const assay_value_info *const *inputs;
+    size_t output_count;
+    const assay_value_info *const *outputs;
+    size_t node_count; /* subgraphs included */
+    const assay_node_info *const *nodes;
+    uint64_t weight_bytes;
+} assay_model_info;
+
+/* Valid until the model is closed. */
+ASSAY_API const assay_model_info *assay_model_describe(const assay_model *model);
+
+typedef enum assay_graph_style { ASSAY_GRAPH_TEXT = 0, ASSAY_GRAPH_DOT = 1 } assay_graph_style;
+
+/* Spells out the graph in Assay's own operators. */
+ASSAY_API assay_status assay_model_print(const assay_model *model, assay_graph_style style, assay_write_fn *write,
+                                         void *user, assay_error *error);
+
+/* Seeded random values that suit input `index`: indices stay within what they index, masks are ones. `shape` may be
+ * NULL; open dimensions then become 1 for the batch and a small size that fits the model elsewhere. */
+ASSAY_API assay_status assay_model_random_input(const assay_model *model, size_t index, const assay_shape *shape,
+                                                uint64_t seed, assay_tensor **tensor, assay_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,80 @@
+/* Tensors, and the files that hold them. */
+#ifndef ASSAY_TENSOR_H
+#define ASSAY_TENSOR_H
+
+#include <assay/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The numbers are ONNX's. */
+typedef enum assay_dtype {
+    ASSAY_NO_DTYPE = 0,
+    ASSAY_FLOAT32 = 1,
+    ASSAY_UINT8 = 2,
+    ASSAY_INT8 = 3,
+    ASSAY_UINT16 = 4,
+    ASSAY_INT16 = 5,
+    ASSAY_INT32 = 6,
+    ASSAY_INT64 = 7,
+    ASSAY_BOOL = 9,
+    ASSAY_FLOAT16 = 10,
+    ASSAY_FLOAT64 = 11,
+    ASSAY_UINT32 = 12,
+    ASSAY_UINT64 = 13,
+    ASSAY_BFLOAT16 = 16
+} assay_dtype;
+
+enum {
+    ASSAY_MAX_RANK = 12,
+    ASSAY_OPEN = -1 /* a rank or a dimension that the model leaves to its inputs */
+};
+
+typedef struct assay_shape {
+    int32_t rank;
+    int64_t dims[ASSAY_MAX_RANK];
+} assay_shape;
+
+/* Dense elements in C order and native byte order. Fill one in to lend Assay your own memory. */
+typedef struct assay_tensor {
+    assay_dtype dtype;
+    assay_shape shape;
+    void *data;
+} assay_tensor;
+
+/* NumPy's name for the type ("float32"), or "unknown". */
+ASSAY_API const char *assay_dtype_name(assay_dtype dtype);
+/* Bytes per element, or 0 for an unknown type. */
+ASSAY_API size_t assay_dtype_size(assay_dtype dtype);
+
+/* Writes "1x3x224x224" ("scalar" for rank 0, "?" for what is open) as snprintf would, and returns `text`. */
+ASSAY_API const char *assay_shape_format(const assay_shape *shape, char *text, size_t capacity);
+
+ASSAY_API size_t assay_tensor_count(const assay_tensor *tensor);
+/* Element `index`, counted in C order, of a tensor of any type. */
+ASSAY_API double assay_tensor_get(const assay_tensor *tensor, size_t index);
+
+/* A tensor of zeros that owns its data. Release it, and any tensor read from a file, with assay_tensor_free. */
+ASSAY_API assay_status assay_tensor_create(assay_dtype dtype, const assay_shape *shape, assay_tensor **tensor,
+                                           assay_error *error);
+ASSAY_API void assay_tensor_free(assay_tensor *tensor);
+
+typedef struct assay_read_options {
+    size_t size;
+    const char *name;         /* the member of an .npz archive; an archive with a single member needs none */
+    assay_dtype dtype;        /* for raw bytes, which do not describe themselves */
+    const assay_shape *shape; /* likewise; one dimension may be open, and follows from the file's length */
+} assay_read_options;
+
+/* Reads .npy, .npz, an ONNX TensorProto (.pb) or raw bytes. Pictures are read by assay_image_read. */
+ASSAY_API assay_status assay_tensor_read(const char *path, const assay_read_options *options, assay_tensor **tensor,
+                                         assay_error *error);
+/* Writes an .npy file, whole or not at all. */
+ASSAY_API assay_status assay_tensor_write(const char *path, const assay_tensor *tensor, assay_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

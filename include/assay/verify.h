@@ -1,0 +1,79 @@
+/* Evidence that a result is right, or the place where it goes wrong. */
+#ifndef ASSAY_VERIFY_H
+#define ASSAY_VERIFY_H
+
+#include <assay/profile.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { ASSAY_WORST_ELEMENTS = 5 };
+
+typedef struct assay_wrong_element {
+    int64_t index[ASSAY_MAX_RANK];
+    double actual;
+    double expected;
+    double allowed; /* the largest difference that would have passed */
+} assay_wrong_element;
+
+/* How one tensor compares with what it should be. Shapes and indices are in the layout of the model's file. */
+typedef struct assay_difference {
+    bool agrees;
+    bool comparable; /* false if type or shape differ; `where` then says how, and the figures are zero */
+    assay_shape shape;
+    uint64_t count;
+    uint64_t differing;
+    uint64_t not_finite; /* the differing elements that are NaN or infinite */
+    double max_error;
+    double max_ratio; /* the largest error / allowed; at most 1 where the tensors agree */
+    char where[160];  /* "on the top border", "in channel 7", "everywhere"; empty if they agree */
+    size_t worst_count;
+    assay_wrong_element worst[ASSAY_WORST_ELEMENTS];
+} assay_difference;
+
+typedef struct assay_verify_options {
+    size_t size;
+    /* Floats may differ by atol + rtol * |expected|, in place of the default rule. Integers are always exact. */
+    bool fixed_rule;
+    double atol;
+    double rtol;
+    /* Compare each step with the reference's own run from the model's inputs, so that errors add up. */
+    bool cumulative;
+    /* Called after each step, with the number judged so far. */
+    void (*progress)(void *user, size_t steps);
+    void *user;
+} assay_verify_options;
+
+typedef struct assay_step_verdict {
+    const assay_step_info *step;
+    const char *tensor;                 /* the result that fared worst */
+    const assay_difference *difference; /* in a loop, of the iteration that fared worst */
+} assay_step_verdict;
+
+typedef struct assay_report {
+    size_t fault_count; /* steps whose difference does not agree; the verdict is a pass if there are none */
+    size_t step_count;
+    const assay_step_verdict *const *steps; /* in the order in which they ran */
+    /* Nodes of the file that no step covered: they lead to no output, or lie in a branch that was not taken. */
+    size_t uncovered_count;
+    const assay_node_info *const *uncovered;
+} assay_report;
+
+/* Runs the session's production plan once on its inputs, and holds every step against the nodes of the model's file
+ * that it stands for, evaluated in double precision on that step's own inputs. By default a float may differ by a
+ * bound on honest rounding that is worked out for each element; in a cumulative comparison, as in assay_compare.
+ * Results that differ are no error: see the report. The session's outputs are those of the run. */
+ASSAY_API assay_status assay_verify(assay_session *session, const assay_verify_options *options, assay_report **report,
+                                    assay_error *error);
+/* Compares two end results, as a report of one verdict that has no step. By default floats agree within
+ * 1e-3 * (|expected| + the RMS of expected). */
+ASSAY_API assay_status assay_compare(const assay_tensor *actual, const assay_tensor *expected,
+                                     const assay_verify_options *options, assay_report **report, assay_error *error);
+ASSAY_API void assay_report_free(assay_report *report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

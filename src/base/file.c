@@ -1,0 +1,84 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static assay_status fail_system(assay_error *error, const char *action) {
+    int cause = errno;
+    bool exhausted = cause == ENOMEM || cause == ENOSPC || cause == EDQUOT || cause == EMFILE || cause == EFBIG;
+    assay_status status = exhausted ? ASSAY_NO_RESOURCES : ASSAY_BAD_FILE;
+    return FAIL(error, status, "cannot %s: %s", action, strerror(cause));
+}
+
+static assay_status map_descriptor(int descriptor, struct bytes *mapping, assay_error *error) {
+    struct stat info;
+    if (fstat(descriptor, &info) != 0)
+        return fail_system(error, "read");
+    if (S_ISDIR(info.st_mode))
+        return FAIL(error, ASSAY_BAD_FILE, "this is a folder, not a file");
+    if (!S_ISREG(info.st_mode))
+        return FAIL(error, ASSAY_BAD_FILE, "this is a pipe or a device, not a regular file");
+    if (info.st_size == 0)
+        return ASSAY_OK;
+    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return fail_system(error, "map");
+    *mapping = (struct bytes){data, (size_t)info.st_size};
+    return ASSAY_OK;
+}
+
+assay_status file_map(const char *path, struct bytes *mapping, assay_error *error) {
+    *mapping = (struct bytes){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* opening a pipe must not wait for a writer */
+    if (descriptor < 0)
+        return fail_system(error, "open");
+    assay_status status = map_descriptor(descriptor, mapping, error);
+    close(descriptor);
+    return status;
+}
+
+void file_unmap(struct bytes *mapping) {
+    if (mapping->data)
+        munmap((void *)mapping->data, mapping->length);
+    *mapping = (struct bytes){0};
+}
+
+static bool write_all(int descriptor, struct bytes bytes) {
+    for (size_t done = 0; done < bytes.length;) {
+        ssize_t written = write(descriptor, bytes.data + done, bytes.length - done);
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}
+
+assay_status file_write(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error) {
+    static atomic_uint serial;
+    char temporary[PATH_MAX];
+    int length = snprintf(temporary, sizeof temporary, "%s.%ld-%u.tmp", path, (long)getpid(), serial++);
+    if (length < 0 || (size_t)length >= sizeof temporary)
+        return FAIL(error, ASSAY_BAD_FILE, "the path is too long");
+    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return fail_system(error, "write");
+
+    bool written = true;
+    for (size_t i = 0; i < piece_count && written; i++)
+        written = write_all(descriptor, pieces[i]);
+    assay_status status = written && fsync(descriptor) == 0 ? ASSAY_OK : fail_system(error, "write");
+    if (close(descriptor) != 0 && status == ASSAY_OK)
+        status = fail_system(error, "write");
+    if (status == ASSAY_OK && rename(temporary, path) != 0)
+        status = fail_system(error, "write");
+    if (status != ASSAY_OK)
+        unlink(temporary);
+    return status;
+}

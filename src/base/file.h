@@ -1,0 +1,19 @@
+/* Reading and writing whole files. Messages give the cause alone; the caller names the file. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include "base/error.h"
+
+struct bytes {
+    const uint8_t *data;
+    size_t length;
+};
+
+/* Maps a regular file read-only. An empty file gives no data and length 0. */
+MUST_USE assay_status file_map(const char *path, struct bytes *mapping, assay_error *error);
+void file_unmap(struct bytes *mapping);
+
+/* Writes the pieces to a temporary file and renames it, so that `path` is either whole or untouched. */
+MUST_USE assay_status file_write(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error);
+
+#endif

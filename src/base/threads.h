@@ -1,0 +1,28 @@
+/* A pool of threads that stay awake between the steps of a run and sleep between runs. */
+#ifndef BASE_THREADS_H
+#define BASE_THREADS_H
+
+#include "base/memory.h"
+
+enum { MAX_THREADS = 1024 };
+
+struct thread_pool;
+
+/* `thread` is below the pool's size, and no two tasks run under the same one at once. */
+typedef void task_fn(void *context, size_t task, size_t thread);
+
+/* The processors that affinity and the control group's quota leave to this process. */
+size_t available_processors(void);
+double monotonic_seconds(void);
+
+/* The caller counts as one of the threads. */
+MUST_USE assay_status pool_create(const assay_allocator *allocator, size_t threads, struct thread_pool **pool,
+                                  assay_error *error);
+void pool_destroy(struct thread_pool *pool);
+size_t pool_size(const struct thread_pool *pool);
+
+/* Runs tasks 0 to count - 1 and waits for them. Each thread starts on its own contiguous share, in order, and then
+ * helps the others. A NULL pool is the calling thread alone. */
+void pool_run(struct thread_pool *pool, task_fn *function, void *context, size_t count);
+
+#endif

@@ -1,0 +1,29 @@
+/* From a model file to a graph. */
+#ifndef FORMATS_IMPORT_H
+#define FORMATS_IMPORT_H
+
+#include "base/file.h"
+#include "graph/graph.h"
+
+/* The caller sets `arena` and zeroes the rest. Constants borrow from the file's bytes and from `mappings`. */
+struct imported_model {
+    struct arena *arena;
+    struct LIST_OF(struct bytes) mappings; /* the files that the import mapped, for the owner to unmap */
+
+    /* NULL if any node is unsupported; the members below are filled in all the same. Its inputs and outputs, state
+     * apart, match the two lists. Every tensor that has a name in the file is a value of that name: a node that passes
+     * a tensor on under a new name becomes an op_identity. */
+    struct graph *graph;
+    const char *format, *producer;
+    struct LIST_OF(const assay_value_info *) inputs;
+    struct LIST_OF(const assay_value_info *) outputs;
+    struct LIST_OF(const struct source_node *) nodes;
+    uint64_t weight_bytes;
+};
+
+/* Recognises the format by content, or says what else the bytes are. `path` locates external data, and is NULL for a
+ * model in memory. Unsupported nodes are no failure: they are marked in `nodes`. */
+MUST_USE assay_status import_model(struct bytes file, const char *path, struct imported_model *model,
+                                   assay_error *error);
+
+#endif

@@ -1,0 +1,99 @@
+#include "graph/op.h"
+
+static union cell constant_cell(const struct value *constant, size_t index) {
+    union cell cell;
+    assay_dtype dtype = constant->type.dtype;
+    cells_load(dtype, (const char *)constant->data + index * assay_dtype_size(dtype), 1, &cell);
+    return cell;
+}
+
+double constant_real(const struct value *constant, size_t index) {
+    return cell_to_real(constant->type.dtype, constant_cell(constant, index));
+}
+
+int64_t constant_integer(const struct value *constant, size_t index) {
+    union cell cell = constant_cell(constant, index);
+    return dtype_is_float(constant->type.dtype) ? cell_from_real(ASSAY_INT64, cell.real).integer : cell.integer;
+}
+
+void error_name_node(assay_error *error, const struct node *node) {
+    if (node->source)
+        error_prefix(error, "node \"%s\" (%s)", node->source->info.name, node->source->info.op_type);
+    else
+        error_prefix(error, "%s", node->op->name);
+}
+
+const struct attr_field *op_find_field(const struct op *op, enum attr_kind kind) {
+    for (const struct attr_field *field = op->fields; field && field->name; field++)
+        if (field->kind == kind)
+            return field;
+    return NULL;
+}
+
+assay_status node_check_arity(const struct node *node, assay_error *error) {
+    const struct op *op = node->op;
+    size_t max_outputs = op->max_outputs ? op->max_outputs : 1;
+    for (size_t i = 0; i < op->min_inputs; i++)
+        if (!node_input(node, i))
+            return FAIL(error, ASSAY_BAD_MODEL, "input %zu is missing", i);
+    if (node->input_count > op->max_inputs)
+        return FAIL(error, ASSAY_BAD_MODEL, "it has %zu inputs, but takes at most %zu", node->input_count,
+                    op->max_inputs);
+    if (node->output_count > max_outputs)
+        return FAIL(error, ASSAY_BAD_MODEL, "it has %zu outputs, but gives at most %zu", node->output_count,
+                    max_outputs);
+    return ASSAY_OK;
+}
+
+assay_status node_infer_shapes(const struct node *node, assay_error *error) {
+    if (!node->op->infer_shapes)
+        return ASSAY_OK;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const struct value *input = node->inputs[i];
+        if (input &&
+            (!shape_is_known(&input->type.shape) || (input_set_has(node->op->shape_operands, i) && !input->data)))
+            return ASSAY_OK;
+    }
+    TRY(node->op->infer_shapes(node, error));
+    for (size_t i = 0; i < node->output_count; i++)
+        TRY(shape_check(&node->outputs[i]->type.shape, ASSAY_BAD_MODEL, error));
+    return ASSAY_OK;
+}
+
+/* Whether the value belongs to the graph and exists before node `position` runs. */
+static bool is_ready(const struct graph *graph, const struct value *value, size_t position) {
+    if (value->id >= graph->values.count || graph->values.items[value->id] != value)
+        return false;
+    const struct node *producer = value->producer;
+    return !producer || (producer->id < position && graph->nodes.items[producer->id] == producer);
+}
+
+static assay_status check_node(const struct graph *graph, size_t position, assay_error *error) {
+    const struct node *node = graph->nodes.items[position];
+    if (node->id != position)
+        return FAIL(error, ASSAY_INTERNAL, "it stands at %zu but is numbered %zu", position, node->id);
+    TRY(node_check_arity(node, error));
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !is_ready(graph, node->inputs[i], position))
+            return FAIL(error, ASSAY_INTERNAL, "input %zu is used before it is made", i);
+    for (size_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->producer != node)
+            return FAIL(error, ASSAY_INTERNAL, "output %zu has another producer", i);
+    return ASSAY_OK;
+}
+
+assay_status graph_check(const struct graph *graph, assay_error *error) {
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        assay_status status = check_node(graph, i, error);
+        if (status != ASSAY_OK) {
+            error_name_node(error, graph->nodes.items[i]);
+            return status;
+        }
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if (!is_ready(graph, graph->outputs.items[i], graph->nodes.count))
+            return FAIL(error, ASSAY_INTERNAL, "nothing makes output %zu", i);
+    if (graph->state.count > graph->inputs.count || graph->state.count > graph->outputs.count)
+        return FAIL(error, ASSAY_INTERNAL, "a variable lacks its next value");
+    return ASSAY_OK;
+}
