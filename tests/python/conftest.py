@@ -1,0 +1,19 @@
+"""Fixtures for every test."""
+
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+import support  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    return support.find_corpus()
+
+
+@pytest.fixture(params=support.BACKENDS)
+def backend(request: pytest.FixtureRequest) -> str:
+    return request.param
