@@ -1,0 +1,87 @@
+"""An engine in a process of its own, which is stopped between its turns.
+
+Every engine's threads spin for a while after a run. That is part of their best settings, so it stays on, and stopping
+the process keeps them from slowing the engine whose turn it is.
+"""
+
+import multiprocessing
+import os
+import signal
+import time
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+
+from bench import engines
+from bench.engines import Array
+
+WARM_UP_RUNS = 3  # at the start of each turn, to wake the threads and refill the caches
+
+
+class EngineError(Exception):
+    """An engine failed, or gave a wrong output."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    version: str
+    milliseconds: list[float]
+    output: Array
+
+
+class Worker:
+    def __init__(self, engine: str, model: Path, input_file: Path, threads: int) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=serve, args=(theirs, engine, model, input_file, threads), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def take_turn(self, runs: int) -> Turn:
+        """Times `runs` inferences. The first turn also loads the model."""
+        pid = self._process.pid
+        assert pid is not None
+        os.kill(pid, signal.SIGCONT)
+        try:
+            self._connection.send(runs)
+            reply: Turn | EngineError = self._connection.recv()
+        except (EOFError, ConnectionError):
+            self._process.join()
+            raise EngineError(f"its process ended with code {self._process.exitcode}") from None
+        if isinstance(reply, EngineError):
+            raise reply
+        os.kill(pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        return reply
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._connection.close()
+
+
+def serve(connection: Connection, name: str, model: Path, input_file: Path, threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when this process ends
+    try:
+        runs = connection.recv()
+        engine = engines.load(name, model, np.load(input_file), threads)
+        while True:
+            connection.send(time_runs(engine, runs))
+            runs = connection.recv()
+    except EOFError:
+        return
+    except Exception as error:  # noqa: BLE001 - each runtime has exceptions of its own
+        connection.send(EngineError(str(error)))
+
+
+def time_runs(engine: engines.Engine, runs: int) -> Turn:
+    for _ in range(WARM_UP_RUNS):
+        engine.run()
+    milliseconds = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        engine.run()
+        milliseconds.append((time.perf_counter() - start) * 1e3)
+    return Turn(engine.version, milliseconds, engine.output())
