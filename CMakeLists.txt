@@ -48,6 +48,7 @@ target_link_libraries(assay_program PRIVATE assay m)
 set_target_properties(assay_program PROPERTIES OUTPUT_NAME assay BUILD_RPATH_USE_ORIGIN ON)
 
 include(cmake/optional_libraries.cmake)
+add_subdirectory(examples)
 
 if(ASSAY_TESTS)
   enable_testing()
