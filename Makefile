@@ -1,0 +1,67 @@
+# Shortcuts over CMakePresets.json and scripts/. `make help` lists them.
+
+ASSAY_BUILD_DIR ?= build
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+export ASSAY_BUILD_DIR
+export ORT_DISABLE_TELEMETRY = 1
+MAKEFLAGS += --no-print-directory
+
+CONFIGURE = cmake --preset release -B $(ASSAY_BUILD_DIR) $(CMAKE_FLAGS)
+BUILD = cmake --build $(ASSAY_BUILD_DIR) --parallel $(JOBS)
+C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc')
+DEMO = examples/digits/digits.onnx -i examples/digits/three.png
+
+.PHONY: all demo test models bench lint format clean help
+.NOTPARALLEL:
+
+all: ## build the program and the library with what is installed (the default)
+	$(CONFIGURE)
+	$(BUILD) --target assay_program
+
+demo: ## install what is missing, build, then classify and verify a sample picture
+	@scripts/install-packages.sh build libraries || scripts/install-packages.sh --check build
+	@$(MAKE) all
+	$(ASSAY_BUILD_DIR)/assay run $(DEMO) --top 3
+	$(ASSAY_BUILD_DIR)/assay verify $(DEMO)
+
+test: ## install what is missing, build, then run the C and Python tests
+	@scripts/install-packages.sh build libraries cmocka python
+	@scripts/prepare-venv.sh .venv requirements/test.txt
+	$(CONFIGURE) -DASSAY_TESTS=ON
+	$(BUILD)
+	cd $(ASSAY_BUILD_DIR) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+	.venv/bin/python -m pytest -q -n 2 $(PYTEST_FLAGS)
+
+models: ## download the pretrained models and export them, for tests and benchmarks (installs PyTorch)
+	@scripts/install-packages.sh python
+	@scripts/prepare-venv.sh .venv-bench requirements/bench.txt
+	.venv-bench/bin/python -m bench.export
+
+bench: ## time Assay beside ONNX Runtime and OpenVINO; BENCH_FLAGS=--help lists the options
+	@scripts/install-packages.sh build python
+	@scripts/prepare-venv.sh .venv-bench requirements/bench.txt
+	@$(MAKE) all
+	.venv-bench/bin/python -m bench $(BENCH_FLAGS)
+
+lint: ## check all code with clang-format, ruff, mypy and clang-tidy
+	@scripts/install-packages.sh build libraries cmocka python clang
+	@scripts/prepare-venv.sh .venv requirements/lint.txt
+	@clang-format --dry-run --Werror $(C_FILES)
+	.venv/bin/ruff format --check
+	.venv/bin/ruff check
+	.venv/bin/mypy
+	cmake --preset clang
+	scripts/clang-tidy.sh build-clang
+
+format: ## format all code in place
+	@scripts/install-packages.sh python clang
+	@scripts/prepare-venv.sh .venv requirements/lint.txt
+	@clang-format -i $(C_FILES)
+	.venv/bin/ruff check --select I --fix-only
+	.venv/bin/ruff format
+
+clean: ## remove every build, but keep the exported models and the virtual environments
+	rm -rf build-*/ $(filter-out build/models,$(wildcard build/*))
+
+help: ## show this list
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile

@@ -1,0 +1,81 @@
+#!/bin/sh
+# usage: install-packages.sh [--check] GROUP...
+# Installs the Debian packages that the groups need and this machine lacks. With --check, or where there is no apt-get,
+# it only names them. It probes for programs and headers, not for packages, so that any installation of them counts.
+set -eu
+
+program() { command -v "$1" >/dev/null; }
+header() { printf '#include <%s>\n' "$1" | ${CC:-cc} -E - >/dev/null 2>&1; }
+succeeds() { "$@" >/dev/null 2>&1; }
+
+# need PACKAGE PROBE...
+need() {
+    package=$1
+    shift
+    "$@" || missing="$missing $package"
+}
+
+find_missing() {
+    missing=
+    for group in "$@"; do
+        case $group in
+        build)
+            need gcc succeeds ${CC:-cc} --version
+            need libc6-dev header stdio.h
+            need make program make
+            need cmake program cmake
+            need libpng-dev header png.h
+            ;;
+        libraries)
+            need libjpeg-dev header jpeglib.h
+            need zlib1g-dev header zlib.h
+            need libjansson-dev header jansson.h
+            ;;
+        cmocka) need libcmocka-dev header cmocka.h ;;
+        python) need python3-venv succeeds python3 -c 'import ensurepip, venv' ;;
+        clang)
+            need clang program clang
+            need clang-format program clang-format
+            need clang-tidy program clang-tidy
+            ;;
+        aarch64)
+            need gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
+            need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
+            need qemu-user program qemu-aarch64
+            ;;
+        *)
+            echo "$0: there is no group \"$group\"" >&2
+            exit 2
+            ;;
+        esac
+    done
+}
+
+give_up() {
+    echo "These packages are missing, by their names in Debian:$missing" >&2
+    echo "$1" >&2
+    exit 1
+}
+
+check_only=false
+if [ "${1:-}" = --check ]; then
+    check_only=true
+    shift
+fi
+
+find_missing "$@"
+[ -n "$missing" ] || exit 0
+if $check_only || ! program apt-get; then
+    give_up "Install them with this system's package manager, and try again."
+fi
+
+sudo=
+if [ "$(id -u)" -ne 0 ]; then
+    program sudo || give_up "There is no sudo. Run as root: apt-get install$missing"
+    sudo=sudo
+fi
+echo "Installing with ${sudo:+sudo }apt-get:$missing"
+# One broken source fails the update, though the packages may well come from another.
+$sudo apt-get update -qq || true
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $missing ||
+    give_up "apt-get could not install them."
