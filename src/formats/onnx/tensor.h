@@ -1,0 +1,21 @@
+/* ONNX's TensorProto. */
+#ifndef FORMATS_ONNX_TENSOR_H
+#define FORMATS_ONNX_TENSOR_H
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "graph/type.h"
+
+struct external_files;
+
+/* The data is read-only: it borrows from `message` where it lies there aligned, and is in the arena otherwise. */
+MUST_USE assay_status onnx_read_tensor(struct bytes message, struct arena *arena, struct tensor *tensor,
+                                       assay_error *error);
+/* Likewise for a tensor of a model, whose data may lie in another file. */
+MUST_USE assay_status onnx_read_model_tensor(struct bytes message, struct external_files *files, struct arena *arena,
+                                             struct tensor *tensor, assay_error *error);
+
+/* From ONNX's number for an element type. One that Assay lacks is ASSAY_UNSUPPORTED, by its name. */
+MUST_USE assay_status onnx_dtype(int64_t number, assay_dtype *dtype, assay_error *error);
+
+#endif
