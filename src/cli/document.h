@@ -1,0 +1,28 @@
+/* The JSON document of --json. Without that flag the root is NULL, and adding to NULL does nothing. */
+#ifndef CLI_DOCUMENT_H
+#define CLI_DOCUMENT_H
+
+#include <assay/assay.h>
+
+/* An object or an array. */
+struct json;
+
+struct json *document_start(void);
+/* Writes the document, to standard output if the path is "-", and releases it. */
+void document_finish(struct json *root, const char *path);
+
+/* The key is NULL where the parent is an array. */
+struct json *add_object(struct json *parent, const char *key);
+struct json *add_array(struct json *parent, const char *key);
+/* NULL gives null. */
+void add_string(struct json *parent, const char *key, const char *value);
+/* JSON has no numbers for "NaN", "Infinity" and "-Infinity", so they become these strings. */
+void add_real(struct json *parent, const char *key, double value);
+void add_integer(struct json *parent, const char *key, int64_t value);
+void add_bool(struct json *parent, const char *key, bool value);
+/* An open dimension is -1, and an open rank null. */
+void add_shape(struct json *parent, const char *key, const assay_shape *shape);
+/* An object with `name`, `dtype` and `shape`, added to an array. */
+struct json *add_tensor_type(struct json *array, const char *name, assay_dtype dtype, const assay_shape *shape);
+
+#endif

@@ -1,0 +1,42 @@
+#include "files.h"
+
+#include "terminal.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+bool path_exists(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0;
+}
+
+bool is_folder(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+const char *path_join(const char *folder, const char *name) {
+    size_t length = strlen(folder);
+    return text("%s%s%s", folder, length == 0 || folder[length - 1] == '/' ? "" : "/", name);
+}
+
+void make_folder(const char *path) {
+    for (size_t length = 1; length <= strlen(path); length++) {
+        if (path[length] && path[length] != '/')
+            continue;
+        const char *part = text("%.*s", (int)length, path);
+        if (!is_folder(part) && mkdir(part, 0777) != 0 && !(errno == EEXIST && is_folder(part)))
+            quit_on_file(part, "create this folder");
+    }
+}
+
+const char *find_numbered_file(const char *folder, const char *stem, size_t number) {
+    static const char *const extensions[] = {"npy", "pb"};
+    for (size_t i = 0; i < COUNT_OF(extensions); i++) {
+        const char *path = path_join(folder, text("%s_%zu.%s", stem, number, extensions[i]));
+        if (path_exists(path))
+            return path;
+    }
+    return NULL;
+}

@@ -1,0 +1,16 @@
+/* Folders, and the numbered tensor files in them. */
+#ifndef CLI_FILES_H
+#define CLI_FILES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+bool path_exists(const char *path);
+bool is_folder(const char *path);
+const char *path_join(const char *folder, const char *name);
+/* With its parents. */
+void make_folder(const char *path);
+/* FOLDER/STEM_N.npy or FOLDER/STEM_N.pb; NULL if neither exists. */
+const char *find_numbered_file(const char *folder, const char *stem, size_t number);
+
+#endif

@@ -1,0 +1,175 @@
+#include "flags.h"
+
+#include "table.h"
+#include "values.h"
+
+#include <string.h>
+
+struct flag {
+    const char *name, *short_name;
+    const char *value_name; /* NULL for a switch */
+    unsigned commands;
+    parse_fn *parse;
+    size_t offset;
+    const char *help;
+};
+
+#define FIELD(member) offsetof(struct settings, member)
+
+static const struct flag COMMAND_FLAGS[] = {
+    {"--output-dir", "-o", "DIR", RUN, parse_string, FIELD(output_folder), "write DIR/output_N.npy"},
+    {"--output", NULL, "NAME", RUN | VERIFY, parse_repeated, FIELD(outputs),
+     "compute this tensor, inner or not, in place of the outputs; repeatable"},
+    {"--top", NULL, "K", RUN, parse_count, FIELD(top), "list the K largest values of each output"},
+    {"--labels", NULL, "FILE", RUN, parse_string, FIELD(labels), "the names of the classes, one a line"},
+    {"--against", NULL, "X", VERIFY, parse_string, FIELD(against),
+     "reference (the default), cpu, or a folder of expected outputs"},
+    {"--atol", NULL, "A", VERIFY, parse_tolerance, FIELD(atol), "use a fixed rule: A + R * |expected| is allowed"},
+    {"--rtol", NULL, "R", VERIFY, parse_tolerance, FIELD(rtol), "likewise; the one not given is 0"},
+    {"--cumulative", NULL, NULL, VERIFY, parse_switch, FIELD(cumulative), "let errors add up from the model's inputs"},
+    {"--runs", NULL, "N", BENCH, parse_count, FIELD(runs), "timed runs; default: about a second's worth"},
+    {"--warmup", NULL, "N", BENCH, parse_count, FIELD(warmup), "untimed runs before them; default: 0.2 s worth"},
+    {"--profile", NULL, NULL, BENCH, parse_switch, FIELD(profile), "also time every step"},
+    {"--graph", NULL, NULL, INSPECT, parse_switch, FIELD(graph), "also print the graph in Assay's operators"},
+    {"--plan", NULL, NULL, INSPECT, parse_switch, FIELD(plan), "also print the steps that the back end would run"},
+    {"--dot", NULL, NULL, INSPECT, parse_switch, FIELD(dot), "print only the graph, for Graphviz"},
+    {0},
+};
+
+static const struct flag SHARED_FLAGS[] = {
+    {"--input", "-i", "[NAME=]FILE", EVERY_COMMAND, parse_repeated, FIELD(inputs),
+     ".npy, .npz, .pb, raw bytes or a picture; repeatable; default: random"},
+    {"--shape", NULL, "[NAME=]1x3x64x64", EVERY_COMMAND, parse_repeated, FIELD(shapes),
+     "settle an input's open dimensions; repeatable"},
+    {"--seed", NULL, "N", EVERY_COMMAND, parse_seed, FIELD(seed), "of random inputs; default: 0"},
+    {"--backend", NULL, "NAME", EVERY_COMMAND, parse_string, FIELD(backend), "cpu (the default) or reference"},
+    {"--threads", NULL, "N", EVERY_COMMAND, parse_count, FIELD(threads), "default: one for each available processor"},
+    {"--json", NULL, "FILE", EVERY_COMMAND, parse_string, FIELD(json),
+     "also write the results as JSON; - prints the JSON alone"},
+    {"--help", "-h", NULL, EVERY_COMMAND, parse_switch, FIELD(help), "print this"},
+    {0},
+};
+
+static const struct flag PICTURE_FLAGS[] = {
+    {"--imagenet", NULL, NULL, EVERY_COMMAND, parse_switch, FIELD(imagenet),
+     "range 0,1 with ImageNet's mean and deviation"},
+    {"--range", NULL, "LOW,HIGH", EVERY_COMMAND, parse_range, FIELD(image),
+     "black and white; default: 0,1 for floats, 0,255 for uint8"},
+    {"--mean", NULL, "M[,M,M]", EVERY_COMMAND, parse_channel_values, FIELD(image.mean),
+     "subtracted after scaling to the range"},
+    {"--std", NULL, "S[,S,S]", EVERY_COMMAND, parse_channel_values, FIELD(image.deviation), "and then divided by"},
+    {"--pixel-mean", NULL, "M[,M,M]", EVERY_COMMAND, parse_channel_values, FIELD(image.pixel_mean),
+     "subtracted from samples of 0 to 255, before scaling to the range"},
+    {"--pixel-std", NULL, "S[,S,S]", EVERY_COMMAND, parse_channel_values, FIELD(image.pixel_deviation),
+     "and then divided by"},
+    {"--channel-order", NULL, "rgb|bgr", EVERY_COMMAND, parse_channel_order, FIELD(image.bgr), "default: rgb"},
+    {"--layout", NULL, "nchw|nhwc", EVERY_COMMAND, parse_layout, FIELD(image.layout),
+     "default: what the input's shape suggests"},
+    {"--resize", NULL, "N", EVERY_COMMAND, parse_count, FIELD(image.shorter_side),
+     "the shorter side before the centre crop; default: just large enough"},
+    {"--stretch", NULL, NULL, EVERY_COMMAND, parse_switch, FIELD(image.stretch),
+     "scale both sides to the input's, and crop nothing"},
+    {"--filter", NULL, "bilinear|bicubic", EVERY_COMMAND, parse_filter, FIELD(image.filter), "default: bilinear"},
+    {0},
+};
+
+static const struct flag_group {
+    const char *title;
+    const struct flag *flags;
+} GROUPS[] = {{"Flags", COMMAND_FLAGS}, {"Shared flags", SHARED_FLAGS}, {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS}};
+
+static const struct flag *find_flag(const struct command *command, const char *name, struct settings *settings) {
+    struct suggestion suggestion = {.typed = name};
+    const char *see_help = text("; see `assay %s --help`", command->name);
+    for (const struct flag_group *group = GROUPS; group < GROUPS + COUNT_OF(GROUPS); group++) {
+        for (const struct flag *flag = group->flags; flag->name; flag++) {
+            bool applies = flag->commands & command->bit;
+            if (strcmp(name, flag->name) != 0 && !(flag->short_name && strcmp(name, flag->short_name) == 0)) {
+                if (applies)
+                    suggestion_offer(&suggestion, flag->name);
+                continue;
+            }
+            if (!applies)
+                quit(EXIT_BAD_INPUT, "%s does not apply to `assay %s`%s", name, command->name, see_help);
+            if (group->flags == PICTURE_FLAGS)
+                settings->image_flag = flag->name;
+            return flag;
+        }
+    }
+    quit(EXIT_BAD_INPUT, "unknown flag %s%s", name, suggestion_string(&suggestion, see_help));
+}
+
+/* Returns how many arguments the flag took. */
+static size_t parse_flag(const struct command *command, char **arguments, struct settings *settings) {
+    const char *equals = strchr(arguments[0], '='), *value = equals ? equals + 1 : NULL;
+    const char *name = text("%.*s", (int)strcspn(arguments[0], "="), arguments[0]);
+    const struct flag *flag = find_flag(command, name, settings);
+    bool takes_next = flag->value_name && !equals;
+    if (takes_next) {
+        value = arguments[1];
+        if (!value || strncmp(value, "--", 2) == 0)
+            quit(EXIT_BAD_INPUT, "%s needs a value: %s %s", name, name, flag->value_name);
+    }
+    flag->parse(name, value, (char *)settings + flag->offset);
+    return takes_next ? 2 : 1;
+}
+
+static void apply_imagenet_preset(assay_image_options *image) {
+    static const float mean[] = {0.485f, 0.456f, 0.406f}, deviation[] = {0.229f, 0.224f, 0.225f};
+    if (image->mean.count || image->deviation.count || image->pixel_mean.count || image->pixel_deviation.count)
+        quit(EXIT_BAD_INPUT, "--imagenet sets the mean and the deviation, so they cannot be given as well");
+    if (image->low != 0 || (image->high != 0 && image->high != 1))
+        quit(EXIT_BAD_INPUT, "--imagenet sets the range to 0,1, so no other can be given");
+    image->high = 1;
+    image->mean.count = image->deviation.count = COUNT_OF(mean);
+    for (size_t c = 0; c < COUNT_OF(mean); c++) {
+        size_t colour = image->bgr ? 2 - c : c;
+        image->mean.values[c] = mean[colour];
+        image->deviation.values[c] = deviation[colour];
+    }
+}
+
+struct settings parse_arguments(const struct command *command, char **arguments) {
+    struct settings settings = {.image.size = sizeof settings.image};
+    bool flags_ended = false;
+    while (*arguments) {
+        if (flags_ended || **arguments != '-') {
+            if (settings.model)
+                quit(EXIT_BAD_INPUT, "\"%s\" follows the model \"%s\"; an input needs -i before it", *arguments,
+                     settings.model);
+            settings.model = *arguments++;
+        } else if (strcmp(*arguments, "--") == 0) {
+            flags_ended = true;
+            arguments++;
+        } else {
+            arguments += parse_flag(command, arguments, &settings);
+        }
+    }
+    if (!settings.model && !settings.help)
+        quit(EXIT_BAD_INPUT, "no model was given: assay %s MODEL; see `assay %s --help`", command->name, command->name);
+    if (settings.imagenet)
+        apply_imagenet_preset(&settings.image);
+    return settings;
+}
+
+void print_command_help(const struct command *command) {
+    say(BOLD, "Usage:");
+    say_line(" assay %s MODEL [FLAGS]", command->name);
+    end_line();
+    say_block(command->description);
+    say_heading("Examples");
+    say_block(command->examples);
+    for (const struct flag_group *group = GROUPS; group < GROUPS + COUNT_OF(GROUPS); group++) {
+        struct table table = {.alignment = "ll"};
+        for (const struct flag *flag = group->flags; flag->name; flag++) {
+            if (!(flag->commands & command->bit))
+                continue;
+            table_cell(&table, PLAIN,
+                       text("%s%s%s", flag->short_name ? text("%s, ", flag->short_name) : "", flag->name,
+                            flag->value_name ? text(" %s", flag->value_name) : ""));
+            table_cell(&table, PLAIN, flag->help);
+        }
+        say_heading("%s", group->title);
+        table_print(&table);
+    }
+}

@@ -1,0 +1,80 @@
+/* The `assay` program. */
+#include "flags.h"
+#include "table.h"
+
+#include <string.h>
+
+static const struct command *const COMMANDS[] = {&run_command, &verify_command, &bench_command, &inspect_command};
+
+static void print_overview(void) {
+    say_line("Assay compiles and runs neural networks, and checks its own answers.");
+    end_line();
+    say(BOLD, "Usage:");
+    say_line(" assay COMMAND MODEL [FLAGS]");
+    struct table table = {.alignment = "ll"};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        table_cell(&table, PLAIN, COMMANDS[i]->name);
+        table_cell(&table, PLAIN, COMMANDS[i]->summary);
+    }
+    say_heading("Commands");
+    table_print(&table);
+    say_heading("Examples");
+    say_block("  assay run resnet50.onnx -i cat.jpg --imagenet --top 5\n"
+              "  assay verify resnet50.onnx -i cat.jpg --imagenet\n"
+              "  assay help verify\n"
+              "  assay --version\n");
+    say_heading("Exit codes");
+    say_block("  0  done, or the results agree\n"
+              "  1  the results differ\n"
+              "  2  bad usage, or bad or unsupported input\n"
+              "  3  out of resources, or a bug in Assay\n");
+}
+
+static const struct command *find_command(const char *name) {
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+        if (strcmp(name, COMMANDS[i]->name) == 0)
+            return COMMANDS[i];
+        suggestion_offer(&suggestion, COMMANDS[i]->name);
+    }
+    suggestion_offer(&suggestion, "help");
+    suggestion_offer(&suggestion, "--version");
+    quit(EXIT_BAD_INPUT, "unknown command \"%s\"%s", name, suggestion_string(&suggestion, "; see `assay help`"));
+}
+
+static enum exit_code execute(const struct command *command, char **arguments) {
+    struct settings settings = parse_arguments(command, arguments);
+    if (settings.help) {
+        print_command_help(command);
+        return EXIT_DONE;
+    }
+    if (!settings.json)
+        return command->execute(&settings, NULL);
+    if (strcmp(settings.json, "-") == 0)
+        silence_results();
+    struct json *json = document_start();
+    add_string(json, "version", assay_version());
+    enum exit_code code = command->execute(&settings, json);
+    document_finish(json, settings.json);
+    return code;
+}
+
+static bool asks_for_help(const char *word) {
+    return strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2)
+        quit(EXIT_BAD_INPUT, "no command was given: assay run|verify|bench|inspect MODEL; see `assay help`");
+    enum exit_code code = EXIT_DONE;
+    if (strcmp(argv[1], "--version") == 0)
+        say_line("assay %s", assay_version());
+    else if (!asks_for_help(argv[1]))
+        code = execute(find_command(argv[1]), argv + 2);
+    else if (argc == 2 || asks_for_help(argv[2]))
+        print_overview();
+    else
+        print_command_help(find_command(argv[2]));
+    flush_results();
+    return (int)code;
+}

@@ -1,0 +1,45 @@
+/* What the command line asks for. */
+#ifndef CLI_SETTINGS_H
+#define CLI_SETTINGS_H
+
+#include <assay/assay.h>
+
+/* The values of a flag that may be repeated. */
+struct words {
+    const char **items;
+    size_t count;
+};
+
+struct optional_real {
+    bool given;
+    double value;
+};
+
+/* Zero stands for a flag that was not given. */
+struct settings {
+    const char *model;
+    bool help;
+    const char *backend, *json;
+    size_t threads;
+
+    struct words inputs, shapes;
+    uint64_t seed;
+    assay_image_options image;
+    bool imagenet;
+    const char *image_flag; /* one of those given, to warn with if no picture is */
+
+    const char *output_folder, *labels;
+    struct words outputs;
+    size_t top;
+
+    const char *against;
+    struct optional_real atol, rtol;
+    bool cumulative;
+
+    size_t runs, warmup;
+    bool profile;
+
+    bool graph, plan, dot;
+};
+
+#endif

@@ -1,0 +1,45 @@
+#include "steps.h"
+
+#include <string.h>
+
+enum { LONGEST_NAME = 44 };
+
+void table_step(struct table *table, size_t index, const assay_step_info *step) {
+    const assay_node_info *node = step->main_node || step->node_count == 0 ? step->main_node : step->nodes[0];
+    const char *output = step->output_name ? shortened(step->output_name, LONGEST_NAME) : "layout";
+    table_cell(table, DIM, text("%zu", index + 1));
+    table_cell(table, PLAIN, node ? shortened(node->op_type, LONGEST_NAME) : "");
+    if (node)
+        table_cell(table, PLAIN,
+                   text("%s%s", shortened(node->name, LONGEST_NAME),
+                        step->node_count > 1 ? text(" +%zu", step->node_count - 1) : ""));
+    else
+        table_cell(table, DIM, text("(%s)", output));
+    bool needs_mark = step->on_reference && !strstr(step->kernel, "reference");
+    table_cell(table, step->on_reference ? YELLOW : PLAIN,
+               text("%s%s", step->kernel, needs_mark ? " (reference)" : ""));
+}
+
+struct json *add_step(struct json *array, const assay_step_info *step) {
+    struct json *entry = add_object(array, NULL);
+    struct json *nodes = add_array(entry, "nodes"), *operators = add_array(entry, "operators");
+    for (size_t i = 0; i < step->node_count; i++) {
+        add_string(nodes, NULL, step->nodes[i]->name);
+        add_string(operators, NULL, step->nodes[i]->op_type);
+    }
+    add_string(entry, "main_node", step->main_node ? step->main_node->name : NULL);
+    add_string(entry, "kernel", step->kernel);
+    add_bool(entry, "on_reference", step->on_reference);
+    add_string(entry, "output", step->output_name);
+    add_string(entry, "dtype", assay_dtype_name(step->output_dtype));
+    add_shape(entry, "shape", &step->output_shape);
+    add_real(entry, "flops", step->flops);
+    return entry;
+}
+
+void note_reference_steps(size_t count) {
+    if (count == 0)
+        return;
+    say(YELLOW, "The reference implementation, not a fast kernel, runs %s.", counted(count, "step"));
+    end_line();
+}

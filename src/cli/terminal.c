@@ -1,0 +1,130 @@
+#include "terminal.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool silenced, progress_shown;
+
+static bool is_terminal(FILE *stream) {
+    const char *kind = getenv("TERM");
+    return isatty(fileno(stream)) && !(kind && strcmp(kind, "dumb") == 0);
+}
+
+static void clear_progress(void) {
+    if (progress_shown)
+        fprintf(stderr, "\r%60s\r", "");
+    progress_shown = false;
+}
+
+static void put(FILE *stream, enum style style, const char *string) {
+    static const int codes[] = {[BOLD] = 1, [DIM] = 2, [GREEN] = 32, [RED] = 31, [YELLOW] = 33};
+    const char *no_colour = getenv("NO_COLOR");
+    clear_progress();
+    if (silenced && stream == stdout)
+        return;
+    if (style != PLAIN && !(no_colour && *no_colour) && is_terminal(stream))
+        fprintf(stream, "\033[%dm%s\033[0m", codes[style], string);
+    else
+        fputs(string, stream);
+}
+
+void silence_results(void) {
+    silenced = true;
+}
+
+void say(enum style style, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    put(stdout, style, printable(text_v(format, arguments), ""));
+    va_end(arguments);
+}
+
+void end_line(void) {
+    put(stdout, PLAIN, "\n");
+}
+
+void say_line(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    say(PLAIN, "%s", text_v(format, arguments));
+    va_end(arguments);
+    end_line();
+}
+
+void say_heading(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    end_line();
+    say(BOLD, "%s", text_v(format, arguments));
+    end_line();
+    va_end(arguments);
+}
+
+void say_block(const char *block) {
+    put(stdout, PLAIN, printable(block, "\n\t"));
+}
+
+void show_progress(const char *format, ...) {
+    if (!is_terminal(stderr))
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "\r%-60.60s\r", text_v(format, arguments));
+    va_end(arguments);
+    progress_shown = true;
+}
+
+static void complain(enum style style, const char *label, const char *message) {
+    fflush(stdout); /* so that the two streams keep their order in one file */
+    put(stderr, style, label);
+    fprintf(stderr, " %s\n", message);
+}
+
+void warn(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    complain(YELLOW, "assay: warning:", printable(text_v(format, arguments), ""));
+    va_end(arguments);
+}
+
+void report_error(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    complain(RED, "assay:", printable(text_v(format, arguments), "\n"));
+    va_end(arguments);
+}
+
+void quit(enum exit_code code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    report_error("%s", text_v(format, arguments));
+    va_end(arguments);
+    _Exit((int)code);
+}
+
+void quit_out_of_memory(void) {
+    complain(RED, "assay:", "out of memory");
+    _Exit(EXIT_TROUBLE);
+}
+
+void quit_on_file(const char *path, const char *action) {
+    int cause = errno;
+    bool exhausted = cause == ENOMEM || cause == ENOSPC || cause == EDQUOT || cause == EMFILE || cause == EFBIG;
+    quit(exhausted ? EXIT_TROUBLE : EXIT_BAD_INPUT, "%s: cannot %s: %s", path, action, strerror(cause));
+}
+
+void check(assay_status status, const assay_error *error) {
+    if (status == ASSAY_INTERNAL)
+        quit(EXIT_TROUBLE, "%s\nThis is a bug in Assay, not a fault of your files.", error->message);
+    if (status != ASSAY_OK)
+        quit(status == ASSAY_NO_RESOURCES ? EXIT_TROUBLE : EXIT_BAD_INPUT, "%s", error->message);
+}
+
+void flush_results(void) {
+    clear_progress();
+    if (fflush(stdout) != 0 || ferror(stdout))
+        quit(EXIT_TROUBLE, "cannot write to standard output");
+}

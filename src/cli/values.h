@@ -1,0 +1,22 @@
+/* Parsers for the values of flags. Each stores into a field of its own type, or quits saying what it expected. */
+#ifndef CLI_VALUES_H
+#define CLI_VALUES_H
+
+#include "settings.h"
+
+typedef void parse_fn(const char *flag, const char *value, void *field);
+
+parse_fn parse_switch;         /* bool */
+parse_fn parse_string;         /* const char * */
+parse_fn parse_repeated;       /* struct words */
+parse_fn parse_count;          /* size_t, from 1 */
+parse_fn parse_seed;           /* uint64_t */
+parse_fn parse_tolerance;      /* struct optional_real */
+parse_fn parse_shape;          /* assay_shape */
+parse_fn parse_channel_values; /* assay_channel_values */
+parse_fn parse_range;          /* assay_image_options */
+parse_fn parse_channel_order;  /* bool: BGR */
+parse_fn parse_layout;         /* assay_image_layout */
+parse_fn parse_filter;         /* assay_image_filter */
+
+#endif

@@ -1,0 +1,157 @@
+#include "verdicts.h"
+
+#include "steps.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Where errors add up, one fault makes all that follows differ, and the first few tell the story. */
+enum { FAULTS_DETAILED = 10 };
+
+static void add_worst(struct json *entry, const assay_difference *difference) {
+    struct json *list = add_array(entry, "worst");
+    for (size_t i = 0; i < difference->worst_count; i++) {
+        const assay_wrong_element *element = &difference->worst[i];
+        struct json *item = add_object(list, NULL), *index = add_array(item, "index");
+        for (int axis = 0; axis < difference->shape.rank; axis++)
+            add_integer(index, NULL, element->index[axis]);
+        add_real(item, "actual", element->actual);
+        add_real(item, "expected", element->expected);
+        add_real(item, "allowed", element->allowed);
+    }
+}
+
+static struct json *add_verdict(struct json *array, const assay_step_verdict *verdict) {
+    const assay_difference *difference = verdict->difference;
+    struct json *entry = verdict->step ? add_step(array, verdict->step) : add_object(array, NULL);
+    if (!verdict->step) {
+        add_string(add_array(entry, "nodes"), NULL, verdict->tensor);
+        add_string(entry, "kernel", "");
+    }
+    add_string(entry, "verdict", difference->agrees ? "pass" : "fail");
+    add_string(entry, "tensor", verdict->tensor);
+    add_real(entry, "max_error", difference->max_error);
+    add_real(entry, "max_ratio", difference->max_ratio);
+    return entry;
+}
+
+static void add_fault(struct json *faults, size_t index, const assay_step_verdict *verdict) {
+    const assay_difference *difference = verdict->difference;
+    struct json *entry = add_verdict(faults, verdict);
+    add_integer(entry, "step", (int64_t)index);
+    add_bool(entry, "comparable", difference->comparable);
+    add_integer(entry, "count", (int64_t)difference->count);
+    add_integer(entry, "differing", (int64_t)difference->differing);
+    add_integer(entry, "not_finite", (int64_t)difference->not_finite);
+    add_string(entry, "where", difference->where);
+    add_worst(entry, difference);
+}
+
+static void table_outcome(struct table *table, const assay_difference *difference) {
+    table_cell(table, difference->agrees ? GREEN : RED, difference->agrees ? "pass" : "FAIL");
+}
+
+static const char *share_of_bound(const assay_difference *difference) {
+    double ratio = difference->max_ratio;
+    if (!difference->comparable)
+        return "mismatch";
+    if (difference->not_finite)
+        return "not finite";
+    if (difference->agrees && difference->max_error == 0)
+        return "exact";
+    if (!isfinite(ratio))
+        return "not exact";
+    return ratio < 10 ? text("%.1f%%", 100 * ratio) : text("%.3g times", ratio);
+}
+
+static void print_worst(const assay_difference *difference) {
+    struct table table = {.alignment = "lrrrr"};
+    table_titles(&table, (const char *[]){"worst at", "actual", "expected", "error", "allowed"});
+    for (size_t i = 0; i < difference->worst_count; i++) {
+        const assay_wrong_element *element = &difference->worst[i];
+        const char *index = "";
+        for (int axis = 0; axis < difference->shape.rank; axis++)
+            index = text("%s%s%" PRId64, index, axis ? ", " : "", element->index[axis]);
+        table_cell(&table, PLAIN, text("[%s]", index));
+        table_cell(&table, PLAIN, text("%.9g", element->actual));
+        table_cell(&table, PLAIN, text("%.9g", element->expected));
+        table_cell(&table, PLAIN, text("%.3g", fabs(element->actual - element->expected)));
+        table_cell(&table, PLAIN, text("%.3g", element->allowed));
+    }
+    end_line();
+    table_print(&table);
+}
+
+/* `culprit` is NULL where only an end result was compared. */
+static void print_fault(const assay_step_verdict *verdict, const assay_step_info *culprit) {
+    const assay_difference *difference = verdict->difference;
+    struct table table = {.alignment = "ll"};
+    if (culprit) {
+        for (size_t i = 0; i < culprit->node_count; i++)
+            table_pair(&table, i ? "" : "nodes", text("%s (%s)", culprit->nodes[i]->name, culprit->nodes[i]->op_type));
+        table_pair(&table, "kernel", culprit->kernel);
+    }
+    table_pair(&table, "tensor",
+               text("%s, %s", verdict->tensor ? verdict->tensor : "unnamed", shape_string(&difference->shape)));
+    if (difference->comparable)
+        table_pair(&table, "differ",
+                   text("%" PRIu64 " of %s%s", difference->differing, counted(difference->count, "element"),
+                        difference->not_finite ? text(", %" PRIu64 " NaN or infinite", difference->not_finite) : ""));
+    table_pair(&table, difference->comparable ? "where" : "mismatch", difference->where);
+    table_print(&table);
+    if (difference->worst_count > 0)
+        print_worst(difference);
+}
+
+static size_t report_faults(const assay_step_verdict *const *verdicts, size_t count, bool of_steps, struct json *json) {
+    struct json *faults = add_array(json, "faults"), *steps = add_array(json, "steps");
+    size_t fault_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        add_verdict(steps, verdicts[i]);
+        if (verdicts[i]->difference->agrees)
+            continue;
+        add_fault(faults, i, verdicts[i]);
+        if (++fault_count > FAULTS_DETAILED)
+            continue;
+        say_heading(of_steps ? "Fault in step %zu" : "Output %zu differs", of_steps ? i + 1 : i);
+        print_fault(verdicts[i], of_steps ? verdicts[i]->step : NULL);
+    }
+    if (fault_count > FAULTS_DETAILED)
+        say_heading("... and %s, which --json details", counted(fault_count - FAULTS_DETAILED, "more fault"));
+    return fault_count;
+}
+
+size_t report_step_verdicts(const assay_step_verdict *const *verdicts, size_t count, struct json *json) {
+    struct table table = {.alignment = "lrlllr"};
+    table_titles(&table, (const char *[]){"", "step", "operator", "node", "kernel", "error/bound"});
+    for (size_t i = 0; i < count; i++) {
+        const assay_difference *difference = verdicts[i]->difference;
+        table_outcome(&table, difference);
+        table_step(&table, i, verdicts[i]->step);
+        table_cell(&table, difference->agrees ? PLAIN : RED, share_of_bound(difference));
+    }
+    if (count > 0) {
+        say_heading("Steps");
+        table_print(&table);
+    }
+    return report_faults(verdicts, count, true, json);
+}
+
+size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, struct json *json) {
+    const assay_step_verdict **pointers = keep(count, sizeof(const assay_step_verdict *));
+    struct table table = {.alignment = "lrllrr"};
+    table_titles(&table, (const char *[]){"", "output", "name", "shape", "largest error", "error/bound"});
+    for (size_t i = 0; i < count; i++) {
+        const assay_difference *difference = verdicts[i].difference;
+        pointers[i] = &verdicts[i];
+        table_outcome(&table, difference);
+        table_cell(&table, DIM, text("%zu", i));
+        table_cell(&table, PLAIN, verdicts[i].tensor);
+        table_cell(&table, PLAIN, shape_string(&difference->shape));
+        table_cell(&table, PLAIN, difference->comparable ? text("%.3g", difference->max_error) : "");
+        table_cell(&table, difference->agrees ? PLAIN : RED, share_of_bound(difference));
+    }
+    say_heading("Outputs");
+    table_print(&table);
+    return report_faults(pointers, count, false, json);
+}

@@ -1,0 +1,195 @@
+/* assay verify */
+#include "files.h"
+#include "job.h"
+#include "steps.h"
+#include "verdicts.h"
+
+#include <string.h>
+
+enum { UNCOVERED_LISTED = 8 };
+
+enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS };
+
+static enum oracle find_oracle(const char *against) {
+    static const char *const runtimes[] = {"onnxruntime", "litert", "openvino", "opencl", "cuda"};
+    static const char choices[] = "; it takes reference, cpu or a folder of expected outputs";
+    if (strcmp(against, "reference") == 0)
+        return REFERENCE_STEPS;
+    if (strcmp(against, "cpu") == 0)
+        return CPU_OUTPUTS;
+    bool unsupported = strncmp(against, "exec:", strlen("exec:")) == 0 || (path_exists(against) && !is_folder(against));
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++)
+        unsupported |= strcmp(against, runtimes[i]) == 0;
+    if (unsupported)
+        quit(EXIT_BAD_INPUT, "--against %s is not supported%s", against, choices);
+    if (is_folder(against))
+        return FOLDER_OUTPUTS;
+    struct suggestion suggestion = {.typed = against};
+    suggestion_offer(&suggestion, "reference");
+    suggestion_offer(&suggestion, "cpu");
+    quit(EXIT_BAD_INPUT, "--against %s: there is no such back end or folder%s", against,
+         suggestion_string(&suggestion, choices));
+}
+
+static void show_steps_judged(void *user, size_t steps) {
+    (void)user;
+    show_progress("%s judged", counted(steps, "step"));
+}
+
+static const char *rule_string(const assay_verify_options *options, bool judges_each_step) {
+    if (options->fixed_rule)
+        return text("%g + %g * |expected|", options->atol, options->rtol);
+    return judges_each_step && !options->cumulative ? "the bound on honest rounding"
+                                                    : "1e-3 * (|expected| + the tensor's RMS)";
+}
+
+/* `oracle` is what the `count` things called `noun` were held against. */
+static enum exit_code conclude(size_t faults, size_t count, const char *noun, const char *oracle, const char *rule,
+                               struct json *json) {
+    add_string(json, "verdict", faults ? "fail" : "pass");
+    add_string(json, "rule", rule);
+    say(faults ? RED : GREEN, "%s", faults ? "FAIL" : "PASS");
+    if (faults)
+        say_line(": %zu of %s differ%s from %s by more than %s.", faults, counted(count, noun), faults == 1 ? "s" : "",
+                 oracle, rule);
+    else
+        say_line(": %s agree%s with %s within %s.", counted(count, noun), count == 1 ? "s" : "", oracle, rule);
+    return faults ? EXIT_DIFFERENT : EXIT_DONE;
+}
+
+static void report_coverage(const struct job *job, const assay_report *report, struct json *json) {
+    size_t total = job->info->node_count, covered = total - report->uncovered_count;
+    add_integer(json, "node_count", (int64_t)total);
+    add_integer(json, "covered_count", (int64_t)covered);
+    struct json *uncovered = add_array(json, "uncovered");
+    say(PLAIN, "The steps cover %zu of the model's %s", covered, counted(total, "node"));
+    say_line("%s", covered == total ? "." : "; the rest lead to no output, or lie in a branch not taken:");
+    for (size_t i = 0; i < report->uncovered_count; i++) {
+        add_string(uncovered, NULL, report->uncovered[i]->name);
+        if (i < UNCOVERED_LISTED)
+            say_line("  %s (%s)", report->uncovered[i]->name, report->uncovered[i]->op_type);
+    }
+    if (report->uncovered_count > UNCOVERED_LISTED)
+        say_line("  ... and %zu more", report->uncovered_count - UNCOVERED_LISTED);
+
+    size_t on_reference = 0;
+    for (size_t i = 0; i < report->step_count; i++)
+        on_reference += report->steps[i]->step->on_reference;
+    note_reference_steps(on_reference);
+}
+
+static enum exit_code verify_steps(struct job *job, const assay_verify_options *options, struct json *json) {
+    assay_report *report;
+    job_check(job, assay_verify(job->session, options, &report, &job->error));
+    job_describe(job, json);
+    size_t faults = report_step_verdicts(report->steps, report->step_count, json);
+    end_line();
+    report_coverage(job, report, json);
+    const char *oracle = options->cumulative ? "the reference's own run" : "the reference";
+    enum exit_code code = conclude(faults, report->step_count, "step", oracle, rule_string(options, true), json);
+    assay_report_free(report);
+    return code;
+}
+
+static assay_tensor **read_expected(struct job *job, const char *folder, size_t count) {
+    assay_tensor **tensors = keep(count, sizeof(assay_tensor *));
+    for (size_t i = 0; i < count; i++) {
+        const char *path = find_numbered_file(folder, "output", i);
+        if (!path)
+            quit(EXIT_BAD_INPUT, "%s has no output_%zu.npy or output_%zu.pb for output \"%s\"", folder, i, i,
+                 assay_session_describe(job->session)->output_names[i]);
+        check(assay_tensor_read(path, NULL, &tensors[i], &job->error), &job->error);
+    }
+    const char *surplus = find_numbered_file(folder, "output", count);
+    if (surplus)
+        quit(EXIT_BAD_INPUT, "%s has nothing to be compared with: the run has %s", surplus, counted(count, "output"));
+    return tensors;
+}
+
+static const assay_step_info *find_maker(const assay_profile *plan, const char *output) {
+    for (size_t i = 0; i < plan->step_count; i++) {
+        const assay_step_info *step = plan->steps[i]->step;
+        if (step->node_count > 0 && step->output_name && strcmp(step->output_name, output) == 0)
+            return step;
+    }
+    return NULL;
+}
+
+/* Against the folder's files or, if it is NULL, a second session on the CPU back end. */
+static enum exit_code verify_outputs(struct job *job, const char *folder, const assay_verify_options *options,
+                                     struct json *json) {
+    const assay_session_info *session = assay_session_describe(job->session);
+    size_t count = session->output_count;
+    assay_tensor **files = folder ? read_expected(job, folder, count) : NULL;
+    assay_session *second = NULL;
+    if (!files) {
+        job_check(job, job_create_session(job, "cpu", &second));
+        job_check(job, assay_session_run(second, &job->error));
+    }
+    assay_profile *plan;
+    job_check(job, assay_session_profile(job->session, 0, &plan, &job->error));
+    job_check(job, assay_session_run(job->session, &job->error));
+
+    assay_report **reports = keep(count, sizeof(assay_report *));
+    assay_step_verdict *verdicts = keep(count, sizeof *verdicts);
+    for (size_t i = 0; i < count; i++) {
+        const assay_tensor *expected = files ? files[i] : assay_session_output(second, i);
+        job_check(job,
+                  assay_compare(assay_session_output(job->session, i), expected, options, &reports[i], &job->error));
+        const char *name = session->output_names[i];
+        verdicts[i] = (assay_step_verdict){find_maker(plan, name), name, reports[i]->steps[0]->difference};
+    }
+    job_describe(job, json);
+    size_t faults = report_output_verdicts(verdicts, count, json);
+    end_line();
+    enum exit_code code =
+        conclude(faults, count, "output", folder ? folder : "the cpu back end", rule_string(options, false), json);
+
+    for (size_t i = 0; i < count; i++) {
+        assay_report_free(reports[i]);
+        assay_tensor_free(files ? files[i] : NULL);
+    }
+    assay_profile_free(plan);
+    assay_session_close(second);
+    return code;
+}
+
+static enum exit_code verify(const struct settings *settings, struct json *json) {
+    const char *against = settings->against ? settings->against : "reference";
+    enum oracle oracle = find_oracle(against);
+    assay_verify_options options = {
+        .size = sizeof options,
+        .fixed_rule = settings->atol.given || settings->rtol.given,
+        .atol = settings->atol.value,
+        .rtol = settings->rtol.value,
+        .cumulative = settings->cumulative,
+        .progress = show_steps_judged,
+    };
+    struct job job;
+    job_open(&job, settings, false);
+    job_read_inputs(&job);
+    if (oracle == FOLDER_OUTPUTS && settings->inputs.count == 0)
+        job_read_input_folder(&job, against);
+    job_complete_inputs(&job);
+    job_start_session(&job);
+
+    add_string(json, "against", against);
+    enum exit_code code = oracle == REFERENCE_STEPS
+                              ? verify_steps(&job, &options, json)
+                              : verify_outputs(&job, oracle == FOLDER_OUTPUTS ? against : NULL, &options, json);
+    job_close(&job);
+    return code;
+}
+
+const struct command verify_command = {
+    .name = "verify",
+    .bit = VERIFY,
+    .summary = "check every step of the fast path, and name those that are wrong",
+    .description = "Runs the production plan once, and holds each step against the model's own nodes, evaluated in\n"
+                   "double precision on that step's inputs. Each element may differ by a bound on honest rounding.\n"
+                   "Against a folder or cpu, the outputs alone are compared. Exits 1 if anything differs.\n",
+    .examples = "  assay verify resnet50.onnx -i cat.jpg --imagenet\n"
+                "  assay verify model.onnx --against test_data_set_0\n"
+                "  assay verify model.onnx -i input.npy --cumulative --atol 1e-4 --json report.json\n",
+    .execute = verify,
+};
