@@ -14,7 +14,7 @@ typedef struct assay_step_info {
     bool on_reference;                   /* no fast kernel exists for it, so the reference implementation runs */
     size_t node_count;                   /* none for a change of layout */
     const assay_node_info *const *nodes; /* in the file's order */
-    const assay_node_info *main_node;    /* the first of them that works on data rather than constants, or NULL */
+    const assay_node_info *main_node;    /* the one that the kernel is named for; NULL if none works on data */
     const char *output_name;             /* of its first result */
     assay_dtype output_dtype;
     assay_shape output_shape; /* in the file's layout */
@@ -32,7 +32,7 @@ typedef struct assay_profile {
     bool complete;         /* false if nothing was run and later steps depend on the data */
     uint64_t arena_bytes;  /* the activations and scratch memory of a run; inputs and outputs lie outside */
     uint64_t output_bytes; /* the outputs, and tensors handed from one plan to the next */
-    uint64_t packed_bytes; /* weights folded or packed for the back end, shared by the model's sessions */
+    uint64_t packed_bytes; /* weights packed for the back end, shared by the model's sessions */
     double flops;
     double peak_gflops; /* measured float32 multiply-add rate of the session's threads; 0 if not measured */
 } assay_profile;

@@ -14,6 +14,9 @@ struct source_node {
     /* The node as its file encodes it, so that a writer of that format can give back what a composition came from. */
     const void *encoding;
     size_t encoding_length;
+    /* The file's nodes that only supply this one with constants, which the importer may have turned into attributes. */
+    const struct source_node *const *absorbed;
+    size_t absorbed_count;
 };
 
 /* "This value holds `source`, a value of the imported graph, with its axes permuted by `layout`." Rewrites keep these

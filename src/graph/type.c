@@ -167,3 +167,11 @@ assay_shape shape_permute(const assay_shape *shape, const struct permutation *pe
         permuted.dims[i] = shape->dims[source_axis(permutation, i)];
     return permuted;
 }
+
+struct permutation permutation_to_channels_last(int rank) {
+    struct permutation permutation = {.rank = rank};
+    for (int i = 1; i < rank - 1; i++)
+        permutation.axes[i] = i + 1;
+    permutation.axes[rank - 1] = 1;
+    return permutation;
+}

@@ -102,6 +102,8 @@ bool permutation_equal(const struct permutation *a, const struct permutation *b)
 struct permutation permutation_inverse(const struct permutation *permutation);
 /* Permuting by `first` and then by `second`. */
 struct permutation permutation_chain(const struct permutation *first, const struct permutation *second);
+/* Moves axis 1 to the end; the rank must be at least 2. */
+struct permutation permutation_to_channels_last(int rank);
 assay_shape shape_permute(const assay_shape *shape, const struct permutation *permutation);
 
 #endif

@@ -1,0 +1,158 @@
+#include "api/model.h"
+
+#include "base/map.h"
+#include "ops/print.h"
+#include "plan/program.h"
+
+#include <string.h>
+
+const char *assay_version(void) {
+    return ASSAY_VERSION;
+}
+
+assay_status model_create(const assay_allocator *allocator, assay_model **created, assay_error *error) {
+    if (!allocator)
+        allocator = &system_allocator;
+    if (!allocator->allocate || !allocator->release)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "an allocator needs both of its functions");
+    assay_model *model = memory_allocate(allocator, sizeof *model);
+    if (!model)
+        return fail_no_memory(error);
+    *model = (assay_model){.allocator = *allocator};
+    model->arena.allocator = &model->allocator;
+    model->imported.arena = &model->arena;
+    model->programs = ARENA_NEW(&model->arena, struct program_cache);
+    if (!model->programs) {
+        assay_model_close(model);
+        return fail_no_memory(error);
+    }
+    program_cache_start(model->programs, &model->allocator);
+    *created = model;
+    return ASSAY_OK;
+}
+
+void assay_model_close(assay_model *model) {
+    if (!model)
+        return;
+    if (model->programs)
+        program_cache_release(model->programs);
+    for (size_t i = 0; i < model->imported.mappings.count; i++)
+        file_unmap(&model->imported.mappings.items[i]);
+    file_unmap(&model->file);
+    arena_release(&model->arena);
+    assay_allocator allocator = model->allocator;
+    memory_release(&allocator, model);
+}
+
+assay_status model_finish(assay_model *model, assay_error *error) {
+    const struct imported_model *imported = &model->imported;
+    const assay_node_info **nodes = ARENA_ARRAY(&model->arena, const assay_node_info *, imported->nodes.count);
+    if (!nodes)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < imported->nodes.count; i++)
+        nodes[i] = &imported->nodes.items[i]->info;
+    model->info = (assay_model_info){
+        .format = imported->format,
+        .producer = imported->producer,
+        .input_count = imported->inputs.count,
+        .inputs = imported->inputs.items,
+        .output_count = imported->outputs.count,
+        .outputs = imported->outputs.items,
+        .node_count = imported->nodes.count,
+        .nodes = nodes,
+        .weight_bytes = imported->weight_bytes,
+    };
+    return imported->graph ? graph_check(imported->graph, error) : ASSAY_OK;
+}
+
+struct refusal {
+    const assay_node_info *first;
+    size_t count;
+};
+
+assay_status model_check_supported(const assay_model *model, assay_error *error) {
+    if (model->imported.graph)
+        return ASSAY_OK;
+    struct arena arena = {.allocator = &model->allocator};
+    struct map by_cause = {0};
+    struct refusal *refusals = ARENA_ARRAY(&arena, struct refusal, model->info.node_count);
+    size_t count = 0;
+    for (size_t i = 0; refusals && i < model->info.node_count; i++) {
+        const assay_node_info *node = model->info.nodes[i];
+        const char *cause = node->unsupported ? arena_format(&arena, "%s %s", node->op_type, node->unsupported) : NULL;
+        struct refusal *refusal = cause ? map_get(&by_cause, cause, strlen(cause)) : NULL;
+        if (refusal)
+            refusal->count++;
+        else if (cause && map_put(&by_cause, &arena, cause, strlen(cause), &refusals[count]))
+            refusals[count++] = (struct refusal){node, 1};
+    }
+    error_set(error, ASSAY_UNSUPPORTED, "the model has unsupported operators:");
+    for (size_t i = 0; i < count; i++) {
+        const assay_node_info *node = refusals[i].first;
+        error_append(error, "\n  %s: %s (node \"%.60s\"", node->op_type, node->unsupported, node->name);
+        if (refusals[i].count > 1)
+            error_append(error, " and %zu more", refusals[i].count - 1);
+        error_append(error, ")");
+    }
+    arena_release(&arena);
+    return ASSAY_UNSUPPORTED;
+}
+
+static assay_status fill_model(assay_model *model, const char *path, struct bytes bytes, bool keep_unsupported,
+                               assay_error *error) {
+    if (path) {
+        TRY(file_map(path, &model->file, error));
+        bytes = model->file;
+    }
+    TRY(import_model(bytes, path, &model->imported, error));
+    TRY(model_finish(model, error));
+    return keep_unsupported ? ASSAY_OK : model_check_supported(model, error);
+}
+
+static assay_status open_model(const char *path, struct bytes bytes, const assay_model_options *given,
+                               assay_model **opened, assay_error *error) {
+    assay_model_options options;
+    TRY(options_copy(&options, sizeof options, given, error));
+    assay_model *model;
+    TRY(model_create(options.allocator, &model, error));
+    assay_status status = fill_model(model, path, bytes, options.keep_unsupported, error);
+    if (status == ASSAY_OK) {
+        *opened = model;
+        return status;
+    }
+    assay_model_close(model);
+    if (path)
+        error_prefix(error, "%s", path);
+    return status;
+}
+
+assay_status assay_model_open(const char *path, const assay_model_options *options, assay_model **model,
+                              assay_error *error) {
+    if (model)
+        *model = NULL;
+    if (!path || !model)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_model_open needs a path and a place for the model");
+    return open_model(path, (struct bytes){0}, options, model, error);
+}
+
+assay_status assay_model_from_memory(const void *bytes, size_t length, const assay_model_options *options,
+                                     assay_model **model, assay_error *error) {
+    if (model)
+        *model = NULL;
+    if ((!bytes && length) || !model)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_model_from_memory needs bytes and a place for the model");
+    return open_model(NULL, (struct bytes){bytes, length}, options, model, error);
+}
+
+const assay_model_info *assay_model_describe(const assay_model *model) {
+    return model ? &model->info : NULL;
+}
+
+assay_status assay_model_print(const assay_model *model, assay_graph_style style, assay_write_fn *write, void *user,
+                               assay_error *error) {
+    if (!model || !write)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_model_print needs a model and a function to write with");
+    TRY(model_check_supported(model, error));
+    graph_print(model->imported.graph, style, write, user);
+    return ASSAY_OK;
+}

@@ -1,0 +1,206 @@
+#include "api/session.h"
+
+#include "backends/backends.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEFAULT_CACHED_PLANS = 16 };
+
+static struct value *find_value(const struct graph *graph, const char *name) {
+    for (size_t i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i]->name && strcmp(graph->values.items[i]->name, name) == 0)
+            return graph->values.items[i];
+    return NULL;
+}
+
+static assay_status fail_unknown_tensor(const struct graph *graph, const char *name, assay_error *error) {
+    error_set(error, ASSAY_BAD_ARGUMENT, "the model's main graph has no tensor named \"%s\"", name);
+    for (size_t i = graph->nodes.count; i-- > 0;) {
+        const struct node *node = graph->nodes.items[i];
+        if (node->source && node->outputs[0]->name && strcmp(node->source->info.name, name) == 0) {
+            error_append(error, "\nhint: that is a node; its result is \"%s\"", node->outputs[0]->name);
+            break;
+        }
+    }
+    return ASSAY_BAD_ARGUMENT;
+}
+
+static assay_status choose_outputs(assay_session *session, const assay_session_options *options,
+                                   struct value_list *outputs, assay_error *error) {
+    const assay_model *model = session->model;
+    const struct graph *graph = model->imported.graph;
+    size_t count = options->output_count ? options->output_count : model->info.output_count;
+    const char **names = ARENA_ARRAY(&session->arena, const char *, count);
+    *outputs = (struct value_list){ARENA_ARRAY(&session->arena, struct value *, count), count, count};
+    session->outputs = ARENA_ARRAY(&session->arena, assay_tensor, count);
+    if (!names || !outputs->items || !session->outputs)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        if (!options->output_count) {
+            outputs->items[i] = graph->outputs.items[i];
+            names[i] = model->info.outputs[i]->name;
+            continue;
+        }
+        if (!options->outputs || !options->outputs[i])
+            return FAIL(error, ASSAY_BAD_ARGUMENT, "the name of output %zu is missing", i);
+        outputs->items[i] = find_value(graph, options->outputs[i]);
+        if (!outputs->items[i])
+            return fail_unknown_tensor(graph, options->outputs[i], error);
+        names[i] = outputs->items[i]->name;
+    }
+    session->info.output_count = count;
+    session->info.output_names = names;
+    return ASSAY_OK;
+}
+
+static assay_status start_session(assay_session *session, const struct backend *backend,
+                                  const assay_session_options *options, assay_error *error) {
+    const assay_model *model = session->model;
+    if (options->threads > MAX_THREADS)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "%zu threads are more than the limit of %d", options->threads,
+                    MAX_THREADS);
+    session->info = (assay_session_info){.backend = backend->name,
+                                         .isa = backend->isa,
+                                         .threads = options->threads ? options->threads : available_processors()};
+    struct value_list outputs;
+    TRY(choose_outputs(session, options, &outputs, error));
+    struct program *program;
+    TRY(program_cache_get(model->programs, model->imported.graph, backend, &outputs, &program, error));
+    TRY(pool_create(&model->allocator, session->info.threads, &session->pool, error));
+    return executor_start(&session->executor, program, session->pool,
+                          options->cached_plans ? options->cached_plans : DEFAULT_CACHED_PLANS, error);
+}
+
+assay_status session_create(const assay_model *model, const struct backend *backend,
+                            const assay_session_options *options, assay_session **created, assay_error *error) {
+    TRY(model_check_supported(model, error));
+    struct arena arena = {.allocator = &model->allocator};
+    assay_session *session = ARENA_NEW(&arena, assay_session);
+    if (!session)
+        return fail_no_memory(error);
+    session->model = model;
+    session->arena = arena;
+    assay_status status = start_session(session, backend, options, error);
+    if (status != ASSAY_OK)
+        assay_session_close(session);
+    else
+        *created = session;
+    return status;
+}
+
+assay_status assay_session_create(const assay_model *model, const assay_session_options *given, assay_session **session,
+                                  assay_error *error) {
+    if (session)
+        *session = NULL;
+    if (!model || !session)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_session_create needs a model and a place for the session");
+    assay_session_options options;
+    TRY(options_copy(&options, sizeof options, given, error));
+    const char *isa_cap = options.isa ? options.isa : getenv("ASSAY_ISA");
+    const struct backend *backend;
+    TRY(backend_select(options.backend, isa_cap && *isa_cap ? isa_cap : NULL, &backend, error));
+    return session_create(model, backend, &options, session, error);
+}
+
+void assay_session_close(assay_session *session) {
+    if (!session)
+        return;
+    executor_release(&session->executor);
+    pool_destroy(session->pool);
+    arena_release(&session->arena);
+}
+
+const assay_session_info *assay_session_describe(const assay_session *session) {
+    return session ? &session->info : NULL;
+}
+
+assay_status assay_session_set_input(assay_session *session, size_t index, const assay_tensor *tensor,
+                                     assay_error *error) {
+    static const union cell no_elements;
+    if (!session || !tensor)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_session_set_input needs a session and a tensor");
+    const assay_model_info *info = &session->model->info;
+    if (index >= info->input_count)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "there is no input %zu: the model has %zu", index, info->input_count);
+    TRY(input_check(info->inputs[index], tensor, error));
+    const void *data = shape_count(&tensor->shape) ? tensor->data : &no_elements;
+    if (!data || (uintptr_t)data % assay_dtype_size(tensor->dtype) != 0)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the data of input \"%s\" is %s", info->inputs[index]->name,
+                    data ? "not aligned for its type" : "NULL");
+    executor_inputs(&session->executor)[index] = (struct tensor){{tensor->dtype, tensor->shape, NULL}, (void *)data};
+    return ASSAY_OK;
+}
+
+assay_status assay_session_set_output_buffer(assay_session *session, size_t index, void *buffer, size_t capacity,
+                                             assay_error *error) {
+    if (!session || index >= session->info.output_count)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the session has no output %zu", index);
+    const struct program *program = session->executor.program;
+    if ((uintptr_t)buffer % assay_dtype_size(program->outputs.items[index]->type.dtype) != 0)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the buffer of output %zu is not aligned for its type", index);
+    executor_output(&session->executor, program->main, index)->lent = (struct buffer){buffer, capacity};
+    return ASSAY_OK;
+}
+
+static assay_status check_inputs_set(const assay_session *session, assay_error *error) {
+    if (!session)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the session is NULL");
+    const assay_model_info *info = &session->model->info;
+    for (size_t i = 0; i < info->input_count; i++)
+        if (!executor_inputs(&session->executor)[i].data)
+            return FAIL(error, ASSAY_BAD_ARGUMENT, "input \"%s\" has not been set", info->inputs[i]->name);
+    return ASSAY_OK;
+}
+
+/* Where the model leaves shapes open, a contradiction found while planning is more likely the inputs' fault. */
+static assay_status blame_open_shapes(const assay_session *session, assay_status status, assay_error *error) {
+    const assay_model_info *info = &session->model->info;
+    assay_status blamed = status;
+    for (size_t i = 0; i < info->input_count && status == ASSAY_BAD_MODEL; i++) {
+        if (shape_is_known(&info->inputs[i]->shape))
+            continue;
+        error_append(error, "%s\"%s\" has shape %s", blamed == status ? "\nthe model cannot run when input " : " and ",
+                     info->inputs[i]->name, shape_text(&executor_inputs(&session->executor)[i].type.shape).text);
+        blamed = ASSAY_BAD_INPUT;
+    }
+    if (error && blamed != ASSAY_OK)
+        error->status = blamed;
+    return blamed;
+}
+
+assay_status session_plan(assay_session *session, struct observer *observer, assay_error *error) {
+    TRY(check_inputs_set(session, error));
+    session->has_outputs = false;
+    return blame_open_shapes(session, executor_plan(&session->executor, observer, error), error);
+}
+
+assay_status session_run(assay_session *session, struct observer *observer, assay_error *error) {
+    TRY(check_inputs_set(session, error));
+    session->has_outputs = false;
+    struct executor *executor = &session->executor;
+    TRY(blame_open_shapes(session, executor_run(executor, observer, error), error));
+    for (size_t i = 0; i < session->info.output_count; i++) {
+        const struct tensor *result = &executor_output(executor, executor->program->main, i)->tensor;
+        session->outputs[i] = (assay_tensor){result->type.dtype, result->type.shape, result->data};
+    }
+    session->has_outputs = true;
+    return ASSAY_OK;
+}
+
+assay_status assay_session_prepare(assay_session *session, assay_error *error) {
+    return session_plan(session, NULL, error);
+}
+
+assay_status assay_session_run(assay_session *session, assay_error *error) {
+    return session_run(session, NULL, error);
+}
+
+const assay_tensor *assay_session_output(const assay_session *session, size_t index) {
+    return session && session->has_outputs && index < session->info.output_count ? &session->outputs[index] : NULL;
+}
+
+void assay_session_reset(assay_session *session) {
+    if (session)
+        session->executor.state_is_initial = true;
+}

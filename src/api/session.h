@@ -1,0 +1,31 @@
+/* What stands behind the assay_session handle. */
+#ifndef API_SESSION_H
+#define API_SESSION_H
+
+#include "api/model.h"
+#include "plan/executor.h"
+
+#include <assay/session.h>
+
+struct assay_session {
+    const assay_model *model;
+    struct arena arena; /* which holds the session itself */
+    struct thread_pool *pool;
+    struct executor executor;
+    assay_session_info info;
+    assay_tensor *outputs;
+    bool has_outputs;
+};
+
+/* assay_session_create with the back end given, in place of the options that select one. */
+MUST_USE assay_status session_create(const assay_model *model, const struct backend *backend,
+                                     const assay_session_options *options, assay_session **session, assay_error *error);
+
+/* assay_session_run and assay_session_prepare, under the eyes of an observer that may be NULL. */
+MUST_USE assay_status session_run(assay_session *session, struct observer *observer, assay_error *error);
+MUST_USE assay_status session_plan(assay_session *session, struct observer *observer, assay_error *error);
+
+/* Checks a tensor against an input's declaration; the message says what would fit. */
+MUST_USE assay_status input_check(const assay_value_info *declared, const assay_tensor *given, assay_error *error);
+
+#endif

@@ -1,0 +1,15 @@
+/* The back ends, by name. */
+#ifndef BACKENDS_BACKENDS_H
+#define BACKENDS_BACKENDS_H
+
+#include "plan/backend.h"
+
+extern const struct backend reference_backend;
+
+/* The CPU back end for the best instruction set that this processor has, up to `isa_cap` unless that is NULL. */
+MUST_USE assay_status cpu_backend_select(const char *isa_cap, const struct backend **backend, assay_error *error);
+
+MUST_USE assay_status backend_select(const char *name, const char *isa_cap, const struct backend **backend,
+                                     assay_error *error);
+
+#endif

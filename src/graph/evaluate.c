@@ -1,0 +1,107 @@
+#include "graph/evaluate.h"
+
+#include "base/arithmetic.h"
+
+#include <string.h>
+
+size_t evaluation_input_slots(const struct node *node) {
+    return node->op->max_inputs == ANY_COUNT ? node->input_count : node->op->max_inputs;
+}
+
+bool node_has_results(const struct node *node) {
+    for (size_t i = 0; i < node->output_count; i++)
+        if (shape_count(&node->outputs[i]->type.shape) > 0)
+            return true;
+    return false;
+}
+
+size_t evaluation_scratch_stride(const struct node *node) {
+    return node->op->scratch_bytes && node_has_results(node) ? round_up(node->op->scratch_bytes(node), CACHE_LINE) : 0;
+}
+
+/* Sends the inputs' bounds the way that their values went. */
+static assay_status move_bounds(const struct evaluation *evaluation, struct arena *arena) {
+    const struct node *node = evaluation->node;
+    size_t slots = evaluation_input_slots(node);
+    struct wide_tensor *inputs = arena_copy(arena, evaluation->inputs, slots * sizeof *inputs);
+    struct wide_tensor *outputs = arena_copy(arena, evaluation->outputs, node->output_count * sizeof *outputs);
+    if (!inputs || !outputs)
+        return fail_no_memory(evaluation->error);
+    for (size_t i = 0; i < slots; i++) {
+        if (!inputs[i].cells || !input_set_has(node->op->moved_inputs, i))
+            continue;
+        inputs[i].cells =
+            inputs[i].bounds ? (union cell *)inputs[i].bounds : ARENA_ARRAY(arena, union cell, inputs[i].count);
+        if (!inputs[i].cells)
+            return fail_no_memory(evaluation->error);
+    }
+    for (size_t i = 0; i < node->output_count; i++)
+        outputs[i].cells = (union cell *)outputs[i].bounds;
+    struct evaluation moving = *evaluation;
+    moving.inputs = inputs;
+    moving.outputs = outputs;
+    return node->op->reference(&moving);
+}
+
+assay_status evaluate_wide(const struct evaluation *evaluation, struct arena *arena) {
+    const struct node *node = evaluation->node;
+    if (!node_has_results(node))
+        return ASSAY_OK;
+    assay_status status = node->op->reference(evaluation);
+    if (status == ASSAY_OK && node->op->moved_inputs && evaluation->outputs[0].bounds)
+        status = move_bounds(evaluation, arena);
+    if (status != ASSAY_OK)
+        error_name_node(evaluation->error, node);
+    return status;
+}
+
+static size_t descriptor_bytes(const struct node *node) {
+    return round_up((evaluation_input_slots(node) + node->output_count) * sizeof(struct wide_tensor), CACHE_LINE);
+}
+
+static size_t input_cells(const struct node *node, size_t index) {
+    return node->inputs[index] && !node->op->reads_only_type ? shape_count(&node->inputs[index]->type.shape) : 0;
+}
+
+size_t evaluation_workspace_bytes(const struct node *node, size_t threads) {
+    size_t cells = 0;
+    for (size_t i = 0; i < node->input_count; i++)
+        cells += input_cells(node, i);
+    for (size_t i = 0; i < node->output_count; i++)
+        cells += shape_count(&node->outputs[i]->type.shape);
+    return descriptor_bytes(node) + threads * evaluation_scratch_stride(node) + cells * sizeof(union cell);
+}
+
+assay_status evaluate_node(const struct node *node, void *const *inputs, void *const *outputs, void *workspace,
+                           struct thread_pool *pool, assay_error *error) {
+    struct wide_tensor *wide = memset(workspace, 0, descriptor_bytes(node));
+    struct evaluation evaluation = {
+        .node = node,
+        .inputs = wide,
+        .outputs = wide + evaluation_input_slots(node),
+        .scratch = (char *)workspace + descriptor_bytes(node),
+        .scratch_stride = evaluation_scratch_stride(node),
+        .pool = pool,
+        .error = error,
+    };
+    union cell *cells = (union cell *)((char *)evaluation.scratch + pool_size(pool) * evaluation.scratch_stride);
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i])
+            continue;
+        const struct type *type = &node->inputs[i]->type;
+        wide[i] = (struct wide_tensor){.type = *type, .count = shape_count(&type->shape), .cells = cells};
+        cells_load(type->dtype, inputs[i], input_cells(node, i), cells);
+        cells += input_cells(node, i);
+    }
+    for (size_t i = 0; i < node->output_count; i++) {
+        const struct type *type = &node->outputs[i]->type;
+        evaluation.outputs[i] = (struct wide_tensor){.type = *type, .count = shape_count(&type->shape), .cells = cells};
+        cells += evaluation.outputs[i].count;
+    }
+    TRY(evaluate_wide(&evaluation, NULL));
+    for (size_t i = 0; i < node->output_count; i++) {
+        const struct wide_tensor *result = &evaluation.outputs[i];
+        cells_store(result->type.dtype, result->cells, result->count, outputs[i]);
+    }
+    return ASSAY_OK;
+}

@@ -1,0 +1,172 @@
+/* A converted node gets a transpose before and after it. The one after sinks through every node that can work in either
+ * layout, until it cancels against the one before the next converted node. */
+#include "ops/rules.h"
+#include "passes/passes.h"
+
+static struct value *transposed(struct builder *builder, struct value *value, const struct permutation *permutation) {
+    if (!value || permutation_is_identity(permutation))
+        return value;
+    struct value *source = value;
+    struct transpose_attrs attrs = {*permutation};
+    const struct node *earlier = value_made_by(value, &op_transpose);
+    if (earlier) {
+        struct permutation first = transpose_permutation(earlier);
+        source = earlier->inputs[0];
+        attrs.permutation = permutation_chain(&first, permutation);
+        if (permutation_is_identity(&attrs.permutation))
+            return source;
+    }
+    struct value *result = value_fold(builder, BUILD(builder, &op_transpose, &attrs, source));
+    value_inherit_origins(builder, result, value, permutation);
+    return result;
+}
+
+/* Whether the value is a channels-last tensor that has been transposed back. */
+static bool exists_channels_last(const struct value *value) {
+    const struct node *transpose = value_made_by(value, &op_transpose);
+    if (!transpose || value->type.shape.rank < 3)
+        return false;
+    struct permutation back = transpose_permutation(transpose), forth = permutation_to_channels_last(back.rank);
+    struct permutation both = permutation_chain(&back, &forth);
+    return permutation_is_identity(&both);
+}
+
+static const void *attr_of(const struct node *node, enum attr_kind kind) {
+    const struct attr_field *field = op_find_field(node->op, kind);
+    return field ? (const char *)node->attrs + field->offset : NULL;
+}
+
+static bool is_aligned(const struct node *node, size_t index) {
+    bool has_layout = attr_of(node, ATTR_LAYOUT) != NULL;
+    return node->inputs[index] && (input_set_has(node->op->aligned_inputs, index) || (has_layout && index == 0));
+}
+
+/* The rank at which the node's aligned inputs meet, or 0 if it cannot change its layout. */
+static int convertible_rank(const struct node *node) {
+    int rank = 0;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (is_aligned(node, i) && input_shape(node, i)->rank > rank)
+            rank = input_shape(node, i)->rank;
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (!is_aligned(node, i))
+            continue;
+        const struct value *input = node->inputs[i];
+        const struct quantization *quantization = input->type.quantization;
+        bool needs_axes = input->type.shape.rank < rank && !input->data && shape_count(&input->type.shape) != 1;
+        if (needs_axes || (quantization && quantization->count > 1))
+            return 0;
+    }
+    const enum layout *layout = attr_of(node, ATTR_LAYOUT);
+    bool gives_indices = layout && node->output_count > 1;
+    return rank < 3 || gives_indices || (layout && *layout == CHANNELS_LAST) ? 0 : rank;
+}
+
+static bool is_worth_converting(const struct node *node, int rank) {
+    if (attr_of(node, ATTR_WINDOW))
+        return node->inputs[0]->type.dtype == ASSAY_FLOAT32;
+    if (node->op == &op_softmax && resolve_axis(*(const int32_t *)attr_of(node, ATTR_AXIS), rank) == rank - 1)
+        return false;
+    size_t following = 0, opposed = 0;
+    for (size_t i = 0; i < node->input_count; i++) {
+        if (!is_aligned(node, i) || node->inputs[i]->data)
+            continue;
+        size_t count = shape_count(input_shape(node, i));
+        bool follows = input_shape(node, i)->rank == rank && exists_channels_last(node->inputs[i]);
+        *(follows ? &following : &opposed) += count;
+    }
+    return following > 0 && following >= opposed;
+}
+
+static struct value *convert_input(struct builder *builder, struct value *input, const struct permutation *forth) {
+    const assay_shape *shape = &input->type.shape;
+    if (shape->rank < forth->rank) {
+        if (shape_count(shape) == 1)
+            return input;
+        struct type type = input->type;
+        type.shape.rank = forth->rank;
+        for (int i = 0, missing = forth->rank - shape->rank; i < forth->rank; i++)
+            type.shape.dims[i] = i < missing ? 1 : shape->dims[i - missing];
+        input = builder_constant(builder, &type, input->data);
+    }
+    return transposed(builder, input, forth);
+}
+
+static struct value *convert_axes(struct builder *builder, const struct node *node, const struct permutation *back) {
+    const struct value *given = node_input(node, node->op->axes_input);
+    size_t count = given ? shape_count(&given->type.shape) : 0;
+    int64_t axes[ASSAY_MAX_RANK];
+    if (node->op == &op_reduce) {
+        count = 0;
+        for (int axis = 0; axis < back->rank; axis++)
+            if (reduce_axes(node) >> axis & 1)
+                axes[count++] = back->axes[axis];
+    } else if (count > 0) {
+        for (size_t i = 0; i < count; i++)
+            axes[i] = back->axes[resolve_axis(constant_integer(given, i), back->rank)];
+    } else {
+        count = node->op == &op_slice ? shape_count(input_shape(node, SLICE_STARTS)) : (size_t)back->rank;
+        for (size_t i = 0; i < count; i++)
+            axes[i] = back->axes[i];
+    }
+    return builder_integers(builder, axes, count);
+}
+
+/* The layout of the converted node's results: a reduction may have dropped some axes. */
+static struct permutation result_layout(const struct node *node, const struct permutation *forth) {
+    if (node->op != &op_reduce || ((const struct reduce_attrs *)node->attrs)->keep_dims)
+        return *forth;
+    uint32_t kept = ~reduce_axes(node);
+    struct permutation layout = {0};
+    for (int i = 0; i < forth->rank; i++)
+        if (kept >> forth->axes[i] & 1)
+            layout.axes[layout.rank++] = __builtin_popcount(kept & ((1U << forth->axes[i]) - 1));
+    return layout;
+}
+
+static void convert(struct builder *builder, struct node *node, int rank) {
+    struct permutation forth = permutation_to_channels_last(rank), back = permutation_inverse(&forth);
+    const struct op *op = node->op;
+    size_t input_count = op->axes_input >= node->input_count ? op->axes_input + 1 : node->input_count;
+    struct value **inputs = builder_allocate(builder, input_count, sizeof(struct value *));
+    char *attrs = node_copy_attrs(builder, node);
+    if (!inputs || !attrs)
+        return;
+    for (size_t i = 0; i < node->input_count; i++)
+        inputs[i] = is_aligned(node, i) ? convert_input(builder, node->inputs[i], &forth) : node->inputs[i];
+    if (op->axes_input)
+        inputs[op->axes_input] = convert_axes(builder, node, &back);
+    for (const struct attr_field *field = op->fields; field && field->name; field++) {
+        int32_t *member = (int32_t *)(attrs + field->offset);
+        if (field->kind == ATTR_AXIS)
+            *member = back.axes[resolve_axis(*member, rank)];
+        else if (field->kind == ATTR_LAYOUT)
+            *member = CHANNELS_LAST;
+    }
+
+    const struct node *converted = builder_node(
+        builder, &(struct node_spec){op, attrs, inputs, input_count, node->output_count, .subgraphs = {NULL}});
+    struct permutation layout = result_layout(node, &forth), restore = permutation_inverse(&layout);
+    for (size_t i = 0; converted && i < node->output_count; i++) {
+        value_inherit_origins(builder, converted->outputs[i], node->outputs[i], &layout);
+        value_replace(builder, node->outputs[i], transposed(builder, converted->outputs[i], &restore));
+    }
+}
+
+static void rule(struct builder *builder, struct node *node, void *state) {
+    (void)state;
+    if (node->op == &op_transpose) {
+        struct permutation permutation = transpose_permutation(node);
+        if (value_made_by(node->inputs[0], &op_transpose))
+            value_replace(builder, node->outputs[0], transposed(builder, node->inputs[0], &permutation));
+        return;
+    }
+    int rank = convertible_rank(node);
+    if (rank && is_worth_converting(node, rank))
+        convert(builder, node, rank);
+}
+
+static void run(struct builder *builder) {
+    rewrite_graph(builder, rule, NULL);
+}
+
+const struct pass pass_channels_last = {"channels_last", run};

@@ -1,0 +1,30 @@
+/* The rewrites. A back end lists those that it wants, for the whole model and again for each input shape. */
+#ifndef PASSES_PASSES_H
+#define PASSES_PASSES_H
+
+#include "passes/rewrite.h"
+
+/* Copies nodes of `from` into the builder's graph, inferring the shapes that have become known and folding constants
+ * as it goes. `values` maps ids in `from` to their copies, and must hold all that the nodes take from outside,
+ * constants apart. A value of an imported graph becomes its copy's origin. */
+void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t count, struct value **values);
+/* The copy of a value, made now if it is a constant. */
+struct value *specialize_value(struct builder *builder, const struct value *value, struct value **values);
+/* Declares `copy` to stand for `value`. */
+void specialize_bind(struct builder *builder, const struct value *value, struct value *copy, struct value **values);
+
+/* Drops nodes that change nothing, and moves zero padding into convolutions. */
+extern const struct pass pass_simplify;
+extern const struct pass pass_common_subexpressions;
+/* Folds batch normalisation, and any other constant scale or shift per channel, into the weights and bias before it. */
+extern const struct pass pass_fold_affine;
+/* Recognises activations that were spelt out as several nodes. */
+extern const struct pass pass_recognize_activations;
+/* Fuses a residual and an activation into the node that they follow. */
+extern const struct pass pass_fuse_epilogue;
+/* Puts convolution and pooling into channels-last layout, with as much around them as can follow. Needs shapes. */
+extern const struct pass pass_channels_last;
+/* Gives each output of the graph a node of its own to make it, as plans require. */
+extern const struct pass pass_own_outputs;
+
+#endif

@@ -1,0 +1,40 @@
+/* What passes are made of. A pass changes builder->graph in place, and reports a failure through the builder. */
+#ifndef PASSES_REWRITE_H
+#define PASSES_REWRITE_H
+
+#include "graph/builder.h"
+#include "ops/ops.h"
+
+struct pass {
+    const char *name;
+    void (*run)(struct builder *builder);
+};
+
+/* Runs a NULL-terminated list of passes, checking the graph after each. */
+MUST_USE assay_status passes_run(struct builder *builder, const struct pass *const *passes);
+
+/* May build nodes, which go before `node`, and then replace its outputs or change it with node_become. */
+typedef void rewrite_rule(struct builder *builder, struct node *node, void *state);
+
+/* Offers each node to the rule in order, then drops dead code. Use counts are those from before the sweep. */
+void rewrite_graph(struct builder *builder, rewrite_rule *rule, void *state);
+void remove_dead_code(struct graph *graph);
+
+/* All later uses of `old` go to `replacement`, which takes on its origins too. */
+void value_replace(struct builder *builder, struct value *old, struct value *replacement);
+/* Records that `value` is `original` permuted by `layout`. */
+void value_inherit_origins(struct builder *builder, struct value *value, const struct value *original,
+                           const struct permutation *layout);
+
+/* Turns the node into another that gives the same outputs. The attributes and the inputs are copied. */
+void node_become(struct builder *builder, struct node *node, const struct op *op, const void *attrs,
+                 struct value *const *inputs, size_t input_count);
+
+/* A copy of the node's attributes, for changing. */
+void *node_copy_attrs(struct builder *builder, const struct node *node);
+
+/* For an output of the node just built: if its inputs are constants, takes the node back and turns its outputs into
+ * constants too. Returns the value. */
+struct value *value_fold(struct builder *builder, struct value *value);
+
+#endif

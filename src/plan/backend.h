@@ -1,0 +1,60 @@
+/* What a back end provides, and the means by which it turns a node into a step. */
+#ifndef PLAN_BACKEND_H
+#define PLAN_BACKEND_H
+
+#include "base/map.h"
+#include "passes/rewrite.h"
+#include "plan/step.h"
+
+/* Weights in the form that kernels want, shared by all plans of a program. */
+struct packed_weights {
+    struct arena arena;
+    struct map by_recipe;
+    size_t bytes;
+};
+
+/* Like a builder, it remembers its first failure. */
+struct lowering {
+    const struct backend *backend;
+    const struct node *node;
+    struct step *step;
+    struct arena *arena; /* the plan's */
+    struct packed_weights *weights;
+    struct thread_pool *pool;
+    bool out_of_memory;
+};
+
+struct backend {
+    const char *name;
+    const char *isa;
+    const struct pass *const *model_passes; /* run once, on a graph whose shapes may be open */
+    const struct pass *const *plan_passes;  /* run for each set of input shapes */
+    /* Names the step's kernel and adds its launches; or returns false, having done neither, to leave the node to the
+     * reference. Not called for views, nor when all outputs are empty. May be NULL. */
+    bool (*lower)(struct lowering *lowering);
+    /* The float32 rate, in GFLOP/s, that the pool's threads can reach at most. May be NULL. */
+    double (*measure_peak)(const struct backend *backend, struct thread_pool *pool);
+    const void *kernels;
+};
+
+/* SPACE_NONE for an input that is left out. */
+struct place lowering_input(const struct lowering *lowering, size_t index);
+struct place lowering_output(const struct lowering *lowering, size_t index);
+struct place lowering_scratch(struct lowering *lowering, size_t bytes);
+/* A copy of `data` that lives as long as the plan. */
+struct place lowering_table(struct lowering *lowering, const void *data, size_t bytes);
+
+/* Adds a launch to the step. Its parameters are copied. */
+void lowering_launch(struct lowering *lowering, struct launch launch);
+
+/* The `bytes` that a launch writes to its operand 0, which is left empty here. If its other operands are constants, it
+ * runs now, and once only for the whole program; otherwise it becomes part of the step. Its parameters are compared
+ * by their bytes, and it gets no thread scratch. */
+struct place lowering_derive(struct lowering *lowering, struct launch launch, size_t bytes);
+
+static inline struct place place_at(struct place place, size_t bytes) {
+    place.offset += bytes;
+    return place;
+}
+
+#endif

@@ -1,0 +1,158 @@
+/* The nodes that stand between plans: branches, loops, and operators whose shapes depend on data. */
+#include "graph/evaluate.h"
+#include "ops/ops.h"
+#include "plan/executor.h"
+
+#include <string.h>
+
+enum { LOOP_TRIP_COUNT, LOOP_CONDITION, LOOP_CARRIED };
+
+static assay_status read_single(const struct tensor *tensor, const char *role, int64_t *number, assay_error *error) {
+    if (shape_count(&tensor->type.shape) != 1)
+        return FAIL(error, ASSAY_BAD_MODEL, "the %s must be a single value, but has shape %s", role,
+                    shape_text(&tensor->type.shape).text);
+    *number = constant_integer(&(struct value){.type = tensor->type, .data = tensor->data}, 0);
+    return ASSAY_OK;
+}
+
+static struct slot *result_slot(const struct frame *frame, const struct node *node, size_t index) {
+    return frame->slots[node->outputs[index]->id];
+}
+
+static assay_status run_if(struct executor *executor, const struct frame *frame, const struct stage *stage,
+                           const struct tensor *inputs, assay_error *error) {
+    const struct node *node = stage->dynamic.node;
+    int64_t condition;
+    TRY(read_single(&inputs[0], "condition", &condition, error));
+    const struct routine *branch = stage->bodies[condition ? 0 : 1];
+    for (size_t i = 1; i < node->input_count; i++)
+        executor->frames[branch->index].inputs[i - 1] = inputs[i];
+    TRY(executor_call(executor, branch, error));
+    for (size_t i = 0; i < node->output_count; i++)
+        TRY(slot_assign(executor, result_slot(frame, node, i), &executor_output(executor, branch, i)->tensor, error));
+    return ASSAY_OK;
+}
+
+/* Makes the slot hold `rows` tensors of the given type, of which it has all but the last already. */
+static assay_status stack_reserve(struct executor *executor, struct slot *slot, const struct type *row, int64_t rows,
+                                  assay_error *error) {
+    if (row->shape.rank == ASSAY_MAX_RANK)
+        return FAIL(error, ASSAY_UNSUPPORTED, "a scanned value would have more than %d axes", ASSAY_MAX_RANK);
+    struct type stacked = *row;
+    stacked.shape.rank++;
+    memcpy(stacked.shape.dims + 1, row->shape.dims, (size_t)row->shape.rank * sizeof *row->shape.dims);
+    stacked.shape.dims[0] = rows - 1;
+    if (rows > 1 && !shape_equal(&stacked.shape, &slot->tensor.type.shape))
+        return FAIL(error, ASSAY_BAD_MODEL, "a scanned value changes its shape to %s", shape_text(&row->shape).text);
+    stacked.shape.dims[0] = rows;
+    return slot_reserve(executor, slot, &stacked, rows > 1 ? type_bytes(&slot->tensor.type) : 0, error);
+}
+
+static assay_status collect_iteration(struct executor *executor, const struct frame *frame, const struct stage *stage,
+                                      int64_t iteration, assay_error *error) {
+    const struct node *node = stage->dynamic.node;
+    size_t carried = (size_t)((const struct loop_attrs *)node->attrs)->carried_count;
+    for (size_t i = 0; i < node->output_count; i++) {
+        const struct tensor *result = &executor_output(executor, stage->bodies[0], 1 + i)->tensor;
+        struct slot *slot = result_slot(frame, node, i);
+        if (i < carried) {
+            TRY(slot_assign(executor, slot, result, error));
+        } else {
+            TRY(stack_reserve(executor, slot, &result->type, iteration + 1, error));
+            size_t bytes = type_bytes(&result->type);
+            memcpy((char *)slot->tensor.data + (size_t)iteration * bytes, result->data, bytes);
+        }
+    }
+    return ASSAY_OK;
+}
+
+static assay_status start_loop(struct executor *executor, const struct frame *frame, const struct stage *stage,
+                               const struct tensor *inputs, assay_error *error) {
+    const struct node *node = stage->dynamic.node;
+    size_t carried = (size_t)((const struct loop_attrs *)node->attrs)->carried_count;
+    for (size_t i = 0; i < carried; i++)
+        TRY(slot_assign(executor, result_slot(frame, node, i), &inputs[LOOP_CARRIED + i], error));
+    for (size_t i = carried; i < node->output_count; i++) {
+        struct type row = stage->bodies[0]->graph->outputs.items[1 + i]->type;
+        if (!shape_is_known(&row.shape))
+            row.shape.rank = 0; /* matters only if the body never runs */
+        TRY(stack_reserve(executor, result_slot(frame, node, i), &row, 0, error));
+    }
+    return ASSAY_OK;
+}
+
+/* One of the two values that a loop makes up for its body, which may declare them as scalars or as vectors of one. */
+static struct tensor loop_argument(const struct routine *body, size_t index, void *data) {
+    struct type type = body->graph->inputs.items[index]->type;
+    if (!shape_is_known(&type.shape) || shape_count(&type.shape) != 1)
+        type.shape.rank = 0;
+    return (struct tensor){type, data};
+}
+
+static assay_status run_loop(struct executor *executor, const struct frame *frame, const struct stage *stage,
+                             const struct tensor *inputs, assay_error *error) {
+    const struct node *node = stage->dynamic.node;
+    const struct routine *body = stage->bodies[0];
+    size_t carried = (size_t)((const struct loop_attrs *)node->attrs)->carried_count;
+    int64_t trip_count = INT64_MAX, goes_on = 1;
+    if (node_input(node, LOOP_TRIP_COUNT))
+        TRY(read_single(&inputs[LOOP_TRIP_COUNT], "trip count", &trip_count, error));
+    if (node_input(node, LOOP_CONDITION))
+        TRY(read_single(&inputs[LOOP_CONDITION], "condition", &goes_on, error));
+    TRY(start_loop(executor, frame, stage, inputs, error));
+
+    struct tensor *arguments = executor->frames[body->index].inputs;
+    for (int64_t iteration = 0; iteration < trip_count && (goes_on || !node_input(node, LOOP_CONDITION)); iteration++) {
+        uint8_t condition = goes_on != 0;
+        arguments[0] = loop_argument(body, 0, &iteration);
+        arguments[1] = loop_argument(body, 1, &condition);
+        for (size_t i = LOOP_CARRIED; i < node->input_count; i++)
+            arguments[i] = i < LOOP_CARRIED + carried ? result_slot(frame, node, i - LOOP_CARRIED)->tensor : inputs[i];
+        TRY(executor_call(executor, body, error));
+        TRY(read_single(&executor_output(executor, body, 0)->tensor, "condition", &goes_on, error));
+        TRY(collect_iteration(executor, frame, stage, iteration, error));
+    }
+    return ASSAY_OK;
+}
+
+enum { MAX_MEASURED_OPERANDS = 8 };
+
+/* Evaluates a stand-in for the node, which has the shapes that only now are known. */
+static assay_status run_measured(struct executor *executor, const struct frame *frame, const struct node *node,
+                                 const struct tensor *inputs, assay_error *error) {
+    if (node->input_count + node->output_count > MAX_MEASURED_OPERANDS)
+        return FAIL(error, ASSAY_INTERNAL, "too many operands for a data-dependent shape");
+    struct value values[MAX_MEASURED_OPERANDS], *operands[MAX_MEASURED_OPERANDS];
+    void *data[MAX_MEASURED_OPERANDS];
+    assay_shape shapes[MAX_MEASURED_OPERANDS];
+    node->op->measure(node, inputs, shapes);
+    for (size_t i = 0; i < node->input_count; i++) {
+        values[i] = (struct value){.type = inputs[i].type, .data = inputs[i].data};
+        operands[i] = node->inputs[i] ? &values[i] : NULL;
+        data[i] = inputs[i].data;
+    }
+    for (size_t i = 0, at = node->input_count; i < node->output_count; i++, at++) {
+        values[at] = (struct value){.type = node->outputs[i]->type};
+        values[at].type.shape = shapes[i];
+        TRY(slot_reserve(executor, result_slot(frame, node, i), &values[at].type, 0, error));
+        operands[at] = &values[at];
+        data[at] = result_slot(frame, node, i)->tensor.data;
+    }
+    struct node settled = *node;
+    settled.inputs = operands;
+    settled.outputs = operands + node->input_count;
+    size_t workspace_bytes = evaluation_workspace_bytes(&settled, pool_size(executor->pool));
+    if (!buffer_reserve(&executor->plan_arena, executor->arena.allocator, workspace_bytes, 0))
+        return fail_no_memory(error);
+    return evaluate_node(&settled, data, data + node->input_count, executor->plan_arena.data, executor->pool, error);
+}
+
+assay_status run_dynamic_stage(struct executor *executor, const struct frame *frame, const struct stage *stage,
+                               const struct tensor *inputs, assay_error *error) {
+    const struct node *node = stage->dynamic.node;
+    if (node->op == &op_if)
+        return run_if(executor, frame, stage, inputs, error);
+    if (node->op == &op_loop)
+        return run_loop(executor, frame, stage, inputs, error);
+    return run_measured(executor, frame, node, inputs, error);
+}

@@ -1,0 +1,90 @@
+#include "base/arithmetic.h"
+#include "plan/backend.h"
+#include "plan/launch.h"
+
+#include <string.h>
+
+enum { MAX_RECIPE_PARAMS = 256 };
+
+static struct place place_of(const struct value *value) {
+    if (!value)
+        return (struct place){.space = SPACE_NONE};
+    if (value->data)
+        return (struct place){.space = SPACE_CONSTANT, .address = value->data, .is_shared = value->data_is_shared};
+    return (struct place){.space = SPACE_VALUE, .index = value->id};
+}
+
+struct place lowering_input(const struct lowering *lowering, size_t index) {
+    return place_of(node_input(lowering->node, index));
+}
+
+struct place lowering_output(const struct lowering *lowering, size_t index) {
+    return place_of(lowering->node->outputs[index]);
+}
+
+struct place lowering_scratch(struct lowering *lowering, size_t bytes) {
+    struct place place = {.space = SPACE_SCRATCH, .offset = lowering->step->scratch_bytes};
+    lowering->step->scratch_bytes += round_up(bytes, CACHE_LINE);
+    return place;
+}
+
+struct place lowering_table(struct lowering *lowering, const void *data, size_t bytes) {
+    const void *copy = arena_copy(lowering->arena, data, bytes);
+    lowering->out_of_memory |= !copy;
+    return (struct place){.space = SPACE_CONSTANT, .address = copy};
+}
+
+void lowering_launch(struct lowering *lowering, struct launch launch) {
+    launch.params = arena_copy(lowering->arena, launch.params, launch.params_size);
+    lowering->out_of_memory |= !launch.params || !LIST_PUSH(lowering->arena, &lowering->step->launches, launch);
+}
+
+/* All that decides what a launch on shared constants writes. */
+struct recipe {
+    kernel_fn *kernel;
+    const void *operands[MAX_OPERANDS];
+    char params[MAX_RECIPE_PARAMS];
+};
+
+static struct place run_now(struct lowering *lowering, struct launch *launch, struct arena *arena, size_t bytes) {
+    launch->operands[0] = (struct place){.space = SPACE_CONSTANT, .address = arena_data(arena, bytes)};
+    lowering->out_of_memory |= !launch->operands[0].address;
+    if (!lowering->out_of_memory)
+        launch_run(launch, &(struct run_memory){0}, lowering->pool);
+    return launch->operands[0];
+}
+
+static struct place run_once(struct lowering *lowering, struct launch *launch, size_t bytes) {
+    struct packed_weights *weights = lowering->weights;
+    struct recipe recipe = {.kernel = launch->kernel};
+    for (size_t i = 1; i < MAX_OPERANDS; i++)
+        recipe.operands[i] = place_resolve(&launch->operands[i], &(struct run_memory){0});
+    memcpy(recipe.params, launch->params, launch->params_size);
+    size_t length = offsetof(struct recipe, params) + launch->params_size;
+
+    void *packed = map_get(&weights->by_recipe, &recipe, length);
+    if (!packed) {
+        packed = (void *)run_now(lowering, launch, &weights->arena, bytes).address;
+        if (lowering->out_of_memory || !map_put(&weights->by_recipe, &weights->arena, &recipe, length, packed))
+            lowering->out_of_memory = true;
+        else
+            weights->bytes += bytes;
+    }
+    return (struct place){.space = SPACE_CONSTANT, .address = packed, .is_shared = true};
+}
+
+struct place lowering_derive(struct lowering *lowering, struct launch launch, size_t bytes) {
+    bool is_constant = true, is_shared = launch.params_size <= MAX_RECIPE_PARAMS;
+    for (size_t i = 1; i < MAX_OPERANDS; i++) {
+        const struct place *operand = &launch.operands[i];
+        is_constant &= operand->space == SPACE_NONE || operand->space == SPACE_CONSTANT;
+        is_shared &= operand->space == SPACE_NONE || operand->is_shared;
+    }
+    if (lowering->out_of_memory)
+        return (struct place){.space = SPACE_NONE};
+    if (is_constant)
+        return is_shared ? run_once(lowering, &launch, bytes) : run_now(lowering, &launch, lowering->arena, bytes);
+    launch.operands[0] = lowering_scratch(lowering, bytes);
+    lowering_launch(lowering, launch);
+    return launch.operands[0];
+}

@@ -1,0 +1,106 @@
+#include "plan/plan.h"
+
+#include "base/arithmetic.h"
+#include "graph/evaluate.h"
+#include "passes/passes.h"
+
+#include <string.h>
+
+static struct value *declare_input(struct builder *builder, const struct stage_input *declared,
+                                   const struct tensor *given) {
+    struct value *input = builder_input(builder, declared->value->name, &given->type);
+    if (input && declared->by_content) {
+        input->data = arena_copy(builder->arena, given->data, type_bytes(&given->type));
+        if (!input->data)
+            builder_fail(builder, ASSAY_NO_RESOURCES, "out of memory");
+    }
+    return input;
+}
+
+static assay_status build_graph(struct builder *builder, const struct backend *backend, const struct routine *routine,
+                                const struct stage *stage, const struct tensor *inputs) {
+    struct value **values = builder_allocate(builder, routine->graph->values.count, sizeof(struct value *));
+    if (!values)
+        return builder->status;
+    for (size_t i = 0; i < stage->inputs.count; i++) {
+        const struct stage_input *declared = &stage->inputs.items[i];
+        specialize_bind(builder, declared->value, declare_input(builder, declared, &inputs[i]), values);
+    }
+    specialize_nodes(builder, stage->nodes, stage->node_count, values);
+    for (size_t i = 0; i < stage->outputs.count; i++)
+        builder_output(builder, values[stage->outputs.items[i]->id]);
+    TRY(builder->status);
+    remove_dead_code(builder->graph);
+    TRY(passes_run(builder, backend->plan_passes));
+    return passes_run(builder, (const struct pass *const[]){&pass_own_outputs, NULL});
+}
+
+static void lower_node(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    struct step *step = lowering->step;
+    if (node->op->is_view) {
+        *step = (struct step){.kind = STEP_VIEW, .node = node, .kernel = "view"};
+    } else if (!node_has_results(node)) {
+        step->kernel = "empty";
+    } else if (!lowering->backend->lower || !lowering->backend->lower(lowering)) {
+        *step = (struct step){.kind = STEP_REFERENCE, .node = node, .kernel = node->op->name};
+        step->scratch_bytes = evaluation_workspace_bytes(node, pool_size(lowering->pool));
+    }
+}
+
+static bool lower_graph(struct plan *plan, struct program *program, struct thread_pool *pool) {
+    const struct node_list *nodes = &plan->graph->nodes;
+    plan->steps = ARENA_ARRAY(&plan->arena, struct step, nodes->count);
+    struct lowering lowering = {.backend = program->backend,
+                                .arena = &plan->arena,
+                                .weights = &program->weights,
+                                .pool = pool,
+                                .out_of_memory = !plan->steps};
+    pthread_mutex_lock(&program->packing);
+    for (size_t i = 0; i < nodes->count && !lowering.out_of_memory; i++) {
+        struct step *step = lowering.step = &plan->steps[i];
+        const struct node *node = lowering.node = step->node = nodes->items[i];
+        lower_node(&lowering);
+        for (size_t j = 0; j < step->launches.count; j++)
+            plan->thread_scratch_bytes = max_size(plan->thread_scratch_bytes,
+                                                  round_up(step->launches.items[j].thread_scratch_bytes, CACHE_LINE));
+        plan->max_step_operands = max_size(plan->max_step_operands, node->input_count + node->output_count);
+    }
+    pthread_mutex_unlock(&program->packing);
+    return !lowering.out_of_memory;
+}
+
+assay_status plan_create(struct program *program, const struct routine *routine, const struct stage *stage,
+                         const struct tensor *inputs, struct thread_pool *pool, struct plan **created,
+                         assay_error *error) {
+    struct arena arena = {.allocator = program->arena.allocator};
+    struct plan *plan = ARENA_NEW(&arena, struct plan);
+    if (!plan)
+        return fail_no_memory(error);
+    *plan = (struct plan){.arena = arena, .stage = stage};
+    struct builder builder = builder_start(&plan->arena, error);
+    plan->graph = builder.graph;
+    assay_status status = build_graph(&builder, program->backend, routine, stage, inputs);
+    if (status == ASSAY_OK && !(lower_graph(plan, program, pool) && plan_memory(plan)))
+        status = fail_no_memory(error);
+    if (status != ASSAY_OK)
+        plan_destroy(plan);
+    else
+        *created = plan;
+    return status;
+}
+
+void plan_destroy(struct plan *plan) {
+    arena_release(&plan->arena);
+}
+
+bool plan_suits(const struct plan *plan, const struct tensor *inputs) {
+    for (size_t i = 0; i < plan->graph->inputs.count; i++) {
+        const struct value *planned = plan->graph->inputs.items[i];
+        if (!shape_equal(&planned->type.shape, &inputs[i].type.shape))
+            return false;
+        if (planned->data && memcmp(planned->data, inputs[i].data, type_bytes(&planned->type)) != 0)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,28 @@
+/* A plan is one stage of a program, specialised to the shapes of its inputs: steps, and where everything lies. */
+#ifndef PLAN_PLAN_H
+#define PLAN_PLAN_H
+
+#include "plan/program.h"
+
+struct plan {
+    struct arena arena; /* which holds the plan itself */
+    const struct stage *stage;
+    const struct graph *graph; /* its inputs and outputs are the stage's; an input by content is a constant */
+    struct step *steps;        /* one for each node */
+    size_t arena_bytes;
+    size_t thread_scratch_bytes;
+    size_t max_step_operands; /* the most inputs and outputs that a step has */
+    struct plan *next;        /* in a cache */
+};
+
+/* `inputs` match the stage's. */
+MUST_USE assay_status plan_create(struct program *program, const struct routine *routine, const struct stage *stage,
+                                  const struct tensor *inputs, struct thread_pool *pool, struct plan **plan,
+                                  assay_error *error);
+void plan_destroy(struct plan *plan);
+bool plan_suits(const struct plan *plan, const struct tensor *inputs);
+
+/* Gives every value and every step's scratch memory its place. False if memory has run out. */
+MUST_USE bool plan_memory(struct plan *plan);
+
+#endif

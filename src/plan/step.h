@@ -1,0 +1,59 @@
+/* A step does the work of one node of the optimised graph. */
+#ifndef PLAN_STEP_H
+#define PLAN_STEP_H
+
+#include "graph/op.h"
+#include "plan/kernel.h"
+
+enum space {
+    SPACE_NONE,
+    SPACE_CONSTANT, /* at `address` */
+    SPACE_ARENA,
+    SPACE_INPUT,  /* the plan's input `index` */
+    SPACE_OUTPUT, /* the plan's output `index` */
+    /* Memory planning turns these two into the others. */
+    SPACE_VALUE,  /* the value with id `index` */
+    SPACE_SCRATCH /* the step's own temporary memory */
+};
+
+struct place {
+    enum space space;
+    bool is_shared; /* a constant that outlives every plan */
+    size_t index;
+    size_t offset; /* in bytes */
+    const void *address;
+};
+
+/* One kernel, spread over the threads. A launch starts when the one before it has finished. */
+struct launch {
+    kernel_fn *kernel;
+    const void *params;
+    size_t params_size;
+    size_t tasks;
+    size_t thread_scratch_bytes;
+    struct place operands[MAX_OPERANDS];
+};
+
+enum step_kind {
+    STEP_KERNELS,
+    STEP_VIEW,      /* the result is input 0's bytes: nothing to do, unless they must lie somewhere else */
+    STEP_REFERENCE, /* the operator's reference runs */
+    STEP_DYNAMIC    /* control flow or a data-dependent shape, which stands between plans */
+};
+
+struct step {
+    enum step_kind kind;
+    const struct node *node;
+    const char *kernel; /* its name for people; a string constant */
+    struct LIST_OF(struct launch) launches;
+    size_t scratch_bytes;
+    /* Inputs of the result's size that the kernels may overwrite with it, if nothing needs them afterwards. */
+    input_set overwritable;
+    struct rounding_model rounding;
+
+    /* Settled by memory planning. */
+    struct place *places; /* of the node's inputs, then of its outputs */
+    struct place scratch;
+};
+
+#endif

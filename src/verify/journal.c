@@ -1,0 +1,187 @@
+#include "verify/journal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool journal_start(struct journal *journal, struct arena *arena, const struct program *program) {
+    *journal = (struct journal){arena, ARENA_ARRAY(arena, struct journal_routine, program->routine_count), {0}, {0}};
+    return journal->routines != NULL;
+}
+
+static void find_fixed_values(const struct graph *graph, bool *is_fixed) {
+    for (size_t i = 0; i < graph->values.count; i++)
+        is_fixed[i] = graph->values.items[i]->data != NULL;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const struct node *node = graph->nodes.items[n];
+        bool fixed = node->op->infer_shapes != NULL;
+        for (size_t i = 0; i < node->input_count && !node->op->reads_only_type; i++)
+            fixed &= !node->inputs[i] || is_fixed[node->inputs[i]->id];
+        for (size_t i = 0; i < node->output_count; i++)
+            is_fixed[node->outputs[i]->id] = fixed;
+    }
+}
+
+bool journal_enter(struct journal *journal, const struct routine *routine) {
+    const struct graph *source = routine->source;
+    struct journal_routine *state = &journal->routines[routine->index];
+    if (!state->is_fixed) {
+        state->is_fixed = ARENA_ARRAY(journal->arena, bool, source->values.count);
+        state->is_lasting = ARENA_ARRAY(journal->arena, bool, source->values.count);
+        if (!state->is_fixed || !state->is_lasting || !trace_start(&state->trace, journal->arena, source))
+            return false;
+        find_fixed_values(source, state->is_fixed);
+    }
+    memset(state->trace.held, KNOW_NOTHING, source->values.count);
+    memset(state->is_lasting, false, source->values.count);
+    for (size_t i = 0; i < source->inputs.count; i++) {
+        state->trace.held[source->inputs.items[i]->id] = KNOW_DATA;
+        state->is_lasting[source->inputs.items[i]->id] = true;
+    }
+    return true;
+}
+
+bool is_lasting(const struct step_event *event, const struct value *output) {
+    for (size_t i = 0; event->plan && i < event->plan->graph->outputs.count; i++)
+        if (event->plan->graph->outputs.items[i] == output)
+            return true;
+    return !event->plan;
+}
+
+const char *source_value_name(const struct value *value) {
+    if (value->name)
+        return value->name;
+    return value->source ? value->source->info.name : "";
+}
+
+struct source_list LIST_OF(const struct source_node *);
+
+static bool add_source(struct arena *arena, struct source_list *list, const struct source_node *source) {
+    if (!source)
+        return true;
+    for (size_t i = 0; i < source->absorbed_count; i++)
+        if (!LIST_PUSH(arena, list, source->absorbed[i]))
+            return false;
+    return LIST_PUSH(arena, list, source);
+}
+
+static int by_file_order(const void *a, const void *b) {
+    size_t first = (*(const struct source_node *const *)a)->index;
+    size_t second = (*(const struct source_node *const *)b)->index;
+    return (first > second) - (first < second);
+}
+
+static bool collect_sources(struct journal *journal, const struct step_event *event, struct source_list *sources,
+                            assay_step_info *info) {
+    const struct journal_routine *state = &journal->routines[event->routine->index];
+    bool succeeded = true;
+    for (size_t n = 0; n < state->trace.nodes.count; n++) {
+        const struct node *node = state->trace.nodes.items[n];
+        if (state->trace.needed[node->id] != KNOW_DATA)
+            continue;
+        succeeded &= add_source(journal->arena, sources, node->source);
+        for (size_t i = 0; i < node->input_count; i++)
+            if (node->inputs[i] && node->inputs[i]->data)
+                succeeded &= add_source(journal->arena, sources, node->inputs[i]->source);
+        bool is_main = node->source && !state->is_fixed[node->outputs[0]->id];
+        if (is_main && (!info->main_node || node->source == event->step->node->source))
+            info->main_node = &node->source->info;
+    }
+    for (const struct origin *origin = event->step->node->outputs[0]->origins; origin; origin = origin->next)
+        if (origin->source->data)
+            succeeded &= add_source(journal->arena, sources, origin->source->source);
+    return succeeded;
+}
+
+static bool name_nodes(struct journal *journal, const struct step_event *event, assay_step_info *info) {
+    struct source_list sources = {0};
+    if (!collect_sources(journal, event, &sources, info))
+        return false;
+    const assay_node_info **nodes = ARENA_ARRAY(journal->arena, const assay_node_info *, sources.count);
+    if (!nodes)
+        return false;
+    if (sources.count > 1)
+        qsort(sources.items, sources.count, sizeof(struct source_node *), by_file_order);
+    for (size_t i = 0; i < sources.count; i++)
+        if (i == 0 || sources.items[i] != sources.items[i - 1])
+            nodes[info->node_count++] = &sources.items[i]->info;
+    info->nodes = nodes;
+    return true;
+}
+
+static const struct origin *named_origin(const struct value *value) {
+    const struct origin *chosen = value->origins;
+    for (const struct origin *origin = value->origins; origin; origin = origin->next)
+        if (origin->source->name)
+            chosen = origin;
+    return chosen;
+}
+
+static bool find_entry(struct journal *journal, const struct step_event *event, struct journal_entry **found) {
+    const struct step *step = event->step;
+    const struct origin *origin = named_origin(step->node->outputs[0]);
+    /* Plans come and go with the shapes in a loop, so a step is known by what it makes, and how. */
+    struct {
+        const struct value *source;
+        const char *kernel;
+        size_t is_permuted;
+    } key = {origin->source, step->kernel, !permutation_is_identity(&origin->layout)};
+    if ((*found = map_get(&journal->by_step, &key, sizeof key)))
+        return true;
+
+    struct journal_entry *entry = *found = ARENA_NEW(journal->arena, struct journal_entry);
+    if (!entry)
+        return false;
+    struct permutation back = permutation_inverse(&origin->layout);
+    entry->info = (assay_step_info){
+        .kernel = step->kernel,
+        .on_reference = step->kind == STEP_REFERENCE || (step->kind == STEP_DYNAMIC && !step->node->subgraphs[0]),
+        .output_name = source_value_name(origin->source),
+        .output_dtype = event->outputs[0].type.dtype,
+        .output_shape = shape_permute(&event->outputs[0].type.shape, &back),
+        .flops = event->plan && step->node->op->flops ? step->node->op->flops(step->node) : 0,
+    };
+    return name_nodes(journal, event, &entry->info) && LIST_PUSH(journal->arena, &journal->entries, entry) &&
+           map_put(&journal->by_step, journal->arena, &key, sizeof key, entry);
+}
+
+static void hold_inputs(struct journal_routine *state, const struct step_event *event, enum knowledge knowledge) {
+    const struct node *node = event->step->node;
+    for (size_t i = 0; i < node->input_count; i++)
+        for (const struct origin *origin = is_passing(event, node->inputs[i]) ? node->inputs[i]->origins : NULL; origin;
+             origin = origin->next)
+            if (!state->is_lasting[origin->source->id])
+                state->trace.held[origin->source->id] = (uint8_t)knowledge;
+}
+
+bool journal_open_step(struct journal *journal, const struct step_event *event, struct journal_entry **entry) {
+    struct journal_routine *state = &journal->routines[event->routine->index];
+    const struct node *node = event->step->node;
+    hold_inputs(state, event, KNOW_DATA);
+    for (size_t i = 0; i < node->output_count; i++)
+        for (const struct origin *origin = node->outputs[i]->origins; origin; origin = origin->next)
+            if (!trace_value(&state->trace, origin->source))
+                return false;
+    trace_sort(&state->trace);
+    return find_entry(journal, event, entry);
+}
+
+void journal_close_step(struct journal *journal, const struct step_event *event) {
+    struct journal_routine *state = &journal->routines[event->routine->index];
+    struct trace *trace = &state->trace;
+    hold_inputs(state, event, KNOW_TYPE);
+    /* The nodes before a dynamic step are named, but nobody works out their types. */
+    for (size_t n = 0; n < trace->nodes.count && event->plan; n++)
+        for (size_t i = 0; i < trace->nodes.items[n]->output_count; i++) {
+            uint8_t *held = &trace->held[trace->nodes.items[n]->outputs[i]->id];
+            *held = *held == KNOW_DATA ? KNOW_DATA : KNOW_TYPE;
+        }
+    trace_clear(trace);
+
+    const struct node *node = event->step->node;
+    for (size_t i = 0; i < node->output_count; i++)
+        for (const struct origin *origin = is_lasting(event, node->outputs[i]) ? node->outputs[i]->origins : NULL;
+             origin; origin = origin->next) {
+            trace->held[origin->source->id] = KNOW_DATA;
+            state->is_lasting[origin->source->id] = true;
+        }
+}
