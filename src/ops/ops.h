@@ -47,7 +47,8 @@ enum unary_kind {
     UNARY_ACOSH,
     UNARY_ATANH,
     UNARY_NOT, /* logical for bool, bitwise for integers */
-    UNARY_KIND_COUNT
+    UNARY_KIND_COUNT,
+    UNARY_LAST_ACTIVATION = UNARY_ELU /* kinds up to this one may be fused into the node before them */
 };
 
 struct unary_attrs {
@@ -143,7 +144,7 @@ struct pool_attrs {
     enum layout layout;
     attr_bool count_padding;        /* average: the divisor counts padding, but never an overhang */
     int32_t power;                  /* of POOL_LP */
-    attr_bool column_major_indices; /* POOL_MAX may have a second output: where in x each maximum lies */
+    attr_bool column_major_indices; /* POOL_MAX may have a second output: each maximum's channels-first index */
 };
 extern const struct op op_pool; /* x */
 
@@ -238,7 +239,13 @@ enum resize_coordinates {
     COORDINATES_TF_HALF_PIXEL_FOR_NEAREST,
     COORDINATES_CROP_AND_RESIZE
 };
-enum resize_rounding { NEAREST_PREFER_FLOOR, NEAREST_PREFER_CEIL, NEAREST_FLOOR, NEAREST_CEIL };
+enum resize_rounding {
+    NEAREST_PREFER_FLOOR,
+    NEAREST_PREFER_CEIL,
+    NEAREST_FLOOR,
+    NEAREST_CEIL,
+    NEAREST_CEIL_IF_SHRINKING /* and the floor along an axis that grows */
+};
 enum resize_aspect { ASPECT_STRETCH, ASPECT_NOT_LARGER, ASPECT_NOT_SMALLER };
 
 struct resize_attrs {

@@ -1,0 +1,191 @@
+/* From one element type to another: casts and quantisation. */
+#include "ops/rounding.h"
+#include "ops/rules.h"
+#include "ops/terms.h"
+
+#include <inttypes.h>
+
+static const struct attr_field CAST_FIELDS[] = {ATTR_FIELD(struct cast_attrs, to, ATTR_DTYPE), {0}};
+
+static assay_status cast_types(const struct node *node, assay_error *error) {
+    const struct cast_attrs *attrs = node->attrs;
+    if (dtype_traits(attrs->to)->kind == KIND_NONE)
+        return FAIL(error, ASSAY_UNSUPPORTED, "element type %d is not supported", (int)attrs->to);
+    set_output_dtype(node, 0, attrs->to);
+    return ASSAY_OK;
+}
+
+/* Rounding is this operator's whole job, so it is done here and an exact input leaves no slack. */
+static struct estimate cast_to_float(assay_dtype dtype, double x, double carried) {
+    struct estimate y = {round_to_dtype(dtype, x), 0};
+    if (carried != 0) {
+        y.bound = widen_bound(y.bound, y.value, round_to_dtype(dtype, x - carried));
+        y.bound = widen_bound(y.bound, y.value, round_to_dtype(dtype, x + carried));
+    }
+    return y;
+}
+
+static assay_status cast_reference(const struct evaluation *evaluation) {
+    const struct wide_tensor *x = &evaluation->inputs[0];
+    struct wide_tensor *y = &evaluation->outputs[0];
+    const struct dtype_traits *to = dtype_traits(y->type.dtype);
+    bool wraps = !dtype_is_float(x->type.dtype) && to->kind != KIND_BOOL;
+    for (size_t i = 0; i < y->count; i++) {
+        double real = cell_to_real(x->type.dtype, x->cells[i]);
+        if (to->kind == KIND_FLOAT)
+            store_estimate(y, i, cast_to_float(y->type.dtype, real, bound_at(x, i)));
+        else if (wraps)
+            y->cells[i].integer = wrap_integer(to, (uint64_t)x->cells[i].integer);
+        else
+            y->cells[i] = cell_from_real(y->type.dtype, real);
+    }
+    return ASSAY_OK;
+}
+
+const struct op op_cast = {
+    .name = "cast",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .attrs_size = sizeof(struct cast_attrs),
+    .fields = CAST_FIELDS,
+    .aligned_inputs = INPUT(0),
+    .infer_types = cast_types,
+    .infer_shapes = infer_same_shape,
+    .reference = cast_reference,
+};
+
+static bool is_quantizable(assay_dtype dtype) {
+    const struct dtype_traits *traits = dtype_traits(dtype);
+    return (traits->kind == KIND_SIGNED || traits->kind == KIND_UNSIGNED) && traits->size <= 4;
+}
+
+static assay_status check_quantized(const struct type *type, assay_error *error) {
+    if (!is_quantizable(type->dtype))
+        return FAIL(error, ASSAY_UNSUPPORTED, "%s cannot hold quantised values", assay_dtype_name(type->dtype));
+    if (!type->quantization)
+        return FAIL(error, ASSAY_BAD_MODEL, "the quantised tensor has no scale");
+    return ASSAY_OK;
+}
+
+static assay_status check_scale_count(const struct quantization *quantization, const assay_shape *shape,
+                                      assay_error *error) {
+    if (!quantization || quantization->count == 1)
+        return ASSAY_OK;
+    TRY(check_axis(quantization->axis, shape->rank, error));
+    size_t length = split_at_axis(shape, quantization->axis).length;
+    if (length != quantization->count)
+        return FAIL(error, ASSAY_BAD_MODEL, "there are %zu scales, but axis %" PRId32 " has size %zu",
+                    quantization->count, quantization->axis, length);
+    return ASSAY_OK;
+}
+
+static assay_status quantized_shapes(const struct node *node, assay_error *error) {
+    TRY(check_scale_count(node->inputs[0]->type.quantization, input_shape(node, 0), error));
+    TRY(check_scale_count(node->outputs[0]->type.quantization, input_shape(node, 0), error));
+    return infer_same_shape(node, error);
+}
+
+/* How many consecutive elements share a scale. */
+static size_t scale_run(const struct type *type) {
+    if (type->quantization->count == 1)
+        return shape_count(&type->shape);
+    return split_at_axis(&type->shape, type->quantization->axis).inner;
+}
+
+static void take_prototype(const struct node *node) {
+    node->outputs[0]->type.dtype = node->inputs[1]->type.dtype;
+    node->outputs[0]->type.quantization = node->inputs[1]->type.quantization;
+}
+
+static assay_status quantize_types(const struct node *node, assay_error *error) {
+    assay_dtype dtype = node->inputs[0]->type.dtype;
+    if (!dtype_is_float(dtype))
+        return FAIL(error, ASSAY_UNSUPPORTED, "it works on floats, not on %s", assay_dtype_name(dtype));
+    take_prototype(node);
+    return check_quantized(&node->outputs[0]->type, error);
+}
+
+static assay_status quantize_reference(const struct evaluation *evaluation) {
+    const struct quantize_attrs *attrs = evaluation->node->attrs;
+    const struct wide_tensor *x = &evaluation->inputs[0];
+    struct wide_tensor *y = &evaluation->outputs[0];
+    const struct quantization *quantization = y->type.quantization;
+    size_t run = scale_run(&y->type);
+    for (size_t first = 0, k = 0; first < y->count; first += run, k = (k + 1) % quantization->count)
+        for (size_t i = first; i < first + run; i++) {
+            /* The formats define the quotient in the input's precision, and that decides which values are ties. */
+            double steps = round_to_dtype(x->type.dtype, x->cells[i].real / quantization->scales[k]);
+            steps = attrs->rounding == ROUND_TIES_AWAY ? round(steps) : nearbyint(steps);
+            y->cells[i] = cell_from_real(y->type.dtype, steps + (double)quantization->zero_points[k]);
+        }
+    return ASSAY_OK;
+}
+
+static const char *const ROUNDING_NAMES[] = {"ties_to_even", "ties_away", NULL};
+static const struct attr_field QUANTIZE_FIELDS[] = {ATTR_ENUM_FIELD(struct quantize_attrs, rounding, ROUNDING_NAMES),
+                                                    {0}};
+
+const struct op op_quantize = {
+    .name = "quantize",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .attrs_size = sizeof(struct quantize_attrs),
+    .fields = QUANTIZE_FIELDS,
+    .infer_types = quantize_types,
+    .infer_shapes = quantized_shapes,
+    .reference = quantize_reference,
+    .flops = count_output_elements,
+};
+
+static assay_status reinterpret_types(const struct node *node, assay_error *error) {
+    assay_dtype dtype = node->inputs[0]->type.dtype;
+    if (!is_quantizable(dtype))
+        return FAIL(error, ASSAY_UNSUPPORTED, "%s cannot hold quantised values", assay_dtype_name(dtype));
+    take_prototype(node);
+    return infer_common_type(node, error);
+}
+
+const struct op op_reinterpret = {
+    .name = "reinterpret",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .moved_inputs = INPUT(0),
+    .is_view = true,
+    .infer_types = reinterpret_types,
+    .infer_shapes = quantized_shapes,
+    .reference = copy_reference,
+};
+
+static assay_status dequantize_types(const struct node *node, assay_error *error) {
+    const struct cast_attrs *attrs = node->attrs;
+    if (!dtype_is_float(attrs->to))
+        return FAIL(error, ASSAY_UNSUPPORTED, "it gives floats, not %s", assay_dtype_name(attrs->to));
+    set_output_dtype(node, 0, attrs->to);
+    return check_quantized(&node->inputs[0]->type, error);
+}
+
+static assay_status dequantize_reference(const struct evaluation *evaluation) {
+    const struct wide_tensor *x = &evaluation->inputs[0];
+    struct wide_tensor *y = &evaluation->outputs[0];
+    const struct quantization *quantization = x->type.quantization;
+    size_t run = scale_run(&x->type);
+    for (size_t first = 0, k = 0; first < y->count; first += run, k = (k + 1) % quantization->count)
+        for (size_t i = first; i < first + run; i++) {
+            double real =
+                ((double)x->cells[i].integer - (double)quantization->zero_points[k]) * quantization->scales[k];
+            store_estimate(y, i, (struct estimate){real, rounding_error(y->type.dtype, 2, fabs(real))});
+        }
+    return ASSAY_OK;
+}
+
+const struct op op_dequantize = {
+    .name = "dequantize",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .attrs_size = sizeof(struct cast_attrs),
+    .fields = CAST_FIELDS,
+    .infer_types = dequantize_types,
+    .infer_shapes = quantized_shapes,
+    .reference = dequantize_reference,
+    .flops = count_output_elements,
+};
