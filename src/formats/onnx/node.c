@@ -1,0 +1,198 @@
+#include "formats/onnx/node.h"
+
+#include "formats/onnx/scope.h"
+#include "formats/onnx/tensor.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const struct onnx_operator *onnx_find_operator(const char *op_type) {
+    static const struct onnx_operator *const FAMILIES[] = {ONNX_LAYERS,         ONNX_ELEMENTWISE, ONNX_MOVEMENTS,
+                                                           ONNX_NORMALIZATIONS, ONNX_REDUCTIONS,  ONNX_RESIZERS,
+                                                           ONNX_QUANTIZERS,     ONNX_CONTROL};
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
+        for (const struct onnx_operator *row = FAMILIES[i]; row->name; row++)
+            if (strcmp(row->name, op_type) == 0)
+                return row;
+    return NULL;
+}
+
+struct value *onnx_input(const struct node_import *node, size_t index) {
+    return index < node->input_count ? node->inputs[index] : NULL;
+}
+
+const struct value *onnx_constant_input(const struct node_import *node, size_t index) {
+    const struct value *value = onnx_input(node, index);
+    while (value_made_by(value, &op_identity))
+        value = value->producer->inputs[0];
+    return value && value->data ? value : NULL;
+}
+
+bool onnx_wants_output(const struct node_import *node, size_t index) {
+    return index < node->output_count && *node->parsed->outputs.items[index];
+}
+
+void onnx_set_output(struct node_import *node, size_t index, struct value *value) {
+    if (index < node->output_count)
+        node->outputs[index] = value;
+}
+
+struct value *onnx_build_outputs(struct node_import *node, const struct node_spec *spec) {
+    const struct node *built = builder_node(node->builder, spec);
+    for (size_t i = 1; built && i < built->output_count; i++)
+        onnx_set_output(node, i, built->outputs[i]);
+    return built ? built->outputs[0] : NULL;
+}
+
+struct value *onnx_refuse(struct node_import *node, const char *format, ...) {
+    if (node->refusal)
+        return NULL;
+    assay_error reason;
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_v(&reason, ASSAY_UNSUPPORTED, format, arguments);
+    va_end(arguments);
+    node->refusal = arena_string(node->builder->arena, reason.message, strlen(reason.message));
+    if (!node->refusal)
+        node->builder->status = fail_no_memory(node->builder->error);
+    return NULL;
+}
+
+static struct onnx_attribute *take_attribute(struct node_import *node, const char *name) {
+    for (size_t i = 0; i < node->parsed->attributes.count; i++) {
+        struct onnx_attribute *attribute = &node->parsed->attributes.items[i];
+        if (strcmp(attribute->name, name) == 0) {
+            attribute->was_read = true;
+            return attribute;
+        }
+    }
+    return NULL;
+}
+
+const struct onnx_attribute *onnx_attribute(struct node_import *node, const char *name, enum attribute_type type) {
+    static const char *const TYPE_NAMES[] = {
+        [ATTRIBUTE_FLOAT] = "a float",           [ATTRIBUTE_INT] = "an integer",
+        [ATTRIBUTE_STRING] = "a string",         [ATTRIBUTE_TENSOR] = "a tensor",
+        [ATTRIBUTE_GRAPH] = "a graph",           [ATTRIBUTE_FLOATS] = "a list of floats",
+        [ATTRIBUTE_INTS] = "a list of integers",
+    };
+    const struct onnx_attribute *attribute = take_attribute(node, name);
+    if (!attribute || (attribute->type == type && (type != ATTRIBUTE_GRAPH || attribute->graph)))
+        return attribute;
+    builder_fail(node->builder, ASSAY_BAD_MODEL, "attribute \"%s\" must be %s", name, TYPE_NAMES[type]);
+    return NULL;
+}
+
+const struct onnx_attribute *onnx_required(struct node_import *node, const char *name, enum attribute_type type) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, type);
+    if (!attribute)
+        builder_fail(node->builder, ASSAY_BAD_MODEL, "attribute \"%s\" is missing", name);
+    return attribute;
+}
+
+void onnx_dismiss(struct node_import *node, const char *name) {
+    take_attribute(node, name);
+}
+
+static int32_t narrow(struct node_import *node, const char *name, int64_t value) {
+    if (value >= INT32_MIN && value <= INT32_MAX)
+        return (int32_t)value;
+    builder_fail(node->builder, ASSAY_BAD_MODEL, "attribute \"%s\" holds %" PRId64 ", which is out of range", name,
+                 value);
+    return 0;
+}
+
+int32_t onnx_int(struct node_import *node, const char *name, int32_t fallback) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_INT);
+    return attribute ? narrow(node, name, attribute->integer) : fallback;
+}
+
+int32_t onnx_required_int(struct node_import *node, const char *name) {
+    return onnx_required(node, name, ATTRIBUTE_INT) ? onnx_int(node, name, 0) : 0;
+}
+
+bool onnx_flag(struct node_import *node, const char *name, bool fallback) {
+    return onnx_int(node, name, fallback) != 0;
+}
+
+float onnx_float(struct node_import *node, const char *name, float fallback) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_FLOAT);
+    return attribute ? attribute->real : fallback;
+}
+
+int onnx_choice(struct node_import *node, const char *name, const char *const *choices) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_STRING);
+    if (!attribute || attribute->bytes.length == 0)
+        return 0;
+    struct bytes text = attribute->bytes;
+    for (int i = 0; choices[i]; i++)
+        if (strlen(choices[i]) == text.length && memcmp(choices[i], text.data, text.length) == 0)
+            return i;
+    onnx_refuse(node, "%s \"%.*s\" is not supported", name, text.length < 80 ? (int)text.length : 80,
+                (const char *)text.data);
+    return 0;
+}
+
+/* Turns a failure of the tensor reader into a refusal of the node, or a failure of the builder. */
+static bool accept_result(struct node_import *node, const char *name, assay_status status, const assay_error *cause) {
+    if (status == ASSAY_UNSUPPORTED)
+        onnx_refuse(node, "%s", cause->message);
+    else if (status != ASSAY_OK)
+        builder_fail(node->builder, status, "attribute \"%s\": %s", name, cause->message);
+    return status == ASSAY_OK;
+}
+
+assay_dtype onnx_dtype_attribute(struct node_import *node, const char *name, assay_dtype fallback) {
+    int32_t number = onnx_int(node, name, 0);
+    assay_dtype dtype;
+    assay_error cause;
+    return number && accept_result(node, name, onnx_dtype(number, &dtype, &cause), &cause) ? dtype : fallback;
+}
+
+size_t onnx_int_list(struct node_import *node, const char *name, int32_t *items, size_t capacity) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_INTS);
+    size_t count = attribute ? attribute->integers.count : 0;
+    for (size_t i = 0; i < count && i < capacity; i++)
+        items[i] = narrow(node, name, attribute->integers.items[i]);
+    return count;
+}
+
+struct value *onnx_ints_constant(struct node_import *node, const char *name) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_INTS);
+    return attribute ? builder_integers(node->builder, attribute->integers.items, attribute->integers.count) : NULL;
+}
+
+struct value *onnx_floats_constant(struct node_import *node, const char *name) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_FLOATS);
+    if (!attribute)
+        return NULL;
+    void *data;
+    struct type type = {.dtype = ASSAY_FLOAT32, .shape = {1, {(int64_t)attribute->reals.count}}};
+    struct value *constant = builder_new_constant(node->builder, &type, &data);
+    if (constant && attribute->reals.count)
+        memcpy(data, attribute->reals.items, type_bytes(&type));
+    return constant;
+}
+
+struct value *onnx_tensor_constant(struct node_import *node, const char *name) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_TENSOR);
+    if (!attribute)
+        return NULL;
+    struct tensor tensor;
+    assay_error cause;
+    assay_status status =
+        onnx_read_model_tensor(attribute->bytes, &node->importer->files, node->builder->arena, &tensor, &cause);
+    if (!accept_result(node, name, status, &cause))
+        return NULL;
+    node->importer->model->weight_bytes += type_bytes(&tensor.type);
+    return builder_constant(node->builder, &tensor.type, tensor.data);
+}
+
+struct value *onnx_list_operand(struct node_import *node, const char *name, size_t index, int input_since) {
+    if (node->opset >= input_since)
+        return onnx_input(node, index);
+    if (onnx_input(node, index))
+        builder_fail(node->builder, ASSAY_BAD_MODEL, "\"%s\" is an attribute, not an input, before opset %d", name,
+                     input_since);
+    return onnx_ints_constant(node, name);
+}

@@ -1,0 +1,125 @@
+/* The outermost message of an ONNX file. */
+#include "formats/onnx/onnx.h"
+
+#include "formats/onnx/scope.h"
+#include "formats/protobuf.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MODEL_IR_VERSION = 1,
+    MODEL_PRODUCER_NAME = 2,
+    MODEL_PRODUCER_VERSION = 3,
+    MODEL_VERSION = 5,
+    MODEL_GRAPH = 7,
+    MODEL_OPSET_IMPORT = 8
+};
+enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
+
+/* The first version of the format in which a model must name its opset. */
+enum { IR_WITH_OPSETS = 3 };
+
+static bool belongs_in_model(const struct protobuf_field *field) {
+    bool is_number = field->number == MODEL_IR_VERSION || field->number == MODEL_VERSION;
+    return field->number == 0 || field->number > MODEL_OPSET_IMPORT ||
+           field->wire == (is_number ? WIRE_VARINT : WIRE_BYTES);
+}
+
+/* Protobuf has no magic number. A model's fields have the right wire types, and it starts with its IR version or is
+ * whole and has a graph. */
+bool onnx_recognise(struct bytes file) {
+    struct protobuf_reader reader = protobuf_open(file);
+    struct protobuf_field field;
+    bool has_graph = false;
+    while (protobuf_next(&reader, &field) && belongs_in_model(&field))
+        has_graph |= field.number == MODEL_GRAPH;
+    if (!belongs_in_model(&field))
+        return false;
+    if (file.length && file.data[0] == (MODEL_IR_VERSION << 3 | WIRE_VARINT))
+        return has_graph || reader.fault != PROTOBUF_MALFORMED;
+    return has_graph && !reader.fault;
+}
+
+struct header {
+    uint64_t ir_version;
+    int64_t opset; /* of the default domain; 0 if there is none */
+    bool has_opsets;
+    struct bytes producer_name, producer_version, graph;
+};
+
+static assay_status read_opset(struct bytes message, struct header *header, assay_error *error) {
+    struct bytes domain;
+    TRY(protobuf_find(message, OPSET_DOMAIN, &domain, "an opset", error));
+    header->has_opsets = true;
+    if (domain.length && (domain.length != strlen("ai.onnx") || memcmp(domain.data, "ai.onnx", domain.length) != 0))
+        return ASSAY_OK;
+    struct protobuf_repeated versions = protobuf_repeated(message, OPSET_VERSION, WIRE_VARINT);
+    for (uint64_t version; protobuf_next_scalar(&versions, &version);)
+        header->opset = (int64_t)version;
+    return protobuf_check(&versions.message, "an opset", error);
+}
+
+static assay_status read_header(struct bytes file, struct header *header, assay_error *error) {
+    struct protobuf_reader reader = protobuf_open(file);
+    struct protobuf_field field;
+    while (protobuf_next(&reader, &field)) {
+        if (protobuf_is(&reader, &field, MODEL_IR_VERSION, WIRE_VARINT))
+            header->ir_version = field.scalar;
+        else if (protobuf_is(&reader, &field, MODEL_PRODUCER_NAME, WIRE_BYTES))
+            header->producer_name = field.bytes;
+        else if (protobuf_is(&reader, &field, MODEL_PRODUCER_VERSION, WIRE_BYTES))
+            header->producer_version = field.bytes;
+        else if (protobuf_is(&reader, &field, MODEL_GRAPH, WIRE_BYTES))
+            header->graph = field.bytes;
+        else if (protobuf_is(&reader, &field, MODEL_OPSET_IMPORT, WIRE_BYTES))
+            TRY(read_opset(field.bytes, header, error));
+    }
+    if (reader.fault == PROTOBUF_CUT_SHORT && field.number == MODEL_GRAPH && field.scalar > file.length)
+        return FAIL(error, ASSAY_BAD_FILE,
+                    "the file is truncated: it has %zu bytes, but its graph alone takes %" PRIu64, file.length,
+                    field.scalar);
+    if (reader.fault == PROTOBUF_CUT_SHORT)
+        return FAIL(error, ASSAY_BAD_FILE, "the file is truncated: it ends in the middle of a field");
+    TRY(protobuf_check(&reader, "the model", error));
+    if (!header->graph.data)
+        return FAIL(error, ASSAY_BAD_FILE, "the model has no graph; the file may be truncated");
+    if (!header->has_opsets && header->ir_version >= IR_WITH_OPSETS)
+        return FAIL(error, ASSAY_BAD_FILE, "the model names no opset; the file may be truncated");
+    if (!header->has_opsets)
+        header->opset = 1;
+    return ASSAY_OK;
+}
+
+static const char *short_text(struct arena *arena, struct bytes text) {
+    return text.length ? arena_string(arena, (const char *)text.data, text.length < 200 ? text.length : 200) : "";
+}
+
+static assay_status describe(const struct header *header, struct imported_model *model, assay_error *error) {
+    const char *name = short_text(model->arena, header->producer_name);
+    const char *version = short_text(model->arena, header->producer_version);
+    if (name && version)
+        model->producer = arena_format(model->arena, "%s%s%s", name, *name && *version ? " " : "", version);
+    model->format = arena_format(model->arena, "ONNX opset %" PRId64, header->opset);
+    return model->producer && model->format ? ASSAY_OK : fail_no_memory(error);
+}
+
+assay_status onnx_import(struct bytes file, const char *path, struct imported_model *model, assay_error *error) {
+    struct header header = {0};
+    TRY(read_header(file, &header, error));
+    TRY(describe(&header, model, error));
+
+    struct arena scratch = {.allocator = model->arena->allocator};
+    struct onnx_parser parser = {.model = model, .scratch = &scratch, .error = error};
+    struct onnx_importer importer = {.model = model,
+                                     .files = {.model = model, .model_path = path},
+                                     .scratch = &scratch,
+                                     .opset = header.opset,
+                                     .error = error};
+    struct onnx_graph graph;
+    assay_status status = onnx_parse_graph(&parser, header.graph, &graph);
+    if (status == ASSAY_OK)
+        status = onnx_import_main_graph(&importer, &graph);
+    arena_release(&scratch);
+    return status;
+}
