@@ -154,7 +154,7 @@ static assay_status trace_integers(const struct graph *graph, bool *carries, str
         for (size_t i = 0; i < node->input_count; i++) {
             if (!node->inputs[i] || !carries[node->inputs[i]->id])
                 continue;
-            if (node->op == &op_gather && i == 1)
+            if (node->op == &op_gather && i == 1 && node->inputs[0])
                 note_gather(node, use);
             use->settles_shape |= input_set_has(node->op->shape_operands, i);
             for (size_t o = 0; o < node->output_count && passes_values_on(node->op, i); o++)

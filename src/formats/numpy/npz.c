@@ -127,7 +127,8 @@ static uInt take_chunk(size_t *left) {
 }
 
 static assay_status inflate_all(struct bytes packed, uint8_t *contents, size_t size, assay_error *error) {
-    z_stream stream = {.next_in = (Bytef *)packed.data, .next_out = contents};
+    z_stream stream = {.next_in = (Bytef *)packed.data};
+    stream.next_out = contents;
     if (inflateInit2(&stream, -MAX_WBITS) != Z_OK)
         return fail_no_memory(error);
     int result = Z_OK;
