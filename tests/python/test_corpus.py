@@ -1,6 +1,5 @@
 """Published vision models, against the outputs that ONNX Runtime gave for them."""
 
-import functools
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 from support import assay_json, assert_all_agree, load_numbered, refusal, run_model, verify_model
 
 MODELS = ["mnist-8", "mnist-12", "mnist-external-data", "espcn-x2", "ultraface-rfb-320", "yunet-n-dynamic", "ppocr-cls"]
+PROCESSOR_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}}
 
 
 @pytest.fixture(params=MODELS)
@@ -18,18 +18,17 @@ def folder(request: pytest.FixtureRequest, corpus: Path) -> Path:
     return corpus / "onnx" / request.param
 
 
-@functools.cache
-def isa_under_cap(corpus: Path, cap: str) -> str:
-    return assay_json("bench", corpus / "onnx" / "mnist-8", "--runs", 1, "--warmup", 1, env={"ASSAY_ISA": cap})["isa"]
-
-
-@pytest.fixture(params=["scalar", "avx2", "avx512"])
-def isa(request: pytest.FixtureRequest, corpus: Path) -> dict[str, str]:
+@pytest.fixture(params=PROCESSOR_FLAGS)
+def isa(request: pytest.FixtureRequest) -> dict[str, str]:
     """The environment that selects an instruction set."""
-    if isa_under_cap(corpus, request.param) != request.param:
-        assert request.param != "scalar"
+    if not PROCESSOR_FLAGS[request.param] <= set(Path("/proc/cpuinfo").read_text().split()):
         pytest.skip(f"this processor lacks {request.param}")
     return {"ASSAY_ISA": request.param}
+
+
+def test_each_instruction_set_really_runs(corpus: Path, isa: dict[str, str]) -> None:
+    report = assay_json("bench", corpus / "onnx" / "mnist-8", "--runs", 1, "--warmup", 1, env=isa)
+    assert (report["backend"], report["isa"]) == ("cpu", isa["ASSAY_ISA"])
 
 
 def assert_expected_at_any_thread_count(folder: Path, backend: str, env: dict[str, str]) -> None:
