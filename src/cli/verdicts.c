@@ -61,7 +61,9 @@ static const char *share_of_bound(const assay_difference *difference) {
         return "exact";
     if (!isfinite(ratio))
         return "not exact";
-    return ratio < 10 ? text("%.1f%%", 100 * ratio) : text("%.3g times", ratio);
+    if (ratio < 10)
+        return text("%.1f%%", 100 * ratio);
+    return text(ratio < 1e6 ? "%.0f times" : "%.0e times", ratio);
 }
 
 static void print_worst(const assay_difference *difference) {
