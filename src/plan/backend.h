@@ -41,8 +41,6 @@ struct backend {
 struct place lowering_input(const struct lowering *lowering, size_t index);
 struct place lowering_output(const struct lowering *lowering, size_t index);
 struct place lowering_scratch(struct lowering *lowering, size_t bytes);
-/* A copy of `data` that lives as long as the plan. */
-struct place lowering_table(struct lowering *lowering, const void *data, size_t bytes);
 
 /* Adds a launch to the step. Its parameters are copied. */
 void lowering_launch(struct lowering *lowering, struct launch launch);
@@ -51,6 +49,11 @@ void lowering_launch(struct lowering *lowering, struct launch launch);
  * runs now, and once only for the whole program; otherwise it becomes part of the step. Its parameters are compared
  * by their bytes, and it gets no thread scratch. */
 struct place lowering_derive(struct lowering *lowering, struct launch launch, size_t bytes);
+
+/* A constant that the back end has made, in the plan's arena as a rule. */
+static inline struct place place_of_table(const void *address) {
+    return (struct place){.space = SPACE_CONSTANT, .address = address};
+}
 
 static inline struct place place_at(struct place place, size_t bytes) {
     place.offset += bytes;

@@ -28,12 +28,6 @@ struct place lowering_scratch(struct lowering *lowering, size_t bytes) {
     return place;
 }
 
-struct place lowering_table(struct lowering *lowering, const void *data, size_t bytes) {
-    const void *copy = arena_copy(lowering->arena, data, bytes);
-    lowering->out_of_memory |= !copy;
-    return (struct place){.space = SPACE_CONSTANT, .address = copy};
-}
-
 void lowering_launch(struct lowering *lowering, struct launch launch) {
     launch.params = arena_copy(lowering->arena, launch.params, launch.params_size);
     lowering->out_of_memory |= !launch.params || !LIST_PUSH(lowering->arena, &lowering->step->launches, launch);

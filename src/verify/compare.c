@@ -16,7 +16,7 @@ struct tolerance end_result_tolerance(const assay_verify_options *options, const
             squares += expected->cells[i].real * expected->cells[i].real;
             count++;
         }
-    return (struct tolerance){count ? END_RESULT_SHARE * sqrt(squares / count) : 0, END_RESULT_SHARE};
+    return (struct tolerance){count > 0 ? END_RESULT_SHARE * sqrt(squares / count) : 0, END_RESULT_SHARE};
 }
 
 /* The error as a share of what is allowed: above 1 is a fault. */

@@ -1,0 +1,33 @@
+#include "backends/cpu/kernels/functions.inc"
+
+#include "backends/cpu/kernels/channelwise.inc"
+#include "backends/cpu/kernels/elementwise.inc"
+#include "backends/cpu/kernels/movement.inc"
+#include "backends/cpu/kernels/reductions.inc"
+#include "backends/cpu/kernels/tile.inc"
+
+#include "backends/cpu/kernels/gemm.inc"
+#include "backends/cpu/kernels/winograd.inc"
+
+const struct cpu_kernels KERNEL_TABLE = {
+    .lanes = LANES,
+    .panel_width = PANEL_WIDTH,
+    .unary = unary_kernel,
+    .binary = binary_kernel,
+    .copy = copy_kernel,
+    .gather = gather_kernel,
+    .resample = resample_kernel,
+    .reduce = reduce_kernel,
+    .softmax = softmax_kernel,
+    .layer_norm = layer_norm_kernel,
+    .normalizer = normalizer_kernel,
+    .depthwise = depthwise_kernel,
+    .max_pool = max_pool_kernel,
+    .average_pool = average_pool_kernel,
+    .pack = pack_kernel,
+    .gemm = gemm_kernel,
+    .winograd_pack = winograd_pack_kernel,
+    .winograd_input = winograd_input_kernel,
+    .winograd = winograd_kernel,
+    .saturate = saturate,
+};

@@ -1,0 +1,19 @@
+/* Each isa_*.c defines the vector type `vf`, which has the arithmetic operators, and a dozen functions on it, as
+ * isa_scalar.c describes them. It then includes all.inc, the one text of the kernels. */
+#ifndef BACKENDS_CPU_KERNELS_COMMON_H
+#define BACKENDS_CPU_KERNELS_COMMON_H
+
+#include "backends/cpu/kernels/table.h"
+
+/* Kernels are stamped out by calling an inlined body with constants, whose loops then unroll into registers. */
+#define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline))
+#if defined(__clang__)
+#define UNROLL _Pragma("unroll")
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
+
+#define FLOAT_INFINITY __builtin_inff()
+
+#endif

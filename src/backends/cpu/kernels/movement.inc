@@ -1,0 +1,98 @@
+/* A rectangle of elements; the strides count bytes. */
+struct copy_block {
+    char *to;
+    const char *from;
+    size_t rows, columns;
+    ptrdiff_t to_row, to_column, from_row, from_column;
+};
+
+INLINE void copy_elements(struct copy_block block, const size_t size) {
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)block.rows; i++)
+        for (ptrdiff_t j = 0; j < (ptrdiff_t)block.columns; j++)
+            __builtin_memcpy(block.to + i * block.to_row + j * block.to_column,
+                             block.from + i * block.from_row + j * block.from_column, size);
+}
+
+static void copy_rectangle(struct copy_block block, size_t size) {
+    if (block.to_column == (ptrdiff_t)size && block.from_column == (ptrdiff_t)size) {
+        size *= block.columns;
+        block.columns = 1;
+    }
+    if (size == 4)
+        copy_elements(block, 4);
+    else if (size == 1)
+        copy_elements(block, 1);
+    else if (size == 2)
+        copy_elements(block, 2);
+    else if (size == 8)
+        copy_elements(block, 8);
+    else
+        copy_elements(block, size);
+}
+
+static void copy_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct copy_params *p = params;
+    const struct loop_nest *nest = &p->nest;
+    size_t row_loop = nest->depth - 2, column_loop = nest->depth - 1;
+    size_t across = divide_up(nest->extents[column_loop], p->block_columns);
+    size_t down = divide_up(nest->extents[row_loop], p->block_rows);
+    ptrdiff_t size = (ptrdiff_t)p->element_size;
+    struct copy_block block = {
+        .to_row = nest->strides[0][row_loop] * size,
+        .to_column = nest->strides[0][column_loop] * size,
+        .from_row = nest->strides[1][row_loop] * size,
+        .from_column = nest->strides[1][column_loop] * size,
+    };
+    (void)scratch;
+    for (size_t b = task * p->blocks_per_task; b < min_size((task + 1) * p->blocks_per_task, p->blocks); b++) {
+        size_t row = b / across % down * p->block_rows, column = b % across * p->block_columns;
+        ptrdiff_t offsets[3];
+        nest_locate(nest, row_loop, b / across / down, offsets);
+        block.rows = min_size(p->block_rows, nest->extents[row_loop] - row);
+        block.columns = min_size(p->block_columns, nest->extents[column_loop] - column);
+        block.to = (char *)operands[0] +
+                   (offsets[0] * size + (ptrdiff_t)row * block.to_row + (ptrdiff_t)column * block.to_column);
+        block.from = (const char *)operands[1] +
+                     (offsets[1] * size + (ptrdiff_t)row * block.from_row + (ptrdiff_t)column * block.from_column);
+        copy_rectangle(block, p->element_size);
+    }
+}
+
+static void gather_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct gather_params *p = params;
+    const size_t *indices = operands[2];
+    (void)scratch;
+    for (size_t s = task * p->slices_per_task; s < min_size((task + 1) * p->slices_per_task, p->slices); s++)
+        __builtin_memcpy((char *)operands[0] + s * p->bytes,
+                         (const char *)operands[1] + (s / p->count * p->extent + indices[s % p->count]) * p->bytes,
+                         p->bytes);
+}
+
+INLINE void resample_vector(const struct resample_tap *taps, size_t tap_count, const float *x, size_t inner, float *y,
+                            size_t count) {
+    vf sum = vf_load_some(x + taps[0].index * inner, count) * vf_splat(taps[0].weight);
+    for (size_t t = 1; t < tap_count; t++)
+        sum = vf_madd(vf_load_some(x + taps[t].index * inner, count), vf_splat(taps[t].weight), sum);
+    vf_store_some(y, sum, count);
+}
+
+static void resample_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct resample_params *p = params;
+    size_t row = task * p->rows_per_task, end = min_size(row + p->rows_per_task, p->rows);
+    size_t position = row % p->outputs, inner = p->inner;
+    const float *x = (const float *)operands[1] + row / p->outputs * p->inputs * inner;
+    (void)scratch;
+    for (; row < end; row++) {
+        const struct resample_tap *taps = (const struct resample_tap *)operands[2] + position * p->tap_limit;
+        size_t tap_count = ((const uint32_t *)operands[3])[position], i = 0;
+        float *y = (float *)operands[0] + row * inner;
+        for (; i + LANES <= inner; i += LANES)
+            resample_vector(taps, tap_count, x + i, inner, y + i, LANES);
+        if (i < inner)
+            resample_vector(taps, tap_count, x + i, inner, y + i, inner - i);
+        if (++position == p->outputs) {
+            position = 0;
+            x += p->inputs * inner;
+        }
+    }
+}

@@ -1,0 +1,21 @@
+/* The kernels of one instruction set. */
+#ifndef BACKENDS_CPU_KERNELS_TABLE_H
+#define BACKENDS_CPU_KERNELS_TABLE_H
+
+#include "backends/cpu/kernels/params.h"
+
+struct cpu_kernels {
+    size_t lanes;       /* floats in a vector */
+    size_t panel_width; /* columns of a register tile */
+    kernel_fn *unary, *binary, *copy, *gather, *resample;
+    kernel_fn *reduce, *softmax, *layer_norm, *normalizer;
+    kernel_fn *depthwise, *max_pool, *average_pool;
+    kernel_fn *pack, *gemm;
+    kernel_fn *winograd_pack, *winograd_input, *winograd;
+    /* Does nothing but multiply and add, and returns how many operations that was. */
+    double (*saturate)(size_t rounds);
+};
+
+extern const struct cpu_kernels scalar_kernels, avx2_kernels, avx512_kernels, neon_kernels;
+
+#endif

@@ -1,0 +1,146 @@
+/* The register tile, which does the multiplying for every convolution and matmul. */
+
+enum { PANEL_WIDTH = TILE_VECTORS * LANES, LINE_BYTES = 64 };
+
+/* y = clamp(sum over segments of rows * weights + [y] + [bias] + [residual]) */
+struct tile {
+    /* [segments][TILE_ROWS], each `depth` long. A segment whose first row is NULL is all zeros. */
+    const float *const *rows;
+    size_t segments, depth;
+    const float *weights; /* [segments][depth][PANEL_WIDTH] */
+    size_t height, width;
+    float *y;
+    size_t y_stride; /* and the residual's */
+    const float *bias, *residual;
+    bool accumulates, clamps;
+    struct clamp clamp;
+    /* Weights are used once per run, so they come from main memory. Each step of the sum fetches a little of those that
+     * are needed next; an address, not a pointer, as it may run past their end. */
+    uintptr_t ahead;
+    size_t ahead_step;
+};
+
+/* Shares out the fetching of `depth` rows of a panel among the tiles that come before their use. */
+INLINE void tile_fetch_ahead(struct tile *tile, const float *panel, size_t depth, size_t step, size_t tiles_before) {
+    tile->ahead = (uintptr_t)panel + tiles_before * depth * step;
+    tile->ahead_step = step;
+}
+
+INLINE size_t fetch_step(size_t tiles) {
+    return min_size(divide_up(PANEL_WIDTH * sizeof(float), tiles), (size_t)PREFETCHES_PER_STEP * LINE_BYTES);
+}
+
+INLINE void tile_finish(const struct tile *tile, vf sums[TILE_ROWS][TILE_VECTORS], const int height, const int vectors,
+                        size_t last_lanes) {
+    float *y = tile->y;
+    const float *bias = tile->bias, *residual = tile->residual;
+    size_t stride = tile->y_stride;
+    if (tile->accumulates)
+        UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] +=
+            vf_load_some(y + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
+    if (bias)
+        UNROLL for (int j = 0; j < vectors; j++) {
+            vf addend = vf_load_some(bias + j * LANES, j + 1 < vectors ? LANES : last_lanes);
+            UNROLL for (int i = 0; i < height; i++) sums[i][j] += addend;
+        }
+    if (residual)
+        UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] +=
+            vf_load_some(residual + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
+    if (tile->clamps)
+        UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] =
+            vf_clamp(sums[i][j], vf_splat(tile->clamp.low), vf_splat(tile->clamp.high));
+    UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++)
+        vf_store_some(y + i * stride + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last_lanes);
+}
+
+INLINE void multiply_tile_of(const struct tile *tile, const int height, const int vectors, size_t last_lanes) {
+    vf sums[TILE_ROWS][TILE_VECTORS];
+    UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = vf_zero();
+
+    size_t depth = tile->depth, ahead_step = tile->ahead_step;
+    uintptr_t ahead = tile->ahead;
+    for (size_t segment = 0; segment < tile->segments; segment++) {
+        const float *rows[TILE_ROWS], *weights = tile->weights + segment * depth * PANEL_WIDTH;
+        UNROLL for (int i = 0; i < height; i++) rows[i] = tile->rows[segment * TILE_ROWS + i];
+        if (!rows[0])
+            continue;
+        for (size_t k = 0; k < depth; k++, weights += PANEL_WIDTH, ahead += ahead_step) {
+            vf panel_row[TILE_VECTORS];
+            UNROLL for (int line = 0; line < PREFETCHES_PER_STEP; line++)
+                __builtin_prefetch((const void *)(ahead + line * LINE_BYTES), 0, 2);
+            UNROLL for (int j = 0; j < vectors; j++) panel_row[j] = vf_load(weights + j * LANES);
+            UNROLL for (int i = 0; i < height; i++) {
+                vf x = vf_splat(rows[i][k]);
+                UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = vf_madd(x, panel_row[j], sums[i][j]);
+            }
+        }
+    }
+    tile_finish(tile, sums, height, vectors, last_lanes);
+}
+
+OUTLINE void multiply_full_width(const struct tile *tile) {
+    UNROLL for (int height = TILE_ROWS; height > 0; height--) {
+        if ((size_t)height == tile->height)
+            multiply_tile_of(tile, height, TILE_VECTORS, LANES);
+    }
+}
+
+OUTLINE void multiply_narrow(const struct tile *tile) {
+    size_t needed = divide_up(tile->width, LANES), last_lanes = tile->width - (needed - 1) * LANES;
+    UNROLL for (int height = TILE_ROWS; height > 0; height--)
+        UNROLL for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
+        if ((size_t)height == tile->height && (size_t)vectors == needed)
+            multiply_tile_of(tile, height, vectors, last_lanes);
+    }
+}
+
+INLINE void multiply_tile(const struct tile *tile) {
+    if (tile->width == PANEL_WIDTH)
+        multiply_full_width(tile);
+    else
+        multiply_narrow(tile);
+}
+
+INLINE size_t tile_first_row(const struct tiling *tiling, size_t tile) {
+    return tile * tiling->height + min_size(tile, tiling->taller_tiles);
+}
+
+INLINE size_t tile_height(const struct tiling *tiling, size_t tile) {
+    return tiling->height + (tile < tiling->taller_tiles);
+}
+
+static void pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct pack_params *p = params;
+    size_t panels = divide_up(p->columns, p->panel_width), first = task % panels * p->panel_width;
+    size_t width = min_size(p->panel_width, p->columns - first);
+    const float *from = (const float *)operands[1] + task / panels * p->group_stride + first * p->column_stride;
+    float *to = (float *)operands[0] + task * p->taps * p->depth * p->panel_width;
+    (void)scratch;
+    for (size_t k = 0; k < p->depth; k++)
+        for (size_t tap = 0; tap < p->taps; tap++) {
+            const float *source = from + tap * p->tap_stride + k * p->depth_stride;
+            float *row = to + (tap * p->depth + k) * p->panel_width;
+            size_t j = 0;
+            for (; p->column_stride == 1 && j + LANES <= width; j += LANES)
+                vf_store(row + j, vf_load(source + j));
+            for (; j < width; j++)
+                row[j] = source[j * p->column_stride];
+            for (; j < p->panel_width; j++)
+                row[j] = 0;
+        }
+}
+
+static double saturate(size_t rounds) {
+    enum { CHAINS = TILE_ROWS * TILE_VECTORS };
+    volatile float opaque = 0.5F;
+    vf sums[CHAINS], factor = vf_splat(opaque);
+    UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = vf_splat(opaque);
+    for (size_t round = 0; round < rounds; round++)
+        UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = vf_madd(sums[i], factor, factor);
+    UNROLL for (int i = 0; i < CHAINS; i++) {
+        float lanes[LANES];
+        vf_store(lanes, sums[i]);
+        opaque = lanes[0];
+    }
+    return 2.0 * (double)rounds * CHAINS * LANES;
+}

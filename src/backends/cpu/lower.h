@@ -1,0 +1,78 @@
+/* Choosing a kernel for a node, and dividing its work. Each lower_ function is a backend's `lower` for some operators.
+ */
+#ifndef BACKENDS_CPU_LOWER_H
+#define BACKENDS_CPU_LOWER_H
+
+#include "backends/cpu/kernels/table.h"
+#include "ops/rules.h"
+#include "ops/window.h"
+#include "plan/backend.h"
+
+bool lower_conv(struct lowering *lowering);
+bool lower_matmul(struct lowering *lowering);
+bool lower_pool(struct lowering *lowering);
+
+bool lower_unary(struct lowering *lowering);
+bool lower_binary(struct lowering *lowering);
+
+bool lower_reduce(struct lowering *lowering);
+bool lower_softmax(struct lowering *lowering);
+bool lower_batch_norm(struct lowering *lowering);
+bool lower_group_norm(struct lowering *lowering);
+bool lower_layer_norm(struct lowering *lowering);
+
+bool lower_transpose(struct lowering *lowering);
+bool lower_slice(struct lowering *lowering);
+bool lower_expand(struct lowering *lowering);
+bool lower_concat(struct lowering *lowering);
+bool lower_split(struct lowering *lowering);
+bool lower_pad(struct lowering *lowering);
+bool lower_blocks(struct lowering *lowering);
+bool lower_gather(struct lowering *lowering);
+bool lower_resize(struct lowering *lowering);
+
+/* ---- Shared among them ---- */
+
+static inline const struct cpu_kernels *kernels_of(const struct lowering *lowering) {
+    return lowering->backend->kernels;
+}
+
+/* A launch of `kernel`, whose operands follow. */
+#define LAUNCH(function, parameters, task_count, ...)                                                                  \
+    ((struct launch){.kernel = (function),                                                                             \
+                     .params = &(parameters),                                                                          \
+                     .params_size = sizeof(parameters),                                                                \
+                     .tasks = (task_count),                                                                            \
+                     .operands = {__VA_ARGS__}})
+
+static const struct place NO_OPERAND = {.space = SPACE_NONE};
+
+/* How many of `items`, each of which costs about `item_cost` vector instructions, make a task. */
+size_t items_per_task(const struct lowering *lowering, size_t items, size_t item_cost);
+
+/* False if there is no kernel for the function. */
+bool find_function(const struct unary_attrs *attrs, struct function *function);
+
+/* Adds a loop inside the others, merging it with the last where the strides allow. */
+void nest_add(struct loop_nest *nest, size_t extent, ptrdiff_t stride0, ptrdiff_t stride1, ptrdiff_t stride2);
+/* Adds loops of one iteration outside until there are two. */
+void nest_deepen(struct loop_nest *nest);
+size_t nest_iterations(const struct loop_nest *nest, size_t depth);
+
+/* y = combiner(a, b, c) over the nest, whose strides are those of y, a and b. */
+void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[4]);
+
+void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]);
+
+/* Packs the weights, divides the product into blocks and tasks, and launches it. `params` describes the product up to
+ * its strides; `offsets` is the last operand. */
+void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pack_params packing, size_t weight_groups,
+                 struct place offsets);
+
+/* The Winograd tile that is cheapest for the convolution, or 0 if a direct sum is. */
+size_t choose_winograd_tile(const struct cpu_kernels *kernels, const struct window_geometry *geometry,
+                            bool is_constant);
+void launch_winograd(struct lowering *lowering, const struct window_geometry *geometry, size_t tile,
+                     struct function activation);
+
+#endif

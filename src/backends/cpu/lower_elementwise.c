@@ -1,0 +1,79 @@
+#include "backends/cpu/lower.h"
+
+/* A transcendental function costs about this many instructions a vector. */
+enum { FUNCTION_COST = 16 };
+
+static size_t cost_of(const struct function *function) {
+    return function->kind > FUNCTION_HARD_SWISH ? FUNCTION_COST : 2;
+}
+
+bool lower_unary(struct lowering *lowering) {
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    const struct unary_attrs *attrs = lowering->node->attrs;
+    struct unary_params params = {.count = shape_count(output_shape(lowering->node, 0))};
+    if (!find_function(attrs, &params.function))
+        return false;
+    size_t vectors = divide_up(params.count, kernels->lanes);
+    params.per_task = items_per_task(lowering, vectors, cost_of(&params.function)) * kernels->lanes;
+    lowering->step->kernel = unary_name(attrs->kind);
+    lowering->step->overwritable = INPUT(0);
+    lowering_launch(lowering, LAUNCH(kernels->unary, params, divide_up(params.count, params.per_task),
+                                     lowering_output(lowering, 0), lowering_input(lowering, 0)));
+    return true;
+}
+
+void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[4]) {
+    /* An activation other than a clamp goes over a task's result again, which should still be in the cache. */
+    enum { CACHED_FLOATS = 8192 };
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    nest_deepen(&params.nest);
+    size_t length = params.nest.extents[params.nest.depth - 1], vectors = divide_up(length, kernels->lanes);
+    params.rows = nest_iterations(&params.nest, params.nest.depth - 1);
+    size_t task_vectors = items_per_task(lowering, params.rows * vectors, cost_of(&params.activation));
+    if (params.activation.kind > FUNCTION_CLIP)
+        task_vectors = min_size(task_vectors, CACHED_FLOATS / kernels->lanes);
+    params.rows_per_task = max_size(task_vectors / vectors, 1);
+    params.piece_length = min_size(task_vectors, vectors) * kernels->lanes;
+    params.row_pieces = divide_up(length, params.piece_length);
+    size_t tasks = divide_up(params.rows, params.rows_per_task) * params.row_pieces;
+    lowering_launch(lowering,
+                    LAUNCH(kernels->binary, params, tasks, operands[0], operands[1], operands[2], operands[3]));
+}
+
+static bool squares(const struct node *node) {
+    const struct value *exponent = node->inputs[1];
+    return ((const struct binary_attrs *)node->attrs)->kind == BINARY_POW && exponent->data &&
+           shape_count(&exponent->type.shape) == 1 && constant_real(exponent, 0) == 2;
+}
+
+bool lower_binary(struct lowering *lowering) {
+    static const enum combiner COMBINERS[] = {
+        [BINARY_ADD] = COMBINE_ADD,    [BINARY_SUB] = COMBINE_SUB, [BINARY_MUL] = COMBINE_MUL,
+        [BINARY_DIV] = COMBINE_DIV,    [BINARY_MAX] = COMBINE_MAX, [BINARY_MIN] = COMBINE_MIN,
+        [BINARY_PRELU] = COMBINE_PRELU};
+    const struct node *node = lowering->node;
+    const struct binary_attrs *attrs = node->attrs;
+    size_t second = squares(node) ? 0 : 1;
+    enum binary_kind kind = squares(node) ? BINARY_MUL : attrs->kind;
+    struct binary_params params = {0};
+    if (kind >= COUNT_OF(COMBINERS) || !find_function(&attrs->activation, &params.activation))
+        return false;
+    params.combiner = COMBINERS[kind];
+
+    const assay_shape *shape = output_shape(node, 0);
+    int64_t strides[3][ASSAY_MAX_RANK];
+    shape_strides(shape, strides[0]);
+    shape_broadcast_strides(input_shape(node, 0), shape, strides[1]);
+    shape_broadcast_strides(input_shape(node, second), shape, strides[2]);
+    for (int i = 0; i < shape->rank; i++)
+        nest_add(&params.nest, (size_t)shape->dims[i], strides[0][i], strides[1][i], strides[2][i]);
+
+    lowering->step->kernel = binary_name(attrs->kind);
+    for (size_t i = 0; i <= second; i++)
+        if (shape_count(input_shape(node, i)) == shape_count(shape))
+            lowering->step->overwritable |= INPUT(i);
+    launch_binary(lowering, params,
+                  (struct place[]){lowering_output(lowering, 0), lowering_input(lowering, 0),
+                                   lowering_input(lowering, second), NO_OPERAND});
+    return true;
+}

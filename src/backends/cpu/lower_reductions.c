@@ -1,0 +1,177 @@
+/* Reductions, softmax and normalisation. */
+#include "backends/cpu/lower.h"
+
+/* Axes `first` to `end` - 1 as the one that is worked along. `cost` is in instructions a vector. */
+static struct axis_params along_axes(const struct lowering *lowering, const assay_shape *shape, int first, int end,
+                                     size_t cost) {
+    struct axis_params axis = {shape_span(shape, 0, first), shape_span(shape, first, end),
+                               shape_span(shape, end, shape->rank), 0};
+    size_t lanes = kernels_of(lowering)->lanes, strips = divide_up(axis.inner, lanes);
+    if (axis.inner == 1)
+        axis.per_task = items_per_task(lowering, axis.outer, cost * (divide_up(axis.length, lanes) + 4));
+    else
+        axis.per_task = lanes * min_size(items_per_task(lowering, axis.outer * strips, cost * axis.length), strips);
+    return axis;
+}
+
+static size_t axis_tasks(const struct axis_params *axis) {
+    return axis->inner == 1 ? divide_up(axis->outer, axis->per_task)
+                            : axis->outer * divide_up(axis->inner, axis->per_task);
+}
+
+static void launch_reduce(struct lowering *lowering, struct reduce_params params, struct place y,
+                          struct place centres) {
+    lowering_launch(lowering, LAUNCH(kernels_of(lowering)->reduce, params, axis_tasks(&params.axis), y,
+                                     lowering_input(lowering, 0), centres));
+}
+
+/* False unless the reduced axes are adjacent, leaving aside those of size 1. */
+static bool find_reduced_run(const struct node *node, int *first, int *end) {
+    const assay_shape *shape = input_shape(node, 0);
+    uint32_t reduced = reduce_axes(node);
+    *first = *end = shape->rank;
+    for (int axis = shape->rank - 1; axis >= 0; axis--)
+        if (reduced >> axis & 1 && shape->dims[axis] != 1) {
+            *end = *first == shape->rank ? axis + 1 : *end;
+            *first = axis;
+        }
+    for (int axis = *first; axis < *end; axis++)
+        if (!(reduced >> axis & 1) && shape->dims[axis] != 1)
+            return false;
+    return true;
+}
+
+bool lower_reduce(struct lowering *lowering) {
+    static const struct {
+        enum reducer reducer;
+        const char *kernel;
+    } RECIPES[REDUCE_KIND_COUNT] = {
+        [REDUCE_SUM] = {REDUCER_SUM, "reduce_sum"},
+        [REDUCE_MEAN] = {REDUCER_SUM, "reduce_mean"},
+        [REDUCE_MAX] = {REDUCER_MAX, "reduce_max"},
+        [REDUCE_MIN] = {REDUCER_MIN, "reduce_min"},
+        [REDUCE_L2] = {REDUCER_SQUARED_DEVIATION, "reduce_l2"},
+        [REDUCE_SUM_SQUARE] = {REDUCER_SQUARED_DEVIATION, "reduce_sum_square"},
+    };
+    const struct node *node = lowering->node;
+    enum reduce_kind kind = ((const struct reduce_attrs *)node->attrs)->kind;
+    int first, end;
+    if (!RECIPES[kind].kernel || !find_reduced_run(node, &first, &end))
+        return false;
+    struct reduce_params params = {.axis = along_axes(lowering, input_shape(node, 0), first, end, 2),
+                                   .reducer = RECIPES[kind].reducer,
+                                   .takes_root = kind == REDUCE_L2};
+    params.divisor = kind == REDUCE_MEAN ? (float)params.axis.length : 1;
+    lowering->step->kernel = RECIPES[kind].kernel;
+    launch_reduce(lowering, params, lowering_output(lowering, 0), NO_OPERAND);
+    return true;
+}
+
+bool lower_softmax(struct lowering *lowering) {
+    const struct softmax_attrs *attrs = lowering->node->attrs;
+    const assay_shape *shape = input_shape(lowering->node, 0);
+    if (attrs->log)
+        return false;
+    int axis = resolve_axis(attrs->axis, shape->rank);
+    struct axis_params params = along_axes(lowering, shape, axis, axis + 1, 24);
+    lowering->step->kernel = "softmax";
+    lowering->step->overwritable = INPUT(0);
+    lowering_launch(lowering, LAUNCH(kernels_of(lowering)->softmax, params, axis_tasks(&params),
+                                     lowering_output(lowering, 0), lowering_input(lowering, 0)));
+    return true;
+}
+
+static bool takes_only_float32(const struct node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->type.dtype != ASSAY_FLOAT32)
+            return false;
+    return true;
+}
+
+/* Whether a scale or a bias has one element for each of a row's, and is the same for all rows. */
+static bool spans_row(const struct value *operand, const assay_shape *x, int first_axis) {
+    if (!operand)
+        return true;
+    const assay_shape *shape = &operand->type.shape;
+    int row_start = (int)max_int(shape->rank - (x->rank - first_axis), 0);
+    return shape_span(shape, 0, row_start) == 1 && shape_count(shape) == shape_span(x, first_axis, x->rank);
+}
+
+bool lower_layer_norm(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const struct layer_norm_attrs *attrs = node->attrs;
+    const assay_shape *shape = input_shape(node, 0);
+    int first = resolve_axis(attrs->first_axis, shape->rank);
+    if (node->output_count > 1 || !takes_only_float32(node) || !spans_row(node_input(node, 1), shape, first) ||
+        !spans_row(node_input(node, 2), shape, first))
+        return false;
+    struct layer_norm_params params = {along_axes(lowering, shape, first, shape->rank, 10), attrs->epsilon,
+                                       !attrs->uncentred};
+    lowering->step->kernel = "layer_norm";
+    lowering_launch(lowering, LAUNCH(kernels_of(lowering)->layer_norm, params, axis_tasks(&params.axis),
+                                     lowering_output(lowering, 0), lowering_input(lowering, 0),
+                                     lowering_input(lowering, 1), lowering_input(lowering, 2)));
+    return true;
+}
+
+/* Normalises x, whose channels lie along `axis`, by the given statistics and the node's inputs 1 and 2. */
+static void launch_normalization(struct lowering *lowering, struct normalizer_params params, int axis,
+                                 struct place means, struct place variances) {
+    const assay_shape *shape = input_shape(lowering->node, 0);
+    size_t bytes = (size_t)params.images * params.channels * sizeof(float);
+    struct place scales =
+        lowering_derive(lowering,
+                        LAUNCH(kernels_of(lowering)->normalizer, params, params.images, NO_OPERAND,
+                               lowering_input(lowering, 1), lowering_input(lowering, 2), means, variances),
+                        2 * bytes);
+    struct binary_params scaling = {.combiner = COMBINE_SCALE_SHIFT};
+    int64_t strides[ASSAY_MAX_RANK];
+    shape_strides(shape, strides);
+    for (int i = 0; i < shape->rank; i++)
+        nest_add(&scaling.nest, (size_t)shape->dims[i], strides[i], strides[i],
+                 i == axis                     ? 1
+                 : i == 0 && params.images > 1 ? (ptrdiff_t)params.channels
+                                               : 0);
+    lowering->step->overwritable = INPUT(0);
+    launch_binary(
+        lowering, scaling,
+        (struct place[]){lowering_output(lowering, 0), lowering_input(lowering, 0), scales, place_at(scales, bytes)});
+}
+
+bool lower_batch_norm(struct lowering *lowering) {
+    const struct batch_norm_attrs *attrs = lowering->node->attrs;
+    const assay_shape *shape = input_shape(lowering->node, 0);
+    int axis = resolve_axis(attrs->axis, shape->rank);
+    if (!takes_only_float32(lowering->node) || axis < 0 || axis >= shape->rank || shape->dims[axis] > UINT32_MAX)
+        return false;
+    struct normalizer_params params = {1, (uint32_t)shape->dims[axis], 1, 1, attrs->epsilon};
+    lowering->step->kernel = "scale_shift";
+    launch_normalization(lowering, params, axis, lowering_input(lowering, 3), lowering_input(lowering, 4));
+    return true;
+}
+
+bool lower_group_norm(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const struct group_norm_attrs *attrs = node->attrs;
+    const assay_shape *shape = input_shape(node, 0);
+    int axis = channel_axis(attrs->layout, shape->rank), first = attrs->layout == CHANNELS_FIRST ? 2 : 1;
+    size_t images = (size_t)shape->dims[0], channels = (size_t)shape->dims[axis];
+    size_t gammas = shape_count(input_shape(node, 1));
+    if (!takes_only_float32(node) || images * channels > UINT32_MAX || gammas != shape_count(input_shape(node, 2)))
+        return false;
+
+    struct place means = lowering_scratch(lowering, images * channels * sizeof(float));
+    struct place variances = lowering_scratch(lowering, images * channels * sizeof(float));
+    struct reduce_params moments = {.axis = along_axes(lowering, shape, first, first + shape->rank - 2, 2)};
+    moments.divisor = (float)moments.axis.length;
+    launch_reduce(lowering, moments, means, NO_OPERAND);
+    moments.reducer = REDUCER_SQUARED_DEVIATION;
+    launch_reduce(lowering, moments, variances, means);
+
+    struct normalizer_params params = {(uint32_t)images, (uint32_t)channels,
+                                       attrs->groups ? (uint32_t)channels / (uint32_t)attrs->groups : 1,
+                                       (uint32_t)(channels / gammas), attrs->epsilon};
+    lowering->step->kernel = "group_norm";
+    launch_normalization(lowering, params, axis, means, variances);
+    return true;
+}

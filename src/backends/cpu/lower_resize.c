@@ -1,0 +1,69 @@
+/* Resizing, as one pass for each axis that changes. */
+#include "backends/cpu/lower.h"
+
+struct axis_table {
+    int axis;
+    size_t tap_limit;
+    struct resample_tap *taps;
+    uint32_t *counts;
+};
+
+/* False if the kernel cannot do it, or memory has run out. */
+static bool tabulate(struct lowering *lowering, struct axis_table *table) {
+    const struct node *node = lowering->node;
+    size_t outputs = (size_t)output_shape(node, 0)->dims[table->axis];
+    struct resize_tap *exact = ARENA_ARRAY(lowering->arena, struct resize_tap, table->tap_limit);
+    table->taps = arena_array(lowering->arena, outputs, table->tap_limit * sizeof *table->taps);
+    table->counts = ARENA_ARRAY(lowering->arena, uint32_t, outputs);
+    if (!exact || !table->taps || !table->counts) {
+        lowering->out_of_memory = true;
+        return false;
+    }
+    for (size_t position = 0; position < outputs; position++) {
+        size_t count = resize_taps(node, table->axis, (int64_t)position, exact);
+        if (count == 0)
+            return false;
+        table->counts[position] = (uint32_t)count;
+        for (size_t i = 0; i < count; i++)
+            table->taps[position * table->tap_limit + i] =
+                (struct resample_tap){(uint32_t)exact[i].index, (float)exact[i].weight};
+    }
+    return input_shape(node, RESIZE_X)->dims[table->axis] <= UINT32_MAX;
+}
+
+bool lower_resize(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const assay_shape *result = output_shape(node, 0);
+    assay_shape shape = *input_shape(node, RESIZE_X);
+    /* Inner axes vectorise worst, so they are done when the tensor is smallest: last to shrink, first to grow. */
+    bool grows = shape_count(result) >= shape_count(&shape);
+    struct axis_table tables[ASSAY_MAX_RANK];
+    size_t count = 0;
+    for (int i = 0; i < shape.rank; i++) {
+        int axis = grows ? shape.rank - 1 - i : i;
+        tables[count] = (struct axis_table){.axis = axis, .tap_limit = resize_tap_limit(node, axis)};
+        if (tables[count].tap_limit && !tabulate(lowering, &tables[count++]))
+            return false;
+    }
+    lowering->step->kernel = count ? "resample" : "view";
+    lowering->step->kind = count ? STEP_KERNELS : STEP_VIEW;
+
+    struct place from = lowering_input(lowering, RESIZE_X);
+    for (const struct axis_table *table = tables; table < tables + count; table++) {
+        struct resample_params params = {.inputs = (size_t)shape.dims[table->axis],
+                                         .outputs = (size_t)result->dims[table->axis],
+                                         .inner = shape_span(&shape, table->axis + 1, shape.rank),
+                                         .tap_limit = table->tap_limit};
+        shape.dims[table->axis] = result->dims[table->axis];
+        params.rows = shape_span(&shape, 0, table->axis + 1);
+        size_t row_cost = (params.tap_limit + 1) * divide_up(params.inner, kernels_of(lowering)->lanes);
+        params.rows_per_task = items_per_task(lowering, params.rows, row_cost);
+        struct place to = table + 1 == tables + count ? lowering_output(lowering, 0)
+                                                      : lowering_scratch(lowering, shape_count(&shape) * sizeof(float));
+        lowering_launch(lowering,
+                        LAUNCH(kernels_of(lowering)->resample, params, divide_up(params.rows, params.rows_per_task), to,
+                               from, place_of_table(table->taps), place_of_table(table->counts)));
+        from = to;
+    }
+    return true;
+}

@@ -1,0 +1,134 @@
+/* Convolution and pooling. */
+#include "backends/cpu/lower.h"
+
+/* With fewer channels than this, the taps of a kernel row are worth merging into one run of the sum. */
+enum { FEW_CHANNELS = 16, MAX_MERGED_DEPTH = 256 };
+
+static void launch_channelwise(struct lowering *lowering, kernel_fn *kernel, struct channelwise_params params,
+                               const struct window_geometry *geometry, struct place weights) {
+    find_slides(geometry, params.axes);
+    params.channels = (size_t)geometry->output_channels;
+    params.lines = (size_t)(geometry->batch * params.axes[DEPTH].output * params.axes[HEIGHT].output);
+    size_t line_vectors = (size_t)params.axes[WIDTH].output * divide_up(params.channels, kernels_of(lowering)->lanes);
+    params.lines_per_task = items_per_task(lowering, params.lines, line_vectors * min_size(window_taps(geometry), 64));
+    lowering_launch(lowering, LAUNCH(kernel, params, divide_up(params.lines, params.lines_per_task),
+                                     lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X), weights,
+                                     lowering_input(lowering, LINEAR_BIAS), lowering_input(lowering, LINEAR_RESIDUAL)));
+}
+
+/* Whether every window meets the input. What an empty one gives is left to the reference. */
+static bool windows_meet_input(const struct window_geometry *geometry) {
+    for (int i = 0; i < MAX_SPATIAL; i++) {
+        const struct window_axis *axis = &geometry->axes[i];
+        if (axis->pad_begin > (axis->size - 1) * axis->dilation || axis->dilation > axis->input ||
+            (axis->output - 1) * axis->stride - axis->pad_begin >= axis->input)
+            return false;
+    }
+    return true;
+}
+
+bool lower_pool(struct lowering *lowering) {
+    const struct pool_attrs *attrs = lowering->node->attrs;
+    struct window_geometry geometry = window_geometry(lowering->node);
+    if (attrs->layout != CHANNELS_LAST || attrs->kind == POOL_LP || lowering->node->output_count > 1 ||
+        !windows_meet_input(&geometry))
+        return false;
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    lowering->step->kernel = attrs->kind == POOL_MAX ? "max_pool" : "average_pool";
+    launch_channelwise(lowering, attrs->kind == POOL_MAX ? kernels->max_pool : kernels->average_pool,
+                       (struct channelwise_params){.counts_padding = attrs->count_padding}, &geometry, NO_OPERAND);
+    return true;
+}
+
+static struct spatial_strides filter_strides(const struct node *node) {
+    return spatial_strides(input_shape(node, LINEAR_WEIGHTS), ((const struct conv_attrs *)node->attrs)->filter_layout);
+}
+
+static void launch_depthwise(struct lowering *lowering, const struct window_geometry *geometry,
+                             struct function activation) {
+    struct spatial_strides filter = filter_strides(lowering->node);
+    size_t channels = (size_t)geometry->output_channels;
+    struct pack_params packing = {.columns = channels,
+                                  .taps = window_taps(geometry),
+                                  .depth = 1,
+                                  .panel_width = channels,
+                                  .column_stride = (size_t)filter.batch,
+                                  .tap_stride = (size_t)filter.spatial[WIDTH]};
+    struct place weights = lowering_derive(
+        lowering, LAUNCH(kernels_of(lowering)->pack, packing, 1, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
+        packing.taps * channels * sizeof(float));
+    lowering->step->kernel = "conv_depthwise";
+    lowering->step->overwritable = INPUT(LINEAR_RESIDUAL);
+    launch_channelwise(lowering, kernels_of(lowering)->depthwise, (struct channelwise_params){.activation = activation},
+                       geometry, weights);
+}
+
+static enum row_source choose_row_source(const struct node *node, const struct window_geometry *geometry) {
+    if (node->op == &op_conv_transpose)
+        return ROWS_TRANSPOSED_WINDOW;
+    bool is_dense = true;
+    for (int i = 0; i < MAX_SPATIAL; i++) {
+        const struct window_axis *axis = &geometry->axes[i];
+        is_dense &= axis->size == 1 && axis->stride == 1 && axis->input == axis->output;
+    }
+    const struct window_axis *across = &geometry->axes[WIDTH];
+    bool merges = geometry->groups == 1 && across->size > 1 && across->dilation == 1 &&
+                  geometry->input_channels < FEW_CHANNELS &&
+                  across->size * geometry->input_channels <= MAX_MERGED_DEPTH;
+    return is_dense ? ROWS_DENSE : merges ? ROWS_MERGED_WINDOW : ROWS_WINDOW;
+}
+
+static void launch_direct(struct lowering *lowering, const struct window_geometry *geometry,
+                          struct function activation) {
+    size_t groups = (size_t)geometry->groups;
+    size_t inputs = (size_t)geometry->input_channels / groups, outputs = (size_t)geometry->output_channels / groups;
+    struct gemm_params params = {
+        .source = choose_row_source(lowering->node, geometry),
+        .groups = groups,
+        .rows = (size_t)geometry->batch * window_output_pixels(geometry),
+        .columns = outputs,
+        .taps = window_taps(geometry),
+        .depth = inputs,
+        .x_row_stride = inputs * groups,
+        .y_row_stride = outputs * groups,
+        .x_group_stride = inputs,
+        .y_group_stride = outputs,
+        .bias_group_stride = outputs,
+        .activation = activation,
+    };
+    find_slides(geometry, params.axes);
+    bool transposed = params.source == ROWS_TRANSPOSED_WINDOW;
+    struct spatial_strides filter = filter_strides(lowering->node);
+    struct pack_params packing = {.columns = outputs,
+                                  .taps = params.taps,
+                                  .depth = inputs,
+                                  .group_stride = (size_t)filter.batch * (transposed ? inputs : outputs),
+                                  .column_stride = (size_t)(transposed ? filter.channel : filter.batch),
+                                  .tap_stride = (size_t)filter.spatial[WIDTH],
+                                  .depth_stride = (size_t)(transposed ? filter.batch : filter.channel)};
+    lowering->step->kernel = transposed ? "conv_transposed" : params.taps == 1 ? "conv_pointwise" : "conv_direct";
+    if (params.source == ROWS_MERGED_WINDOW) {
+        params.taps /= (size_t)params.axes[WIDTH].size;
+        params.depth *= (size_t)params.axes[WIDTH].size;
+    }
+    launch_gemm(lowering, params, packing, groups, NO_OPERAND);
+}
+
+bool lower_conv(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const struct conv_attrs *attrs = node->attrs;
+    struct window_geometry geometry = window_geometry(node);
+    struct function activation;
+    if (attrs->layout != CHANNELS_LAST || !find_function(&attrs->activation, &activation))
+        return false;
+    bool is_forward = node->op == &op_conv, is_constant = node->inputs[LINEAR_WEIGHTS]->data != NULL;
+    size_t tile = is_forward ? choose_winograd_tile(kernels_of(lowering), &geometry, is_constant) : 0;
+    if (tile)
+        launch_winograd(lowering, &geometry, tile, activation);
+    else if (is_forward && geometry.groups > 1 && geometry.groups == geometry.input_channels &&
+             geometry.groups == geometry.output_channels)
+        launch_depthwise(lowering, &geometry, activation);
+    else
+        launch_direct(lowering, &geometry, activation);
+    return true;
+}
