@@ -1,7 +1,7 @@
 #include "formats/onnx/external.h"
 
+#include "formats/foreign.h"
 #include "formats/protobuf.h"
-#include "formats/signature.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -10,6 +10,7 @@
 
 enum { TENSOR_EXTERNAL_DATA = 13 };
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+enum { POINTER_BYTES = 1024 }; /* a Git LFS pointer is shorter */
 
 /* Leaves `value` without data if the key is absent. */
 static assay_status find_entry(struct bytes tensor, const char *key, struct bytes *value, assay_error *error) {
@@ -77,8 +78,6 @@ static assay_status map_once(struct external_files *files, const char *location,
         file_unmap(*file);
         return fail_no_memory(error);
     }
-    if (is_lfs_pointer(**file))
-        return FAIL(error, ASSAY_BAD_FILE, "it is a Git LFS pointer; `git lfs pull` fetches the data");
     return map_put(&files->by_location, arena, location, strlen(location), *file) ? ASSAY_OK : fail_no_memory(error);
 }
 
@@ -86,7 +85,11 @@ static assay_status find_in_file(struct external_files *files, const char *locat
                                  struct bytes *data, assay_error *error) {
     struct bytes *file;
     TRY(map_once(files, location, &file, error));
-    if (offset > file->length || length > file->length - offset)
+    bool is_short = offset > file->length || length > file->length - offset;
+    /* Weights may start with any bytes, so a signature counts only in a file that is suspect already. */
+    if (is_short || (length > 0 && file->length < POINTER_BYTES))
+        TRY(refuse_foreign(*file, "tensor data", error));
+    if (is_short)
         return FAIL(error, ASSAY_BAD_FILE,
                     "it is truncated: it has %zu bytes, too short for the %zu that start at offset %" PRIu64,
                     file->length, length, offset);
