@@ -54,8 +54,9 @@ INLINE void channelwise_block(const enum channelwise_kind kind, const struct cha
     const struct tap_range *taps = site->taps;
     ptrdiff_t channels = (ptrdiff_t)site->p->channels, pixel_step = axes[WIDTH].stride * channels;
     vf sums[BLOCK_PIXELS][LONE_PIXEL_VECTORS];
-    UNROLL for (int i = 0; i < pixels; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] =
-        vf_splat(kind == WINDOW_MAX ? -FLOAT_INFINITY : 0);
+    UNROLLED_FOR (int i = 0; i < pixels; i++)
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            sums[i][j] = vf_splat(kind == WINDOW_MAX ? -FLOAT_INFINITY : 0);
 
     for (ptrdiff_t kz = taps[DEPTH].first; kz < taps[DEPTH].end; kz++)
         for (ptrdiff_t ky = taps[HEIGHT].first; ky < taps[HEIGHT].end; ky++) {
@@ -65,11 +66,11 @@ INLINE void channelwise_block(const enum channelwise_kind kind, const struct cha
             ptrdiff_t tap = (kz * axes[HEIGHT].size + ky) * axes[WIDTH].size;
             for (ptrdiff_t kx = taps[WIDTH].first; kx < taps[WIDTH].end; kx++) {
                 const float *x = site->image + (pixel + kx * axes[WIDTH].dilation) * channels + channel;
-                UNROLL for (int j = 0; j < vectors; j++) {
+                UNROLLED_FOR (int j = 0; j < vectors; j++) {
                     vf weight = kind == WEIGHTED_SUM
                                     ? vf_load_some(site->weights + (tap + kx) * channels + channel + j * LANES, lanes)
                                     : vf_zero();
-                    UNROLL for (int i = 0; i < pixels; i++) {
+                    UNROLLED_FOR (int i = 0; i < pixels; i++) {
                         vf v = vf_load_some(x + i * pixel_step + j * LANES, lanes);
                         sums[i][j] = kind == WEIGHTED_SUM ? vf_madd(v, weight, sums[i][j])
                                      : kind == WINDOW_MAX ? vf_strict_max(v, sums[i][j])
@@ -79,10 +80,11 @@ INLINE void channelwise_block(const enum channelwise_kind kind, const struct cha
             }
         }
 
-    UNROLL for (int i = 0; i < pixels; i++) UNROLL for (int j = 0; j < vectors; j++) {
-        size_t at = channel + (size_t)j * LANES, offset = (size_t)(i * channels) + at;
-        vf_store_some(site->y + offset, channelwise_result(kind, site, sums[i][j], at, offset, lanes), lanes);
-    }
+    UNROLLED_FOR (int i = 0; i < pixels; i++)
+        UNROLLED_FOR (int j = 0; j < vectors; j++) {
+            size_t at = channel + (size_t)j * LANES, offset = (size_t)(i * channels) + at;
+            vf_store_some(site->y + offset, channelwise_result(kind, site, sums[i][j], at, offset, lanes), lanes);
+        }
 }
 
 INLINE void channelwise_pixels(const enum channelwise_kind kind, const struct channelwise_site *site, const int pixels,

@@ -67,7 +67,7 @@ INLINE void combine_rows(const enum combiner combiner, struct binary_rows rows, 
 }
 
 OUTLINE void combine_rows_by(enum combiner wanted, const struct binary_rows *rows) {
-    UNROLL for (int combiner = 0; combiner < COMBINER_COUNT; combiner++) {
+    UNROLLED_FOR (int combiner = 0; combiner < COMBINER_COUNT; combiner++) {
         if (combiner != (int)wanted)
             continue;
         if (!rows->b_moves)

@@ -32,7 +32,8 @@ INLINE vf vf_strict_min(vf a, vf b) {
 /* The coefficients start with the highest power's. */
 INLINE vf vf_polynomial(vf x, const float *coefficients, const int count) {
     vf sum = vf_splat(coefficients[0]);
-    UNROLL for (int i = 1; i < count; i++) sum = vf_madd(sum, x, vf_splat(coefficients[i]));
+    UNROLLED_FOR (int i = 1; i < count; i++)
+        sum = vf_madd(sum, x, vf_splat(coefficients[i]));
     return sum;
 }
 
@@ -148,7 +149,7 @@ INLINE void map_with(const enum function_kind kind, const struct function *funct
 
 /* `y` may be `x`. The loop unrolls into a copy of map_with for each function. */
 OUTLINE void map_function(const struct function *function, const float *x, float *y, size_t count) {
-    UNROLL for (int kind = 0; kind < FUNCTION_COUNT; kind++) {
+    UNROLLED_FOR (int kind = 0; kind < FUNCTION_COUNT; kind++) {
         if (kind == (int)function->kind)
             map_with((enum function_kind)kind, function, x, y, count);
     }

@@ -40,7 +40,7 @@ INLINE vf reducer_merge(const enum reducer reducer, vf a, vf b) {
 /* Leaves the result in every lane. */
 INLINE vf merge_lanes(const enum reducer reducer, vf v) {
     float twice[2 * LANES];
-    UNROLL for (int distance = LANES / 2; distance > 0; distance /= 2) {
+    UNROLLED_FOR (int distance = LANES / 2; distance > 0; distance /= 2) {
         vf_store(twice, v);
         vf_store(twice + LANES, v);
         v = reducer_merge(reducer, v, vf_load(twice + distance));
@@ -68,7 +68,7 @@ INLINE vf reduce_strip(const enum reducer reducer, const struct strip *strip, co
 }
 
 OUTLINE vf reduce_strip_by(enum reducer wanted, const struct strip *strip, const float *x, vf centre) {
-    UNROLL for (int reducer = 0; reducer < REDUCER_COUNT; reducer++) {
+    UNROLLED_FOR (int reducer = 0; reducer < REDUCER_COUNT; reducer++) {
         if (reducer == (int)wanted)
             return reduce_strip((enum reducer)reducer, strip, x, centre);
     }

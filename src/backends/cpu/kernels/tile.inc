@@ -36,42 +36,52 @@ INLINE void tile_finish(const struct tile *tile, vf sums[TILE_ROWS][TILE_VECTORS
     const float *bias = tile->bias, *residual = tile->residual;
     size_t stride = tile->y_stride;
     if (tile->accumulates)
-        UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] +=
-            vf_load_some(y + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
+        UNROLLED_FOR (int i = 0; i < height; i++)
+            UNROLLED_FOR (int j = 0; j < vectors; j++)
+                sums[i][j] += vf_load_some(y + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
     if (bias)
-        UNROLL for (int j = 0; j < vectors; j++) {
+        UNROLLED_FOR (int j = 0; j < vectors; j++) {
             vf addend = vf_load_some(bias + j * LANES, j + 1 < vectors ? LANES : last_lanes);
-            UNROLL for (int i = 0; i < height; i++) sums[i][j] += addend;
+            UNROLLED_FOR (int i = 0; i < height; i++)
+                sums[i][j] += addend;
         }
     if (residual)
-        UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] +=
-            vf_load_some(residual + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
+        UNROLLED_FOR (int i = 0; i < height; i++)
+            UNROLLED_FOR (int j = 0; j < vectors; j++)
+                sums[i][j] += vf_load_some(residual + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
     if (tile->clamps)
-        UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] =
-            vf_clamp(sums[i][j], vf_splat(tile->clamp.low), vf_splat(tile->clamp.high));
-    UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++)
-        vf_store_some(y + i * stride + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last_lanes);
+        UNROLLED_FOR (int i = 0; i < height; i++)
+            UNROLLED_FOR (int j = 0; j < vectors; j++)
+                sums[i][j] = vf_clamp(sums[i][j], vf_splat(tile->clamp.low), vf_splat(tile->clamp.high));
+    UNROLLED_FOR (int i = 0; i < height; i++)
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            vf_store_some(y + i * stride + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last_lanes);
 }
 
 INLINE void multiply_tile_of(const struct tile *tile, const int height, const int vectors, size_t last_lanes) {
     vf sums[TILE_ROWS][TILE_VECTORS];
-    UNROLL for (int i = 0; i < height; i++) UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = vf_zero();
+    UNROLLED_FOR (int i = 0; i < height; i++)
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            sums[i][j] = vf_zero();
 
     size_t depth = tile->depth, ahead_step = tile->ahead_step;
     uintptr_t ahead = tile->ahead;
     for (size_t segment = 0; segment < tile->segments; segment++) {
         const float *rows[TILE_ROWS], *weights = tile->weights + segment * depth * PANEL_WIDTH;
-        UNROLL for (int i = 0; i < height; i++) rows[i] = tile->rows[segment * TILE_ROWS + i];
+        UNROLLED_FOR (int i = 0; i < height; i++)
+            rows[i] = tile->rows[segment * TILE_ROWS + i];
         if (!rows[0])
             continue;
         for (size_t k = 0; k < depth; k++, weights += PANEL_WIDTH, ahead += ahead_step) {
             vf panel_row[TILE_VECTORS];
-            UNROLL for (int line = 0; line < PREFETCHES_PER_STEP; line++)
+            UNROLLED_FOR (int line = 0; line < PREFETCHES_PER_STEP; line++)
                 __builtin_prefetch((const void *)(ahead + line * LINE_BYTES), 0, 2);
-            UNROLL for (int j = 0; j < vectors; j++) panel_row[j] = vf_load(weights + j * LANES);
-            UNROLL for (int i = 0; i < height; i++) {
+            UNROLLED_FOR (int j = 0; j < vectors; j++)
+                panel_row[j] = vf_load(weights + j * LANES);
+            UNROLLED_FOR (int i = 0; i < height; i++) {
                 vf x = vf_splat(rows[i][k]);
-                UNROLL for (int j = 0; j < vectors; j++) sums[i][j] = vf_madd(x, panel_row[j], sums[i][j]);
+                UNROLLED_FOR (int j = 0; j < vectors; j++)
+                    sums[i][j] = vf_madd(x, panel_row[j], sums[i][j]);
             }
         }
     }
@@ -79,7 +89,7 @@ INLINE void multiply_tile_of(const struct tile *tile, const int height, const in
 }
 
 OUTLINE void multiply_full_width(const struct tile *tile) {
-    UNROLL for (int height = TILE_ROWS; height > 0; height--) {
+    UNROLLED_FOR (int height = TILE_ROWS; height > 0; height--) {
         if ((size_t)height == tile->height)
             multiply_tile_of(tile, height, TILE_VECTORS, LANES);
     }
@@ -87,11 +97,11 @@ OUTLINE void multiply_full_width(const struct tile *tile) {
 
 OUTLINE void multiply_narrow(const struct tile *tile) {
     size_t needed = divide_up(tile->width, LANES), last_lanes = tile->width - (needed - 1) * LANES;
-    UNROLL for (int height = TILE_ROWS; height > 0; height--)
-        UNROLL for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
-        if ((size_t)height == tile->height && (size_t)vectors == needed)
-            multiply_tile_of(tile, height, vectors, last_lanes);
-    }
+    UNROLLED_FOR (int height = TILE_ROWS; height > 0; height--)
+        UNROLLED_FOR (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
+            if ((size_t)height == tile->height && (size_t)vectors == needed)
+                multiply_tile_of(tile, height, vectors, last_lanes);
+        }
 }
 
 INLINE void multiply_tile(const struct tile *tile) {
@@ -134,10 +144,12 @@ static double saturate(size_t rounds) {
     enum { CHAINS = TILE_ROWS * TILE_VECTORS };
     volatile float opaque = 0.5F;
     vf sums[CHAINS], factor = vf_splat(opaque);
-    UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = vf_splat(opaque);
+    UNROLLED_FOR (int i = 0; i < CHAINS; i++)
+        sums[i] = vf_splat(opaque);
     for (size_t round = 0; round < rounds; round++)
-        UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = vf_madd(sums[i], factor, factor);
-    UNROLL for (int i = 0; i < CHAINS; i++) {
+        UNROLLED_FOR (int i = 0; i < CHAINS; i++)
+            sums[i] = vf_madd(sums[i], factor, factor);
+    UNROLLED_FOR (int i = 0; i < CHAINS; i++) {
         float lanes[LANES];
         vf_store(lanes, sums[i]);
         opaque = lanes[0];

@@ -73,14 +73,14 @@ INLINE void transform_output(const int tile, const vf m[MAX_SPAN], vf y[MAX_TILE
 INLINE void pack_filter_vector(const int tile, const float taps[9][PANEL_WIDTH], size_t column, float *to,
                                size_t point_stride) {
     vf half[3][MAX_SPAN];
-    UNROLL for (int kx = 0; kx < 3; kx++) {
+    UNROLLED_FOR (int kx = 0; kx < 3; kx++) {
         vf g[3] = {vf_load(taps[kx] + column), vf_load(taps[3 + kx] + column), vf_load(taps[6 + kx] + column)};
         transform_filter(tile, g, half[kx]);
     }
-    UNROLL for (int i = 0; i < tile + 2; i++) {
+    UNROLLED_FOR (int i = 0; i < tile + 2; i++) {
         vf g[3] = {half[0][i], half[1][i], half[2][i]}, u[MAX_SPAN];
         transform_filter(tile, g, u);
-        UNROLL for (int j = 0; j < tile + 2; j++)
+        UNROLLED_FOR (int j = 0; j < tile + 2; j++)
             vf_store(to + (size_t)(i * (tile + 2) + j) * point_stride + column, u[j]);
     }
 }
@@ -121,13 +121,15 @@ INLINE void transform_input_vector(const int tile, const float *pixels[MAX_SPAN]
                                    size_t lanes, float *to, size_t point_stride) {
     vf half[MAX_SPAN][MAX_SPAN], d[MAX_SPAN], v[MAX_SPAN];
     for (int i = 0; i < tile + 2; i++) {
-        UNROLL for (int j = 0; j < tile + 2; j++) d[j] = vf_load_some(pixels[i][j] + channel, lanes);
+        UNROLLED_FOR (int j = 0; j < tile + 2; j++)
+            d[j] = vf_load_some(pixels[i][j] + channel, lanes);
         transform_input(tile, d, half[i]);
     }
     for (int j = 0; j < tile + 2; j++) {
-        UNROLL for (int i = 0; i < tile + 2; i++) d[i] = half[i][j];
+        UNROLLED_FOR (int i = 0; i < tile + 2; i++)
+            d[i] = half[i][j];
         transform_input(tile, d, v);
-        UNROLL for (int i = 0; i < tile + 2; i++)
+        UNROLLED_FOR (int i = 0; i < tile + 2; i++)
             vf_store(to + (size_t)(i * (tile + 2) + j) * point_stride + channel, v[i]);
     }
 }
@@ -182,16 +184,17 @@ INLINE void transform_output_vector(const int tile, const float *products, size_
                                     const struct tile_target *target, size_t channel, size_t lanes) {
     vf half[MAX_SPAN][MAX_TILE], m[MAX_SPAN], y[MAX_TILE];
     for (int j = 0; j < tile + 2; j++) {
-        UNROLL for (int i = 0; i < tile + 2; i++) m[i] =
-            vf_load_some(products + (size_t)(i * (tile + 2) + j) * point_stride + channel, lanes);
+        UNROLLED_FOR (int i = 0; i < tile + 2; i++)
+            m[i] = vf_load_some(products + (size_t)(i * (tile + 2) + j) * point_stride + channel, lanes);
         transform_output(tile, m, half[j]);
     }
     vf bias = target->bias ? vf_load_some(target->bias + channel, lanes) : vf_zero();
     vf low = vf_splat(target->clamp.low), high = vf_splat(target->clamp.high);
     for (size_t i = 0; i < target->rows; i++) {
-        UNROLL for (int j = 0; j < tile + 2; j++) m[j] = half[j][i];
+        UNROLLED_FOR (int j = 0; j < tile + 2; j++)
+            m[j] = half[j][i];
         transform_output(tile, m, y);
-        UNROLL for (int j = 0; j < tile; j++) {
+        UNROLLED_FOR (int j = 0; j < tile; j++) {
             size_t offset = i * target->line_stride + (size_t)j * target->pixel_stride + channel;
             if ((size_t)j >= target->columns)
                 continue;
