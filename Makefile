@@ -14,9 +14,9 @@ DEMO = examples/digits/digits.onnx -i examples/digits/three.png
 .PHONY: all demo test models bench lint format clean help
 .NOTPARALLEL:
 
-all: ## build the program and the library with what is installed (the default)
+all: ## build the program, the library and the example with what is installed (the default)
 	$(CONFIGURE)
-	$(BUILD) --target assay_program
+	$(BUILD) --target assay_program classify
 
 demo: ## install what is missing, build, then classify and verify a sample picture
 	@scripts/install-packages.sh build libraries || scripts/install-packages.sh --check build
