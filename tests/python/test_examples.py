@@ -1,0 +1,57 @@
+"""The demo's model and picture, and the example programs."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+from support import PROGRAM, REPOSITORY, assay_json, assert_agrees, run_model
+
+MODEL = REPOSITORY / "examples" / "digits" / "digits.onnx"
+PICTURE = MODEL.with_name("three.png")
+
+
+def classify(*arguments: Path) -> subprocess.CompletedProcess[str]:
+    command = [PROGRAM.parent / "examples" / "classify", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+
+
+def test_the_model_is_small_and_holds_no_stack_traces() -> None:
+    content = MODEL.read_bytes()
+    assert len(content) < 200_000
+    assert b".py" not in content
+
+
+def test_the_demo_sees_a_three(backend: str) -> None:
+    (probabilities,) = run_model(MODEL, (), "-i", PICTURE, backend=backend)
+    assert probabilities.argmax() == 3
+
+
+def test_the_demo_verifies() -> None:
+    assert assay_json("verify", MODEL, "-i", PICTURE)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("digit", range(10))
+def test_mnist_digits_are_read_as_onnx_runtime_reads_them(corpus: Path, digit: int) -> None:
+    (picture,) = (corpus / "images" / "mnist").glob(f"{digit}_*.png")
+    image = np.asarray(Image.open(picture).convert("L"), np.float32)[None, None] / 255
+    (expected,) = onnxruntime.InferenceSession(MODEL).run(None, {"image": image})
+    (probabilities,) = run_model(MODEL, (), "-i", picture)
+    assert_agrees(probabilities, expected)
+    assert probabilities.argmax() == digit
+
+
+def test_classify_names_the_digit_and_verifies_it() -> None:
+    result = classify(MODEL, PICTURE)
+    assert result.returncode == 0, result.stderr
+    assert re.fullmatch(r"class 3, score [01]\.\d{4}\n[1-9]\d* steps verified, 0 faults\n", result.stdout)
+
+
+def test_classify_reports_a_missing_picture(tmp_path: Path) -> None:
+    result = classify(MODEL, tmp_path / "absent.png")
+    assert result.returncode == 2
+    assert "absent.png" in result.stderr
