@@ -53,6 +53,15 @@ static bool is_worse(const assay_difference *a, const assay_difference *b) {
     return a->agrees != b->agrees ? b->agrees : a->max_ratio > b->max_ratio;
 }
 
+/* No operator tells where a model's input has its channels, but moving them last does. */
+static int channel_axis_of(const struct replay *replay, const struct origin *origin) {
+    int known = replay->values[origin->source->id].channel_axis;
+    if (known >= 0 || origin->layout.rank < 3)
+        return known;
+    struct permutation to_last = permutation_to_channels_last(origin->layout.rank);
+    return permutation_equal(&origin->layout, &to_last) ? 1 : -1;
+}
+
 static assay_status judge_origin(struct verifier *verifier, struct replay *replay, const struct tensor *result,
                                  const struct origin *origin, struct finding *finding) {
     struct wide_tensor *expected;
@@ -62,8 +71,8 @@ static assay_status judge_origin(struct verifier *verifier, struct replay *repla
     if (!replay->with_bounds)
         tolerance = end_result_tolerance(&verifier->options, expected);
     assay_difference difference;
-    if (!actual || !compare_tensors(actual, expected, tolerance, replay->values[origin->source->id].channel_axis,
-                                    replay->arena, &difference))
+    if (!actual ||
+        !compare_tensors(actual, expected, tolerance, channel_axis_of(replay, origin), replay->arena, &difference))
         return fail_no_memory(replay->error);
     if (!finding->tensor || is_worse(&difference, &finding->difference))
         *finding = (struct finding){source_value_name(origin->source), difference};
