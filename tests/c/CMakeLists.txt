@@ -14,3 +14,7 @@ foreach(source ${test_sources})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+# Measures the verifier's catch rates on any model; not a test.
+add_executable(fault_campaign fault_campaign.c)
+target_link_libraries(fault_campaign PRIVATE test_support)

@@ -1,0 +1,159 @@
+#include "support/random_cases.h"
+
+#include "base/arithmetic.h"
+#include "support/counting_allocator.h"
+#include "support/sessions.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int32_t random_extent(struct network *network, int32_t limit) {
+    struct random *random = &network->random;
+    int32_t edge = ONE_OF(random, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 640, 1280, 8192, 40000);
+    int32_t extent = edge + random_int(random, -1, 1);
+    return extent <= limit ? extent : random_int(random, 1, limit);
+}
+
+assay_shape random_shape(struct network *network, int rank, int32_t limit) {
+    assay_shape shape = {.rank = rank};
+    int first = rank ? random_int(&network->random, 0, rank - 1) : 0;
+    for (int i = 0; i < rank; i++) {
+        int32_t extent = random_extent(network, i == 0 ? limit : (int32_t)min_int(limit, 33));
+        shape.dims[(first + i) % rank] = extent;
+        limit /= extent;
+    }
+    return shape;
+}
+
+assay_shape random_narrowing(struct network *network, assay_shape shape) {
+    int dropped = random_one_in(&network->random, 3) ? random_int(&network->random, 0, shape.rank) : 0;
+    assay_shape narrow = {.rank = shape.rank - dropped};
+    for (int i = 0; i < narrow.rank; i++)
+        narrow.dims[i] = random_one_in(&network->random, 3) ? 1 : shape.dims[dropped + i];
+    return narrow;
+}
+
+int32_t random_axis(struct network *network, int rank) {
+    return random_int(&network->random, -rank, rank - 1);
+}
+
+struct unary_attrs random_activation(struct network *network) {
+    enum unary_kind kind = random_int(&network->random, UNARY_CLIP, UNARY_LAST_ACTIVATION);
+    if (random_one_in(&network->random, 3))
+        return RELU;
+    return (struct unary_attrs){kind, kind == UNARY_CLIP ? -0.25f : 0.2f, 0.5f};
+}
+
+struct value *random_operand(struct network *network, assay_shape shape) {
+    return random_one_in(&network->random, 4) ? network_input(network, ASSAY_FLOAT32, shape)
+                                              : network_weights(network, shape, 1);
+}
+
+struct trial {
+    const struct case_family *family;
+    const struct network *network;
+    const struct backend *backend;
+    size_t seed;
+};
+
+static void write_to_stderr(void *user, const char *text, size_t length) {
+    (void)user;
+    fwrite(text, 1, length, stderr);
+}
+
+_Noreturn static void fail_trial(const struct trial *trial, const char *complaint) {
+    ASSERT_OK(assay_model_print(trial->network->model, ASSAY_GRAPH_TEXT, write_to_stderr, NULL, &test_error));
+    FAIL_TEST("case %zu on %s: %s", trial->seed, trial->backend->isa, complaint);
+}
+
+/* Blanks the word out, if the list has it. */
+static void strike_out(char *list, const char *word) {
+    size_t length = strlen(word);
+    for (char *at = list; *at; at += strspn(at, " ")) {
+        size_t span = strcspn(at, " ");
+        if (span == length && strncmp(at, word, length) == 0)
+            memset(at, ' ', length);
+        at += span;
+    }
+}
+
+static void check_verdict(const struct trial *trial, assay_session *session, struct text *unseen_kernels) {
+    assay_report *report = verify_session(session, NULL);
+    print_faults(report);
+    if (report->fault_count || report->uncovered_count)
+        fail_trial(trial, report->fault_count ? "a step is wrong" : "a node is not covered");
+    for (size_t i = 0; i < report->step_count; i++) {
+        const assay_step_info *step = report->steps[i]->step;
+        if (!step->on_reference)
+            strike_out(unseen_kernels->text, step->kernel);
+        else if (!trial->family->may_use_reference)
+            fail_trial(trial, "a step has no fast kernel");
+    }
+    assay_report_free(report);
+}
+
+static void check_same_bits(const struct trial *trial, const assay_session *single, size_t threads) {
+    assay_session *session = open_session(trial->network, trial->backend, (assay_session_options){.threads = threads});
+    run_session(session);
+    for (size_t i = 0; i < session->info.output_count; i++)
+        if (!same_bits(assay_session_output(session, i), assay_session_output(single, i)))
+            fail_trial(trial, "the bits depend on the number of threads");
+    assay_session_close(session);
+}
+
+/* The verifier sees each result as its step leaves it, and would miss one that is overwritten afterwards. */
+static void check_end_results(const struct trial *trial, const assay_session *session) {
+    assay_session *reference = open_session(trial->network, &reference_backend, (assay_session_options){0});
+    run_session(reference);
+    for (size_t i = 0; i < session->info.output_count; i++) {
+        assay_report *report;
+        ASSERT_OK(assay_compare(assay_session_output(session, i), assay_session_output(reference, i), NULL, &report,
+                                &test_error));
+        print_faults(report);
+        if (report->fault_count)
+            fail_trial(trial, "an output differs from the reference back end's");
+        assay_report_free(report);
+    }
+    assay_session_close(reference);
+}
+
+static void check_trial(const struct trial *trial, struct text *unseen_kernels) {
+    assay_session *session = open_session(trial->network, trial->backend, (assay_session_options){0});
+    check_verdict(trial, session, unseen_kernels);
+    check_same_bits(trial, session, 2);
+    check_same_bits(trial, session, 5);
+    if (trial->family->is_continuous)
+        check_end_results(trial, session);
+    assay_session_close(session);
+}
+
+static size_t effort(void) {
+    const char *setting = getenv("ASSAY_TEST_EFFORT");
+    return setting ? max_size(strtoul(setting, NULL, 10), 1) : 1;
+}
+
+void test_family(void **state) {
+    const struct case_family *family = *state;
+    const struct backend *const *backends = cpu_backends();
+    struct text unseen_kernels[MAX_CPU_BACKENDS] = {0};
+    for (size_t i = 0; backends[i]; i++)
+        strncpy(unseen_kernels[i].text, family->kernels, sizeof unseen_kernels[i].text - 1);
+
+    /* This allocator fills fresh memory with NaNs, which exposes an element that a kernel leaves unwritten. */
+    static struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    for (size_t seed = 0; seed < family->cases * effort(); seed++) {
+        struct network network = network_start(seed, &counter.allocator);
+        network_finish(&network, family->build(&network));
+        for (size_t i = 0; backends[i]; i++)
+            check_trial(&(struct trial){family, &network, backends[i], seed}, &unseen_kernels[i]);
+        network_close(&network);
+    }
+    assert_int_equal(counter.live_blocks, 0);
+    for (size_t i = 0; backends[i]; i++) {
+        const char *unseen = unseen_kernels[i].text + strspn(unseen_kernels[i].text, " ");
+        if (*unseen)
+            FAIL_TEST("no case on %s used: %s", backends[i]->isa, unseen);
+    }
+}

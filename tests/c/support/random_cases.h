@@ -1,0 +1,39 @@
+/* Holds the CPU kernels against the reference on seeded random networks. */
+#ifndef SUPPORT_RANDOM_CASES_H
+#define SUPPORT_RANDOM_CASES_H
+
+#include "support/layers.h"
+
+struct case_family {
+    /* Builds on a started network, drawing from its random numbers, and returns its last output. */
+    struct value *(*build)(struct network *network);
+    size_t cases;        /* times $ASSAY_TEST_EFFORT, if that is set */
+    const char *kernels; /* separated by spaces; each must turn up on every instruction set */
+    bool may_use_reference;
+    bool is_continuous; /* so that its end results can be held against the reference back end's too */
+};
+
+/* A cmocka test whose state is a case_family. On every instruction set, each case must verify, and give the same bits
+ * at 1, 2 and 5 threads. */
+void test_family(void **state);
+#define FAMILY(builder, ...)                                                                                           \
+    {                                                                                                                  \
+#builder, test_family, NULL, NULL, &(struct case_family) {                                                     \
+            builder, __VA_ARGS__                                                                                       \
+        }                                                                                                              \
+    }
+
+/* At most `limit`, and mostly next to the width of a vector or a tile. */
+int32_t random_extent(struct network *network, int32_t limit);
+/* One axis is drawn by random_extent; together they have at most about `limit` elements. */
+assay_shape random_shape(struct network *network, int rank, int32_t limit);
+/* A shape that broadcasts to the given one. */
+assay_shape random_narrowing(struct network *network, assay_shape shape);
+/* May count from the end. */
+int32_t random_axis(struct network *network, int rank);
+/* One of those that can be fused. */
+struct unary_attrs random_activation(struct network *network);
+/* A float32 constant or, now and then, an input. */
+struct value *random_operand(struct network *network, assay_shape shape);
+
+#endif

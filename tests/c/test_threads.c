@@ -1,0 +1,140 @@
+/* The thread pool, and models that several threads share. cmocka's assertions belong to the main thread. */
+#include "support/counting_allocator.h"
+#include "support/layers.h"
+#include "support/sessions.h"
+
+#include <pthread.h>
+#include <time.h>
+
+enum { MAX_TASKS = 300, MAX_POOL = 7 };
+
+struct job {
+    size_t threads;
+    int runs[MAX_TASKS]; /* not atomic, so that ThreadSanitizer checks the pool's own ordering */
+    atomic_bool is_busy[MAX_POOL], broke_a_promise;
+};
+
+static void record_task(void *context, size_t task, size_t thread) {
+    struct job *job = context;
+    if (task >= MAX_TASKS || thread >= job->threads || atomic_exchange(&job->is_busy[thread], true)) {
+        job->broke_a_promise = true;
+        return;
+    }
+    job->runs[task]++;
+    job->is_busy[thread] = false;
+}
+
+static void check_job(struct thread_pool *pool, size_t count) {
+    struct job job = {.threads = pool_size(pool)};
+    pool_run(pool, record_task, &job, count);
+    assert_false(job.broke_a_promise);
+    for (size_t task = 0; task < MAX_TASKS; task++)
+        assert_int_equal(job.runs[task], task < count);
+}
+
+static void every_task_runs_once(void **state) {
+    (void)state;
+    check_job(NULL, 5);
+    for (size_t threads = 1; threads <= MAX_POOL; threads++) {
+        struct thread_pool *pool;
+        ASSERT_OK(pool_create(&system_allocator, threads, &pool, &test_error));
+        assert_int_equal(pool_size(pool), threads);
+        for (size_t count = 0; count < MAX_TASKS; count++)
+            check_job(pool, count);
+        pool_destroy(pool);
+    }
+}
+
+static void meet(void *context, size_t task, size_t thread) {
+    (void)task, (void)thread;
+    pthread_barrier_wait(context);
+}
+
+/* Tasks that wait for one another can finish only if every thread takes one. */
+static void sleeping_threads_wake_up(void **state) {
+    (void)state;
+    enum { THREADS = 4 };
+    struct thread_pool *pool;
+    ASSERT_OK(pool_create(&system_allocator, THREADS, &pool, &test_error));
+    pthread_barrier_t barrier;
+    assert_int_equal(pthread_barrier_init(&barrier, NULL, THREADS), 0);
+    for (int round = 0; round < 3; round++) {
+        pool_run(pool, meet, &barrier, THREADS);
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL); /* long enough for them to stop spinning */
+        check_job(pool, MAX_TASKS);
+    }
+    pthread_barrier_destroy(&barrier);
+    pool_destroy(pool);
+}
+
+struct client {
+    const struct network *network;
+    size_t threads;
+    assay_session *session;
+    assay_status status;
+    assay_error error;
+};
+
+static assay_status serve(struct client *client) {
+    assay_session_options options = {.size = sizeof options, .isa = "scalar", .threads = client->threads};
+    TRY(assay_session_create(client->network->model, &options, &client->session, &client->error));
+    TRY(assay_session_set_input(client->session, 0, &client->network->inputs[0], &client->error));
+    for (int run = 0; run < 3; run++)
+        TRY(assay_session_run(client->session, &client->error));
+    return ASSAY_OK;
+}
+
+static void *client_main(void *argument) {
+    struct client *client = argument;
+    client->status = serve(client);
+    return NULL;
+}
+
+static uint64_t packed_bytes(assay_session *session) {
+    assay_profile *profile = describe_plan(session);
+    uint64_t bytes = profile->packed_bytes;
+    assay_profile_free(profile);
+    return bytes;
+}
+
+static void sessions_in_several_threads_share_packed_weights(void **state) {
+    (void)state;
+    struct network alone = residual_network(FILL_SIGNED, FILL_SIGNED, NULL);
+    struct client first = {.network = &alone, .threads = 1};
+    assert_int_equal(serve(&first), ASSAY_OK);
+
+    struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    struct network shared = residual_network(FILL_SIGNED, FILL_SIGNED, &counter.allocator);
+    struct client clients[4];
+    pthread_t threads[COUNT_OF(clients)];
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        clients[i] = (struct client){.network = &shared, .threads = 1 + i % 2};
+        assert_int_equal(pthread_create(&threads[i], NULL, client_main, &clients[i]), 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        pthread_join(threads[i], NULL);
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        assert_int_equal(clients[i].status, ASSAY_OK);
+        assert_true(same_bits(assay_session_output(clients[i].session, 0), assay_session_output(first.session, 0)));
+        assert_ptr_equal(clients[i].session->executor.program, clients[0].session->executor.program);
+    }
+    assert_true(packed_bytes(first.session) > 0);
+    assert_int_equal(packed_bytes(clients[0].session), packed_bytes(first.session));
+
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        assay_session_close(clients[i].session);
+    network_close(&shared);
+    assert_int_equal(counter.live_blocks, 0);
+    assay_session_close(first.session);
+    network_close(&alone);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_task_runs_once),
+        cmocka_unit_test(sleeping_threads_wake_up),
+        cmocka_unit_test(sessions_in_several_threads_share_packed_weights),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
