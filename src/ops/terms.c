@@ -124,9 +124,18 @@ double terms_exponentiate(struct terms *terms) {
     return shift;
 }
 
+/* The 1 comes off the largest term first, so that the small ones are not lost beside it. There must be a term. */
+static double sum_less_one(const struct terms *terms) {
+    size_t largest = terms_find_extreme(terms, false, false);
+    double sum = terms->cells[largest].real - 1;
+    for (size_t i = 0; i < terms->count; i++)
+        sum += i == largest ? 0 : terms->cells[i].real;
+    return sum;
+}
+
 struct estimate terms_log_sum(const struct terms *terms) {
     struct estimate sum = terms_sum(terms);
-    double logarithm = log(sum.value);
+    double logarithm = fabs(sum.value - 1) < 0.5 ? log1p(sum_less_one(terms)) : log(sum.value);
     return (struct estimate){logarithm, widen_bound(0, logarithm, log(sum.value - sum.bound)) +
                                             rounding_error(terms->dtype, FUNCTION_ROUNDINGS, fabs(logarithm))};
 }

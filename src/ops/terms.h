@@ -33,7 +33,7 @@ void terms_raise(struct terms *terms, int32_t power);
 struct estimate terms_norm(struct terms *terms, int32_t power);
 /* Each term becomes exp(term - shift). Returns the shift: the largest term, if that is finite. */
 double terms_exponentiate(struct terms *terms);
-/* The logarithm of their sum. */
+/* The logarithm of their sum, precise also where that is close to 1. */
 struct estimate terms_log_sum(const struct terms *terms);
 
 static inline struct estimate estimate_at(const struct wide_tensor *tensor, size_t index) {

@@ -15,8 +15,8 @@ static struct value *import_unary(struct node_import *node) {
 }
 
 static struct value *import_with_alpha(struct node_import *node) {
-    float alpha = onnx_float(node, "alpha", node->variant == UNARY_LEAKY_RELU ? 0.01F : 1);
-    return apply(node, (enum unary_kind)node->variant, alpha, node->variant == UNARY_ELU);
+    float alpha = onnx_float(node, "alpha", node->variant == UNARY_LEAKY_RELU ? 0.01f : 1);
+    return apply(node, (enum unary_kind)node->variant, alpha, node->variant == UNARY_ELU ? 1.0f : 0.0f);
 }
 
 static struct value *import_relu(struct node_import *node) {
@@ -24,16 +24,16 @@ static struct value *import_relu(struct node_import *node) {
 }
 
 static struct value *import_selu(struct node_import *node) {
-    float alpha = onnx_float(node, "alpha", node->opset < 6 ? 1.6732F : 1.6732632F);
-    return apply(node, UNARY_ELU, alpha, onnx_float(node, "gamma", node->opset < 6 ? 1.0507F : 1.050701F));
+    float alpha = onnx_float(node, "alpha", node->opset < 6 ? 1.6732f : 1.6732632f);
+    return apply(node, UNARY_ELU, alpha, onnx_float(node, "gamma", node->opset < 6 ? 1.0507f : 1.050701f));
 }
 
 static struct value *import_hard_sigmoid(struct node_import *node) {
-    return apply(node, UNARY_HARD_SIGMOID, onnx_float(node, "alpha", 0.2F), onnx_float(node, "beta", 0.5F));
+    return apply(node, UNARY_HARD_SIGMOID, onnx_float(node, "alpha", 0.2f), onnx_float(node, "beta", 0.5f));
 }
 
 static struct value *import_hard_swish(struct node_import *node) {
-    return apply(node, UNARY_HARD_SWISH, 1.0F / 6, 0.5F);
+    return apply(node, UNARY_HARD_SWISH, 1.0f / 6, 0.5f);
 }
 
 static struct value *import_gelu(struct node_import *node) {
@@ -78,7 +78,7 @@ static struct value *import_clip(struct node_import *node) {
 
 static struct value *import_shrink(struct node_import *node) {
     struct builder *builder = node->builder;
-    float bias = onnx_float(node, "bias", 0), threshold = onnx_float(node, "lambd", 0.5F);
+    float bias = onnx_float(node, "bias", 0), threshold = onnx_float(node, "lambd", 0.5f);
     assay_dtype dtype = node->inputs[0]->type.dtype;
     struct value *x = compose_cast(builder, node->inputs[0], dtype_is_float(dtype) ? dtype : ASSAY_FLOAT64);
     struct value *is_low = compose_with_scalar(builder, BINARY_LESS, x, -threshold);

@@ -32,7 +32,7 @@ struct onnx_operator {
     const char *name;
     struct value *(*import)(struct node_import *node); /* returns the first output */
     int first_opset;                                   /* the first that is supported */
-    size_t min_inputs, max_inputs;                     /* if variadic, none may be left out */
+    uint32_t min_inputs, max_inputs;                   /* if variadic, none may be left out */
     int variant;
 };
 

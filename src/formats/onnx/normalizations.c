@@ -2,7 +2,7 @@
 #include "formats/onnx/compose.h"
 #include "formats/onnx/node.h"
 
-static const float DEFAULT_EPSILON = 1e-5F;
+static const float DEFAULT_EPSILON = 1e-5f;
 
 /* A float type that holds the values of both. */
 static assay_dtype common_float(assay_dtype a, assay_dtype b) {
@@ -93,8 +93,8 @@ static struct value *import_rms_norm(struct node_import *node) {
 static struct value *import_lrn(struct node_import *node) {
     struct lrn_attrs attrs = {
         .size = onnx_required_int(node, "size"),
-        .alpha = onnx_float(node, "alpha", 1e-4F),
-        .beta = onnx_float(node, "beta", 0.75F),
+        .alpha = onnx_float(node, "alpha", 1e-4f),
+        .beta = onnx_float(node, "beta", 0.75f),
         .bias = onnx_float(node, "bias", 1),
         .axis = 1,
     };
@@ -118,7 +118,7 @@ static struct value *import_lp_norm(struct node_import *node) {
 static struct value *import_mean_variance_norm(struct node_import *node) {
     static const int64_t ALL_BUT_CHANNELS[] = {0, 2, 3};
     struct builder *builder = node->builder;
-    float epsilon = node->opset >= 29 ? onnx_float(node, "epsilon", 1e-9F) : 1e-9F;
+    float epsilon = node->opset >= 29 ? onnx_float(node, "epsilon", 1e-9f) : 1e-9f;
     struct value *axes = onnx_ints_constant(node, "axes");
     if (!axes)
         axes = builder_integers(builder, ALL_BUT_CHANNELS, COUNT_OF(ALL_BUT_CHANNELS));

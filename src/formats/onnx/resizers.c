@@ -29,7 +29,7 @@ static struct value *import_resize(struct node_import *node) {
         .coordinates = (enum resize_coordinates)onnx_choice(node, "coordinate_transformation_mode", COORDINATES),
         .rounding = (enum resize_rounding)onnx_choice(node, "nearest_mode", ROUNDINGS),
         .exclude_outside = onnx_flag(node, "exclude_outside", false),
-        .cubic_coefficient = onnx_float(node, "cubic_coeff_a", -0.75F),
+        .cubic_coefficient = onnx_float(node, "cubic_coeff_a", -0.75f),
         .extrapolation_value = onnx_float(node, "extrapolation_value", 0),
     };
     struct value *axes = NULL;

@@ -81,7 +81,7 @@ static assay_status check_arity(const struct node_import *node, const struct onn
         if (!onnx_input(node, i))
             return FAIL(error, ASSAY_BAD_MODEL, "input %zu is missing", i);
     if (node->input_count > row->max_inputs)
-        return FAIL(error, ASSAY_BAD_MODEL, "it has %zu inputs, but takes at most %zu", node->input_count,
+        return FAIL(error, ASSAY_BAD_MODEL, "it has %zu inputs, but takes at most %" PRIu32, node->input_count,
                     row->max_inputs);
     if (node->output_count == 0)
         return FAIL(error, ASSAY_BAD_MODEL, "it has no output");
