@@ -32,12 +32,14 @@ static inline struct row_span span_of_tile(const struct gemm_params *p, size_t t
     return (struct row_span){run / phases * width + column, count, stride};
 }
 
-/* The input position that a tap joins to an output position; outside the input if there is none. */
+#define NO_POSITION PTRDIFF_MIN
+
+/* The position, inside the input or not, that a tap joins to an output position. Between strides there is none. */
 INLINE ptrdiff_t tap_position(const struct slide *axis, ptrdiff_t output, ptrdiff_t tap, const bool transposed) {
     if (!transposed)
         return output * axis->stride + tap * axis->dilation - axis->pad_begin;
     ptrdiff_t strided = output + axis->pad_begin - tap * axis->dilation;
-    return strided % axis->stride == 0 ? strided / axis->stride : -1;
+    return strided % axis->stride == 0 ? strided / axis->stride : NO_POSITION;
 }
 
 INLINE bool is_inside(const struct slide *axis, ptrdiff_t position) {
@@ -68,32 +70,49 @@ static const float *merged_taps(const struct gemm_task *task, const float *line,
     return edge;
 }
 
+/* Points `count` rows at the pixels of a line of x from `column` on, which lie `step` apart. `line` may be NULL. */
+INLINE void gather_tap(const struct gemm_task *task, const float *line, ptrdiff_t column, ptrdiff_t step, size_t count,
+                       const float **rows, float *edges, const bool is_merged) {
+    const struct slide *across = &task->p->axes[WIDTH];
+    ptrdiff_t stride = (ptrdiff_t)task->p->x_row_stride;
+    ptrdiff_t last = column + ((ptrdiff_t)count - 1) * step + (is_merged ? across->size - 1 : 0);
+    if (line && column >= 0 && last < across->input) {
+        for (size_t i = 0; i < count; i++, column += step)
+            rows[i] = line + column * stride;
+        return;
+    }
+    for (size_t i = 0; i < count; i++, column += step) {
+        if (is_merged && line)
+            rows[i] = merged_taps(task, line, column, edges + i * task->p->depth);
+        else
+            rows[i] = line && is_inside(across, column) ? line + column * stride : task->zeros;
+    }
+}
+
 /* Points rows first to end - 1 of a tile, which lie in one line of the output from `pixel` on, at their taps. */
 INLINE void gather_line(const struct gemm_task *task, const struct sum_block *block, const struct pixel *pixel,
                         size_t first, size_t end, const float **rows, const enum row_source source) {
     const struct slide *axes = task->p->axes;
-    const bool transposed = source == ROWS_TRANSPOSED_WINDOW;
-    ptrdiff_t stride = (ptrdiff_t)task->p->x_row_stride, across = source == ROWS_MERGED_WINDOW ? 1 : axes[WIDTH].size;
+    const bool transposed = source == ROWS_TRANSPOSED_WINDOW, is_merged = source == ROWS_MERGED_WINDOW;
+    ptrdiff_t line_size = axes[WIDTH].input * (ptrdiff_t)task->p->x_row_stride,
+              across = is_merged ? 1 : axes[WIDTH].size;
     ptrdiff_t kx = 0, ky = 0, kz = 0;
     if (block->first_tap) {
         kx = (ptrdiff_t)block->first_tap % across;
         ky = (ptrdiff_t)block->first_tap / across % axes[HEIGHT].size;
         kz = (ptrdiff_t)block->first_tap / across / axes[HEIGHT].size;
     }
-    for (size_t tap = 0; tap < block->taps; tap++, rows += TILE_ROWS) {
+    for (size_t tap = 0; tap < block->taps; tap++) {
         ptrdiff_t z = tap_position(&axes[DEPTH], pixel->at[DEPTH], kz, transposed);
         ptrdiff_t y = tap_position(&axes[HEIGHT], pixel->at[HEIGHT], ky, transposed);
-        bool has_line = is_inside(&axes[DEPTH], z) && is_inside(&axes[HEIGHT], y);
-        ptrdiff_t line_index = (pixel->image * axes[DEPTH].input + z) * axes[HEIGHT].input + y;
-        const float *line = has_line ? task->x + line_index * axes[WIDTH].input * stride + block->first_k : NULL;
-        for (size_t i = first; i < end; i++) {
-            ptrdiff_t output = pixel->at[WIDTH] + (ptrdiff_t)(i - first) * (transposed ? axes[WIDTH].stride : 1);
-            ptrdiff_t x = tap_position(&axes[WIDTH], output, kx, transposed);
-            if (source == ROWS_MERGED_WINDOW && line)
-                rows[i] = merged_taps(task, line, x, task->edges + (tap * TILE_ROWS + i) * block->depth);
-            else
-                rows[i] = line && is_inside(&axes[WIDTH], x) ? line + x * stride : task->zeros;
-        }
+        ptrdiff_t x = tap_position(&axes[WIDTH], pixel->at[WIDTH], kx, transposed);
+        const float *line = NULL;
+        if (is_inside(&axes[DEPTH], z) && is_inside(&axes[HEIGHT], y) && x != NO_POSITION)
+            line = task->x + ((pixel->image * axes[DEPTH].input + z) * axes[HEIGHT].input + y) * line_size +
+                   block->first_k;
+        size_t row = tap * TILE_ROWS + first;
+        gather_tap(task, line, x, transposed ? 1 : axes[WIDTH].stride, end - first, rows + row,
+                   is_merged ? task->edges + row * block->depth : NULL, is_merged);
         if (++kx == across) {
             kx = 0;
             kz += ++ky == axes[HEIGHT].size;
