@@ -12,9 +12,18 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Longer than the gap between two steps, yet short enough for an idle session to cost nothing. */
-static const double SPIN_SECONDS = 500e-6;
-enum { SPINS_BEFORE_YIELD = 256 };
+/* Longer than the gap between two steps, yet short enough for an idle session to cost nothing. With more threads than
+ * processors, spinning only keeps another of ours from working. Yielding is no middle way: beside a busy process, each
+ * yield gives up a whole time slice. */
+static const double SPIN_SECONDS = 500e-6, CROWDED_SPIN_SECONDS = 2e-6;
+enum { SPINS_BETWEEN_CLOCKS = 64 };
+
+/* Where threads sleep until something has changed. */
+struct waiting_room {
+    pthread_mutex_t mutex;
+    pthread_cond_t change;
+    atomic_size_t sleepers;
+};
 
 struct worker {
     /* The tasks still unclaimed in this thread's share: first in the low half, end in the high half. */
@@ -28,11 +37,10 @@ struct worker {
 struct thread_pool { // NOLINT(clang-analyzer-optin.performance.Padding): the padding keeps hot counters apart
     const assay_allocator *allocator;
     size_t size, started;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
-    atomic_size_t sleepers;
+    double spin_seconds;
+    struct waiting_room for_job, for_completion;
     atomic_bool closing;
-    alignas(CACHE_LINE) atomic_uint job_serial;
+    alignas(CACHE_LINE) atomic_size_t job_serial;
     task_fn *function;
     void *context;
     size_t first_task;
@@ -69,16 +77,51 @@ size_t available_processors(void) {
     return min_size((size_t)clamp_int(count, 1, MAX_THREADS), processors_in_quota());
 }
 
-static void spin_once(unsigned spins) {
-    if (spins % SPINS_BEFORE_YIELD == 0) {
-        sched_yield(); /* with more threads than cores, the one we wait for may need this core */
-        return;
-    }
+static void relax(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
     __asm__ volatile("yield");
 #endif
+}
+
+static void room_open(struct waiting_room *room) {
+    pthread_mutex_init(&room->mutex, NULL);
+    pthread_cond_init(&room->change, NULL);
+}
+
+static void room_close(struct waiting_room *room) {
+    pthread_cond_destroy(&room->change);
+    pthread_mutex_destroy(&room->mutex);
+}
+
+/* Waits until the counter has the value or, if not `equal`, has any other. */
+static void await_counter(struct waiting_room *room, double spin_seconds, const atomic_size_t *counter, size_t value,
+                          bool equal) {
+    double deadline = 0;
+    for (unsigned spins = 1; (*counter == value) != equal; spins++) {
+        relax();
+        if (spins % SPINS_BETWEEN_CLOCKS != 0)
+            continue;
+        double now = monotonic_seconds();
+        deadline = deadline > 0 ? deadline : now + spin_seconds;
+        if (now < deadline)
+            continue;
+        pthread_mutex_lock(&room->mutex);
+        room->sleepers++;
+        while ((*counter == value) != equal)
+            pthread_cond_wait(&room->change, &room->mutex);
+        room->sleepers--;
+        pthread_mutex_unlock(&room->mutex);
+    }
+}
+
+static void wake_all(struct waiting_room *room) {
+    if (room->sleepers == 0)
+        return;
+    pthread_mutex_lock(&room->mutex);
+    pthread_mutex_unlock(&room->mutex); /* whoever was about to sleep now does */
+    pthread_cond_broadcast(&room->change);
 }
 
 /* The owner works from the front and helpers from the back, so that each stays on its own data for longest. */
@@ -101,43 +144,24 @@ static void work(struct thread_pool *pool, size_t thread) {
     for (size_t i = 0; i < pool->size; i++)
         for (size_t task; claim(&pool->workers[(thread + i) % pool->size], i == 0, &task); done++)
             pool->function(pool->context, pool->first_task + task, thread);
-    if (done)
-        pool->unfinished -= done;
-}
-
-static void await_job(struct thread_pool *pool, unsigned seen) {
-    double deadline = monotonic_seconds() + SPIN_SECONDS;
-    for (unsigned spins = 1; pool->job_serial == seen; spins++) {
-        spin_once(spins);
-        if (spins % SPINS_BEFORE_YIELD != 0 || monotonic_seconds() < deadline)
-            continue;
-        pthread_mutex_lock(&pool->mutex);
-        pool->sleepers++;
-        while (pool->job_serial == seen)
-            pthread_cond_wait(&pool->wake, &pool->mutex);
-        pool->sleepers--;
-        pthread_mutex_unlock(&pool->mutex);
-    }
+    if (done && (pool->unfinished -= done) == 0)
+        wake_all(&pool->for_completion);
 }
 
 static void announce_job(struct thread_pool *pool) {
     pool->job_serial++;
-    if (pool->sleepers == 0)
-        return;
-    pthread_mutex_lock(&pool->mutex);
-    pthread_cond_broadcast(&pool->wake);
-    pthread_mutex_unlock(&pool->mutex);
+    wake_all(&pool->for_job);
 }
 
 static void *worker_main(void *argument) {
     struct worker *self = argument;
     struct thread_pool *pool = self->pool;
     for (;;) {
-        unsigned seen = pool->job_serial;
+        size_t seen = pool->job_serial;
         if (pool->closing)
             return NULL;
         work(pool, (size_t)(self - pool->workers));
-        await_job(pool, seen);
+        await_counter(&pool->for_job, pool->spin_seconds, &pool->job_serial, seen, false);
     }
 }
 
@@ -150,8 +174,9 @@ assay_status pool_create(const assay_allocator *allocator, size_t threads, struc
     memset(pool, 0, bytes);
     pool->allocator = allocator;
     pool->size = threads;
-    pthread_mutex_init(&pool->mutex, NULL);
-    pthread_cond_init(&pool->wake, NULL);
+    pool->spin_seconds = threads > 1 && threads > available_processors() ? CROWDED_SPIN_SECONDS : SPIN_SECONDS;
+    room_open(&pool->for_job);
+    room_open(&pool->for_completion);
     for (pool->started = 1; pool->started < threads; pool->started++) {
         struct worker *worker = &pool->workers[pool->started];
         worker->pool = pool;
@@ -172,8 +197,8 @@ void pool_destroy(struct thread_pool *pool) {
     announce_job(pool);
     for (size_t i = 1; i < pool->started; i++)
         pthread_join(pool->workers[i].thread, NULL);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->mutex);
+    room_close(&pool->for_job);
+    room_close(&pool->for_completion);
     memory_release(pool->allocator, pool);
 }
 
@@ -187,8 +212,7 @@ static void run_job(struct thread_pool *pool, uint64_t count) {
         pool->workers[i].share = count * i / pool->size | count * (i + 1) / pool->size << 32;
     announce_job(pool);
     work(pool, 0);
-    for (unsigned spins = 1; pool->unfinished != 0; spins++)
-        spin_once(spins);
+    await_counter(&pool->for_completion, pool->spin_seconds, &pool->unfinished, 0, true);
 }
 
 void pool_run(struct thread_pool *pool, task_fn *function, void *context, size_t count) {
