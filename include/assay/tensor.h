@@ -67,7 +67,8 @@ typedef struct assay_read_options {
     const assay_shape *shape; /* likewise; one dimension may be open, and follows from the file's length */
 } assay_read_options;
 
-/* Reads .npy, .npz, an ONNX TensorProto (.pb) or raw bytes. Pictures are read by assay_image_read. */
+/* Reads .npy, .npz, an ONNX TensorProto (.pb) or raw bytes. Pictures are read by assay_image_read. A `name` that is
+ * no member of the file gives ASSAY_BAD_ARGUMENT. */
 ASSAY_API assay_status assay_tensor_read(const char *path, const assay_read_options *options, assay_tensor **tensor,
                                          assay_error *error);
 /* Writes an .npy file, whole or not at all. */

@@ -1,8 +1,11 @@
 """Fixtures for every test."""
 
+import os
 from pathlib import Path
 
 import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 pytest.register_assert_rewrite("support")
 

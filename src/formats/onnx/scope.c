@@ -163,6 +163,8 @@ static assay_status translate_node(struct onnx_scope *scope, struct onnx_node *p
         builder->status = ASSAY_OK;
     TRY(builder->status);
     parsed->source->info.unsupported = node.refusal;
+    parsed->source->absorbed = node.absorbed.items;
+    parsed->source->absorbed_count = node.absorbed.count;
 
     for (size_t i = 0; i < node.output_count; i++) {
         const char *name = parsed->outputs.items[i];
