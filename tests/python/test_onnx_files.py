@@ -13,7 +13,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from onnx_support import check, declare, make_graph, make_model, single_node
-from support import assay, assay_json, refusal, run_model, stage
+from support import assay, assay_json, refusal, run_model, stage, verify_model
 
 X = np.array([1, -2, 3], np.float32)
 W = np.array([10, 20, 30], np.float32)
@@ -180,6 +180,16 @@ def test_a_tensor_that_is_only_passed_on_keeps_each_name() -> None:
     nodes = [helper.make_node("Sum", ["x"], ["a"]), helper.make_node("Cast", ["a"], ["b"], to=TensorProto.FLOAT)]
     outputs = run_model(make_model(nodes, {"x": X}), [X], "--output=a", "--output=b", "--output=x")
     np.testing.assert_array_equal(outputs, [X] * 3)
+
+
+def test_constants_that_become_attributes_are_covered() -> None:
+    nodes = [
+        helper.make_node("Constant", [], ["six"], value_float=6.0),
+        helper.make_node("Identity", ["six"], ["limit"]),
+        helper.make_node("Clip", ["x", "", "limit"], ["y"]),
+    ]
+    report = verify_model(make_model(nodes, {"x": X}), [X])
+    assert [step["nodes"] for step in report["steps"]] == [["six", "limit", "y"]]
 
 
 def test_nodes_in_reverse_order() -> None:

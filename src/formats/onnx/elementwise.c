@@ -51,7 +51,7 @@ static struct value *import_swish(struct node_import *node) {
 }
 
 /* Whether the input is left out, or is a constant that a float holds exactly. */
-static bool read_clip_limit(const struct node_import *node, size_t index, float *limit) {
+static bool read_clip_limit(struct node_import *node, size_t index, float *limit) {
     const struct value *constant = onnx_constant_input(node, index);
     if (!constant)
         return !onnx_input(node, index);

@@ -40,7 +40,7 @@ static struct value *import_identity(struct node_import *node) {
     return BUILD(node->builder, &op_identity, NULL, node->inputs[0]);
 }
 
-static bool is_constant_zero(const struct node_import *node, size_t index) {
+static bool is_constant_zero(struct node_import *node, size_t index) {
     const struct value *constant = onnx_constant_input(node, index);
     return constant && shape_count(&constant->type.shape) == 1 && constant_real(constant, 0) == 0;
 }
@@ -52,7 +52,8 @@ static struct value *import_dropout(struct node_import *node) {
     onnx_dismiss(node, node->opset < 12 ? "ratio" : "seed");
     if (node->opset < 7)
         onnx_dismiss(node, "is_test");
-    if (onnx_input(node, 2) && !is_constant_zero(node, 2) && !is_constant_zero(node, 1))
+    bool drops_nothing = is_constant_zero(node, 1), is_training = onnx_input(node, 2) && !is_constant_zero(node, 2);
+    if (is_training && !drops_nothing)
         return onnx_refuse(node, "training mode is not supported");
     if (onnx_wants_output(node, 1)) {
         struct value *one = builder_scalar(builder, node->opset < 10 ? x->type.dtype : ASSAY_BOOL, 1);

@@ -21,11 +21,18 @@ struct value *onnx_input(const struct node_import *node, size_t index) {
     return index < node->input_count ? node->inputs[index] : NULL;
 }
 
-const struct value *onnx_constant_input(const struct node_import *node, size_t index) {
-    const struct value *value = onnx_input(node, index);
-    while (value_made_by(value, &op_identity))
-        value = value->producer->inputs[0];
-    return value && value->data ? value : NULL;
+static const struct value *renamed_value(const struct value *value) {
+    return value_made_by(value, &op_identity) ? value->producer->inputs[0] : NULL;
+}
+
+const struct value *onnx_constant_input(struct node_import *node, size_t index) {
+    const struct value *constant = onnx_input(node, index);
+    while (constant && !constant->data)
+        constant = renamed_value(constant);
+    for (const struct value *value = onnx_input(node, index); constant && value; value = renamed_value(value))
+        if (value->source && !LIST_PUSH(node->builder->arena, &node->absorbed, value->source))
+            node->builder->status = fail_no_memory(node->builder->error);
+    return constant;
 }
 
 bool onnx_wants_output(const struct node_import *node, size_t index) {

@@ -23,6 +23,7 @@ struct node_import {
     size_t input_count, captured_count;
     struct value **outputs;
     size_t output_count;
+    struct LIST_OF(const struct source_node *) absorbed;
     const char *refusal;
 };
 
@@ -46,8 +47,9 @@ const struct onnx_operator *onnx_find_operator(const char *op_type);
 
 /* NULL if it is left out. */
 struct value *onnx_input(const struct node_import *node, size_t index);
-/* The constant that an input is, perhaps under another name; otherwise NULL. */
-const struct value *onnx_constant_input(const struct node_import *node, size_t index);
+/* The constant that an input is, perhaps under another name; otherwise NULL. The nodes that supply it count as
+ * absorbed by this one, since what is built from its numbers need not use it. */
+const struct value *onnx_constant_input(struct node_import *node, size_t index);
 bool onnx_wants_output(const struct node_import *node, size_t index);
 /* For the outputs after the first. */
 void onnx_set_output(struct node_import *node, size_t index, struct value *value);
