@@ -5,11 +5,20 @@
 
 #include <string.h>
 
-static const struct pass *const MODEL_PASSES[] = {&pass_simplify, &pass_common_subexpressions,
-                                                  &pass_recognize_activations, &pass_fold_affine, NULL};
+static const struct pass *const MODEL_PASSES[] = {
+    &pass_simplify, &pass_common_subexpressions, &pass_recognize_activations, &pass_fold_affine, NULL,
+};
 
-static const struct pass *const PLAN_PASSES[] = {&pass_simplify,      &pass_fold_affine,           &pass_fuse_epilogue,
-                                                 &pass_channels_last, &pass_common_subexpressions, NULL};
+/* Some run again, for what they could not decide while ranks were open. */
+static const struct pass *const PLAN_PASSES[] = {
+    &pass_simplify,
+    &pass_recognize_activations,
+    &pass_fold_affine,
+    &pass_fuse_epilogue,
+    &pass_channels_last,
+    &pass_common_subexpressions,
+    NULL,
+};
 
 static const struct {
     const struct op *op;
