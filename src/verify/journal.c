@@ -108,12 +108,25 @@ static bool name_nodes(struct journal *journal, const struct step_event *event, 
     return true;
 }
 
+/* A name counts for most, and then having the very layout of the value. */
+static int naming_merit(const struct origin *origin) {
+    return origin->source->name ? 1 + permutation_is_identity(&origin->layout) : 0;
+}
+
 static const struct origin *named_origin(const struct value *value) {
     const struct origin *chosen = value->origins;
     for (const struct origin *origin = value->origins; origin; origin = origin->next)
-        if (origin->source->name)
+        if (origin->source->name && naming_merit(origin) >= naming_merit(chosen))
             chosen = origin;
     return chosen;
+}
+
+/* The same number for equal permutations, whatever their unused axes hold. */
+static uint64_t layout_code(const struct permutation *layout) {
+    uint64_t code = 0;
+    for (int i = 0; i < layout->rank && !permutation_is_identity(layout); i++)
+        code = code * ASSAY_MAX_RANK + (uint64_t)layout->axes[i];
+    return code;
 }
 
 static bool find_entry(struct journal *journal, const struct step_event *event, struct journal_entry **found) {
@@ -123,8 +136,8 @@ static bool find_entry(struct journal *journal, const struct step_event *event, 
     struct {
         const struct value *source;
         const char *kernel;
-        size_t is_permuted;
-    } key = {origin->source, step->kernel, !permutation_is_identity(&origin->layout)};
+        uint64_t layout;
+    } key = {origin->source, step->kernel, layout_code(&origin->layout)};
     if ((*found = map_get(&journal->by_step, &key, sizeof key)))
         return true;
 

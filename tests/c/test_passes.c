@@ -195,6 +195,16 @@ static void no_transposes_are_left_inside_a_convolutional_network(void **state) 
                 "(layout)");
 }
 
+static void the_files_own_transposes_absorb_the_change_of_layout(void **state) {
+    (void)state;
+    static const struct transpose_attrs ROTATE = {{4, {0, 3, 1, 2}}}, SWAP = {{4, {0, 1, 3, 2}}};
+    struct network network;
+    struct value *x = add_conv(&network, "conv", start_with_picture(&network), SMALL_CONV);
+    network_output(&network, NODE(&network, "rotate", &op_transpose, &ROTATE, x));
+    assert_plan(&network, NODE(&network, "swap", &op_transpose, &SWAP, x), &pass_channels_last,
+                "(layout) | conv | rotate | swap");
+}
+
 static void the_cpu_back_end_runs_a_residual_network_in_one_step_a_block(void **state) {
     (void)state;
     struct network network = residual_network(FILL_SIGNED, FILL_SIGNED, NULL);
@@ -237,6 +247,7 @@ int main(void) {
         cmocka_unit_test(spelt_out_activations_are_recognised),
         cmocka_unit_test(residuals_and_activations_are_fused),
         cmocka_unit_test(no_transposes_are_left_inside_a_convolutional_network),
+        cmocka_unit_test(the_files_own_transposes_absorb_the_change_of_layout),
         cmocka_unit_test(the_cpu_back_end_runs_a_residual_network_in_one_step_a_block),
         cmocka_unit_test(a_pass_that_breaks_the_graph_is_named),
     };
