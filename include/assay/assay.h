@@ -10,6 +10,7 @@
 #define ASSAY_ASSAY_H
 
 #include <assay/base.h>
+#include <assay/convert.h>
 #include <assay/image.h>
 #include <assay/model.h>
 #include <assay/profile.h>

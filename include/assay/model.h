@@ -10,10 +10,21 @@ extern "C" {
 
 typedef struct assay_model assay_model;
 
+/* Runtimes differ in how they round when they rescale an integer. This picks one for TFLite and Circle models. */
+typedef enum assay_rounding {
+    ASSAY_ROUNDING_DOUBLE = 0,   /* the reference kernels of TFLite 2.19, and TFLite Micro */
+    ASSAY_ROUNDING_LITERT = 1,   /* the reference kernels of LiteRT 2 */
+    ASSAY_ROUNDING_SINGLE = 2,   /* TFLite built with TFLITE_SINGLE_ROUNDING */
+    ASSAY_ROUNDING_FLOAT = 3,    /* XNNPACK */
+    ASSAY_ROUNDING_DOUBLE_UP = 4 /* the optimised matrix kernels of TFLite 2.19 */
+} assay_rounding;
+
 typedef struct assay_model_options {
     size_t size;
     const assay_allocator *allocator; /* for the model and its sessions; copied */
     bool keep_unsupported; /* open a model with unsupported operators, so that it can be described but not run */
+    assay_rounding rounding;
+    const char *signature; /* of a TFLite or Circle model that has several; by default its first subgraph runs */
 } assay_model_options;
 
 /* The format is recognised by content. The file is mapped, and must not change while the model is open. */

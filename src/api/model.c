@@ -113,8 +113,12 @@ static assay_status open_model(const char *path, struct bytes bytes, const assay
                                assay_model **opened, assay_error *error) {
     assay_model_options options;
     TRY(options_copy(&options, sizeof options, given, error));
+    if ((unsigned)options.rounding > ASSAY_ROUNDING_DOUBLE_UP)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "there is no rounding %d", (int)options.rounding);
     assay_model *model;
     TRY(model_create(options.allocator, &model, error));
+    model->imported.rounding = options.rounding;
+    model->imported.signature = options.signature;
     assay_status status = fill_model(model, path, bytes, options.keep_unsupported, error);
     if (status == ASSAY_OK) {
         *opened = model;

@@ -5,9 +5,12 @@
 #include "base/file.h"
 #include "graph/graph.h"
 
-/* The caller sets `arena` and zeroes the rest. Constants borrow from the file's bytes and from `mappings`. */
+/* The caller sets the first three members and zeroes the rest. Constants borrow from the file's bytes and from
+ * `mappings`. */
 struct imported_model {
     struct arena *arena;
+    assay_rounding rounding;
+    const char *signature;
     struct LIST_OF(struct bytes) mappings; /* the files that the import mapped, for the owner to unmap */
 
     /* NULL if any node is unsupported; the members below are filled in all the same. Its inputs and outputs, state
@@ -19,6 +22,10 @@ struct imported_model {
     struct LIST_OF(const assay_value_info *) outputs;
     struct LIST_OF(const struct source_node *) nodes;
     uint64_t weight_bytes;
+
+    /* The file as its format sees it, for a writer of the same family. At most one is set. */
+    const struct tflite_model *tflite;
+    struct bytes onnx;
 };
 
 /* Recognises the format by content, or says what else the bytes are. `path` locates external data, and is NULL for a

@@ -118,6 +118,7 @@ static struct node *new_node(struct builder *builder, const struct node_spec *sp
         .id = builder->graph->nodes.count,
         .op = spec->op,
         .attrs = spec->attrs ? memcpy(attrs, spec->attrs, spec->op->attrs_size) : attrs,
+        .rounding = spec->rounding,
         .input_count = spec->input_count,
         .output_count = output_count,
         .inputs = values,
@@ -137,14 +138,31 @@ static struct node *new_node(struct builder *builder, const struct node_spec *sp
             return NULL;
         node->outputs[i]->producer = node;
     }
+    if (spec->result)
+        node->outputs[0]->type = (struct type){spec->result->dtype, OPEN_SHAPE, spec->result->quantization};
     return node;
 }
 
 static assay_status infer(const struct node *node, assay_error *error) {
     TRY(node_check_arity(node, error));
-    if (node->op->infer_types)
+    if (node->rounding && !node->op->quantized)
+        return FAIL(error, ASSAY_UNSUPPORTED, "%s has no quantised form", node->op->name);
+    if (node->rounding)
+        TRY(node->op->quantized->check_types(node, error));
+    else if (node->op->infer_types)
         TRY(node->op->infer_types(node, error));
     return node_infer_shapes(node, error);
+}
+
+struct node_spec node_spec_of(const struct node *node, struct value *const *inputs) {
+    return (struct node_spec){.op = node->op,
+                              .attrs = node->attrs,
+                              .inputs = inputs,
+                              .input_count = node->input_count,
+                              .output_count = node->output_count,
+                              .subgraphs = {node->subgraphs[0], node->subgraphs[1]},
+                              .rounding = node->rounding,
+                              .result = &node->outputs[0]->type};
 }
 
 struct node *builder_node(struct builder *builder, const struct node_spec *spec) {

@@ -43,7 +43,13 @@ struct node_spec {
     size_t input_count;
     size_t output_count; /* 0 means 1 */
     const struct graph *subgraphs[MAX_SUBGRAPHS];
+    enum rounding rounding;
+    /* The first output's dtype and quantization, where the inputs do not imply them. Its shape is ignored. */
+    const struct type *result;
 };
+
+/* For building the same node on other inputs. */
+struct node_spec node_spec_of(const struct node *node, struct value *const *inputs);
 
 struct node *builder_node(struct builder *builder, const struct node_spec *spec);
 /* The result of a node with one output. */

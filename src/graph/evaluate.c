@@ -16,7 +16,10 @@ bool node_has_results(const struct node *node) {
 }
 
 size_t evaluation_scratch_stride(const struct node *node) {
-    return node->op->scratch_bytes && node_has_results(node) ? round_up(node->op->scratch_bytes(node), CACHE_LINE) : 0;
+    size_t (*bytes)(const struct node *) = node->op->scratch_bytes;
+    if (node->rounding && node->op->quantized->scratch_bytes)
+        bytes = node->op->quantized->scratch_bytes;
+    return bytes && node_has_results(node) ? round_up(bytes(node), CACHE_LINE) : 0;
 }
 
 /* Sends the inputs' bounds the way that their values went. */
@@ -47,7 +50,7 @@ assay_status evaluate_wide(const struct evaluation *evaluation, struct arena *ar
     const struct node *node = evaluation->node;
     if (!node_has_results(node))
         return ASSAY_OK;
-    assay_status status = node->op->reference(evaluation);
+    assay_status status = (node->rounding ? node->op->quantized->reference : node->op->reference)(evaluation);
     if (status == ASSAY_OK && node->op->moved_inputs && evaluation->outputs[0].bounds)
         status = move_bounds(evaluation, arena);
     if (status != ASSAY_OK)

@@ -44,12 +44,23 @@ struct value {
     struct value *replacement;
 };
 
+/* How a node on quantised tensors takes an integer from one scale to another. docs/quantization.md has the formulas. */
+enum rounding {
+    ROUNDING_NONE,      /* the node is no integer recipe: it takes its inputs as the plain numbers that they are */
+    ROUNDING_DOUBLE,    /* a fixed-point product, then a shift with ties away from zero */
+    ROUNDING_DOUBLE_UP, /* the same, with the shift's ties towards infinity */
+    ROUNDING_SINGLE,    /* a fixed-point product that is rounded once */
+    ROUNDING_FLOAT,     /* a product in float32, with ties to even */
+    ROUNDING_REAL,      /* a product in double, with ties away from zero */
+};
+
 enum { MAX_SUBGRAPHS = 2 };
 
 struct node {
     size_t id; /* its place in graph->nodes */
     const struct op *op;
-    const void *attrs; /* the operator's own struct (ops/ops.h) */
+    const void *attrs;      /* the operator's own struct (ops/ops.h) */
+    enum rounding rounding; /* any but ROUNDING_NONE selects the operator's quantised recipe */
     size_t input_count, output_count;
     struct value **inputs; /* NULL for an optional input that is left out */
     struct value **outputs;

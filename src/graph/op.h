@@ -75,6 +75,15 @@ static inline bool input_set_has(input_set set, size_t index) {
 
 enum { ANY_COUNT = 1 << 30 };
 
+/* An operator's integer recipe, for nodes that have a rounding. It shares the attributes and the shape rule. The
+ * result's dtype and quantization are declared when the node is built, and a fused clip is in real units. */
+struct quantized_op {
+    /* Checks the types of the inputs and of the result, their scales, and that there is a recipe for the attributes. */
+    assay_status (*check_types)(const struct node *node, assay_error *error);
+    assay_status (*reference)(const struct evaluation *evaluation);
+    size_t (*scratch_bytes)(const struct node *node); /* NULL: that of the operator */
+};
+
 struct op {
     const char *name;
     size_t min_inputs, max_inputs; /* the first min_inputs cannot be left out */
@@ -107,6 +116,7 @@ struct op {
     assay_status (*reference)(const struct evaluation *evaluation);
     size_t (*scratch_bytes)(const struct node *node); /* NULL: none */
     double (*flops)(const struct node *node);         /* NULL: not worth counting */
+    const struct quantized_op *quantized;             /* NULL: none */
 };
 
 /* The first field of that kind, or NULL. */

@@ -1,6 +1,7 @@
 /* Convolution and transposed convolution. */
 #include "base/arithmetic.h"
 #include "ops/product.h"
+#include "ops/quantized/linear.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/window.h"
@@ -13,6 +14,7 @@ struct convolution {
     struct spatial_strides x, filter, y;
     int64_t group_inputs, group_outputs;
     bool transposed;
+    union cell padding; /* zero, as x stores it */
 };
 
 static struct convolution describe(const struct node *node) {
@@ -26,6 +28,7 @@ static struct convolution describe(const struct node *node) {
         .group_inputs = geometry.input_channels / geometry.groups,
         .group_outputs = geometry.output_channels / geometry.groups,
         .transposed = node->op == &op_conv_transpose,
+        .padding = {.integer = node->rounding ? zero_point_of(&node->inputs[LINEAR_X]->type, 0) : 0},
     };
 }
 
@@ -71,7 +74,7 @@ static void gather_patch(const void *context, size_t batch, size_t row, const un
                 bool inside = at[0] >= 0 && at[1] >= 0 && at[2] >= 0;
                 int64_t offset = inside ? start + index_offset(MAX_SPATIAL, at, conv->x.spatial) : 0;
                 for (int64_t c = 0; c < conv->group_inputs; c++)
-                    (to++)->real = inside ? x[offset + c * conv->x.channel].real : 0;
+                    *to++ = inside ? x[offset + c * conv->x.channel] : conv->padding;
             }
         }
     }
@@ -220,6 +223,8 @@ static const struct attr_field CONV_FIELDS[] = {
     {0},
 };
 
+static const struct quantized_op QUANTIZED_CONV = {.check_types = check_quantized_linear, .reference = conv_reference};
+
 const struct op op_conv = {
     .name = "conv",
     .min_inputs = 2,
@@ -232,6 +237,7 @@ const struct op op_conv = {
     .reference = conv_reference,
     .scratch_bytes = conv_scratch_bytes,
     .flops = conv_flops,
+    .quantized = &QUANTIZED_CONV,
 };
 
 const struct op op_conv_transpose = {
@@ -246,4 +252,5 @@ const struct op op_conv_transpose = {
     .reference = conv_reference,
     .scratch_bytes = conv_scratch_bytes,
     .flops = conv_flops,
+    .quantized = &QUANTIZED_CONV,
 };

@@ -92,16 +92,10 @@ static size_t scale_run(const struct type *type) {
     return split_at_axis(&type->shape, type->quantization->axis).inner;
 }
 
-static void take_prototype(const struct node *node) {
-    node->outputs[0]->type.dtype = node->inputs[1]->type.dtype;
-    node->outputs[0]->type.quantization = node->inputs[1]->type.quantization;
-}
-
 static assay_status quantize_types(const struct node *node, assay_error *error) {
     assay_dtype dtype = node->inputs[0]->type.dtype;
     if (!dtype_is_float(dtype))
         return FAIL(error, ASSAY_UNSUPPORTED, "it works on floats, not on %s", assay_dtype_name(dtype));
-    take_prototype(node);
     return check_quantized(&node->outputs[0]->type, error);
 }
 
@@ -115,20 +109,18 @@ static assay_status quantize_reference(const struct evaluation *evaluation) {
         for (size_t i = first; i < first + run; i++) {
             /* The formats define the quotient in the input's precision, and that decides which values are ties. */
             double steps = round_to_dtype(x->type.dtype, x->cells[i].real / quantization->scales[k]);
-            steps = attrs->rounding == ROUND_TIES_AWAY ? round(steps) : nearbyint(steps);
+            steps = attrs->ties_away ? round(steps) : nearbyint(steps);
             y->cells[i] = cell_from_real(y->type.dtype, steps + (double)quantization->zero_points[k]);
         }
     return ASSAY_OK;
 }
 
-static const char *const ROUNDING_NAMES[] = {"ties_to_even", "ties_away", NULL};
-static const struct attr_field QUANTIZE_FIELDS[] = {ATTR_ENUM_FIELD(struct quantize_attrs, rounding, ROUNDING_NAMES),
-                                                    {0}};
+static const struct attr_field QUANTIZE_FIELDS[] = {ATTR_FIELD(struct quantize_attrs, ties_away, ATTR_BOOL), {0}};
 
 const struct op op_quantize = {
     .name = "quantize",
-    .min_inputs = 2,
-    .max_inputs = 2,
+    .min_inputs = 1,
+    .max_inputs = 1,
     .attrs_size = sizeof(struct quantize_attrs),
     .fields = QUANTIZE_FIELDS,
     .infer_types = quantize_types,
@@ -141,14 +133,14 @@ static assay_status reinterpret_types(const struct node *node, assay_error *erro
     assay_dtype dtype = node->inputs[0]->type.dtype;
     if (!is_quantizable(dtype))
         return FAIL(error, ASSAY_UNSUPPORTED, "%s cannot hold quantised values", assay_dtype_name(dtype));
-    take_prototype(node);
-    return infer_common_type(node, error);
+    node->outputs[0]->type.dtype = dtype;
+    return ASSAY_OK;
 }
 
 const struct op op_reinterpret = {
     .name = "reinterpret",
-    .min_inputs = 2,
-    .max_inputs = 2,
+    .min_inputs = 1,
+    .max_inputs = 1,
     .moved_inputs = INPUT(0),
     .is_view = true,
     .infer_types = reinterpret_types,

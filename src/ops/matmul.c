@@ -1,6 +1,7 @@
 #include "ops/matmul.h"
 
 #include "ops/product.h"
+#include "ops/quantized/linear.h"
 #include "ops/rules.h"
 
 static assay_shape batch_of(const assay_shape *shape) {
@@ -117,6 +118,9 @@ static const struct attr_field MATMUL_FIELDS[] = {
     {0},
 };
 
+static const struct quantized_op QUANTIZED_MATMUL = {.check_types = check_quantized_linear,
+                                                     .reference = matmul_reference};
+
 const struct op op_matmul = {
     .name = "matmul",
     .min_inputs = 2,
@@ -128,4 +132,5 @@ const struct op op_matmul = {
     .reference = matmul_reference,
     .scratch_bytes = matmul_scratch_bytes,
     .flops = matmul_flops,
+    .quantized = &QUANTIZED_MATMUL,
 };

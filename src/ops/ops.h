@@ -331,14 +331,12 @@ extern const struct op op_non_zero; /* x; gives int64 [rank, count] */
 
 /* ---- Quantisation ---- */
 
-enum rounding { ROUND_TIES_TO_EVEN, ROUND_TIES_AWAY };
-
-/* The second input of these two is an empty constant that lends its dtype and quantization to the result. */
+/* The first two take their result's type from node_spec.result. */
 struct quantize_attrs {
-    enum rounding rounding;
+    attr_bool ties_away; /* from zero, rather than to even */
 };
-extern const struct op op_quantize;    /* x of floats, prototype */
-extern const struct op op_reinterpret; /* x of integers, prototype; the same integers under another quantization */
+extern const struct op op_quantize;    /* x of floats; with a rounding, x quantised in another way */
+extern const struct op op_reinterpret; /* x of integers; the same integers under another quantization */
 extern const struct op op_dequantize;  /* x; cast_attrs */
 
 /* ---- Control flow, which the executor carries out ---- */

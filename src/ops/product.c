@@ -1,6 +1,7 @@
 #include "ops/product.h"
 
 #include "base/arithmetic.h"
+#include "ops/quantized/linear.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 
@@ -14,6 +15,7 @@ struct factor {
     union cell *values;
     union cell *bounds; /* NULL if the values are exact */
     double repetition;
+    struct linear_channel channel; /* of a column of a quantised product */
 };
 
 struct product_job {
@@ -57,6 +59,11 @@ static void write_result(const struct evaluation *evaluation, const struct facto
     const struct wide_tensor *bias = &evaluation->inputs[LINEAR_BIAS];
     struct wide_tensor *result = &evaluation->outputs[0];
     union cell start = bias->cells ? bias->cells[channel] : (union cell){.integer = 0};
+    if (evaluation->node->rounding) {
+        result->cells[offset].integer =
+            quantized_dot(&column->channel, row->values, column->values, depth, start.integer);
+        return;
+    }
     if (!dtype_is_float(result->type.dtype)) {
         result->cells[offset].integer = integer_dot(row, column, depth, start.integer);
         return;
@@ -87,8 +94,11 @@ static void product_task(void *context, size_t task, size_t thread) {
     for (size_t j = 0; j < count; j++)
         columns[j] = take_factor(&scratch, depth, weights);
 
+    size_t channel = batch % product->bias_groups * product->columns;
     bool columns_repeat = false;
     for (size_t j = 0; j < count; j++) {
+        if (evaluation->node->rounding)
+            columns[j].channel = linear_channel(evaluation->node, channel + first + j);
         product->gather_column(product->context, batch, first + j, weights->cells, columns[j].values);
         if (columns[j].bounds)
             product->gather_column(product->context, batch, first + j, (union cell *)weights->bounds,
@@ -103,7 +113,6 @@ static void product_task(void *context, size_t task, size_t thread) {
             product->gather_row(product->context, batch, i, (union cell *)x->bounds, row.bounds);
         row.repetition = columns_repeat ? term_repetition(row.values, depth, scratch) : 0;
         size_t offset = product->locate_row(product->context, batch, i);
-        size_t channel = batch % product->bias_groups * product->columns;
         for (size_t j = first; j < first + count; j++)
             write_result(evaluation, &row, &columns[j - first], depth, channel + j,
                          offset + j * product->column_stride);
@@ -125,7 +134,7 @@ void product_finish(const struct evaluation *evaluation, const struct unary_attr
             result->bounds[i] +=
                 bound_at(residual, i) + rounding_error(result->type.dtype, 2, fabs(sum) + fabs(addend));
     }
-    if (activation->kind != UNARY_IDENTITY)
+    if (activation->kind != UNARY_IDENTITY && !evaluation->node->rounding)
         unary_apply(activation, result);
 }
 
@@ -134,6 +143,10 @@ assay_status product_check_addends(const struct node *node, int64_t channels, as
     if (bias && (bias->type.shape.rank != 1 || bias->type.shape.dims[0] != channels))
         return FAIL(error, ASSAY_BAD_MODEL, "a bias of shape %s does not suit %" PRId64 " output channels",
                     shape_text(&bias->type.shape).text, channels);
+    const struct quantization *scales = node->rounding ? node->inputs[LINEAR_WEIGHTS]->type.quantization : NULL;
+    if (scales && scales->count != 1 && scales->count != (size_t)channels)
+        return FAIL(error, ASSAY_BAD_MODEL, "the weights have %zu scales for %" PRId64 " output channels",
+                    scales->count, channels);
     if (residual && !dtype_is_float(residual->type.dtype))
         return FAIL(error, ASSAY_UNSUPPORTED, "a residual must hold floats");
     if (residual && !shape_equal(&residual->type.shape, output_shape(node, 0)))

@@ -56,6 +56,9 @@ static int convertible_rank(const struct node *node) {
         if (needs_axes || (quantization && quantization->count > 1))
             return 0;
     }
+    const struct quantization *of_result = node->outputs[0]->type.quantization;
+    if (of_result && of_result->count > 1)
+        return 0;
     const enum layout *layout = attr_of(node, ATTR_LAYOUT);
     bool gives_indices = layout && node->output_count > 1;
     return rank < 3 || gives_indices || (layout && *layout == CHANNELS_LAST) ? 0 : rank;
@@ -143,8 +146,10 @@ static void convert(struct builder *builder, struct node *node, int rank) {
             *member = CHANNELS_LAST;
     }
 
-    const struct node *converted = builder_node(
-        builder, &(struct node_spec){op, attrs, inputs, input_count, node->output_count, .subgraphs = {NULL}});
+    struct node_spec spec = node_spec_of(node, inputs);
+    spec.attrs = attrs;
+    spec.input_count = input_count;
+    const struct node *converted = builder_node(builder, &spec);
     struct permutation layout = result_layout(node, &forth), restore = permutation_inverse(&layout);
     for (size_t i = 0; converted && i < node->output_count; i++) {
         value_inherit_origins(builder, converted->outputs[i], node->outputs[i], &layout);

@@ -45,6 +45,10 @@ static void rule(struct builder *builder, struct node *node, void *state) {
     seen->key_length = 0;
     append(seen, (const void *)&node->op, sizeof(struct op *));
     append(seen, &node->output_count, sizeof node->output_count);
+    const struct type *result = &node->outputs[0]->type;
+    append(seen, &node->rounding, sizeof node->rounding);
+    append(seen, &result->dtype, sizeof result->dtype);
+    append(seen, (const void *)&result->quantization, sizeof(struct quantization *));
     append(seen, node->attrs, node->op->attrs_size);
     for (size_t i = 0; i < node->input_count; i++)
         append_input(seen, node->inputs[i]);

@@ -34,14 +34,8 @@ void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t
         struct value **inputs = builder_allocate(builder, node->input_count, sizeof(struct value *));
         for (size_t i = 0; inputs && i < node->input_count; i++)
             inputs[i] = specialize_value(builder, node->inputs[i], values);
-        struct node *copy = builder_node(builder, &(struct node_spec){
-                                                      .op = node->op,
-                                                      .attrs = node->attrs,
-                                                      .inputs = inputs,
-                                                      .input_count = node->input_count,
-                                                      .output_count = node->output_count,
-                                                      .subgraphs = {node->subgraphs[0], node->subgraphs[1]},
-                                                  });
+        struct node_spec spec = node_spec_of(node, inputs);
+        struct node *copy = builder_node(builder, &spec);
         if (!copy)
             return;
         value_fold(builder, copy->outputs[0]);

@@ -125,8 +125,8 @@ static assay_status settle_node(struct replay *replay, const struct node *node, 
             !(operands[i]->data = narrowed(replay->arena, wide)))
             return fail_no_memory(replay->error);
     }
-    *settled = builder_node(
-        &builder, &(struct node_spec){node->op, node->attrs, operands, node->input_count, node->output_count, {NULL}});
+    struct node_spec spec = node_spec_of(node, operands);
+    *settled = builder_node(&builder, &spec);
     return builder.status;
 }
 

@@ -115,7 +115,7 @@ static struct value *half(struct chain *chain, struct value *x) {
     struct axis_attrs attrs = {random_int(chain->random, 1, 3)};
     size_t parts = extent(x, attrs.axis) > 1 ? 2 : 1;
     const struct node *split =
-        network_node(chain->network, NULL, &(struct node_spec){&op_split, &attrs, &x, 1, parts, {0}});
+        network_node(chain->network, NULL, &(struct node_spec){&op_split, &attrs, &x, 1, parts, .subgraphs = {NULL}});
     return split->outputs[random_bits(chain->random) % parts];
 }
 

@@ -68,7 +68,7 @@ static struct value *joins_and_splits(struct network *network) {
     struct value *inputs[] = {network_apply(network, NULL, &op_concat, &attrs, parts, PARTS),
                               integers(network, sizes, PARTS)};
     const struct node *split =
-        network_node(network, NULL, &(struct node_spec){&op_split, &attrs, inputs, 2, PARTS, {0}});
+        network_node(network, NULL, &(struct node_spec){&op_split, &attrs, inputs, 2, PARTS, .subgraphs = {NULL}});
     network_output(network, split->outputs[0]);
     return split->outputs[PARTS - 1];
 }

@@ -52,7 +52,8 @@ static const struct {
 static bool suits_kernels(const struct node *node) {
     const struct type *x = &node->inputs[0]->type;
     bool is_float32 = x->dtype == ASSAY_FLOAT32 && node->outputs[0]->type.dtype == ASSAY_FLOAT32;
-    return (is_float32 || node->op->moved_inputs) && (shape_count(&x->shape) > 0 || node->op == &op_concat);
+    return !node->rounding && (is_float32 || node->op->moved_inputs) &&
+           (shape_count(&x->shape) > 0 || node->op == &op_concat);
 }
 
 static bool lower(struct lowering *lowering) {

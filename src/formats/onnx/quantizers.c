@@ -5,8 +5,10 @@
 
 enum { QUANTIZER_X, QUANTIZER_SCALE, QUANTIZER_ZERO_POINT };
 
-static struct value *prototype(struct builder *builder, assay_dtype dtype, const struct quantization *quantization) {
-    return builder_constant(builder, &(struct type){dtype, {1, {0}}, quantization}, NULL);
+static struct value *convert(struct builder *builder, const struct op *op, struct value *x, struct type result) {
+    const struct node *node =
+        builder_node(builder, &(struct node_spec){.op = op, .inputs = &x, .input_count = 1, .result = &result});
+    return node ? node->outputs[0] : NULL;
 }
 
 static const struct quantization *copy_quantization(struct builder *builder, const struct value *scale,
@@ -27,19 +29,23 @@ static const struct quantization *copy_quantization(struct builder *builder, con
     return quantization;
 }
 
-/* A prototype of that dtype, quantised as the node's inputs and attributes say. */
-static struct value *read_prototype(struct node_import *node, assay_dtype dtype) {
+/* NULL if the node is refused. */
+static const struct quantization *read_quantization(struct node_import *node, assay_dtype dtype) {
     int32_t axis = node->opset >= 13 ? onnx_int(node, "axis", 1) : 1;
-    if (node->opset >= 21 && onnx_int(node, "block_size", 0) != 0)
-        return onnx_refuse(node, "blocked quantisation is not supported");
+    if (node->opset >= 21 && onnx_int(node, "block_size", 0) != 0) {
+        onnx_refuse(node, "blocked quantisation is not supported");
+        return NULL;
+    }
     const struct value *scale = onnx_constant_input(node, QUANTIZER_SCALE);
     const struct value *zero_point = onnx_constant_input(node, QUANTIZER_ZERO_POINT);
-    if (!scale || (!zero_point && onnx_input(node, QUANTIZER_ZERO_POINT)))
-        return onnx_refuse(node, "a scale or zero point that is not a constant is not supported");
+    if (!scale || (!zero_point && onnx_input(node, QUANTIZER_ZERO_POINT))) {
+        onnx_refuse(node, "a scale or zero point that is not a constant is not supported");
+        return NULL;
+    }
     if (zero_point && zero_point->type.dtype != dtype)
         builder_fail(node->builder, ASSAY_BAD_MODEL, "the zero point is %s, but the quantised tensor is %s",
                      assay_dtype_name(zero_point->type.dtype), assay_dtype_name(dtype));
-    return prototype(node->builder, dtype, copy_quantization(node->builder, scale, zero_point, axis));
+    return copy_quantization(node->builder, scale, zero_point, axis);
 }
 
 static struct value *import_quantize(struct node_import *node) {
@@ -55,8 +61,9 @@ static struct value *import_quantize(struct node_import *node) {
         precision = onnx_dtype_attribute(node, "precision", precision);
     struct value *x =
         compose_cast(builder, node->inputs[QUANTIZER_X], dtype_is_float(precision) ? precision : ASSAY_FLOAT64);
-    struct value *quantized = BUILD(builder, &op_quantize, NULL, x, read_prototype(node, dtype));
-    return BUILD(builder, &op_reinterpret, NULL, quantized, prototype(builder, dtype, NULL));
+    struct type quantized = {.dtype = dtype, .quantization = read_quantization(node, dtype)};
+    return convert(builder, &op_reinterpret, convert(builder, &op_quantize, x, quantized),
+                   (struct type){.dtype = dtype});
 }
 
 static struct value *import_dequantize(struct node_import *node) {
@@ -64,8 +71,8 @@ static struct value *import_dequantize(struct node_import *node) {
     if (node->opset >= 23)
         attrs.to = onnx_dtype_attribute(node, "output_dtype", attrs.to);
     struct value *x = node->inputs[QUANTIZER_X];
-    struct value *quantized = BUILD(node->builder, &op_reinterpret, NULL, x, read_prototype(node, x->type.dtype));
-    return BUILD(node->builder, &op_dequantize, &attrs, quantized);
+    struct type quantized = {.dtype = x->type.dtype, .quantization = read_quantization(node, x->type.dtype)};
+    return BUILD(node->builder, &op_dequantize, &attrs, convert(node->builder, &op_reinterpret, x, quantized));
 }
 
 const struct onnx_operator ONNX_QUANTIZERS[] = {

@@ -1,0 +1,87 @@
+#include "ops/quantized/rescale.h"
+
+#include "base/arithmetic.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+struct rescale rescale_of(double real, enum rounding rounding) {
+    struct rescale rescale = {.rounding = rounding, .real = real};
+    int exponent;
+    int64_t multiplier = (int64_t)round(frexp(isfinite(real) ? real : 0, &exponent) * 0x1p31);
+    if (multiplier == (int64_t)1 << 31) {
+        multiplier /= 2;
+        exponent++;
+    }
+    if (exponent > 30) {
+        multiplier = real < 0 ? -INT32_MAX : INT32_MAX;
+        exponent = 30;
+    }
+    if (exponent >= -31) {
+        rescale.multiplier = (int32_t)multiplier;
+        rescale.exponent = exponent;
+    }
+    return rescale;
+}
+
+static int32_t wrap32(uint64_t x) {
+    return (int32_t)(uint32_t)x;
+}
+
+/* x / 2^bits to nearest, with ties towards infinity. */
+static int64_t shift_rounding_up(int64_t x, int bits) {
+    return bits > 0 ? ((x >> (bits - 1)) + 1) >> 1 : x;
+}
+
+int32_t rescale_apply(const struct rescale *rescale, int64_t x) {
+    x = wrap32((uint64_t)x);
+    if (rescale->rounding == ROUNDING_FLOAT)
+        return (int32_t)cell_from_real(ASSAY_INT32, nearbyintf((float)x * (float)rescale->real)).integer;
+    if (rescale->rounding == ROUNDING_REAL)
+        return (int32_t)cell_from_real(ASSAY_INT32, round((double)x * rescale->real)).integer;
+    if (rescale->rounding == ROUNDING_SINGLE)
+        return wrap32((uint64_t)shift_rounding_up(x * rescale->multiplier, 31 - rescale->exponent));
+
+    int left = (int)max_int(rescale->exponent, 0), right = (int)max_int(-rescale->exponent, 0);
+    int64_t high = shift_rounding_up((int64_t)wrap32((uint64_t)x << left) * rescale->multiplier, 31);
+    bool mirrors = rescale->rounding == ROUNDING_DOUBLE && high < 0;
+    return wrap32((uint64_t)(mirrors ? -shift_rounding_up(-high, right) : shift_rounding_up(high, right)));
+}
+
+int32_t rescale_apply_wide(const struct rescale *rescale, int64_t x) {
+    if (rescale->rounding == ROUNDING_REAL)
+        return (int32_t)cell_from_real(ASSAY_INT32, round((double)x * rescale->real)).integer;
+    int64_t multiplier = min_int(shift_rounding_up(rescale->multiplier, 16), INT16_MAX);
+    int64_t product = (int64_t)((uint64_t)x * (uint64_t)multiplier);
+    return wrap32((uint64_t)shift_rounding_up(product, 15 - rescale->exponent));
+}
+
+static int64_t quantize_limit(float limit, const struct type *type) {
+    double steps = roundf(limit / scale_of(type, 0));
+    return cell_from_real(type->dtype, steps + (double)zero_point_of(type, 0)).integer;
+}
+
+struct integer_range activation_range(const struct unary_attrs *activation, const struct type *result) {
+    bool clips = activation->kind == UNARY_CLIP;
+    return (struct integer_range){quantize_limit(clips ? activation->alpha : -INFINITY, result),
+                                  quantize_limit(clips ? activation->beta : INFINITY, result)};
+}
+
+assay_status check_scales(const struct type *type, const char *role, bool per_channel, assay_error *error) {
+    const struct quantization *quantization = type->quantization;
+    const struct dtype_traits *traits = dtype_traits(type->dtype);
+    if (!quantization || quantization->count == 0 || (traits->kind != KIND_SIGNED && traits->kind != KIND_UNSIGNED))
+        return FAIL(error, ASSAY_UNSUPPORTED, "%s is plain %s, among quantised tensors", role, traits->name);
+    if (quantization->count > 1 && !per_channel)
+        return FAIL(error, ASSAY_UNSUPPORTED, "%s has a scale for each channel", role);
+    for (size_t i = 0; i < quantization->count; i++) {
+        double scale = quantization->scales[i], zero_point = (double)quantization->zero_points[i];
+        /* Converters give a channel of zero weights the scale 0. */
+        if (!isfinite(scale) || scale < 0 || (scale == 0 && !per_channel))
+            return FAIL(error, ASSAY_BAD_MODEL, "%s has the scale %g", role, scale);
+        if (zero_point < traits->lowest || zero_point > traits->highest)
+            return FAIL(error, ASSAY_BAD_MODEL, "%s has the zero point %" PRId64 ", which %s cannot hold", role,
+                        quantization->zero_points[i], traits->name);
+    }
+    return ASSAY_OK;
+}

@@ -1,0 +1,40 @@
+/* Taking an integer from one scale to another, which every quantised recipe ends with. */
+#ifndef OPS_QUANTIZED_RESCALE_H
+#define OPS_QUANTIZED_RESCALE_H
+
+#include "ops/ops.h"
+
+/* A factor, both as it is and as multiplier * 2^(exponent - 31), where the multiplier is 0 or at least 2^30. */
+struct rescale {
+    enum rounding rounding;
+    double real;
+    int32_t multiplier, exponent;
+};
+
+struct rescale rescale_of(double real, enum rounding rounding);
+/* For a 32-bit accumulator; a wider x wraps to that first. */
+int32_t rescale_apply(const struct rescale *rescale, int64_t x);
+/* For the 64-bit accumulator of 16-bit activations, which takes a multiplier of only 16 bits. */
+int32_t rescale_apply_wide(const struct rescale *rescale, int64_t x);
+
+/* For a tensor with one scale, `channel` is ignored. */
+static inline float scale_of(const struct type *type, size_t channel) {
+    return type->quantization->scales[type->quantization->count > 1 ? channel : 0];
+}
+
+static inline int64_t zero_point_of(const struct type *type, size_t channel) {
+    return type->quantization->zero_points[type->quantization->count > 1 ? channel : 0];
+}
+
+struct integer_range {
+    int64_t low, high;
+};
+
+/* The stored values that a fused clip, or no activation, leaves to a quantised result. */
+struct integer_range activation_range(const struct unary_attrs *activation, const struct type *result);
+
+/* That the tensor is quantised with positive, finite scales, one of them unless `per_channel`, and zero points that
+ * its dtype can hold. `role` names it in the message. */
+MUST_USE assay_status check_scales(const struct type *type, const char *role, bool per_channel, assay_error *error);
+
+#endif
