@@ -55,7 +55,7 @@ MUST_USE bool list_make_room(struct arena *arena, void *items_pointer, size_t co
 
 /* Appends an item; false if memory has run out. */
 #define LIST_PUSH(arena, list, item)                                                                                   \
-    (list_make_room(arena, &(list)->items, (list)->count, &(list)->capacity, sizeof *(list)->items) &&                 \
+    (list_make_room(arena, &(list)->items, (list)->count, &(list)->capacity, sizeof(__typeof__(*(list)->items))) &&    \
      ((list)->items[(list)->count++] = (item), true))
 
 #endif

@@ -144,7 +144,7 @@ static void work(struct thread_pool *pool, size_t thread) {
     for (size_t i = 0; i < pool->size; i++)
         for (size_t task; claim(&pool->workers[(thread + i) % pool->size], i == 0, &task); done++)
             pool->function(pool->context, pool->first_task + task, thread);
-    if (done && (pool->unfinished -= done) == 0)
+    if (done && atomic_fetch_sub(&pool->unfinished, done) == done)
         wake_all(&pool->for_completion);
 }
 

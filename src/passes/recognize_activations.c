@@ -45,7 +45,7 @@ static void recognize_gated(struct builder *builder, struct node *node) {
 
 /* x * clip(x + 3, 0, 6) / 6 */
 static void recognize_hard_swish(struct builder *builder, struct node *node) {
-    double divisor, offset;
+    double divisor = 0, offset = 0;
     const struct value *product = with_scalar(node, BINARY_DIV, &divisor);
     if (!product || divisor != 6 || !product->producer || !is_binary(product->producer, BINARY_MUL))
         return;

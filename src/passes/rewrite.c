@@ -75,16 +75,16 @@ static bool has_origin(const struct value *value, const struct origin *wanted) {
     return false;
 }
 
-void value_inherit_origins(struct builder *builder, struct value *value, const struct value *original,
+void value_inherit_origins(struct builder *builder, struct value *heir, const struct value *original,
                            const struct permutation *layout) {
     if (builder->status != ASSAY_OK)
         return;
     for (const struct origin *origin = original->origins; origin; origin = origin->next) {
-        struct origin inherited = {origin->source, permutation_chain(&origin->layout, layout), value->origins};
-        struct origin *added = has_origin(value, &inherited) ? NULL : builder_allocate(builder, 1, sizeof *added);
+        struct origin inherited = {origin->source, permutation_chain(&origin->layout, layout), heir->origins};
+        struct origin *added = has_origin(heir, &inherited) ? NULL : builder_allocate(builder, 1, sizeof *added);
         if (added) {
             *added = inherited;
-            value->origins = added;
+            heir->origins = added;
         }
     }
 }

@@ -22,8 +22,8 @@ void remove_dead_code(struct graph *graph);
 
 /* All later uses of `old` go to `replacement`, which takes on its origins too. */
 void value_replace(struct builder *builder, struct value *old, struct value *replacement);
-/* Records that `value` is `original` permuted by `layout`. */
-void value_inherit_origins(struct builder *builder, struct value *value, const struct value *original,
+/* Records that `heir` is `original` permuted by `layout`. */
+void value_inherit_origins(struct builder *builder, struct value *heir, const struct value *original,
                            const struct permutation *layout);
 
 /* Turns the node into another that gives the same outputs. The attributes and the inputs are copied. */

@@ -75,7 +75,7 @@ static int say_border(struct pattern *pattern) {
     for (int axis = 0; axis < pattern->shape->rank; axis++) {
         const struct projection *along = &pattern->axes[axis];
         int order = spatial_order(pattern, axis);
-        if (!is_spatial(pattern, axis) || along->extent <= 2 || order > (int)COUNT_OF(SIDES))
+        if (!is_spatial(pattern, axis) || along->extent <= 2 || order < 1 || order > (int)COUNT_OF(SIDES))
             continue;
         shortest = along->extent < shortest ? along->extent : shortest;
         bool at_start = along->first == 0 && is_near_edge(along->last, along->extent);

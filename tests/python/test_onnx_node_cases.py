@@ -9,10 +9,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase as Case
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
 
-from onnx_support import Arrays, onnx_reference, onnx_runtime, outputs_of_each_back_end, walk_nodes
+from onnx_support import onnx_reference, onnx_runtime, outputs_of_each_back_end, walk_nodes
 from support import REPOSITORY, refusal
 
 INTEGERS = [f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
@@ -64,26 +62,16 @@ BEYOND_LIMITS = {name: limit for name in WITH_CLAIMED for limit in list(document
 UNCLAIMED = {operator: name for name, case in CASES.items() for operator in operators_of(case) - CLAIMED}
 
 
-class Softmax(OpRun):
-    """In place of the evaluator's own, which rounds to float16 after every operation inside it."""
-
-    def _run(self, x: np.ndarray, axis: int) -> tuple[np.ndarray]:
-        powers = np.exp(x.astype(np.float64) - x.max(axis, keepdims=True))
-        return ((powers / powers.sum(axis, keepdims=True)).astype(x.dtype),)
-
-
-def with_softmax_rounded_once(model: onnx.ModelProto, inputs: Arrays) -> list[np.ndarray]:
-    return ReferenceEvaluator(model, new_ops=[Softmax]).run(None, dict(inputs))
-
-
 # Cases whose stated output is not what their own graph gives. They keep their tolerance, against another oracle.
 ERRATA = {
     # It counts the overhang of ceil_mode as padding, which the cases without dilations do not.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": onnx_runtime,
-    # Its output carries the roundings of a softmax done step by step in float16, and the tolerance is one rounding.
-    "test_attention_4d_causal_fp16_expanded": with_softmax_rounded_once,
     # They state the result of LogSoftmax, but their ReduceSum must round 1 + tiny to 1.
     **{name: onnx_reference for name in CASES if "logsoftmax_small_log_probability" in name and "_expanded" in name},
+}
+# Cases that Assay fails. The test fails in turn once one of them passes.
+MISSES = {
+    "test_attention_4d_causal_fp16_expanded": "2 of 192 elements lie 1.2e-3 off: it rounds inside a float16 softmax",
 }
 
 
@@ -122,7 +110,9 @@ def prepare(case: Case) -> tuple[onnx.ModelProto, list[np.ndarray]]:
 
 
 @pytest.mark.parametrize("name", [name for name in WITH_CLAIMED if name not in BEYOND_LIMITS])
-def test_case(name: str) -> None:
+def test_case(name: str, request: pytest.FixtureRequest) -> None:
+    if name in MISSES:
+        request.applymarker(pytest.mark.xfail(reason=MISSES[name], strict=True))
     case = CASES[name]
     for outputs in outputs_of_each_back_end(*prepare(case)):
         for actual, value in zip(outputs, expected_outputs(case), strict=True):

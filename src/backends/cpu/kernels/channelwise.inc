@@ -55,7 +55,7 @@ INLINE void channelwise_block(const enum channelwise_kind kind, const struct cha
     ptrdiff_t channels = (ptrdiff_t)site->p->channels, pixel_step = axes[WIDTH].stride * channels;
     vf sums[BLOCK_PIXELS][LONE_PIXEL_VECTORS];
     UNROLLED_FOR (int i = 0; i < pixels; i++)
-        UNROLLED_FOR (int j = 0; j < vectors; j++)
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
             sums[i][j] = vf_splat(kind == WINDOW_MAX ? -FLOAT_INFINITY : 0);
 
     for (ptrdiff_t kz = taps[DEPTH].first; kz < taps[DEPTH].end; kz++)
@@ -66,7 +66,7 @@ INLINE void channelwise_block(const enum channelwise_kind kind, const struct cha
             ptrdiff_t tap = (kz * axes[HEIGHT].size + ky) * axes[WIDTH].size;
             for (ptrdiff_t kx = taps[WIDTH].first; kx < taps[WIDTH].end; kx++) {
                 const float *x = site->image + (pixel + kx * axes[WIDTH].dilation) * channels + channel;
-                UNROLLED_FOR (int j = 0; j < vectors; j++) {
+                UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++) {
                     vf weight = kind == WEIGHTED_SUM
                                     ? vf_load_some(site->weights + (tap + kx) * channels + channel + j * LANES, lanes)
                                     : vf_zero();
@@ -81,7 +81,7 @@ INLINE void channelwise_block(const enum channelwise_kind kind, const struct cha
         }
 
     UNROLLED_FOR (int i = 0; i < pixels; i++)
-        UNROLLED_FOR (int j = 0; j < vectors; j++) {
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++) {
             size_t at = channel + (size_t)j * LANES, offset = (size_t)(i * channels) + at;
             vf_store_some(site->y + offset, channelwise_result(kind, site, sums[i][j], at, offset, lanes), lanes);
         }

@@ -30,6 +30,11 @@ INLINE size_t fetch_step(size_t tiles) {
     return min_size(divide_up(PANEL_WIDTH * sizeof(float), tiles), (size_t)PREFETCHES_PER_STEP * LINE_BYTES);
 }
 
+INLINE void fetch_lines(uintptr_t address) {
+    UNROLLED_FOR (ptrdiff_t line = 0; line < PREFETCHES_PER_STEP; line++)
+        __builtin_prefetch((const void *)(address + line * LINE_BYTES), 0, 2); // NOLINT(performance-no-int-to-ptr)
+}
+
 INLINE void tile_finish(const struct tile *tile, vf sums[TILE_ROWS][TILE_VECTORS], const int height, const int vectors,
                         size_t last_lanes) {
     float *y = tile->y;
@@ -37,31 +42,31 @@ INLINE void tile_finish(const struct tile *tile, vf sums[TILE_ROWS][TILE_VECTORS
     size_t stride = tile->y_stride;
     if (tile->accumulates)
         UNROLLED_FOR (int i = 0; i < height; i++)
-            UNROLLED_FOR (int j = 0; j < vectors; j++)
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
                 sums[i][j] += vf_load_some(y + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
     if (bias)
-        UNROLLED_FOR (int j = 0; j < vectors; j++) {
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++) {
             vf addend = vf_load_some(bias + j * LANES, j + 1 < vectors ? LANES : last_lanes);
             UNROLLED_FOR (int i = 0; i < height; i++)
                 sums[i][j] += addend;
         }
     if (residual)
         UNROLLED_FOR (int i = 0; i < height; i++)
-            UNROLLED_FOR (int j = 0; j < vectors; j++)
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
                 sums[i][j] += vf_load_some(residual + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
     if (tile->clamps)
         UNROLLED_FOR (int i = 0; i < height; i++)
-            UNROLLED_FOR (int j = 0; j < vectors; j++)
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
                 sums[i][j] = vf_clamp(sums[i][j], vf_splat(tile->clamp.low), vf_splat(tile->clamp.high));
     UNROLLED_FOR (int i = 0; i < height; i++)
-        UNROLLED_FOR (int j = 0; j < vectors; j++)
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
             vf_store_some(y + i * stride + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last_lanes);
 }
 
 INLINE void multiply_tile_of(const struct tile *tile, const int height, const int vectors, size_t last_lanes) {
     vf sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED_FOR (int i = 0; i < height; i++)
-        UNROLLED_FOR (int j = 0; j < vectors; j++)
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
             sums[i][j] = vf_zero();
 
     size_t depth = tile->depth, ahead_step = tile->ahead_step;
@@ -74,13 +79,12 @@ INLINE void multiply_tile_of(const struct tile *tile, const int height, const in
             continue;
         for (size_t k = 0; k < depth; k++, weights += PANEL_WIDTH, ahead += ahead_step) {
             vf panel_row[TILE_VECTORS];
-            UNROLLED_FOR (int line = 0; line < PREFETCHES_PER_STEP; line++)
-                __builtin_prefetch((const void *)(ahead + line * LINE_BYTES), 0, 2);
-            UNROLLED_FOR (int j = 0; j < vectors; j++)
+            fetch_lines(ahead);
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
                 panel_row[j] = vf_load(weights + j * LANES);
             UNROLLED_FOR (int i = 0; i < height; i++) {
                 vf x = vf_splat(rows[i][k]);
-                UNROLLED_FOR (int j = 0; j < vectors; j++)
+                UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
                     sums[i][j] = vf_madd(x, panel_row[j], sums[i][j]);
             }
         }
