@@ -9,7 +9,7 @@
 /* Weights in the form that kernels want, shared by all plans of a program. */
 struct packed_weights {
     struct arena arena;
-    struct map by_recipe;
+    struct map by_recipe, tables_by_content;
     size_t bytes;
 };
 
@@ -41,6 +41,9 @@ struct backend {
 struct place lowering_input(const struct lowering *lowering, size_t index);
 struct place lowering_output(const struct lowering *lowering, size_t index);
 struct place lowering_scratch(struct lowering *lowering, size_t bytes);
+
+/* A copy of `data` that all plans of the program share, as do the weights derived from it. */
+struct place lowering_share(struct lowering *lowering, const void *data, size_t bytes);
 
 /* Adds a launch to the step. Its parameters are copied. */
 void lowering_launch(struct lowering *lowering, struct launch launch);

@@ -28,6 +28,16 @@ struct place lowering_scratch(struct lowering *lowering, size_t bytes) {
     return place;
 }
 
+struct place lowering_share(struct lowering *lowering, const void *data, size_t bytes) {
+    struct packed_weights *weights = lowering->weights;
+    void *copy = map_get(&weights->tables_by_content, data, bytes);
+    if (!copy) {
+        copy = arena_copy(&weights->arena, data, bytes);
+        lowering->out_of_memory |= !copy || !map_put(&weights->tables_by_content, &weights->arena, data, bytes, copy);
+    }
+    return (struct place){.space = SPACE_CONSTANT, .address = copy, .is_shared = true};
+}
+
 void lowering_launch(struct lowering *lowering, struct launch launch) {
     launch.params = arena_copy(lowering->arena, launch.params, launch.params_size);
     lowering->out_of_memory |= !launch.params || !LIST_PUSH(lowering->arena, &lowering->step->launches, launch);

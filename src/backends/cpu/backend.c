@@ -1,9 +1,13 @@
 /* The CPU back end: its passes, its kernels by operator, and the choice of an instruction set. */
 #include "backends/backends.h"
-#include "backends/cpu/lower.h"
+#include "backends/cpu/lower_integer.h"
 #include "passes/passes.h"
 
 #include <string.h>
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
 
 static const struct pass *const MODEL_PASSES[] = {
     &pass_simplify, &pass_common_subexpressions, &pass_recognize_activations, &pass_fold_affine, NULL,
@@ -22,44 +26,48 @@ static const struct pass *const PLAN_PASSES[] = {
 
 static const struct {
     const struct op *op;
-    bool (*lower)(struct lowering *lowering);
+    bool (*floats)(struct lowering *lowering);   /* for float32, or for any type if the operator only moves elements */
+    bool (*integers)(struct lowering *lowering); /* for a node with a rounding, or with a quantised side */
 } LOWERINGS[] = {
-    {&op_conv, lower_conv},
-    {&op_conv_transpose, lower_conv},
-    {&op_matmul, lower_matmul},
-    {&op_pool, lower_pool},
-    {&op_unary, lower_unary},
-    {&op_binary, lower_binary},
-    {&op_reduce, lower_reduce},
-    {&op_softmax, lower_softmax},
-    {&op_batch_norm, lower_batch_norm},
-    {&op_group_norm, lower_group_norm},
-    {&op_layer_norm, lower_layer_norm},
-    {&op_resize, lower_resize},
-    {&op_transpose, lower_transpose},
-    {&op_slice, lower_slice},
-    {&op_expand, lower_expand},
-    {&op_tile, lower_expand},
-    {&op_concat, lower_concat},
-    {&op_split, lower_split},
-    {&op_pad, lower_pad},
-    {&op_depth_to_space, lower_blocks},
-    {&op_space_to_depth, lower_blocks},
-    {&op_gather, lower_gather},
+    {&op_conv, lower_conv, lower_integer_conv},
+    {&op_conv_transpose, lower_conv, NULL},
+    {&op_matmul, lower_matmul, lower_integer_matmul},
+    {&op_pool, lower_pool, lower_integer_pool},
+    {&op_unary, lower_unary, lower_look_up},
+    {&op_binary, lower_binary, lower_integer_binary},
+    {&op_reduce, lower_reduce, lower_integer_mean},
+    {&op_quantize, NULL, lower_quantize},
+    {&op_dequantize, NULL, lower_dequantize},
+    {&op_softmax, lower_softmax, NULL},
+    {&op_batch_norm, lower_batch_norm, NULL},
+    {&op_group_norm, lower_group_norm, NULL},
+    {&op_layer_norm, lower_layer_norm, NULL},
+    {&op_resize, lower_resize, NULL},
+    {&op_transpose, lower_transpose, NULL},
+    {&op_slice, lower_slice, NULL},
+    {&op_expand, lower_expand, NULL},
+    {&op_tile, lower_expand, NULL},
+    {&op_concat, lower_concat, NULL},
+    {&op_split, lower_split, NULL},
+    {&op_pad, lower_pad, NULL},
+    {&op_depth_to_space, lower_blocks, NULL},
+    {&op_space_to_depth, lower_blocks, NULL},
+    {&op_gather, lower_gather, NULL},
 };
 
-/* Kernels that only move elements take any type; the others take float32. */
-static bool suits_kernels(const struct node *node) {
-    const struct type *x = &node->inputs[0]->type;
-    bool is_float32 = x->dtype == ASSAY_FLOAT32 && node->outputs[0]->type.dtype == ASSAY_FLOAT32;
-    return !node->rounding && (is_float32 || node->op->moved_inputs) &&
-           (shape_count(&x->shape) > 0 || node->op == &op_concat);
-}
-
 static bool lower(struct lowering *lowering) {
-    for (size_t i = 0; i < COUNT_OF(LOWERINGS); i++)
-        if (LOWERINGS[i].op == lowering->node->op)
-            return suits_kernels(lowering->node) && LOWERINGS[i].lower(lowering);
+    const struct node *node = lowering->node;
+    for (size_t i = 0; i < COUNT_OF(LOWERINGS); i++) {
+        if (LOWERINGS[i].op != node->op)
+            continue;
+        const struct type *x = &node->inputs[0]->type;
+        if (shape_count(&x->shape) == 0 && node->op != &op_concat)
+            return false;
+        if (node->rounding || !LOWERINGS[i].floats)
+            return LOWERINGS[i].integers && LOWERINGS[i].integers(lowering);
+        bool is_float32 = x->dtype == ASSAY_FLOAT32 && node->outputs[0]->type.dtype == ASSAY_FLOAT32;
+        return (is_float32 || node->op->moved_inputs) && LOWERINGS[i].floats(lowering);
+    }
     return false;
 }
 
@@ -71,7 +79,7 @@ static void saturate_task(void *context, size_t task, size_t thread) {
 }
 
 static double measure_peak(const struct backend *backend, struct thread_pool *pool) {
-    const struct cpu_kernels *kernels = backend->kernels;
+    const struct cpu_kernels *kernels = ((const struct kernel_set *)backend->kernels)->floats;
     double operations = kernels->saturate(PEAK_ROUNDS) * (double)pool_size(pool), best = 0;
     for (int trial = 0; trial < PEAK_TRIALS; trial++) {
         double start = monotonic_seconds();
@@ -82,26 +90,37 @@ static double measure_peak(const struct backend *backend, struct thread_pool *po
     return best;
 }
 
-#define CPU_BACKEND(isa_name, table)                                                                                   \
-    { "cpu", isa_name, MODEL_PASSES, PLAN_PASSES, lower, measure_peak, &(table) }
+#define CPU_BACKEND(isa_name, floats, integers)                                                                        \
+    {                                                                                                                  \
+        "cpu", isa_name, MODEL_PASSES, PLAN_PASSES, lower, measure_peak, &(const struct kernel_set) {                  \
+            &(floats), &(integers)                                                                                     \
+        }                                                                                                              \
+    }
 
-/* Each includes the one before it. */
+/* Each includes the one before it. Two that differ only in their 8-bit dot product share a name. */
 static const struct backend BACKENDS[] = {
-    CPU_BACKEND("scalar", scalar_kernels),
+    CPU_BACKEND("scalar", scalar_kernels, scalar_integer_kernels),
 #if defined(__x86_64__)
-    CPU_BACKEND("avx2", avx2_kernels),
-    CPU_BACKEND("avx512", avx512_kernels),
+    CPU_BACKEND("avx2", avx2_kernels, avx2_integer_kernels),
+    CPU_BACKEND("avx512", avx512_kernels, avx2_integer_kernels),
+    CPU_BACKEND("avx512", avx512_kernels, vnni_integer_kernels),
 #elif defined(__aarch64__)
-    CPU_BACKEND("neon", neon_kernels),
+    CPU_BACKEND("neon", neon_kernels, neon_integer_kernels),
+    CPU_BACKEND("neon", neon_kernels, neon_dot_integer_kernels),
 #endif
 };
 
-/* These built-ins also ask whether the operating system saves the wider registers. */
+/* The x86 built-ins also ask whether the operating system saves the wider registers. */
 static size_t usable_backends(void) {
 #if defined(__x86_64__)
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
         return 1;
     if (!__builtin_cpu_supports("avx512f"))
+        return 2;
+    if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vnni"))
+        return 3;
+#elif defined(HWCAP_ASIMDDP)
+    if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP))
         return 2;
 #endif
     return COUNT_OF(BACKENDS);

@@ -3,6 +3,7 @@
 #ifndef BACKENDS_CPU_LOWER_H
 #define BACKENDS_CPU_LOWER_H
 
+#include "backends/cpu/kernels/integer/table.h"
 #include "backends/cpu/kernels/table.h"
 #include "ops/rules.h"
 #include "ops/window.h"
@@ -33,8 +34,14 @@ bool lower_resize(struct lowering *lowering);
 
 /* ---- Shared among them ---- */
 
+/* A CPU back end's `kernels`. */
+struct kernel_set {
+    const struct cpu_kernels *floats;
+    const struct integer_kernels *integers;
+};
+
 static inline const struct cpu_kernels *kernels_of(const struct lowering *lowering) {
-    return lowering->backend->kernels;
+    return ((const struct kernel_set *)lowering->backend->kernels)->floats;
 }
 
 /* A launch of `kernel`, whose operands follow. */
@@ -59,9 +66,28 @@ void nest_add(struct loop_nest *nest, size_t extent, ptrdiff_t stride0, ptrdiff_
 void nest_deepen(struct loop_nest *nest);
 size_t nest_iterations(const struct loop_nest *nest, size_t depth);
 
+struct loop_nest broadcast_nest(const assay_shape *y, const assay_shape *a, const assay_shape *b);
+/* Completes a division that has its nest, and returns the number of tasks. */
+size_t divide_rows(const struct lowering *lowering, struct row_division *rows, size_t lanes, size_t vector_cost,
+                   size_t most_elements);
+
+/* The size of the fewest equal parts of `count` that are each at most `limit`. */
+static inline size_t even_part(size_t count, size_t limit) {
+    return divide_up(count, divide_up(count, max_size(limit, 1)));
+}
+
 /* y = combiner(a, b, c) over the nest, whose strides are those of y, a and b. */
 void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[4]);
 
+/* False unless the reduced axes are adjacent, leaving aside those of size 1. */
+bool find_reduced_run(const struct node *node, int *first, int *end);
+
+/* Whether every window meets the input. What an empty one gives is left to the reference. */
+bool windows_meet_input(const struct window_geometry *geometry);
+/* Whether each output pixel takes the input pixel in its own place, and no other. */
+bool is_pointwise(const struct window_geometry *geometry);
+bool is_depthwise(const struct window_geometry *geometry);
+struct spatial_strides filter_strides(const struct node *node);
 void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]);
 
 /* Packs the weights, divides the product into blocks and tasks, and launches it. `params` describes the product up to

@@ -22,20 +22,35 @@ bool lower_unary(struct lowering *lowering) {
     return true;
 }
 
+struct loop_nest broadcast_nest(const assay_shape *y, const assay_shape *a, const assay_shape *b) {
+    struct loop_nest nest = {0};
+    int64_t strides[3][ASSAY_MAX_RANK];
+    shape_strides(y, strides[0]);
+    shape_broadcast_strides(a, y, strides[1]);
+    shape_broadcast_strides(b, y, strides[2]);
+    for (int i = 0; i < y->rank; i++)
+        nest_add(&nest, (size_t)y->dims[i], strides[0][i], strides[1][i], strides[2][i]);
+    return nest;
+}
+
+size_t divide_rows(const struct lowering *lowering, struct row_division *rows, size_t lanes, size_t vector_cost,
+                   size_t most_elements) {
+    nest_deepen(&rows->nest);
+    size_t length = rows->nest.extents[rows->nest.depth - 1], vectors = divide_up(length, lanes);
+    rows->count = nest_iterations(&rows->nest, rows->nest.depth - 1);
+    size_t task_vectors = min_size(items_per_task(lowering, rows->count * vectors, vector_cost), most_elements / lanes);
+    rows->per_task = max_size(task_vectors / vectors, 1);
+    rows->piece_length = min_size(task_vectors, vectors) * lanes;
+    rows->row_pieces = divide_up(length, rows->piece_length);
+    return divide_up(rows->count, rows->per_task) * rows->row_pieces;
+}
+
 void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[4]) {
     /* An activation other than a clamp goes over a task's result again, which should still be in the cache. */
     enum { CACHED_FLOATS = 8192 };
     const struct cpu_kernels *kernels = kernels_of(lowering);
-    nest_deepen(&params.nest);
-    size_t length = params.nest.extents[params.nest.depth - 1], vectors = divide_up(length, kernels->lanes);
-    params.rows = nest_iterations(&params.nest, params.nest.depth - 1);
-    size_t task_vectors = items_per_task(lowering, params.rows * vectors, cost_of(&params.activation));
-    if (params.activation.kind > FUNCTION_CLIP)
-        task_vectors = min_size(task_vectors, CACHED_FLOATS / kernels->lanes);
-    params.rows_per_task = max_size(task_vectors / vectors, 1);
-    params.piece_length = min_size(task_vectors, vectors) * kernels->lanes;
-    params.row_pieces = divide_up(length, params.piece_length);
-    size_t tasks = divide_up(params.rows, params.rows_per_task) * params.row_pieces;
+    size_t tasks = divide_rows(lowering, &params.rows, kernels->lanes, cost_of(&params.activation),
+                               params.activation.kind > FUNCTION_CLIP ? CACHED_FLOATS : SIZE_MAX);
     lowering_launch(lowering,
                     LAUNCH(kernels->binary, params, tasks, operands[0], operands[1], operands[2], operands[3]));
 }
@@ -61,13 +76,7 @@ bool lower_binary(struct lowering *lowering) {
     params.combiner = COMBINERS[kind];
 
     const assay_shape *shape = output_shape(node, 0);
-    int64_t strides[3][ASSAY_MAX_RANK];
-    shape_strides(shape, strides[0]);
-    shape_broadcast_strides(input_shape(node, 0), shape, strides[1]);
-    shape_broadcast_strides(input_shape(node, second), shape, strides[2]);
-    for (int i = 0; i < shape->rank; i++)
-        nest_add(&params.nest, (size_t)shape->dims[i], strides[0][i], strides[1][i], strides[2][i]);
-
+    params.rows.nest = broadcast_nest(shape, input_shape(node, 0), input_shape(node, second));
     lowering->step->kernel = binary_name(attrs->kind);
     for (size_t i = 0; i <= second; i++)
         if (shape_count(input_shape(node, i)) == shape_count(shape))

@@ -11,11 +11,6 @@ enum {
     ROW_BLOCK_BYTES = 4 << 20,
 };
 
-/* The size of the fewest equal parts of `count` that are each at most `limit`. */
-static size_t even_part(size_t count, size_t limit) {
-    return divide_up(count, divide_up(count, max_size(limit, 1)));
-}
-
 static void divide_sum(struct gemm_params *params) {
     params->block_depth = even_part(params->depth, BLOCK_DEPTH);
     params->block_taps = 1;
@@ -23,7 +18,7 @@ static void divide_sum(struct gemm_params *params) {
         params->block_taps = even_part(params->taps, min_size(BLOCK_DEPTH / params->depth, MAX_BLOCK_TAPS));
 }
 
-static void divide_rows(struct gemm_params *params) {
+static void divide_into_tiles(struct gemm_params *params) {
     size_t run = params->rows, runs = 1;
     if (params->source == ROWS_TRANSPOSED_WINDOW) {
         size_t width = (size_t)params->axes[WIDTH].output, stride = (size_t)params->axes[WIDTH].stride;
@@ -68,7 +63,7 @@ void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pa
         weight_groups * params.weight_group_stride * sizeof(float));
 
     divide_sum(&params);
-    divide_rows(&params);
+    divide_into_tiles(&params);
     size_t tasks = divide_tasks(lowering, &params);
     struct launch launch =
         LAUNCH(kernels->gemm, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X), weights,

@@ -25,8 +25,7 @@ static void launch_reduce(struct lowering *lowering, struct reduce_params params
                                      lowering_input(lowering, 0), centres));
 }
 
-/* False unless the reduced axes are adjacent, leaving aside those of size 1. */
-static bool find_reduced_run(const struct node *node, int *first, int *end) {
+bool find_reduced_run(const struct node *node, int *first, int *end) {
     const assay_shape *shape = input_shape(node, 0);
     uint32_t reduced = reduce_axes(node);
     *first = *end = shape->rank;
@@ -128,7 +127,7 @@ static void launch_normalization(struct lowering *lowering, struct normalizer_pa
     int64_t strides[ASSAY_MAX_RANK];
     shape_strides(shape, strides);
     for (int i = 0; i < shape->rank; i++)
-        nest_add(&scaling.nest, (size_t)shape->dims[i], strides[i], strides[i],
+        nest_add(&scaling.rows.nest, (size_t)shape->dims[i], strides[i], strides[i],
                  i == axis                     ? 1
                  : i == 0 && params.images > 1 ? (ptrdiff_t)params.channels
                                                : 0);

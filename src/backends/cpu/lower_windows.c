@@ -16,8 +16,7 @@ static void launch_channelwise(struct lowering *lowering, kernel_fn *kernel, str
                                      lowering_input(lowering, LINEAR_BIAS), lowering_input(lowering, LINEAR_RESIDUAL)));
 }
 
-/* Whether every window meets the input. What an empty one gives is left to the reference. */
-static bool windows_meet_input(const struct window_geometry *geometry) {
+bool windows_meet_input(const struct window_geometry *geometry) {
     for (int i = 0; i < MAX_SPATIAL; i++) {
         const struct window_axis *axis = &geometry->axes[i];
         if (axis->pad_begin > (axis->size - 1) * axis->dilation || axis->dilation > axis->input ||
@@ -40,7 +39,19 @@ bool lower_pool(struct lowering *lowering) {
     return true;
 }
 
-static struct spatial_strides filter_strides(const struct node *node) {
+bool is_pointwise(const struct window_geometry *geometry) {
+    for (const struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++)
+        if (axis->size != 1 || axis->stride != 1 || axis->input != axis->output)
+            return false;
+    return true;
+}
+
+bool is_depthwise(const struct window_geometry *geometry) {
+    return geometry->groups > 1 && geometry->groups == geometry->input_channels &&
+           geometry->groups == geometry->output_channels;
+}
+
+struct spatial_strides filter_strides(const struct node *node) {
     return spatial_strides(input_shape(node, LINEAR_WEIGHTS), ((const struct conv_attrs *)node->attrs)->filter_layout);
 }
 
@@ -66,16 +77,11 @@ static void launch_depthwise(struct lowering *lowering, const struct window_geom
 static enum row_source choose_row_source(const struct node *node, const struct window_geometry *geometry) {
     if (node->op == &op_conv_transpose)
         return ROWS_TRANSPOSED_WINDOW;
-    bool is_dense = true;
-    for (int i = 0; i < MAX_SPATIAL; i++) {
-        const struct window_axis *axis = &geometry->axes[i];
-        is_dense &= axis->size == 1 && axis->stride == 1 && axis->input == axis->output;
-    }
     const struct window_axis *across = &geometry->axes[WIDTH];
     bool merges = geometry->groups == 1 && across->size > 1 && across->dilation == 1 &&
                   geometry->input_channels < FEW_CHANNELS &&
                   across->size * geometry->input_channels <= MAX_MERGED_DEPTH;
-    return is_dense ? ROWS_DENSE : merges ? ROWS_MERGED_WINDOW : ROWS_WINDOW;
+    return is_pointwise(geometry) ? ROWS_DENSE : merges ? ROWS_MERGED_WINDOW : ROWS_WINDOW;
 }
 
 static void launch_direct(struct lowering *lowering, const struct window_geometry *geometry,
@@ -125,8 +131,7 @@ bool lower_conv(struct lowering *lowering) {
     size_t tile = is_forward ? choose_winograd_tile(kernels_of(lowering), &geometry, is_constant) : 0;
     if (tile)
         launch_winograd(lowering, &geometry, tile, activation);
-    else if (is_forward && geometry.groups > 1 && geometry.groups == geometry.input_channels &&
-             geometry.groups == geometry.output_channels)
+    else if (is_forward && is_depthwise(&geometry))
         launch_depthwise(lowering, &geometry, activation);
     else
         launch_direct(lowering, &geometry, activation);

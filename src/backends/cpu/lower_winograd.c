@@ -51,8 +51,7 @@ size_t choose_winograd_tile(const struct cpu_kernels *kernels, const struct wind
 
 static struct place pack_filter(struct lowering *lowering, const struct winograd_params *params) {
     const struct cpu_kernels *kernels = kernels_of(lowering);
-    const struct conv_attrs *attrs = lowering->node->attrs;
-    struct spatial_strides filter = spatial_strides(input_shape(lowering->node, LINEAR_WEIGHTS), attrs->filter_layout);
+    struct spatial_strides filter = filter_strides(lowering->node);
     struct winograd_pack_params packing = {
         params->tile,          params->inputs, params->outputs, (size_t)filter.batch, (size_t)filter.spatial[WIDTH],
         (size_t)filter.channel};

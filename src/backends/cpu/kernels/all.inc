@@ -1,3 +1,5 @@
+#include "backends/cpu/kernels/geometry.h"
+
 #include "backends/cpu/kernels/functions.inc"
 
 #include "backends/cpu/kernels/channelwise.inc"

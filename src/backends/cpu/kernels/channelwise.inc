@@ -5,26 +5,6 @@ enum channelwise_kind { WEIGHTED_SUM, WINDOW_MAX, WINDOW_AVERAGE };
 /* Neighbouring pixels share their weights, and eight sums in flight hide the latency of each. */
 enum { BLOCK_PIXELS = 4, BLOCK_VECTORS = 2, LONE_PIXEL_VECTORS = 4 };
 
-/* The taps of one output position that meet the input. */
-struct tap_range {
-    ptrdiff_t first, end;
-    ptrdiff_t origin;  /* the input position of tap 0 */
-    ptrdiff_t counted; /* towards an average's divisor */
-};
-
-static inline ptrdiff_t taps_before(const struct slide *axis, ptrdiff_t origin, ptrdiff_t limit) {
-    if (origin + (axis->size - 1) * axis->dilation < limit)
-        return axis->size;
-    return origin >= limit ? 0 : (limit - origin + axis->dilation - 1) / axis->dilation;
-}
-
-static inline struct tap_range taps_at(const struct slide *axis, ptrdiff_t position, bool counts_padding) {
-    ptrdiff_t origin = position * axis->stride - axis->pad_begin;
-    ptrdiff_t first = taps_before(axis, origin, 0), end = taps_before(axis, origin, axis->input);
-    return (struct tap_range){first, end, origin,
-                              counts_padding ? taps_before(axis, origin, axis->input + axis->pad_end) : end - first};
-}
-
 /* Neighbouring output pixels that have the same taps. */
 struct channelwise_site {
     const struct channelwise_params *p;
@@ -60,9 +40,7 @@ INLINE void channelwise_block(const enum channelwise_kind kind, const struct cha
 
     for (ptrdiff_t kz = taps[DEPTH].first; kz < taps[DEPTH].end; kz++)
         for (ptrdiff_t ky = taps[HEIGHT].first; ky < taps[HEIGHT].end; ky++) {
-            ptrdiff_t line = (taps[DEPTH].origin + kz * axes[DEPTH].dilation) * axes[HEIGHT].input +
-                             taps[HEIGHT].origin + ky * axes[HEIGHT].dilation;
-            ptrdiff_t pixel = line * axes[WIDTH].input + taps[WIDTH].origin;
+            ptrdiff_t pixel = pixel_of_taps(axes, taps, kz, ky);
             ptrdiff_t tap = (kz * axes[HEIGHT].size + ky) * axes[WIDTH].size;
             for (ptrdiff_t kx = taps[WIDTH].first; kx < taps[WIDTH].end; kx++) {
                 const float *x = site->image + (pixel + kx * axes[WIDTH].dilation) * channels + channel;

@@ -10,8 +10,10 @@
 #define OUTLINE static __attribute__((noinline))
 #if defined(__clang__)
 #define UNROLLED_FOR _Pragma("unroll") for
+#define UNROLLED_UP_TO_3_FOR _Pragma("unroll 3") for
 #else
 #define UNROLLED_FOR _Pragma("GCC unroll 32") for
+#define UNROLLED_UP_TO_3_FOR _Pragma("GCC unroll 3") for
 #endif
 
 #define FLOAT_INFINITY __builtin_inff()

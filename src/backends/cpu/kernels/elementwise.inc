@@ -81,11 +81,11 @@ OUTLINE void combine_rows_by(enum combiner wanted, const struct binary_rows *row
 
 static void binary_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct binary_params *p = params;
-    const struct loop_nest *nest = &p->nest;
-    size_t last = nest->depth - 1, start = task % p->row_pieces * p->piece_length;
-    size_t row = task / p->row_pieces * p->rows_per_task, end = min_size(row + p->rows_per_task, p->rows);
+    const struct loop_nest *nest = &p->rows.nest;
+    size_t last = nest->depth - 1, start = task % p->rows.row_pieces * p->rows.piece_length;
+    size_t row = task / p->rows.row_pieces * p->rows.per_task, end = min_size(row + p->rows.per_task, p->rows.count);
     struct binary_rows rows = {
-        .length = min_size(p->piece_length, nest->extents[last] - start),
+        .length = min_size(p->rows.piece_length, nest->extents[last] - start),
         .y_stride = nest->strides[0][last - 1],
         .a_stride = nest->strides[1][last - 1],
         .b_stride = nest->strides[2][last - 1],

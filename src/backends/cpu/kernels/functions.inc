@@ -174,11 +174,3 @@ INLINE void finish_activation(const struct function *activation, float *y, size_
 INLINE const float *optional_at(const void *operand, size_t offset) {
     return operand ? (const float *)operand + offset : NULL;
 }
-
-/* The offsets of the three operands at an iteration of the nest's first `depth` loops. */
-static inline void nest_locate(const struct loop_nest *nest, size_t depth, size_t iteration, ptrdiff_t offsets[3]) {
-    offsets[0] = offsets[1] = offsets[2] = 0;
-    for (size_t loop = depth; loop-- > 0 && iteration > 0; iteration /= nest->extents[loop])
-        for (int operand = 0; operand < 3; operand++)
-            offsets[operand] += (ptrdiff_t)(iteration % nest->extents[loop]) * nest->strides[operand][loop];
-}

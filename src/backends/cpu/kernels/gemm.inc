@@ -42,23 +42,6 @@ INLINE ptrdiff_t tap_position(const struct slide *axis, ptrdiff_t output, ptrdif
     return strided % axis->stride == 0 ? strided / axis->stride : NO_POSITION;
 }
 
-INLINE bool is_inside(const struct slide *axis, ptrdiff_t position) {
-    return (size_t)position < (size_t)axis->input;
-}
-
-struct pixel {
-    ptrdiff_t image, at[WINDOW_AXES];
-};
-
-static inline struct pixel pixel_of_row(const struct slide *axes, size_t row) {
-    struct pixel pixel = {.image = (ptrdiff_t)row};
-    for (int axis = WIDTH; axis >= 0; axis--) {
-        pixel.at[axis] = pixel.image % axes[axis].output;
-        pixel.image /= axes[axis].output;
-    }
-    return pixel;
-}
-
 /* The merged taps of a kernel row that starts at `column` of a line of x. */
 static const float *merged_taps(const struct gemm_task *task, const float *line, ptrdiff_t column, float *edge) {
     const struct slide *across = &task->p->axes[WIDTH];

@@ -62,12 +62,17 @@ enum combiner {
     COMBINER_COUNT
 };
 
-/* Operands: y, a, b, [c]. The nest has at least two loops, of which the last has strides of 0 or 1. */
-struct binary_params {
+/* Element-wise work in tasks. The nest has at least two loops, of which the last has strides of 0 or 1. */
+struct row_division {
     struct loop_nest nest;
-    size_t rows;                      /* iterations of all loops but the last */
-    size_t rows_per_task, row_pieces; /* one of the two is 1 */
+    size_t count;                /* iterations of all loops but the last */
+    size_t per_task, row_pieces; /* one of the two is 1 */
     size_t piece_length;
+};
+
+/* Operands: y, a, b, [c]. */
+struct binary_params {
+    struct row_division rows;
     enum combiner combiner;
     struct function activation;
 };

@@ -115,14 +115,6 @@ INLINE void multiply_tile(const struct tile *tile) {
         multiply_narrow(tile);
 }
 
-INLINE size_t tile_first_row(const struct tiling *tiling, size_t tile) {
-    return tile * tiling->height + min_size(tile, tiling->taller_tiles);
-}
-
-INLINE size_t tile_height(const struct tiling *tiling, size_t tile) {
-    return tiling->height + (tile < tiling->taller_tiles);
-}
-
 static void pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct pack_params *p = params;
     size_t panels = divide_up(p->columns, p->panel_width), first = task % panels * p->panel_width;

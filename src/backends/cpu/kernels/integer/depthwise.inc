@@ -1,0 +1,171 @@
+/* Depthwise convolution and pooling. For the first, each line of x is staged once as pairs of neighbouring taps, with
+ * its padding, so that one instruction does two taps and no loop knows of borders. */
+
+/* A vector of channels holds its scalers, then weights [kernel rows][pairs of taps][LANES][2] as int16. */
+static void depthwise_pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_pack_params *p = params;
+    struct scalers *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
+    int16_t *to = (int16_t *)(scalers + 1);
+    const int32_t *bias = operands[2];
+    size_t pairs = divide_up(p->depth, 2);
+    (void)scratch;
+    for (size_t lane = 0, channel = task * LANES; lane < LANES && channel < p->columns; lane++, channel++) {
+        const struct scaler *scaler = (const struct scaler *)operands[3] + channel;
+        const uint8_t *from = (const uint8_t *)operands[1] + channel * p->column_stride;
+        int64_t total = 0;
+        for (size_t ky = 0; ky < p->taps; ky++)
+            for (size_t kx = 0; kx < p->depth; kx++) {
+                int32_t weight = signed_byte(from[ky * p->tap_stride + kx * p->depth_stride], p->weight_flip) -
+                                 scaler->weight_zero_point;
+                to[((ky * pairs + kx / 2) * LANES + lane) * 2 + kx % 2] = (int16_t)weight;
+                total += weight;
+            }
+        set_scaler(scalers, lane, scaler, (bias ? bias[channel] : 0) - p->x_zero_point * total);
+    }
+}
+
+INLINE const uint8_t *tap_bytes(const struct integer_depthwise_params *p, const uint8_t *line, ptrdiff_t column,
+                                const uint8_t *end, const uint8_t *padding, uint8_t *spare) {
+    return line && is_inside(&p->axes[WIDTH], column) ? readable(line + (size_t)column * p->channels, end, spare)
+                                                      : padding;
+}
+
+/* One vector of channels of a line, which is NULL in the padding. */
+OUTLINE void stage_line(const struct integer_depthwise_params *p, const uint8_t *line, const uint8_t *end, vi *to) {
+    const struct slide *across = &p->axes[WIDTH];
+    ptrdiff_t column = -across->pad_begin, spacing = (ptrdiff_t)p->spacing, channels = (ptrdiff_t)p->channels;
+    /* Up to here, both taps lie in the line and a whole vector can be read. */
+    ptrdiff_t plain_end = line ? across->input - across->dilation : 0;
+    if (line && end - line < across->input * channels + LANES)
+        plain_end -= LANES;
+    int32_t flip = p->x_flip;
+    uint8_t padding[LANES], spares[2][LANES];
+    __builtin_memset(padding, p->x_zero_point ^ flip, sizeof padding);
+    for (const vi *stop = to + p->staged_width; to < stop; to++, column += spacing) {
+        if (column >= 0)
+            for (ptrdiff_t gap = across->dilation * channels; column < plain_end && to + 1 < stop; column += spacing)
+                *to++ = vi_load_pairs(line + column * channels, line + column * channels + gap, flip);
+        *to = vi_load_pairs(tap_bytes(p, line, column, end, padding, spares[0]),
+                            tap_bytes(p, line, column + across->dilation, end, padding, spares[1]), flip);
+    }
+}
+
+/* One vector of channels of a line of the result. */
+struct depthwise_line {
+    const struct integer_depthwise_params *p;
+    const vi *rows[MAX_KERNEL_ROWS];
+    const struct scalers *scalers;
+    uint8_t *y;
+    size_t lanes;
+};
+
+INLINE void convolve_line_of(const enum scaling scaling, const struct depthwise_line *line, const size_t height,
+                             const size_t pairs, size_t lanes) {
+    const struct integer_depthwise_params *p = line->p;
+    const struct scalers *restrict scalers = line->scalers;
+    const vi *restrict weights = (const vi *)(scalers + 1), *const *restrict rows = line->rows;
+    size_t step = (size_t)p->axes[WIDTH].stride / p->spacing, gap = 2 * (size_t)p->axes[WIDTH].dilation / p->spacing;
+    size_t channels = p->channels, end = (size_t)p->axes[WIDTH].output * step;
+    struct result_range range = range_of(&p->result);
+    uint8_t *restrict y = line->y;
+    for (size_t at = 0, offset = 0; at < end; at += step, offset += channels) {
+        vi sum = vi_splat(0);
+        UNROLLED_UP_TO_3_FOR (size_t ky = 0; ky < height; ky++)
+            UNROLLED_UP_TO_3_FOR (size_t pair = 0; pair < pairs; pair++)
+                sum = vi_dot_pairs(sum, rows[ky][at + pair * gap], weights[ky * pairs + pair]);
+        store_result(y + offset, scale(scaling, sum, scalers), range, lanes);
+    }
+}
+
+OUTLINE void convolve_line(const struct depthwise_line *line) {
+    const struct integer_depthwise_params *p = line->p;
+    size_t height = (size_t)p->axes[HEIGHT].size, pairs = divide_up((size_t)p->axes[WIDTH].size, 2);
+    enum scaling scaling = p->result.scaling;
+    if (height != 3 || pairs != 2)
+        convolve_line_of(scaling, line, height, pairs, line->lanes);
+    else if (line->lanes == LANES && scaling == SCALE_FIXED)
+        convolve_line_of(SCALE_FIXED, line, 3, 2, LANES);
+    else if (line->lanes == LANES && scaling == SCALE_FIXED_AWAY)
+        convolve_line_of(SCALE_FIXED_AWAY, line, 3, 2, LANES);
+    else
+        convolve_line_of(scaling, line, 3, 2, line->lanes);
+}
+
+/* A task is some lines of one image, for a block of channels. The scratch memory holds, for each of its vectors, a ring
+ * of the lines that a window spans. */
+static void depthwise_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_depthwise_params *p = params;
+    const struct slide *down = &p->axes[HEIGHT], *across = &p->axes[WIDTH];
+    size_t vectors = divide_up(p->channels, LANES), blocks = divide_up(vectors, p->block_vectors);
+    size_t bands = divide_up((size_t)down->output, p->task_lines), image = task / blocks / bands;
+    size_t first_line = task / blocks % bands * p->task_lines, first_vector = task % blocks * p->block_vectors;
+    size_t x_line = (size_t)across->input * p->channels, y_line = (size_t)across->output * p->channels;
+    const uint8_t *x = operands[GEMM_X], *end = x + p->x_bytes;
+    x += image * (size_t)down->input * x_line;
+    struct depthwise_line line = {.p = p};
+    size_t staged_end = 0; /* in lines of the padded input */
+    for (size_t y = first_line; y < min_size(first_line + p->task_lines, (size_t)down->output); y++) {
+        size_t top = y * (size_t)down->stride;
+        vi *ring = scratch;
+        for (size_t v = first_vector; v < min_size(first_vector + p->block_vectors, vectors); v++) {
+            for (size_t row = max_size(top, staged_end); row < top + p->staged_lines; row++) {
+                ptrdiff_t source = (ptrdiff_t)row - down->pad_begin;
+                stage_line(p, is_inside(down, source) ? x + (size_t)source * x_line + v * LANES : NULL, end,
+                           ring + (row & p->ring_mask) * p->staged_width);
+            }
+            for (ptrdiff_t ky = 0; ky < down->size; ky++)
+                line.rows[ky] = ring + ((top + (size_t)(ky * down->dilation)) & p->ring_mask) * p->staged_width;
+            line.scalers = (const struct scalers *)((const char *)operands[GEMM_WEIGHTS] + v * p->vector_bytes);
+            line.y = (uint8_t *)operands[GEMM_Y] + (image * (size_t)down->output + y) * y_line + v * LANES;
+            line.lanes = min_size(LANES, p->channels - v * LANES);
+            convolve_line(&line);
+            ring += (p->ring_mask + 1) * p->staged_width;
+        }
+        staged_end = top + p->staged_lines;
+    }
+}
+
+INLINE vi pool_vector(const struct integer_pool_params *p, const struct tap_range taps[WINDOW_AXES],
+                      const uint8_t *image, const uint8_t *end, const bool takes_max) {
+    const struct slide *axes = p->axes;
+    vi result = vi_splat(takes_max ? INT8_MIN : 0);
+    uint8_t spare[LANES];
+    for (ptrdiff_t kz = taps[DEPTH].first; kz < taps[DEPTH].end; kz++)
+        for (ptrdiff_t ky = taps[HEIGHT].first; ky < taps[HEIGHT].end; ky++) {
+            ptrdiff_t pixel = pixel_of_taps(axes, taps, kz, ky);
+            for (ptrdiff_t kx = taps[WIDTH].first; kx < taps[WIDTH].end; kx++) {
+                const uint8_t *from = image + (size_t)(pixel + kx * axes[WIDTH].dilation) * p->channels;
+                vi v = vi_load_bytes(readable(from, end, spare), p->x_flip);
+                result = takes_max ? vi_max(result, v) : result + v;
+            }
+        }
+    return result;
+}
+
+static void pool_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_pool_params *p = params;
+    const uint8_t *x = operands[1], *end = x + p->x_bytes;
+    size_t image_bytes = (size_t)(p->axes[DEPTH].input * p->axes[HEIGHT].input * p->axes[WIDTH].input) * p->channels;
+    struct result_range range = range_of(&p->result);
+    struct scalers scalers;
+    spread_scaler(&scalers, &p->scaler);
+    (void)scratch;
+    for (size_t row = task * p->task_pixels; row < min_size((task + 1) * p->task_pixels, p->pixels); row++) {
+        struct pixel pixel = pixel_of_row(p->axes, row);
+        struct tap_range taps[WINDOW_AXES];
+        for (int axis = 0; axis < WINDOW_AXES; axis++)
+            taps[axis] = taps_at(&p->axes[axis], pixel.at[axis], false);
+        int32_t count = (int32_t)(taps[DEPTH].counted * taps[HEIGHT].counted * taps[WIDTH].counted);
+        for (size_t c = 0; c < p->channels; c += LANES) {
+            /* The flip is also what a stored value exceeds its signed one by. */
+            const uint8_t *image = x + (size_t)pixel.image * image_bytes + c;
+            vi y = p->pooling == BYTES_MAX ? pool_vector(p, taps, image, end, true) + p->x_flip
+                                           : pool_vector(p, taps, image, end, false) + p->x_flip * count;
+            if (p->pooling == BYTES_AVERAGE)
+                y = round_small(vi_to_float(y) / (float)count, true);
+            else if (p->pooling == BYTES_SCALED_SUM)
+                y = scale(p->result.scaling, y, &scalers);
+            store_result((uint8_t *)operands[0] + row * p->channels + c, y, range, min_size(LANES, p->channels - c));
+        }
+    }
+}

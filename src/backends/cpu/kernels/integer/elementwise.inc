@@ -1,0 +1,73 @@
+INLINE vi load_or_repeat(const uint8_t *row, bool moves, size_t at, size_t length, int32_t flip) {
+    uint8_t spare[LANES];
+    return moves ? vi_load_bytes(readable(row + at, row + length, spare), flip) : vi_splat(signed_byte(*row, flip));
+}
+
+static void binary_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_binary_params p = *(const struct integer_binary_params *)params;
+    const struct loop_nest *nest = &p.rows.nest;
+    size_t last = nest->depth - 1, start = task % p.rows.row_pieces * p.rows.piece_length;
+    size_t first = task / p.rows.row_pieces * p.rows.per_task,
+           length = min_size(start + p.rows.piece_length, nest->extents[last]);
+    bool a_moves = nest->strides[1][last] != 0, b_moves = nest->strides[2][last] != 0;
+    struct result_range range = range_of(&p.result);
+    struct scalers of_a, of_b, of_result;
+    spread_scaler(&of_a, &p.inputs[0]);
+    spread_scaler(&of_b, &p.inputs[1]);
+    spread_scaler(&of_result, &p.scaler);
+    (void)scratch;
+    for (size_t row = first; row < min_size(first + p.rows.per_task, p.rows.count); row++) {
+        ptrdiff_t offsets[3];
+        nest_locate(nest, last, row, offsets);
+        uint8_t *y = (uint8_t *)operands[0] + offsets[0];
+        const uint8_t *a_row = (const uint8_t *)operands[1] + offsets[1],
+                      *b_row = (const uint8_t *)operands[2] + offsets[2];
+        for (size_t at = start; at < length; at += LANES) {
+            vi a = load_or_repeat(a_row, a_moves, at, length, p.flip) - p.zero_points[0];
+            vi b = load_or_repeat(b_row, b_moves, at, length, p.flip) - p.zero_points[1];
+            if (!p.multiplies) {
+                a = scale(SCALE_FIXED_AWAY, a, &of_a);
+                b = scale(SCALE_FIXED_AWAY, b, &of_b);
+            }
+            vi combined = p.multiplies ? a * b : p.subtracts ? a - b : a + b;
+            store_result(y + at, scale(p.result.scaling, combined, &of_result), range, min_size(LANES, length - at));
+        }
+    }
+}
+
+static void look_up_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_map_params *p = params;
+    uint8_t *y = operands[0];
+    const uint8_t *x = operands[1], *table = operands[2];
+    (void)scratch;
+    for (size_t i = task * p->per_task, end = min_size(i + p->per_task, p->count); i < end; i++)
+        y[i] = table[x[i]];
+}
+
+static void quantize_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    enum { BITS_OF_INFINITY = 0x7f800000 };
+    const struct integer_map_params p = *(const struct integer_map_params *)params;
+    (void)scratch;
+    for (size_t i = task * p.per_task, end = min_size(i + p.per_task, p.count); i < end; i += LANES) {
+        size_t lanes = min_size(LANES, end - i);
+        float tail[LANES] = {0};
+        const float *x = (const float *)operands[1] + i;
+        vf steps = vf_of_bits(vi_load(lanes == LANES ? x : __builtin_memcpy(tail, x, lanes * sizeof *x))) / p.scale;
+        vi y = round_small(steps, p.ties_away) + p.zero_point;
+        y = vi_min(vi_max(y, vi_splat(INT8_MIN + p.flip)), vi_splat(INT8_MAX + p.flip));
+        vi is_nan = vi_less(vi_splat(BITS_OF_INFINITY), vi_bits(steps) & INT32_MAX);
+        vi_store_some_bytes((uint8_t *)operands[0] + i, y & ~is_nan, lanes);
+    }
+}
+
+static void dequantize_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_map_params p = *(const struct integer_map_params *)params;
+    (void)scratch;
+    for (size_t i = task * p.per_task, end = min_size(i + p.per_task, p.count); i < end; i += LANES) {
+        vf y = vi_to_float(load_or_repeat(operands[1], true, i, end, p.flip) + (p.flip - p.zero_point)) * p.scale;
+        if (end - i >= LANES)
+            vi_store((float *)operands[0] + i, vi_bits(y));
+        else
+            __builtin_memcpy((float *)operands[0] + i, &y, (end - i) * sizeof(float));
+    }
+}

@@ -1,0 +1,226 @@
+/* Matmul and convolution. A tile's rows are staged once, with their taps side by side and in the form that the dot
+ * product takes, and then meet each panel of weights. */
+
+enum { PANEL_WIDTH = TILE_VECTORS * LANES, VECTOR_WEIGHTS = LANES * DOT_DEPTH };
+
+/* A panel holds the scalers of its vectors, then weights [sum / DOT_DEPTH][PANEL_WIDTH][DOT_DEPTH]. */
+static void pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_pack_params *p = params;
+    size_t panels = divide_up(p->columns, PANEL_WIDTH), group = task / panels, first = task % panels * PANEL_WIDTH;
+    struct scalers *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
+    uint8_t *to = (uint8_t *)(scalers + TILE_VECTORS);
+    const int32_t *bias = operands[2];
+    (void)scratch;
+    for (size_t j = 0; j < min_size(PANEL_WIDTH, p->columns - first); j++) {
+        size_t channel = group * p->columns + first + j;
+        const struct scaler *scaler = (const struct scaler *)operands[3] + channel;
+        const uint8_t *from = (const uint8_t *)operands[1] + group * p->group_stride + (first + j) * p->column_stride;
+        int64_t total = 0;
+        for (size_t tap = 0, k = 0; tap < p->taps; tap++)
+            for (size_t c = 0; c < p->depth; c++, k++) {
+                int32_t weight = signed_byte(from[tap * p->tap_stride + c * p->depth_stride], p->weight_flip);
+                to[(k / DOT_DEPTH * PANEL_WIDTH + j) * DOT_DEPTH + k % DOT_DEPTH] = (uint8_t)weight;
+                total += weight - scaler->weight_zero_point;
+            }
+        set_scaler(&scalers[j / LANES], j % LANES, scaler,
+                   (bias ? bias[channel] : 0) - (p->x_zero_point + STAGE_OFFSET) * total);
+    }
+}
+
+struct stager {
+    const struct integer_gemm_params *p;
+    const uint8_t *x, *end; /* the group's first channel, and the end of the whole tensor */
+};
+
+/* May write past the run, so runs are staged from left to right. */
+INLINE void stage_run(const struct stager *stager, operand *to, const uint8_t *from, size_t count) {
+    int32_t flip = stager->p->x_flip;
+    if ((size_t)(stager->end - from) >= count + STAGE_CHUNK)
+        for (size_t i = 0; i < count; i += STAGE_CHUNK)
+            stage_chunk(to + i, from + i, flip);
+    else
+        for (size_t i = 0; i < count; i++)
+            to[i] = (operand)(signed_byte(from[i], flip) + STAGE_OFFSET);
+}
+
+INLINE void stage_padding(const struct stager *stager, operand *to, size_t count) {
+    uint8_t zeros[STAGE_CHUNK];
+    __builtin_memset(zeros, stager->p->x_zero_point, sizeof zeros);
+    for (size_t i = 0; i < count; i += STAGE_CHUNK)
+        stage_chunk(to + i, zeros, 0);
+}
+
+INLINE void stage_kernel_row(const struct stager *stager, operand *to, const uint8_t *line, ptrdiff_t column) {
+    const struct integer_gemm_params *p = stager->p;
+    const struct slide *across = &p->axes[WIDTH];
+    if (across->dilation == 1 && p->groups == 1 && column >= 0 && column + across->size <= across->input) {
+        stage_run(stager, to, line + (size_t)column * p->depth, (size_t)across->size * p->depth);
+        return;
+    }
+    for (ptrdiff_t kx = 0; kx < across->size; kx++, column += across->dilation, to += p->depth) {
+        if (is_inside(across, column))
+            stage_run(stager, to, line + (size_t)column * p->x_row_stride, p->depth);
+        else
+            stage_padding(stager, to, p->depth);
+    }
+}
+
+INLINE void stage_window(const struct stager *stager, operand *to, const struct pixel *pixel) {
+    const struct integer_gemm_params *p = stager->p;
+    const struct slide *axes = p->axes;
+    size_t run = (size_t)axes[WIDTH].size * p->depth, line_bytes = (size_t)axes[WIDTH].input * p->x_row_stride;
+    ptrdiff_t z = pixel->at[DEPTH] * axes[DEPTH].stride - axes[DEPTH].pad_begin;
+    ptrdiff_t column = pixel->at[WIDTH] * axes[WIDTH].stride - axes[WIDTH].pad_begin;
+    for (ptrdiff_t kz = 0; kz < axes[DEPTH].size; kz++, z += axes[DEPTH].dilation) {
+        ptrdiff_t y = pixel->at[HEIGHT] * axes[HEIGHT].stride - axes[HEIGHT].pad_begin;
+        for (ptrdiff_t ky = 0; ky < axes[HEIGHT].size; ky++, y += axes[HEIGHT].dilation, to += run) {
+            size_t line = (size_t)((pixel->image * axes[DEPTH].input + z) * axes[HEIGHT].input + y);
+            if (is_inside(&axes[DEPTH], z) && is_inside(&axes[HEIGHT], y))
+                stage_kernel_row(stager, to, stager->x + line * line_bytes, column);
+            else
+                stage_padding(stager, to, run);
+        }
+    }
+}
+
+OUTLINE void stage_rows(const struct stager *stager, operand *to, size_t first, size_t count) {
+    const struct integer_gemm_params *p = stager->p;
+    if (p->is_dense) {
+        for (size_t i = 0; i < count; i++)
+            stage_run(stager, to + i * p->staged_row, stager->x + (first + i) * p->x_row_stride, p->depth);
+        return;
+    }
+    struct pixel pixel = pixel_of_row(p->axes, first);
+    for (size_t i = 0; i < count; i++) {
+        stage_window(stager, to + i * p->staged_row, &pixel);
+        if (++pixel.at[WIDTH] == p->axes[WIDTH].output)
+            pixel = pixel_of_row(p->axes, first + i + 1);
+    }
+}
+
+static int32_t sum_row(operand *row, size_t count) {
+    uint8_t ones[VECTOR_WEIGHTS];
+    __builtin_memset(ones, 1, sizeof ones);
+    __builtin_memset(row + count, 0, VECTOR_WEIGHTS * sizeof *row);
+    vi sums = vi_splat(0);
+    for (size_t k = 0; k < count; k += VECTOR_WEIGHTS)
+        sums = vi_dot(sums, vi_load(row + k), vi_load_weights(ones));
+    int32_t lanes[LANES], total = 0;
+    vi_store(lanes, sums);
+    for (size_t i = 0; i < LANES; i++)
+        total += lanes[i];
+    return total;
+}
+
+/* A tile of rows against a run of panels. */
+struct tile {
+    const struct integer_gemm_params *p;
+    const operand *rows;
+    const int32_t *row_sums; /* NULL unless the weights have zero points */
+    const uint8_t *panels;
+    uint8_t *y;
+    size_t height, width;
+};
+
+/* The sums wait in memory: scaling them needs more registers than the tile leaves. */
+struct tile_sums {
+    vi at[TILE_ROWS][TILE_VECTORS];
+};
+
+INLINE void multiply_panel(const struct tile *tile, const uint8_t *weights, struct tile_sums *result, const int height,
+                           const int vectors) {
+    vi sums[TILE_ROWS][TILE_VECTORS];
+    UNROLLED_FOR (int i = 0; i < height; i++)
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            sums[i][j] = vi_splat(0);
+    size_t stride = tile->p->staged_row;
+    const operand *row = tile->rows, *end = row + tile->p->padded_sum;
+    do {
+        vi panel_row[TILE_VECTORS] = {0};
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+            panel_row[j] = vi_load_weights(weights + j * VECTOR_WEIGHTS);
+        UNROLLED_FOR (int i = 0; i < height; i++) {
+            int32_t word;
+            __builtin_memcpy(&word, row + i * stride, sizeof word);
+            UNROLLED_FOR (int j = 0; j < vectors; j++)
+                sums[i][j] = vi_dot(sums[i][j], vi_splat(word), panel_row[j]);
+        }
+        row += DOT_DEPTH;
+        weights += (size_t)TILE_VECTORS * VECTOR_WEIGHTS;
+    } while (row < end);
+    UNROLLED_FOR (int i = 0; i < height; i++)
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            result->at[i][j] = sums[i][j];
+}
+
+OUTLINE void multiply_any_panel(const struct tile *tile, const uint8_t *weights, struct tile_sums *sums,
+                                size_t needed) {
+    UNROLLED_FOR (int height = TILE_ROWS; height > 0; height--)
+        UNROLLED_FOR (int vectors = TILE_VECTORS; vectors > 0; vectors--) {
+            if ((size_t)height == tile->height && (size_t)vectors == needed) {
+                multiply_panel(tile, weights, sums, height, vectors);
+                return;
+            }
+        }
+}
+
+INLINE void finish_vector(const enum scaling scaling, const struct tile *tile, const struct tile_sums *sums, size_t j,
+                          const struct scalers *restrict scalers, uint8_t *restrict y, size_t lanes) {
+    struct result_range range = range_of(&tile->p->result);
+    size_t height = tile->height, stride = tile->p->y_row_stride;
+    for (size_t i = 0; i < height; i++)
+        store_result(y + i * stride, scale(scaling, sums->at[i][j], scalers), range, lanes);
+}
+
+INLINE void multiply_tile_scaling(const enum scaling scaling, const struct tile *tile) {
+    const uint8_t *panel = tile->panels;
+    for (size_t first = 0; first < tile->width; first += PANEL_WIDTH, panel += tile->p->panel_bytes) {
+        const struct scalers *scalers = (const struct scalers *)panel;
+        size_t width = min_size(PANEL_WIDTH, tile->width - first), vectors = divide_up(width, LANES);
+        struct tile_sums sums;
+        multiply_any_panel(tile, (const uint8_t *)(scalers + TILE_VECTORS), &sums, vectors);
+        for (size_t i = 0; tile->row_sums && i < tile->height; i++)
+            for (size_t j = 0; j < vectors; j++)
+                sums.at[i][j] -= vi_load(scalers[j].weight_zero_point) * tile->row_sums[i];
+        size_t j = 0;
+        for (; j < width / LANES; j++)
+            finish_vector(scaling, tile, &sums, j, &scalers[j], tile->y + first + j * LANES, LANES);
+        if (j < vectors)
+            finish_vector(scaling, tile, &sums, j, &scalers[j], tile->y + first + j * LANES, width % LANES);
+    }
+}
+
+OUTLINE void multiply_tile(const struct tile *tile) {
+    UNROLLED_FOR (int scaling = 0; scaling <= SCALE_REAL; scaling++) {
+        if (scaling == (int)tile->p->result.scaling)
+            multiply_tile_scaling((enum scaling)scaling, tile);
+    }
+}
+
+static void gemm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_gemm_params *p = params;
+    size_t panels = divide_up(p->columns, PANEL_WIDTH), across = divide_up(panels, p->task_panels);
+    size_t down = divide_up(p->tiling.tiles, p->task_tiles), group = task / across / down;
+    size_t first_tile = task / across % down * p->task_tiles, first_panel = task % across * p->task_panels;
+    size_t first_column = first_panel * PANEL_WIDTH;
+    const uint8_t *x = operands[GEMM_X];
+    struct stager stager = {p, x + group * p->depth, x + p->x_bytes};
+    int32_t row_sums[TILE_ROWS];
+    struct tile tile = {
+        .p = p,
+        .rows = scratch,
+        .row_sums = p->needs_row_sums ? row_sums : NULL,
+        .panels = (const uint8_t *)operands[GEMM_WEIGHTS] + (group * panels + first_panel) * p->panel_bytes,
+        .width = min_size(p->task_panels * PANEL_WIDTH, p->columns - first_column),
+    };
+    size_t sum = p->depth * (size_t)(p->axes[DEPTH].size * p->axes[HEIGHT].size * p->axes[WIDTH].size);
+    for (size_t t = first_tile; t < min_size(first_tile + p->task_tiles, p->tiling.tiles); t++) {
+        size_t row = tile_first_row(&p->tiling, t);
+        tile.height = tile_height(&p->tiling, t);
+        tile.y = (uint8_t *)operands[GEMM_Y] + row * p->y_row_stride + group * p->columns + first_column;
+        stage_rows(&stager, scratch, row, tile.height);
+        for (size_t i = 0; p->needs_row_sums && i < tile.height; i++)
+            row_sums[i] = sum_row((operand *)scratch + i * p->staged_row, sum);
+        multiply_tile(&tile);
+    }
+}

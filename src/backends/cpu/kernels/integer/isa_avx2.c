@@ -1,0 +1,88 @@
+#include "backends/cpu/kernels/common.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+
+typedef int32_t vi __attribute__((vector_size(32)));
+typedef float vf __attribute__((vector_size(32)));
+/* Widened, because the byte multiply (vpmaddubsw) saturates. */
+typedef int16_t operand;
+enum { LANES = 8, TILE_VECTORS = 2, DOT_DEPTH = 2, STAGE_OFFSET = 0, STAGE_CHUNK = 16 };
+
+INLINE vi vi_splat(int32_t x) {
+    return (vi)_mm256_set1_epi32(x);
+}
+
+INLINE vi vi_max(vi a, vi b) {
+    return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE vi vi_min(vi a, vi b) {
+    return (vi)_mm256_min_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE vi vi_less(vi a, vi b) {
+    return a < b;
+}
+
+INLINE vi vi_shift_left(vi v, vi bits) {
+    return (vi)_mm256_sllv_epi32((__m256i)v, (__m256i)bits);
+}
+
+INLINE vf vi_to_float(vi v) {
+    return __builtin_convertvector(v, vf);
+}
+
+INLINE size_t nudge_slot(size_t lane) {
+    return lane / 2 + lane % 2 * (LANES / 2);
+}
+
+INLINE __m256i odd_lanes(__m256i v) {
+    return _mm256_shuffle_epi32(v, _MM_SHUFFLE(3, 3, 1, 1));
+}
+
+INLINE vi vi_multiply_high(vi a, vi b, const int64_t *nudges) {
+    __m256i even = _mm256_mul_epi32((__m256i)a, (__m256i)b);
+    __m256i odd = _mm256_mul_epi32(odd_lanes((__m256i)a), odd_lanes((__m256i)b));
+    even = _mm256_add_epi64(even, _mm256_loadu_si256((const __m256i *)nudges));
+    odd = _mm256_add_epi64(odd, _mm256_loadu_si256((const __m256i *)nudges + 1));
+    return (vi)_mm256_blend_epi32(odd_lanes(even), odd, 0xaa);
+}
+
+INLINE __m128i flipped(__m128i bytes, int32_t flip) {
+    return _mm_xor_si128(bytes, _mm_set1_epi8((char)flip));
+}
+
+INLINE vi vi_load_bytes(const uint8_t *from, int32_t flip) {
+    return (vi)_mm256_cvtepi8_epi32(flipped(_mm_loadu_si64(from), flip));
+}
+
+INLINE vi vi_load_pairs(const uint8_t *first, const uint8_t *second, int32_t flip) {
+    return (vi)_mm256_cvtepi8_epi16(flipped(_mm_unpacklo_epi8(_mm_loadu_si64(first), _mm_loadu_si64(second)), flip));
+}
+
+INLINE void vi_store_bytes(uint8_t *to, vi v) {
+    __m256i gathered = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    _mm_storeu_si32(to, _mm256_castsi256_si128(gathered));
+    _mm_storeu_si32(to + 4, _mm256_extracti128_si256(gathered, 1));
+}
+
+INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
+    return (vi)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
+}
+
+INLINE void stage_chunk(operand *to, const uint8_t *from, int32_t flip) {
+    _mm256_storeu_si256((__m256i *)to, _mm256_cvtepi8_epi16(flipped(_mm_loadu_si128((const __m128i *)from), flip)));
+}
+
+INLINE vi vi_load_weights(const uint8_t *from) {
+    return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)from));
+}
+
+INLINE vi vi_dot(vi sum, vi operands, vi weights) {
+    return vi_dot_pairs(sum, operands, weights);
+}
+
+#define KERNEL_TABLE avx2_integer_kernels
+#include "backends/cpu/kernels/integer/all.inc"
+#endif

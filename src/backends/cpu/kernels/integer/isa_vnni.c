@@ -1,0 +1,85 @@
+/* AVX-512 with its 8-bit dot product. */
+#include "backends/cpu/kernels/common.h"
+
+#ifdef __AVX512VNNI__
+#include <immintrin.h>
+
+typedef int32_t vi __attribute__((vector_size(64)));
+typedef float vf __attribute__((vector_size(64)));
+/* The instruction multiplies unsigned bytes by signed ones. */
+typedef uint8_t operand;
+enum { LANES = 16, TILE_VECTORS = 4, DOT_DEPTH = 4, STAGE_OFFSET = 128, STAGE_CHUNK = 32 };
+
+INLINE vi vi_splat(int32_t x) {
+    return (vi)_mm512_set1_epi32(x);
+}
+
+INLINE vi vi_max(vi a, vi b) {
+    return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
+INLINE vi vi_min(vi a, vi b) {
+    return (vi)_mm512_min_epi32((__m512i)a, (__m512i)b);
+}
+
+INLINE vi vi_less(vi a, vi b) {
+    return a < b;
+}
+
+INLINE vi vi_shift_left(vi v, vi bits) {
+    return (vi)_mm512_sllv_epi32((__m512i)v, (__m512i)bits);
+}
+
+INLINE vf vi_to_float(vi v) {
+    return __builtin_convertvector(v, vf);
+}
+
+INLINE size_t nudge_slot(size_t lane) {
+    return lane / 2 + lane % 2 * (LANES / 2);
+}
+
+INLINE vi vi_multiply_high(vi a, vi b, const int64_t *nudges) {
+    __m512i even = _mm512_mul_epi32((__m512i)a, (__m512i)b);
+    __m512i odd = _mm512_mul_epi32(_mm512_srli_epi64((__m512i)a, 32), _mm512_srli_epi64((__m512i)b, 32));
+    even = _mm512_add_epi64(even, _mm512_loadu_si512(nudges));
+    odd = _mm512_add_epi64(odd, _mm512_loadu_si512(nudges + LANES / 2));
+    return (vi)_mm512_mask_shuffle_epi32(odd, 0x5555, even, _MM_PERM_DDBB);
+}
+
+INLINE __m128i load_flipped(const uint8_t *from, int32_t flip) {
+    return _mm_xor_si128(_mm_loadu_si128((const __m128i *)from), _mm_set1_epi8((char)flip));
+}
+
+INLINE vi vi_load_bytes(const uint8_t *from, int32_t flip) {
+    return (vi)_mm512_cvtepi8_epi32(load_flipped(from, flip));
+}
+
+INLINE vi vi_load_pairs(const uint8_t *first, const uint8_t *second, int32_t flip) {
+    __m512i high = _mm512_slli_epi32((__m512i)vi_load_bytes(second, flip), 16);
+    return (vi)_mm512_mask_blend_epi16(0xaaaaaaaa, (__m512i)vi_load_bytes(first, flip), high);
+}
+
+INLINE void vi_store_bytes(uint8_t *to, vi v) {
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)v));
+}
+
+INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
+    return (vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+}
+
+INLINE void stage_chunk(operand *to, const uint8_t *from, int32_t flip) {
+    __m256i bytes = _mm256_loadu_si256((const __m256i *)from);
+    _mm256_storeu_si256((__m256i *)to, _mm256_xor_si256(bytes, _mm256_set1_epi8((char)(flip ^ STAGE_OFFSET))));
+}
+
+INLINE vi vi_load_weights(const uint8_t *from) {
+    return (vi)_mm512_loadu_si512(from);
+}
+
+INLINE vi vi_dot(vi sum, vi operands, vi weights) {
+    return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)operands, (__m512i)weights);
+}
+
+#define KERNEL_TABLE vnni_integer_kernels
+#include "backends/cpu/kernels/integer/all.inc"
+#endif

@@ -1,0 +1,87 @@
+/* NEON, with or without its dot product. */
+#include <arm_neon.h>
+
+typedef int32x4_t vi;
+typedef float32x4_t vf;
+typedef int8_t operand;
+enum { LANES = 4, TILE_VECTORS = 4, DOT_DEPTH = 4, STAGE_OFFSET = 0, STAGE_CHUNK = 16 };
+
+INLINE vi vi_splat(int32_t x) {
+    return vdupq_n_s32(x);
+}
+
+INLINE vi vi_max(vi a, vi b) {
+    return vmaxq_s32(a, b);
+}
+
+INLINE vi vi_min(vi a, vi b) {
+    return vminq_s32(a, b);
+}
+
+INLINE vi vi_less(vi a, vi b) {
+    return vreinterpretq_s32_u32(vcltq_s32(a, b));
+}
+
+INLINE vi vi_shift_left(vi v, vi bits) {
+    return vshlq_s32(v, bits);
+}
+
+INLINE vf vi_to_float(vi v) {
+    return vcvtq_f32_s32(v);
+}
+
+INLINE size_t nudge_slot(size_t lane) {
+    return lane;
+}
+
+INLINE vi vi_multiply_high(vi a, vi b, const int64_t *nudges) {
+    int64x2_t low = vmlal_s32(vld1q_s64(nudges), vget_low_s32(a), vget_low_s32(b));
+    int64x2_t high = vmlal_high_s32(vld1q_s64(nudges + 2), a, b);
+    return vuzp2q_s32(vreinterpretq_s32_s64(low), vreinterpretq_s32_s64(high));
+}
+
+INLINE int8x8_t load_flipped(const uint8_t *from, int32_t flip) {
+    uint32_t word;
+    __builtin_memcpy(&word, from, sizeof word);
+    return veor_s8(vreinterpret_s8_u32(vdup_n_u32(word)), vdup_n_s8((int8_t)flip));
+}
+
+INLINE vi vi_load_bytes(const uint8_t *from, int32_t flip) {
+    return vmovl_s16(vget_low_s16(vmovl_s8(load_flipped(from, flip))));
+}
+
+INLINE vi vi_load_pairs(const uint8_t *first, const uint8_t *second, int32_t flip) {
+    return vreinterpretq_s32_s16(vmovl_s8(vzip1_s8(load_flipped(first, flip), load_flipped(second, flip))));
+}
+
+INLINE void vi_store_bytes(uint8_t *to, vi v) {
+    uint8x8_t gathered = vqtbl1_u8(vreinterpretq_u8_s32(v), vreinterpret_u8_u32(vdup_n_u32(0x0c080400)));
+    uint32_t word = vget_lane_u32(vreinterpret_u32_u8(gathered), 0);
+    __builtin_memcpy(to, &word, sizeof word);
+}
+
+INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
+    int16x8_t first = vreinterpretq_s16_s32(a), second = vreinterpretq_s16_s32(b);
+    return vaddq_s32(sum,
+                     vpaddq_s32(vmull_s16(vget_low_s16(first), vget_low_s16(second)), vmull_high_s16(first, second)));
+}
+
+INLINE void stage_chunk(operand *to, const uint8_t *from, int32_t flip) {
+    vst1q_s8(to, vreinterpretq_s8_u8(veorq_u8(vld1q_u8(from), vdupq_n_u8((uint8_t)flip))));
+}
+
+INLINE vi vi_load_weights(const uint8_t *from) {
+    return vreinterpretq_s32_u8(vld1q_u8(from));
+}
+
+INLINE vi vi_dot(vi sum, vi operands, vi weights) {
+    int8x16_t a = vreinterpretq_s8_s32(operands), b = vreinterpretq_s8_s32(weights);
+#ifdef __ARM_FEATURE_DOTPROD
+    return vdotq_s32(sum, a, b);
+#else
+    vi low = vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b))), high = vpaddlq_s16(vmull_high_s8(a, b));
+    return vaddq_s32(sum, vpaddq_s32(low, high));
+#endif
+}
+
+#include "backends/cpu/kernels/integer/all.inc"

@@ -1,0 +1,99 @@
+/* The parameters of the 8-bit kernels. They work on signed bytes: a uint8 input has its top bit flipped, which
+ * lowers its values and its zero point by 128. */
+#ifndef BACKENDS_CPU_KERNELS_INTEGER_PARAMS_H
+#define BACKENDS_CPU_KERNELS_INTEGER_PARAMS_H
+
+#include "backends/cpu/kernels/params.h"
+
+enum { SIGN_FLIP = 0x80, MAX_STAGING_OVERRUN = 64, MAX_KERNEL_ROWS = 16 };
+
+enum scaling {
+    SCALE_FIXED,      /* ties go up */
+    SCALE_FIXED_AWAY, /* ties of the final shift go away from zero */
+    SCALE_FLOAT,
+    SCALE_REAL
+};
+
+/* Takes an accumulator x to the result's scale. In fixed point, every rule comes down to
+ *     t = ((x << left) * multiplier + nudge) >> 32,    y = (t - (t < threshold)) >> right,
+ * where the nudge holds the bias and the halves for rounding. The other rules are y = round((x + bias) * real). */
+struct scaler {
+    int64_t nudge;
+    double real;
+    int32_t left, multiplier, threshold, right, bias;
+    int32_t weight_zero_point; /* of the channel, in a product */
+};
+
+/* What all channels of a result share. */
+struct byte_result {
+    enum scaling scaling;
+    int32_t zero_point, low, high; /* as the result stores them */
+};
+
+/* Packs weights, and their scalers with all that is constant in the sum folded in. For a product the result is
+ * [groups][panels]{scalers, weights}; for a depthwise convolution, [vectors of channels]{scalers, weights}.
+ * Operands: packed, weights, [bias], scalers without the bias [groups][columns]. A task is a panel, or a vector. */
+struct integer_pack_params {
+    size_t columns, taps, depth; /* depthwise: channels, kernel rows, kernel columns */
+    size_t group_stride, column_stride, tap_stride, depth_stride;
+    size_t panel_bytes;
+    int32_t x_zero_point, weight_flip;
+};
+
+/* Operands: y, x, packed weights. */
+struct integer_gemm_params {
+    bool is_dense; /* a row of x is a row of the product */
+    struct slide axes[WINDOW_AXES];
+    size_t groups, columns, depth; /* the depth of one tap */
+    size_t padded_sum;             /* all taps' depths, rounded up to whole dot products */
+    size_t staged_row;             /* the same, with room for staging to overrun */
+    size_t x_bytes, x_row_stride, y_row_stride, panel_bytes;
+    struct tiling tiling;
+    size_t task_tiles, task_panels;
+    int32_t x_zero_point, x_flip;
+    bool needs_row_sums; /* the weights have zero points */
+    struct byte_result result;
+};
+
+/* Operands: y, x, packed weights. Two spatial axes only. */
+struct integer_depthwise_params {
+    struct slide axes[WINDOW_AXES];
+    size_t channels, x_bytes, vector_bytes;
+    /* Each line of x is staged as pairs of taps, at every `spacing`-th position, for a block of channels. */
+    size_t spacing, staged_width, staged_lines, block_vectors;
+    size_t ring_mask; /* staged_lines, rounded up to a power of two, less one */
+    size_t task_lines;
+    int32_t x_zero_point, x_flip;
+    struct byte_result result;
+};
+
+enum byte_pooling { BYTES_MAX, BYTES_AVERAGE, BYTES_SCALED_SUM };
+
+/* Operands: y, x. A task is some output pixels. */
+struct integer_pool_params {
+    struct slide axes[WINDOW_AXES];
+    enum byte_pooling pooling;
+    size_t channels, x_bytes, pixels, task_pixels;
+    int32_t x_flip;
+    struct scaler scaler;
+    struct byte_result result;
+};
+
+/* y = scale(scale(a) + scale(b)), or y = scale(a * b), less the inputs' zero points. Operands: y, a, b. */
+struct integer_binary_params {
+    struct row_division rows;
+    bool multiplies, subtracts;
+    int32_t zero_points[2], flip;
+    struct scaler inputs[2], scaler;
+    struct byte_result result;
+};
+
+/* Operands: y, x, and a table of 256 results for the look-up. */
+struct integer_map_params {
+    size_t count, per_task;
+    float scale;
+    int32_t zero_point, flip;
+    bool ties_away;
+};
+
+#endif

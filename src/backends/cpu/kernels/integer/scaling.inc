@@ -1,0 +1,125 @@
+/* Vector helpers, and the way from an accumulator to a byte. */
+
+INLINE vi vi_load(const void *from) {
+    vi v;
+    __builtin_memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void vi_store(void *to, vi v) {
+    __builtin_memcpy(to, &v, sizeof v);
+}
+
+INLINE vi vi_bits(vf v) {
+    return vi_load(&v);
+}
+
+INLINE vf vf_of_bits(vi bits) {
+    vf v;
+    __builtin_memcpy(&v, &bits, sizeof v);
+    return v;
+}
+
+/* Copies fewer than 32 bytes without a call. */
+INLINE void copy_few(uint8_t *to, const uint8_t *from, size_t count) {
+    UNROLLED_FOR (size_t piece = 16; piece > 0; piece /= 2) {
+        if (count & piece)
+            __builtin_memcpy(to + (count & ~(2 * piece - 1)), from + (count & ~(2 * piece - 1)), piece);
+    }
+}
+
+/* LANES bytes that can be read: those at `from`, or a copy in `spare` if the tensor ends before them. */
+INLINE const uint8_t *readable(const uint8_t *from, const uint8_t *end, uint8_t spare[LANES]) {
+    if (end - from >= LANES)
+        return from;
+    __builtin_memset(spare, 0, LANES);
+    copy_few(spare, from, (size_t)(end - from) % LANES);
+    return spare;
+}
+
+INLINE void vi_store_some_bytes(uint8_t *to, vi v, size_t count) {
+    uint8_t bytes[LANES];
+    vi_store_bytes(count == LANES ? to : bytes, v);
+    if (count != LANES)
+        copy_few(to, bytes, count % LANES);
+}
+
+/* To the nearest integer. Whatever lies beyond 1024, a NaN too, stops there. */
+INLINE vi round_small(vf x, bool ties_away) {
+    enum { BITS_OF_1024 = 0x44800000, BITS_OF_HALF = 0x3f000000, BITS_OF_2_TO_23 = 0x4b000000 };
+    vi sign = vi_bits(x) >> 31;
+    vf magnitude = vf_of_bits(vi_min(vi_bits(x) & INT32_MAX, vi_splat(BITS_OF_1024))), shifted = magnitude + 0x1p23F;
+    vi rounded = vi_bits(shifted) - BITS_OF_2_TO_23;
+    if (ties_away)
+        rounded -= vi_less(vi_splat(BITS_OF_HALF - 1), vi_bits(magnitude - (shifted - 0x1p23F)));
+    return (rounded ^ sign) - sign;
+}
+
+/* A struct scaler for each lane. */
+struct scalers {
+    int64_t nudges[LANES];
+    int32_t left[LANES], multiplier[LANES], right[LANES], threshold[LANES];
+    int32_t weight_zero_point[LANES], bias[LANES];
+    float single[LANES];
+    int32_t padding[LANES]; /* so that the weights which follow stay aligned */
+    double real[LANES];
+};
+
+static inline void set_scaler(struct scalers *scalers, size_t lane, const struct scaler *scaler, int64_t bias) {
+    bias += scaler->bias;
+    uint64_t scaled_bias = ((uint64_t)bias << scaler->left) * (uint64_t)scaler->multiplier;
+    scalers->nudges[nudge_slot(lane)] = (int64_t)((uint64_t)scaler->nudge + scaled_bias);
+    scalers->left[lane] = scaler->left;
+    scalers->multiplier[lane] = scaler->multiplier;
+    scalers->right[lane] = scaler->right;
+    scalers->threshold[lane] = scaler->threshold;
+    scalers->weight_zero_point[lane] = scaler->weight_zero_point;
+    scalers->bias[lane] = (int32_t)bias;
+    scalers->single[lane] = (float)scaler->real;
+    scalers->real[lane] = scaler->real;
+}
+
+static inline void spread_scaler(struct scalers *scalers, const struct scaler *scaler) {
+    for (size_t lane = 0; lane < LANES; lane++)
+        set_scaler(scalers, lane, scaler, 0);
+}
+
+OUTLINE vi scale_in_double(vi x, const struct scalers *scalers) {
+    int32_t lanes[LANES];
+    vi_store(lanes, x);
+    for (size_t i = 0; i < LANES; i++) {
+        double product = ((double)lanes[i] + scalers->bias[i]) * scalers->real[i];
+        double magnitude = __builtin_fabs(product) < 1024 ? __builtin_fabs(product) : 1024;
+        int32_t whole = (int32_t)magnitude, rounded = whole + (magnitude - whole >= 0.5);
+        lanes[i] = product < 0 ? -rounded : rounded;
+    }
+    return vi_load(lanes);
+}
+
+INLINE vi scale(enum scaling scaling, vi x, const struct scalers *scalers) {
+    if (scaling == SCALE_REAL)
+        return scale_in_double(x, scalers);
+    if (scaling == SCALE_FLOAT)
+        return round_small(vi_to_float(x + vi_load(scalers->bias)) * vf_of_bits(vi_load(scalers->single)), false);
+    vi high = vi_multiply_high(vi_shift_left(x, vi_load(scalers->left)), vi_load(scalers->multiplier), scalers->nudges);
+    if (scaling == SCALE_FIXED_AWAY)
+        high += vi_less(high, vi_load(scalers->threshold));
+    return high >> vi_load(scalers->right);
+}
+
+/* A byte_result in registers. */
+struct result_range {
+    vi zero_point, low, high;
+};
+
+INLINE struct result_range range_of(const struct byte_result *result) {
+    return (struct result_range){vi_splat(result->zero_point), vi_splat(result->low), vi_splat(result->high)};
+}
+
+INLINE void store_result(uint8_t *to, vi scaled, struct result_range range, size_t count) {
+    vi_store_some_bytes(to, vi_min(vi_max(scaled + range.zero_point, range.low), range.high), count);
+}
+
+static inline int32_t signed_byte(uint8_t byte, int32_t flip) {
+    return (byte ^ flip ^ SIGN_FLIP) - SIGN_FLIP;
+}

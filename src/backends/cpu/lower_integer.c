@@ -1,0 +1,199 @@
+/* Scalers, and the quantised operators that have no weights. */
+#include "backends/cpu/lower_integer.h"
+
+#include "graph/evaluate.h"
+#include "ops/quantized/recipes.h"
+
+#include <math.h>
+
+struct byte_result byte_result_of(const struct node *node, const struct unary_attrs *activation) {
+    const struct type *type = &node->outputs[0]->type;
+    struct integer_range range = activation_range(activation, type);
+    struct byte_result result = {SCALE_FIXED, (int32_t)zero_point_of(type, 0), (int32_t)range.low, (int32_t)range.high};
+    /* After a ReLU it does not matter which way a negative tie went. */
+    if (node->rounding == ROUNDING_DOUBLE && result.low < result.zero_point)
+        result.scaling = SCALE_FIXED_AWAY;
+    else if (node->rounding == ROUNDING_FLOAT || node->rounding == ROUNDING_REAL)
+        result.scaling = node->rounding == ROUNDING_FLOAT ? SCALE_FLOAT : SCALE_REAL;
+    return result;
+}
+
+bool find_scaler(const struct rescale *rescale, double largest, int headroom, double largest_bias,
+                 struct scaler *scaler) {
+    /* One more shift to the left moves the product's binary point from bit 31 to bit 32. */
+    int left = (int)max_int(rescale->exponent, 0) + 1, right = (int)max_int(-rescale->exponent, 0);
+    int64_t half = right ? (int64_t)1 << (right - 1) : 0;
+    bool rounds_twice = rescale->rounding != ROUNDING_SINGLE || right == 0;
+    *scaler = (struct scaler){
+        .nudge = half * ((int64_t)1 << 32) + (rounds_twice ? (int64_t)1 << 31 : 0),
+        .real = rescale->real,
+        .left = left + headroom,
+        .multiplier = rescale->multiplier,
+        .threshold = rescale->rounding == ROUNDING_DOUBLE && right ? (int32_t)half : INT32_MIN,
+        .right = right,
+    };
+    double total = ldexp(largest, headroom) + largest_bias;
+    if (rescale->rounding == ROUNDING_FLOAT || rescale->rounding == ROUNDING_REAL) {
+        scaler->left = 0;
+        return headroom == 0 && total < 0x1p31 && rescale->real < 0x1p60;
+    }
+    double product = ldexp(total, left) * fabs((double)rescale->multiplier) + (double)scaler->nudge;
+    return ldexp(largest, scaler->left) < 0x1p31 && ldexp(total, left - 1) < 0x1p31 && product < 0x1.fffp62;
+}
+
+/* Up to here, a mean that is taken in float32 still rounds the right way. */
+enum { MOST_POOLED = 1 << 13 };
+
+static bool maps_bytes(const struct node *node) {
+    const struct type *x = &node->inputs[0]->type, *y = &node->outputs[0]->type;
+    return is_quantized_byte(x) && is_quantized_byte(y) && x->quantization->count == 1 && y->quantization->count == 1;
+}
+
+static void launch_pool(struct lowering *lowering, struct integer_pool_params params, size_t taps) {
+    const struct integer_kernels *kernels = integer_kernels_of(lowering);
+    const struct type *x = &lowering->node->inputs[0]->type;
+    params.x_bytes = type_bytes(x);
+    params.x_flip = flip_of(x);
+    params.pixels = shape_count(output_shape(lowering->node, 0)) / params.channels;
+    params.task_pixels = items_per_task(lowering, params.pixels, 2 * taps * divide_up(params.channels, kernels->lanes));
+    lowering_launch(lowering, LAUNCH(kernels->pool, params, divide_up(params.pixels, params.task_pixels),
+                                     lowering_output(lowering, 0), lowering_input(lowering, 0)));
+}
+
+bool lower_integer_pool(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const struct pool_attrs *attrs = node->attrs;
+    struct window_geometry geometry = window_geometry(node);
+    if (!maps_bytes(node) || attrs->layout != CHANNELS_LAST || attrs->kind == POOL_LP || attrs->count_padding ||
+        node->output_count > 1 || !windows_meet_input(&geometry) || window_taps(&geometry) > MOST_POOLED)
+        return false;
+    struct integer_pool_params params = {.pooling = attrs->kind == POOL_MAX ? BYTES_MAX : BYTES_AVERAGE,
+                                         .channels = (size_t)geometry.output_channels,
+                                         .result = byte_result_of(node, &(struct unary_attrs){0})};
+    params.result.zero_point = 0; /* the stored integers are pooled as they are */
+    find_slides(&geometry, params.axes);
+    lowering->step->kernel = attrs->kind == POOL_MAX ? "max_pool_int8" : "average_pool_int8";
+    launch_pool(lowering, params, window_taps(&geometry));
+    return true;
+}
+
+bool lower_integer_mean(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const assay_shape *shape = input_shape(node, 0);
+    int first, end;
+    struct rescale rescale;
+    if (!maps_bytes(node) || !find_reduced_run(node, &first, &end) || !mean_recipe(node, &rescale))
+        return false;
+    ptrdiff_t count = (ptrdiff_t)shape_span(shape, first, end);
+    const struct slide unit = {.input = 1, .output = 1, .size = 1, .stride = 1, .dilation = 1};
+    struct integer_pool_params params = {.axes = {unit, unit, unit},
+                                         .pooling = BYTES_SCALED_SUM,
+                                         .channels = shape_span(shape, end, shape->rank),
+                                         .result = byte_result_of(node, &(struct unary_attrs){0})};
+    params.axes[WIDTH].input = params.axes[WIDTH].size = count;
+    if (rescale.rounding != node->rounding ||
+        !find_scaler(&rescale, 255.0 * (double)count, 0, 255.0 * (double)count, &params.scaler))
+        return false;
+    params.scaler.bias = (int32_t)(-count * zero_point_of(&node->inputs[0]->type, 0));
+    lowering->step->kernel = "reduce_int8";
+    launch_pool(lowering, params, (size_t)count);
+    return true;
+}
+
+bool lower_integer_binary(struct lowering *lowering) {
+    enum { VECTOR_COST = 32 };
+    const struct node *node = lowering->node;
+    const struct binary_attrs *attrs = node->attrs;
+    const struct type *a = &node->inputs[0]->type, *b = &node->inputs[1]->type;
+    struct binary_recipe recipe;
+    if (!maps_bytes(node) || b->dtype != a->dtype || !binary_recipe(node, &recipe) ||
+        recipe.result.rounding != node->rounding)
+        return false;
+    struct integer_binary_params params = {
+        .rows.nest = broadcast_nest(output_shape(node, 0), &a->shape, &b->shape),
+        .multiplies = attrs->kind == BINARY_MUL,
+        .subtracts = attrs->kind == BINARY_SUB,
+        .zero_points = {signed_zero_point(a, 0), signed_zero_point(b, 0)},
+        .flip = flip_of(a),
+        .result = byte_result_of(node, &attrs->activation),
+    };
+    /* Each addend is scaled by a half at most. */
+    double largest = params.multiplies ? 255.0 * 255 : ldexp(256, recipe.headroom);
+    if (!find_scaler(&recipe.result, largest, 0, 0, &params.scaler))
+        return false;
+    for (size_t i = 0; i < 2 && !params.multiplies; i++)
+        if (!find_scaler(&recipe.inputs[i], 255, recipe.headroom, 0, &params.inputs[i]))
+            return false;
+    const struct integer_kernels *kernels = integer_kernels_of(lowering);
+    size_t tasks = divide_rows(lowering, &params.rows, kernels->lanes, VECTOR_COST, SIZE_MAX);
+    lowering->step->kernel = params.multiplies ? "mul_int8" : "add_int8";
+    lowering_launch(lowering, LAUNCH(kernels->binary, params, tasks, lowering_output(lowering, 0),
+                                     lowering_input(lowering, 0), lowering_input(lowering, 1)));
+    return true;
+}
+
+static void launch_map(struct lowering *lowering, kernel_fn *kernel, struct integer_map_params params,
+                       struct place table) {
+    size_t lanes = integer_kernels_of(lowering)->lanes;
+    params.count = shape_count(output_shape(lowering->node, 0));
+    params.per_task = lanes * items_per_task(lowering, divide_up(params.count, lanes), 8);
+    lowering_launch(lowering, LAUNCH(kernel, params, divide_up(params.count, params.per_task),
+                                     lowering_output(lowering, 0), lowering_input(lowering, 0), table));
+}
+
+/* A function of one byte is a table, which the reference fills in. */
+bool lower_look_up(struct lowering *lowering) {
+    enum { BYTES = 256 };
+    const struct node *node = lowering->node;
+    if (!maps_bytes(node))
+        return false;
+    struct value x = {.type = node->inputs[0]->type}, y = {.type = node->outputs[0]->type};
+    x.type.shape = y.type.shape = (assay_shape){1, {BYTES}};
+    struct node every_byte = *node;
+    every_byte.inputs = (struct value *[]){&x};
+    every_byte.outputs = (struct value *[]){&y};
+    uint8_t arguments[BYTES], *table = arena_data(lowering->arena, BYTES);
+    for (int i = 0; i < BYTES; i++)
+        arguments[i] = (uint8_t)i;
+    void *workspace = memory_allocate(lowering->arena->allocator, evaluation_workspace_bytes(&every_byte, 1));
+    lowering->out_of_memory |= !table || !workspace;
+    bool filled = !lowering->out_of_memory && evaluate_node(&every_byte, (void *[]){arguments}, (void *[]){table},
+                                                            workspace, NULL, NULL) == ASSAY_OK;
+    memory_release(lowering->arena->allocator, workspace);
+    if (!filled)
+        return false;
+    lowering->step->kernel = "look_up_int8";
+    lowering->step->overwritable = INPUT(0);
+    launch_map(lowering, integer_kernels_of(lowering)->look_up, (struct integer_map_params){0}, place_of_table(table));
+    return true;
+}
+
+static bool find_conversion(const struct type *bytes, const struct type *floats, struct integer_map_params *params) {
+    if (!is_quantized_byte(bytes) || bytes->quantization->count != 1 || floats->dtype != ASSAY_FLOAT32)
+        return false;
+    *params = (struct integer_map_params){
+        .scale = scale_of(bytes, 0), .zero_point = (int32_t)zero_point_of(bytes, 0), .flip = flip_of(bytes)};
+    return true;
+}
+
+bool lower_quantize(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    struct integer_map_params params;
+    if (node->rounding)
+        return lower_look_up(lowering);
+    if (!find_conversion(&node->outputs[0]->type, &node->inputs[0]->type, &params))
+        return false;
+    params.ties_away = ((const struct quantize_attrs *)node->attrs)->ties_away;
+    lowering->step->kernel = "quantize";
+    launch_map(lowering, integer_kernels_of(lowering)->quantize, params, NO_OPERAND);
+    return true;
+}
+
+bool lower_dequantize(struct lowering *lowering) {
+    struct integer_map_params params;
+    if (!find_conversion(&lowering->node->inputs[0]->type, &lowering->node->outputs[0]->type, &params))
+        return false;
+    lowering->step->kernel = "dequantize";
+    launch_map(lowering, integer_kernels_of(lowering)->dequantize, params, NO_OPERAND);
+    return true;
+}

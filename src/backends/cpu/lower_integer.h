@@ -1,0 +1,43 @@
+/* Lowering quantised nodes to the 8-bit kernels. What those cannot do bit for bit is left to the reference. */
+#ifndef BACKENDS_CPU_LOWER_INTEGER_H
+#define BACKENDS_CPU_LOWER_INTEGER_H
+
+#include "backends/cpu/lower.h"
+#include "ops/quantized/rescale.h"
+
+bool lower_integer_conv(struct lowering *lowering);
+bool lower_integer_matmul(struct lowering *lowering);
+
+bool lower_integer_pool(struct lowering *lowering);
+bool lower_integer_mean(struct lowering *lowering);
+bool lower_integer_binary(struct lowering *lowering);
+bool lower_look_up(struct lowering *lowering);
+bool lower_quantize(struct lowering *lowering);
+bool lower_dequantize(struct lowering *lowering);
+
+/* ---- Shared among them ---- */
+
+static inline const struct integer_kernels *integer_kernels_of(const struct lowering *lowering) {
+    return ((const struct kernel_set *)lowering->backend->kernels)->integers;
+}
+
+static inline bool is_quantized_byte(const struct type *type) {
+    return (type->dtype == ASSAY_INT8 || type->dtype == ASSAY_UINT8) && type->quantization;
+}
+
+static inline int32_t flip_of(const struct type *type) {
+    return type->dtype == ASSAY_UINT8 ? SIGN_FLIP : 0;
+}
+
+static inline int32_t signed_zero_point(const struct type *type, size_t channel) {
+    return (int32_t)zero_point_of(type, channel) - flip_of(type);
+}
+
+struct byte_result byte_result_of(const struct node *node, const struct unary_attrs *activation);
+
+/* For an accumulator that is at most `largest` in magnitude, gets shifted left by `headroom`, and then a bias of at
+ * most `largest_bias`. False if something could overflow. */
+bool find_scaler(const struct rescale *rescale, double largest, int headroom, double largest_bias,
+                 struct scaler *scaler);
+
+#endif

@@ -1,0 +1,208 @@
+/* Quantised convolution and matmul. */
+#include "backends/cpu/lower_integer.h"
+#include "ops/matmul.h"
+#include "ops/quantized/linear.h"
+
+#include <math.h>
+
+/* A task's weights stay in the second-level cache, and its staged lines in the first. */
+enum { WEIGHT_BLOCK_BYTES = 256 << 10, STAGED_LINES_BYTES = 24 << 10, MOST_STAGED_LINES = 64 };
+
+static bool has_byte_operands(const struct node *node) {
+    const struct value *bias = node_input(node, LINEAR_BIAS);
+    return is_quantized_byte(&node->inputs[LINEAR_X]->type) && is_quantized_byte(&node->inputs[LINEAR_WEIGHTS]->type) &&
+           is_quantized_byte(&node->outputs[0]->type) && (!bias || (bias->data && bias->type.dtype == ASSAY_INT32));
+}
+
+/* A scaler for each channel of a sum of `terms`; SPACE_NONE if one could overflow. */
+static struct place find_scalers(struct lowering *lowering, size_t channels, size_t terms, bool *has_zero_points) {
+    const struct node *node = lowering->node;
+    const struct value *bias = node_input(node, LINEAR_BIAS);
+    const struct type *weights = &node->inputs[LINEAR_WEIGHTS]->type;
+    struct scaler *scalers = memory_allocate(lowering->arena->allocator, channels * sizeof *scalers);
+    lowering->out_of_memory |= !scalers;
+    bool fits = scalers != NULL;
+    for (size_t c = 0; c < channels && fits; c++) {
+        struct linear_channel channel = linear_channel(node, c);
+        int32_t zero_point = signed_zero_point(weights, c);
+        /* The kernel's sum and what is folded into the bias each reach this at most. */
+        double largest = (double)terms * 255 * (128 + fabs((double)zero_point));
+        fits =
+            find_scaler(&channel.rescale, largest, 0, largest + (bias ? fabs(constant_real(bias, c)) : 0), &scalers[c]);
+        scalers[c].weight_zero_point = zero_point;
+        *has_zero_points |= zero_point != 0;
+    }
+    struct place place = fits ? lowering_share(lowering, scalers, channels * sizeof *scalers) : NO_OPERAND;
+    memory_release(lowering->arena->allocator, scalers);
+    return place;
+}
+
+static struct place pack_weights(struct lowering *lowering, kernel_fn *kernel, struct integer_pack_params packing,
+                                 size_t panels, struct place scalers) {
+    packing.x_zero_point = signed_zero_point(&lowering->node->inputs[LINEAR_X]->type, 0);
+    packing.weight_flip = flip_of(&lowering->node->inputs[LINEAR_WEIGHTS]->type);
+    return lowering_derive(lowering,
+                           LAUNCH(kernel, packing, panels, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS),
+                                  lowering_input(lowering, LINEAR_BIAS), scalers),
+                           panels * packing.panel_bytes);
+}
+
+static size_t divide_product(const struct lowering *lowering, struct integer_gemm_params *params, size_t panels) {
+    const struct integer_kernels *kernels = integer_kernels_of(lowering);
+    size_t tiles = params->tiling.tiles, work = params->groups * tiles * panels;
+    size_t vectors = params->tiling.height * kernels->panel_width / kernels->lanes;
+    size_t tile_cost = vectors * (params->padded_sum / kernels->dot_depth + 8) / 2;
+    size_t wanted = divide_up(divide_up(work, items_per_task(lowering, work, tile_cost)), params->groups);
+    /* Rows are divided first, since each task stages its own. */
+    params->task_panels =
+        even_part(panels, min_size(WEIGHT_BLOCK_BYTES / params->panel_bytes, panels / divide_up(wanted, tiles)));
+    size_t across = divide_up(panels, params->task_panels);
+    params->task_tiles = divide_up(tiles, divide_up(wanted, across));
+    return params->groups * across * divide_up(tiles, params->task_tiles);
+}
+
+static bool launch_product(struct lowering *lowering, struct integer_gemm_params params, size_t rows,
+                           struct integer_pack_params packing) {
+    const struct integer_kernels *kernels = integer_kernels_of(lowering);
+    const struct type *x = &lowering->node->inputs[LINEAR_X]->type;
+    size_t sum = packing.taps * packing.depth, panels = divide_up(params.columns, kernels->panel_width);
+    struct place scalers = find_scalers(lowering, params.groups * params.columns, sum, &params.needs_row_sums);
+    if (scalers.space == SPACE_NONE)
+        return false;
+    params.padded_sum = round_up(sum, kernels->dot_depth);
+    params.staged_row = round_up(sum + MAX_STAGING_OVERRUN, CACHE_LINE / kernels->operand_bytes);
+    params.panel_bytes = packing.panel_bytes = round_up(kernels->panel_width / kernels->lanes * kernels->scalers_bytes +
+                                                            params.padded_sum * kernels->panel_width,
+                                                        CACHE_LINE);
+    params.x_bytes = type_bytes(x);
+    params.x_row_stride = params.groups * params.depth;
+    params.y_row_stride = params.groups * params.columns;
+    params.x_zero_point = signed_zero_point(x, 0);
+    params.x_flip = flip_of(x);
+    params.tiling = tiling_of(rows);
+    struct place weights = pack_weights(lowering, kernels->pack, packing, params.groups * panels, scalers);
+    size_t tasks = divide_product(lowering, &params, panels);
+    struct launch launch =
+        LAUNCH(kernels->gemm, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X), weights);
+    launch.thread_scratch_bytes = TILE_ROWS * params.staged_row * kernels->operand_bytes;
+    lowering_launch(lowering, launch);
+    return true;
+}
+
+bool lower_integer_matmul(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    struct matmul_geometry geometry = matmul_geometry(node);
+    if (!has_byte_operands(node) || shape_count(input_shape(node, LINEAR_WEIGHTS)) != geometry.depth * geometry.columns)
+        return false;
+    struct integer_gemm_params params = {
+        .is_dense = true,
+        .axes = {{.size = 1}, {.size = 1}, {.size = 1}},
+        .groups = 1,
+        .columns = geometry.columns,
+        .depth = geometry.depth,
+        .result = byte_result_of(node, &((const struct matmul_attrs *)node->attrs)->activation),
+    };
+    struct integer_pack_params packing = {.columns = geometry.columns,
+                                          .taps = 1,
+                                          .depth = geometry.depth,
+                                          .column_stride = geometry.weight_column_stride,
+                                          .depth_stride = geometry.weight_depth_stride};
+    lowering->step->kernel = "matmul_int8";
+    return launch_product(lowering, params, shape_count(&geometry.batch) * geometry.rows, packing);
+}
+
+static size_t greatest_common_divisor(size_t a, size_t b) {
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
+static bool suits_depthwise_kernel(const struct window_geometry *geometry) {
+    const struct window_axis *deep = &geometry->axes[DEPTH], *down = &geometry->axes[HEIGHT];
+    return is_depthwise(geometry) && deep->input == 1 && deep->output == 1 && deep->size == 1 && deep->pad_begin == 0 &&
+           down->size <= MAX_KERNEL_ROWS && (down->size - 1) * down->dilation < MOST_STAGED_LINES;
+}
+
+static size_t divide_depthwise(const struct lowering *lowering, struct integer_depthwise_params *params, size_t images,
+                               size_t ring_bytes) {
+    size_t vectors = divide_up(params->channels, integer_kernels_of(lowering)->lanes);
+    size_t lines = (size_t)params->axes[HEIGHT].output, work = images * lines * vectors;
+    params->block_vectors = even_part(vectors, STAGED_LINES_BYTES / ring_bytes);
+    size_t wanted = divide_up(work, items_per_task(lowering, work, 12 * (size_t)params->axes[WIDTH].output));
+    size_t blocks = divide_up(vectors, params->block_vectors);
+    /* Threads that took different channels of the same pixels would write to the same cache lines. */
+    size_t bands = max_size(divide_up(wanted, images * blocks), min_size(wanted, pool_size(lowering->pool)));
+    params->task_lines = divide_up(lines, min_size(bands, 2 * pool_size(lowering->pool)));
+    return images * divide_up(lines, params->task_lines) * blocks;
+}
+
+static bool launch_depthwise(struct lowering *lowering, const struct window_geometry *geometry,
+                             struct byte_result result) {
+    const struct integer_kernels *kernels = integer_kernels_of(lowering);
+    const struct type *x = &lowering->node->inputs[LINEAR_X]->type;
+    struct integer_depthwise_params params = {.channels = (size_t)geometry->output_channels,
+                                              .x_bytes = type_bytes(x),
+                                              .x_zero_point = signed_zero_point(x, 0),
+                                              .x_flip = flip_of(x),
+                                              .result = result};
+    bool has_zero_points = false;
+    struct place scalers = find_scalers(lowering, params.channels, window_taps(geometry), &has_zero_points);
+    if (scalers.space == SPACE_NONE)
+        return false;
+    find_slides(geometry, params.axes);
+    const struct slide *down = &params.axes[HEIGHT], *across = &params.axes[WIDTH];
+    size_t pairs = divide_up((size_t)across->size, 2), vector_bytes = kernels->lanes * sizeof(int32_t);
+    size_t last_pair = (size_t)((across->output - 1) * across->stride) + (pairs - 1) * 2 * (size_t)across->dilation;
+    params.spacing = greatest_common_divisor((size_t)across->stride, 2 * (size_t)across->dilation);
+    params.staged_width = last_pair / params.spacing + 1;
+    params.staged_lines = (size_t)((down->size - 1) * down->dilation + 1);
+    while (params.ring_mask + 1 < params.staged_lines)
+        params.ring_mask = 2 * params.ring_mask + 1;
+    params.vector_bytes = round_up(kernels->scalers_bytes + (size_t)down->size * pairs * vector_bytes, sizeof(int64_t));
+
+    struct spatial_strides filter = filter_strides(lowering->node);
+    struct integer_pack_params packing = {.columns = params.channels,
+                                          .taps = (size_t)down->size,
+                                          .depth = (size_t)across->size,
+                                          .column_stride = (size_t)filter.batch,
+                                          .tap_stride = (size_t)filter.spatial[HEIGHT],
+                                          .depth_stride = (size_t)filter.spatial[WIDTH],
+                                          .panel_bytes = params.vector_bytes};
+    struct place weights =
+        pack_weights(lowering, kernels->depthwise_pack, packing, divide_up(params.channels, kernels->lanes), scalers);
+    size_t ring_bytes = (params.ring_mask + 1) * params.staged_width * vector_bytes;
+    size_t tasks = divide_depthwise(lowering, &params, (size_t)geometry->batch, ring_bytes);
+    struct launch launch = LAUNCH(kernels->depthwise, params, tasks, lowering_output(lowering, 0),
+                                  lowering_input(lowering, LINEAR_X), weights);
+    launch.thread_scratch_bytes = params.block_vectors * ring_bytes;
+    lowering->step->kernel = "conv_depthwise_int8";
+    lowering_launch(lowering, launch);
+    return true;
+}
+
+bool lower_integer_conv(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const struct conv_attrs *attrs = node->attrs;
+    if (attrs->layout != CHANNELS_LAST || !has_byte_operands(node))
+        return false;
+    struct window_geometry geometry = window_geometry(node);
+    struct byte_result result = byte_result_of(node, &attrs->activation);
+    if (suits_depthwise_kernel(&geometry))
+        return launch_depthwise(lowering, &geometry, result);
+
+    size_t groups = (size_t)geometry.groups;
+    struct integer_gemm_params params = {.is_dense = is_pointwise(&geometry),
+                                         .groups = groups,
+                                         .columns = (size_t)geometry.output_channels / groups,
+                                         .depth = (size_t)geometry.input_channels / groups,
+                                         .result = result};
+    find_slides(&geometry, params.axes);
+    struct spatial_strides filter = filter_strides(node);
+    struct integer_pack_params packing = {.columns = params.columns,
+                                          .taps = window_taps(&geometry),
+                                          .depth = params.depth,
+                                          .group_stride = params.columns * (size_t)filter.batch,
+                                          .column_stride = (size_t)filter.batch,
+                                          .tap_stride = (size_t)filter.spatial[WIDTH],
+                                          .depth_stride = (size_t)filter.channel};
+    lowering->step->kernel = packing.taps == 1 ? "conv_pointwise_int8" : "conv_direct_int8";
+    return launch_product(lowering, params, (size_t)geometry.batch * window_output_pixels(&geometry), packing);
+}
