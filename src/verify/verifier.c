@@ -126,7 +126,7 @@ static assay_status judge_step(struct verifier *verifier, struct replay *replay,
         const struct tensor *copy = keep_result(routine, event, i);
         if (!copy)
             return fail_no_memory(replay->error);
-        if (verifier->options.cumulative)
+        if (verifier->options.cumulative && node->outputs[i]->origins)
             TRY(replace_by_expected(replay, node->outputs[i]->origins, copy));
     }
     for (size_t i = 0; i < node->input_count; i++) {

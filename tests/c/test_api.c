@@ -278,7 +278,9 @@ static void profiles_and_verdicts_list_the_same_steps(void **state) {
     struct network network = network_start(1, NULL);
     struct value *x = add_dense(&network, "dense", network_input(&network, ASSAY_FLOAT32, SHAPE(2, 5)), 7);
     network_finish(&network, NODE(&network, "softmax", &op_softmax, &(struct softmax_attrs){.axis = 1}, x));
-    assay_session *session = open_cpu_session(&network);
+    struct backend backend = *cpu_backend();
+    backend.measure_peak = NULL; /* which takes long in an emulator */
+    assay_session *session = open_session(&network, &backend, (assay_session_options){0});
     assay_profile *profile;
     ASSERT_OK(assay_session_profile(session, 3, &profile, &test_error));
     size_t judged = 0;

@@ -33,7 +33,7 @@ static struct window random_window(struct network *network, int rank, int64_t ex
 static assay_shape spatial_shape(int64_t first, int64_t channels, int rank, const int64_t *extents,
                                  enum layout layout) {
     assay_shape shape = {2 + rank, {first, channels}};
-    for (int i = 0; i < rank; i++)
+    for (int i = 0; i < MAX_SPATIAL; i++)
         shape.dims[2 + i] = extents[i];
     struct permutation to_last = permutation_to_channels_last(shape.rank);
     return layout == CHANNELS_LAST ? shape_permute(&shape, &to_last) : shape;
@@ -179,7 +179,7 @@ static struct value *matrix_products(struct network *network) {
 static struct value *pools(struct network *network) {
     struct random *random = &network->random;
     int rank = ONE_OF(random, 1, 2, 2, 3);
-    int64_t extents[MAX_SPATIAL];
+    int64_t extents[MAX_SPATIAL] = {0};
     struct pool_attrs attrs = {.window = random_window(network, rank, extents)};
     struct window *window = &attrs.window;
     attrs.kind = ONE_OF(random, POOL_MAX, POOL_AVERAGE);
