@@ -43,6 +43,14 @@ find_missing() {
             need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
             need qemu-user program qemu-aarch64
             ;;
+        avx512)
+            need bochs program bochs-bin
+            need bochs-term test -e /usr/lib/x86_64-linux-gnu/bochs/plugins/libbx_term_gui.so
+            need bochsbios test -e /usr/share/bochs/BIOS-bochs-latest
+            need vgabios test -e /usr/share/bochs/VGABIOS-lgpl-latest
+            need cpio program cpio
+            need genisoimage program genisoimage
+            ;;
         *)
             echo "$0: there is no group \"$group\"" >&2
             exit 2
