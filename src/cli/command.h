@@ -6,15 +6,27 @@
 #include "settings.h"
 #include "terminal.h"
 
-enum command_bit { RUN = 1, VERIFY = 2, BENCH = 4, INSPECT = 8, EVERY_COMMAND = RUN | VERIFY | BENCH | INSPECT };
+enum command_bit {
+    RUN = 1,
+    VERIFY = 2,
+    BENCH = 4,
+    INSPECT = 8,
+    CONVERT = 16,
+    WITH_INPUTS = RUN | VERIFY | BENCH | INSPECT,
+    EVERY_COMMAND = WITH_INPUTS | CONVERT
+};
 
 struct command {
     const char *name;
     enum command_bit bit;
     const char *summary, *description, *examples;
     enum exit_code (*execute)(const struct settings *settings, struct json *json);
+    /* A stand-in for another project's tool keeps that tool's arguments and exit codes. It has this, a name and a
+     * summary alone, and prints its own help when given --help. `arguments` follow the name, and end with NULL. */
+    int (*stand_in)(char **arguments);
 };
 
-extern const struct command run_command, verify_command, bench_command, inspect_command;
+extern const struct command run_command, verify_command, bench_command, inspect_command, convert_command;
+extern const struct command eval_tester_command, tflite_loader_command;
 
 #endif

@@ -33,17 +33,23 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--graph", NULL, NULL, INSPECT, parse_switch, FIELD(graph), "also print the graph in Assay's operators"},
     {"--plan", NULL, NULL, INSPECT, parse_switch, FIELD(plan), "also print the steps that the back end would run"},
     {"--dot", NULL, NULL, INSPECT, parse_switch, FIELD(dot), "print only the graph, for Graphviz"},
+    {"--optimize", NULL, NULL, CONVERT, parse_switch, FIELD(optimize),
+     "fold constants and batch norm, and drop what changes nothing"},
     {0},
 };
 
 static const struct flag SHARED_FLAGS[] = {
-    {"--input", "-i", "[NAME=]FILE", EVERY_COMMAND, parse_repeated, FIELD(inputs),
+    {"--input", "-i", "[NAME=]FILE", WITH_INPUTS, parse_repeated, FIELD(inputs),
      ".npy, .npz, .pb, raw bytes or a picture; repeatable; default: random"},
     {"--shape", NULL, "[NAME=]1x3x64x64", EVERY_COMMAND, parse_repeated, FIELD(shapes),
      "settle an input's open dimensions; repeatable"},
-    {"--seed", NULL, "N", EVERY_COMMAND, parse_seed, FIELD(seed), "of random inputs; default: 0"},
-    {"--backend", NULL, "NAME", EVERY_COMMAND, parse_string, FIELD(backend), "cpu (the default) or reference"},
-    {"--threads", NULL, "N", EVERY_COMMAND, parse_count, FIELD(threads), "default: one for each available processor"},
+    {"--seed", NULL, "N", WITH_INPUTS, parse_seed, FIELD(seed), "of random inputs; default: 0"},
+    {"--backend", NULL, "NAME", WITH_INPUTS, parse_string, FIELD(backend), "cpu (the default) or reference"},
+    {"--threads", NULL, "N", WITH_INPUTS, parse_count, FIELD(threads), "default: one for each available processor"},
+    {"--rounding", NULL, "RULE", WITH_INPUTS, parse_rounding, FIELD(rounding),
+     "of integers in TFLite: double (the default), litert, single, float or double-up"},
+    {"--signature", NULL, "KEY", EVERY_COMMAND, parse_string, FIELD(signature),
+     "of a TFLite or Circle model; default: its first subgraph"},
     {"--json", NULL, "FILE", EVERY_COMMAND, parse_string, FIELD(json),
      "also write the results as JSON; - prints the JSON alone"},
     {"--help", "-h", NULL, EVERY_COMMAND, parse_switch, FIELD(help), "print this"},
@@ -51,25 +57,25 @@ static const struct flag SHARED_FLAGS[] = {
 };
 
 static const struct flag PICTURE_FLAGS[] = {
-    {"--imagenet", NULL, NULL, EVERY_COMMAND, parse_switch, FIELD(imagenet),
+    {"--imagenet", NULL, NULL, WITH_INPUTS, parse_switch, FIELD(imagenet),
      "range 0,1 with ImageNet's mean and deviation"},
-    {"--range", NULL, "LOW,HIGH", EVERY_COMMAND, parse_range, FIELD(image),
+    {"--range", NULL, "LOW,HIGH", WITH_INPUTS, parse_range, FIELD(image),
      "black and white; default: 0,1 for floats, 0,255 for uint8"},
-    {"--mean", NULL, "M[,M,M]", EVERY_COMMAND, parse_channel_values, FIELD(image.mean),
+    {"--mean", NULL, "M[,M,M]", WITH_INPUTS, parse_channel_values, FIELD(image.mean),
      "subtracted after scaling to the range"},
-    {"--std", NULL, "S[,S,S]", EVERY_COMMAND, parse_channel_values, FIELD(image.deviation), "and then divided by"},
-    {"--pixel-mean", NULL, "M[,M,M]", EVERY_COMMAND, parse_channel_values, FIELD(image.pixel_mean),
+    {"--std", NULL, "S[,S,S]", WITH_INPUTS, parse_channel_values, FIELD(image.deviation), "and then divided by"},
+    {"--pixel-mean", NULL, "M[,M,M]", WITH_INPUTS, parse_channel_values, FIELD(image.pixel_mean),
      "subtracted from samples of 0 to 255, before scaling to the range"},
-    {"--pixel-std", NULL, "S[,S,S]", EVERY_COMMAND, parse_channel_values, FIELD(image.pixel_deviation),
+    {"--pixel-std", NULL, "S[,S,S]", WITH_INPUTS, parse_channel_values, FIELD(image.pixel_deviation),
      "and then divided by"},
-    {"--channel-order", NULL, "rgb|bgr", EVERY_COMMAND, parse_channel_order, FIELD(image.bgr), "default: rgb"},
-    {"--layout", NULL, "nchw|nhwc", EVERY_COMMAND, parse_layout, FIELD(image.layout),
+    {"--channel-order", NULL, "rgb|bgr", WITH_INPUTS, parse_channel_order, FIELD(image.bgr), "default: rgb"},
+    {"--layout", NULL, "nchw|nhwc", WITH_INPUTS, parse_layout, FIELD(image.layout),
      "default: what the input's shape suggests"},
-    {"--resize", NULL, "N", EVERY_COMMAND, parse_count, FIELD(image.shorter_side),
+    {"--resize", NULL, "N", WITH_INPUTS, parse_count, FIELD(image.shorter_side),
      "the shorter side before the centre crop; default: just large enough"},
-    {"--stretch", NULL, NULL, EVERY_COMMAND, parse_switch, FIELD(image.stretch),
+    {"--stretch", NULL, NULL, WITH_INPUTS, parse_switch, FIELD(image.stretch),
      "scale both sides to the input's, and crop nothing"},
-    {"--filter", NULL, "bilinear|bicubic", EVERY_COMMAND, parse_filter, FIELD(image.filter), "default: bilinear"},
+    {"--filter", NULL, "bilinear|bicubic", WITH_INPUTS, parse_filter, FIELD(image.filter), "default: bilinear"},
     {0},
 };
 
@@ -129,15 +135,27 @@ static void apply_imagenet_preset(assay_image_options *image) {
     }
 }
 
+static const char *operands(const struct command *command) {
+    return command->bit == CONVERT ? "MODEL OUT" : "MODEL";
+}
+
+static void take_operand(const struct command *command, const char *word, struct settings *settings) {
+    if (!settings->model)
+        settings->model = word;
+    else if (command->bit != CONVERT)
+        quit(EXIT_BAD_INPUT, "\"%s\" follows the model \"%s\"; an input needs -i before it", word, settings->model);
+    else if (!settings->destination)
+        settings->destination = word;
+    else
+        quit(EXIT_BAD_INPUT, "\"%s\" is one file too many: assay %s %s", word, command->name, operands(command));
+}
+
 struct settings parse_arguments(const struct command *command, char **arguments) {
     struct settings settings = {.image.size = sizeof settings.image};
     bool flags_ended = false;
     while (*arguments) {
         if (flags_ended || **arguments != '-') {
-            if (settings.model)
-                quit(EXIT_BAD_INPUT, "\"%s\" follows the model \"%s\"; an input needs -i before it", *arguments,
-                     settings.model);
-            settings.model = *arguments++;
+            take_operand(command, *arguments++, &settings);
         } else if (strcmp(*arguments, "--") == 0) {
             flags_ended = true;
             arguments++;
@@ -145,8 +163,9 @@ struct settings parse_arguments(const struct command *command, char **arguments)
             arguments += parse_flag(command, arguments, &settings);
         }
     }
-    if (!settings.model && !settings.help)
-        quit(EXIT_BAD_INPUT, "no model was given: assay %s MODEL; see `assay %s --help`", command->name, command->name);
+    if (!settings.help && (!settings.model || (command->bit == CONVERT && !settings.destination)))
+        quit(EXIT_BAD_INPUT, "no %s was given: assay %s %s; see `assay %s --help`",
+             settings.model ? "file to write" : "model", command->name, operands(command), command->name);
     if (settings.imagenet)
         apply_imagenet_preset(&settings.image);
     return settings;
@@ -154,21 +173,25 @@ struct settings parse_arguments(const struct command *command, char **arguments)
 
 void print_command_help(const struct command *command) {
     say(BOLD, "Usage:");
-    say_line(" assay %s MODEL [FLAGS]", command->name);
+    say_line(" assay %s %s [FLAGS]", command->name, operands(command));
     end_line();
     say_block(command->description);
     say_heading("Examples");
     say_block(command->examples);
     for (const struct flag_group *group = GROUPS; group < GROUPS + COUNT_OF(GROUPS); group++) {
         struct table table = {.alignment = "ll"};
+        bool applies = false;
         for (const struct flag *flag = group->flags; flag->name; flag++) {
             if (!(flag->commands & command->bit))
                 continue;
+            applies = true;
             table_cell(&table, PLAIN,
                        text("%s%s%s", flag->short_name ? text("%s, ", flag->short_name) : "", flag->name,
                             flag->value_name ? text(" %s", flag->value_name) : ""));
             table_cell(&table, PLAIN, flag->help);
         }
+        if (!applies)
+            continue;
         say_heading("%s", group->title);
         table_print(&table);
     }

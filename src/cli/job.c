@@ -9,7 +9,10 @@ void job_open(struct job *job, const struct settings *settings, bool keep_unsupp
     const char *inside = path_join(settings->model, "model.onnx");
     *job = (struct job){.settings = settings};
     job->path = is_folder(settings->model) && path_exists(inside) ? inside : settings->model;
-    assay_model_options options = {.size = sizeof options, .keep_unsupported = keep_unsupported};
+    assay_model_options options = {.size = sizeof options,
+                                   .keep_unsupported = keep_unsupported,
+                                   .rounding = settings->rounding.value,
+                                   .signature = settings->signature};
     check(assay_model_open(job->path, &options, &job->model, &job->error), &job->error);
     job->info = assay_model_describe(job->model);
     job->inputs = keep(job->info->input_count, sizeof *job->inputs);

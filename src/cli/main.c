@@ -42,7 +42,9 @@ static const struct command *find_command(const char *name) {
     quit(EXIT_BAD_INPUT, "unknown command \"%s\"%s", name, suggestion_string(&suggestion, "; see `assay help`"));
 }
 
-static enum exit_code execute(const struct command *command, char **arguments) {
+static int execute(const struct command *command, char **arguments) {
+    if (command->stand_in)
+        return command->stand_in(arguments);
     struct settings settings = parse_arguments(command, arguments);
     if (settings.help) {
         print_command_help(command);
@@ -66,7 +68,7 @@ static bool asks_for_help(const char *word) {
 int main(int argc, char **argv) {
     if (argc < 2)
         quit(EXIT_BAD_INPUT, "no command was given: assay run|verify|bench|inspect MODEL; see `assay help`");
-    enum exit_code code = EXIT_DONE;
+    int code = EXIT_DONE;
     if (strcmp(argv[1], "--version") == 0)
         say_line("assay %s", assay_version());
     else if (!asks_for_help(argv[1]))
@@ -74,7 +76,7 @@ int main(int argc, char **argv) {
     else if (argc == 2 || asks_for_help(argv[2]))
         print_overview();
     else
-        print_command_help(find_command(argv[2]));
+        code = execute(find_command(argv[2]), (char *[]){(char[]){"--help"}, NULL});
     flush_results();
-    return (int)code;
+    return code;
 }

@@ -15,12 +15,19 @@ struct optional_real {
     double value;
 };
 
+struct optional_rounding {
+    bool given;
+    assay_rounding value;
+};
+
 /* Zero stands for a flag that was not given. */
 struct settings {
     const char *model;
     bool help;
     const char *backend, *json;
     size_t threads;
+    struct optional_rounding rounding;
+    const char *signature;
 
     struct words inputs, shapes;
     uint64_t seed;
@@ -40,6 +47,9 @@ struct settings {
     bool profile;
 
     bool graph, plan, dot;
+
+    const char *destination;
+    bool optimize;
 };
 
 #endif

@@ -89,6 +89,25 @@ void parse_tolerance(const char *flag, const char *value, void *field) {
     *(struct optional_real *)field = (struct optional_real){true, tolerance};
 }
 
+static const char *const ROUNDINGS[] = {
+    [ASSAY_ROUNDING_DOUBLE] = "double", [ASSAY_ROUNDING_LITERT] = "litert",       [ASSAY_ROUNDING_SINGLE] = "single",
+    [ASSAY_ROUNDING_FLOAT] = "float",   [ASSAY_ROUNDING_DOUBLE_UP] = "double-up",
+};
+
+const char *rounding_name(assay_rounding rounding) {
+    return ROUNDINGS[rounding];
+}
+
+void parse_rounding(const char *flag, const char *value, void *field) {
+    for (size_t i = 0; i < COUNT_OF(ROUNDINGS); i++) {
+        if (strcasecmp(value, ROUNDINGS[i]) == 0) {
+            *(struct optional_rounding *)field = (struct optional_rounding){true, (assay_rounding)i};
+            return;
+        }
+    }
+    refuse(flag, value, "double, litert, single, float or double-up");
+}
+
 void parse_shape(const char *flag, const char *value, void *field) {
     assay_shape *shape = field;
     *shape = (assay_shape){0};

@@ -12,11 +12,15 @@ parse_fn parse_repeated;       /* struct words */
 parse_fn parse_count;          /* size_t, from 1 */
 parse_fn parse_seed;           /* uint64_t */
 parse_fn parse_tolerance;      /* struct optional_real */
+parse_fn parse_rounding;       /* struct optional_rounding */
 parse_fn parse_shape;          /* assay_shape */
 parse_fn parse_channel_values; /* assay_channel_values */
 parse_fn parse_range;          /* assay_image_options */
 parse_fn parse_channel_order;  /* bool: BGR */
 parse_fn parse_layout;         /* assay_image_layout */
 parse_fn parse_filter;         /* assay_image_filter */
+
+/* As --rounding spells it. */
+const char *rounding_name(assay_rounding rounding);
 
 #endif
