@@ -39,6 +39,10 @@ static double floor_mod(double a, double b) {
     return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+static double squared_difference(double a, double b) {
+    return (a - b) * (a - b);
+}
+
 static double equal(double a, double b) {
     return a == b;
 }
@@ -86,6 +90,10 @@ static uint64_t integer_trunc_mod(struct integer_pair pair) {
 static uint64_t integer_floor_mod(struct integer_pair pair) {
     uint64_t rest = integer_trunc_mod(pair);
     return rest && pair.a_is_negative != pair.b_is_negative ? rest + pair.b : rest;
+}
+
+static uint64_t integer_squared_difference(struct integer_pair pair) {
+    return (pair.a - pair.b) * (pair.a - pair.b);
 }
 
 static uint64_t integer_equal(struct integer_pair pair) {
@@ -163,6 +171,7 @@ static const char *const NAMES[BINARY_KIND_COUNT + 1] = {
     [BINARY_POW] = "pow",
     [BINARY_FLOOR_MOD] = "floor_mod",
     [BINARY_TRUNC_MOD] = "trunc_mod",
+    [BINARY_SQUARED_DIFFERENCE] = "squared_difference",
     [BINARY_AND] = "and",
     [BINARY_OR] = "or",
     [BINARY_XOR] = "xor",
@@ -187,6 +196,7 @@ static const struct binary_function {
     [BINARY_POW] = {pow, integer_power, 32, of_power},
     [BINARY_FLOOR_MOD] = {floor_mod, integer_floor_mod, 2, of_result},
     [BINARY_TRUNC_MOD] = {fmod, integer_trunc_mod, 0, NULL},
+    [BINARY_SQUARED_DIFFERENCE] = {squared_difference, integer_squared_difference, 8, of_result},
     [BINARY_AND] = {NULL, integer_and, 0, NULL},
     [BINARY_OR] = {NULL, integer_or, 0, NULL},
     [BINARY_XOR] = {NULL, integer_xor, 0, NULL},

@@ -47,6 +47,7 @@ enum unary_kind {
     UNARY_ACOSH,
     UNARY_ATANH,
     UNARY_NOT, /* logical for bool, bitwise for integers */
+    UNARY_RSQRT,
     UNARY_KIND_COUNT,
     UNARY_LAST_ACTIVATION = UNARY_ELU /* kinds up to this one may be fused into the node before them */
 };
@@ -69,7 +70,8 @@ enum binary_kind {
     BINARY_POW,       /* the exponent may have another dtype */
     BINARY_FLOOR_MOD, /* with the divisor's sign */
     BINARY_TRUNC_MOD, /* with the dividend's sign */
-    BINARY_AND,       /* logical for bool, bitwise for integers, as are the next two */
+    BINARY_SQUARED_DIFFERENCE,
+    BINARY_AND, /* logical for bool, bitwise for integers, as are the next two */
     BINARY_OR,
     BINARY_XOR,
     BINARY_EQUAL, /* this and the rest give bool */
@@ -194,6 +196,7 @@ extern const struct op op_arg_reduce; /* x; gives int64 */
 struct softmax_attrs {
     int32_t axis;
     attr_bool log;
+    float beta; /* a factor on x that only a node with a rounding may have; 0 stands for 1 */
 };
 extern const struct op op_softmax; /* x */
 

@@ -60,6 +60,7 @@ static double softmax_flops(const struct node *node) {
 static const struct attr_field SOFTMAX_FIELDS[] = {
     ATTR_FIELD(struct softmax_attrs, axis, ATTR_AXIS),
     ATTR_FIELD(struct softmax_attrs, log, ATTR_BOOL),
+    ATTR_FIELD(struct softmax_attrs, beta, ATTR_FLOAT),
     {0},
 };
 

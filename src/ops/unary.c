@@ -47,6 +47,10 @@ static double reciprocal(double x) {
     return 1 / x;
 }
 
+static double reciprocal_sqrt(double x) {
+    return 1 / sqrt(x);
+}
+
 static double negate(double x) {
     return -x;
 }
@@ -199,6 +203,7 @@ static const struct unary_function {
     [UNARY_ACOSH] = {"acosh", POLYNOMIAL, .plain = acosh},
     [UNARY_ATANH] = {"atanh", POLYNOMIAL, .plain = atanh},
     [UNARY_NOT] = {"not", EXACT, .integer = integer_not},
+    [UNARY_RSQRT] = {"rsqrt", 2 * ARITHMETIC, .plain = reciprocal_sqrt},
 };
 
 const char *unary_name(enum unary_kind kind) {
