@@ -29,6 +29,10 @@ double summation_error(assay_dtype dtype, const struct sum_profile *sum) {
            rounding_error(accumulator, walk, fabs(sum->total)) + rounding_error(dtype, 1, fabs(sum->total));
 }
 
+/* Terms that differ by less than the running sum's last place round alike, as equal ones do. For float32 sums of a
+ * thousand terms or two, that leaves this many bits of the fraction to tell them apart. */
+enum { TELLING_BITS = 12 };
+
 struct tally {
     uint64_t bits; /* of a magnitude; 0 in a free entry */
     uint64_t count;
@@ -51,7 +55,7 @@ double term_repetition(const union cell *terms, size_t count, void *scratch) {
     struct tally *table = memset(scratch, 0, term_repetition_scratch_bytes(count));
     double squares = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t bits = (uint64_t)terms[i].integer << 1;
+        uint64_t bits = (uint64_t)terms[i].integer << 1 >> (DBL_MANT_DIG - TELLING_BITS);
         if (bits == 0)
             continue;
         size_t slot = (size_t)((bits ^ bits >> 32) * 0x9e3779b97f4a7c15U >> (64 - table_bits));

@@ -18,8 +18,9 @@ struct sum_profile {
 /* The error of adding up the terms in any order. */
 double summation_error(assay_dtype dtype, const struct sum_profile *sum);
 
-/* Equal terms round the same way, so their errors add up rather than cancel. This is sqrt(sum of n^2) over the
- * multiplicities n of the terms' distinct non-zero magnitudes: `count` if all are equal, sqrt(count) if none are. */
+/* Terms that are equal, or nearly, round the same way, so their errors add up rather than cancel. This is sqrt(sum of
+ * n^2) over the multiplicities n of the terms' distinct non-zero magnitudes: `count` if all are equal, sqrt(count) if
+ * none are. */
 double term_repetition(const union cell *terms, size_t count, void *scratch);
 size_t term_repetition_scratch_bytes(size_t count);
 /* Whether a repetition this large widens the bound at all. */

@@ -154,6 +154,13 @@ static struct value *resizes(struct network *network) {
                 builder_integers(&network->builder, sizes.dims, (size_t)sizes.rank));
 }
 
+static struct value *local_responses(struct network *network) {
+    struct random *random = &network->random;
+    struct lrn_attrs attrs = {random_int(random, 1, 7), 0.5f, random_one_in(random, 3) ? 0.5f : 0.75f, 2, -1};
+    assay_shape shape = SHAPE(random_int(random, 1, 200), random_int(random, attrs.size, 70));
+    return NODE(network, NULL, &op_lrn, &attrs, network_input(network, ASSAY_FLOAT32, shape));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FAMILY(unary_functions, .cases = 30, .kernels = "sigmoid tanh erf exp gelu"),
@@ -164,6 +171,7 @@ int main(void) {
         FAMILY(batch_norms, .cases = 50, .kernels = "scale_shift"),
         FAMILY(layer_norms, .cases = 60, .kernels = "layer_norm"),
         FAMILY(group_norms, .cases = 60, .kernels = "group_norm"),
+        FAMILY(local_responses, .cases = 40, .kernels = "lrn"),
         FAMILY(resizes, .cases = 100, .kernels = "resample"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -35,6 +35,7 @@ static const struct {
     {&op_batch_norm, lower_batch_norm},
     {&op_group_norm, lower_group_norm},
     {&op_layer_norm, lower_layer_norm},
+    {&op_lrn, lower_lrn},
     {&op_resize, lower_resize},
     {&op_transpose, lower_transpose},
     {&op_slice, lower_slice},

@@ -20,6 +20,7 @@ bool lower_softmax(struct lowering *lowering);
 bool lower_batch_norm(struct lowering *lowering);
 bool lower_group_norm(struct lowering *lowering);
 bool lower_layer_norm(struct lowering *lowering);
+bool lower_lrn(struct lowering *lowering);
 
 bool lower_transpose(struct lowering *lowering);
 bool lower_slice(struct lowering *lowering);

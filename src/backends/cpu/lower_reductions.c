@@ -114,6 +114,24 @@ bool lower_layer_norm(struct lowering *lowering) {
     return true;
 }
 
+bool lower_lrn(struct lowering *lowering) {
+    const struct lrn_attrs *attrs = lowering->node->attrs;
+    const assay_shape *shape = input_shape(lowering->node, 0);
+    int axis = resolve_axis(attrs->axis, shape->rank);
+    struct lrn_params params = {along_axes(lowering, shape, axis, axis + 1, 24), (size_t)attrs->size,
+                                attrs->alpha / (float)attrs->size, attrs->bias, attrs->beta == 0.75F};
+    if (params.axis.inner != 1 || params.size > params.axis.length || (attrs->beta != 0.5F && !params.three_quarters))
+        return false;
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    struct launch launch = LAUNCH(kernels->lrn, params, axis_tasks(&params.axis), lowering_output(lowering, 0),
+                                  lowering_input(lowering, 0));
+    launch.thread_scratch_bytes = (params.axis.length + params.size + kernels->lanes) * sizeof(float);
+    lowering->step->kernel = "lrn";
+    lowering->step->overwritable = INPUT(0);
+    lowering_launch(lowering, launch);
+    return true;
+}
+
 /* Normalises x, whose channels lie along `axis`, by the given statistics and the node's inputs 1 and 2. */
 static void launch_normalization(struct lowering *lowering, struct normalizer_params params, int axis,
                                  struct place means, struct place variances) {

@@ -20,6 +20,7 @@ const struct cpu_kernels KERNEL_TABLE = {
     .reduce = reduce_kernel,
     .softmax = softmax_kernel,
     .layer_norm = layer_norm_kernel,
+    .lrn = lrn_kernel,
     .normalizer = normalizer_kernel,
     .depthwise = depthwise_kernel,
     .max_pool = max_pool_kernel,

@@ -126,6 +126,15 @@ struct layer_norm_params {
     bool is_centred;
 };
 
+/* Local response normalisation along rows, to the power 3/4 or 1/2. Operands: y, x. The scratch memory holds a row, a
+ * window and a vector. */
+struct lrn_params {
+    struct axis_params axis;
+    size_t size;
+    float scale, bias;
+    bool three_quarters;
+};
+
 /* Turns statistics into a scale and a shift for each channel. Operands: scales then shifts [2][images][channels],
  * gamma, beta, means [images][channels], variances likewise. The channels of a group share their statistics. */
 struct normalizer_params {

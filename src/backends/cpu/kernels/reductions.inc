@@ -161,6 +161,27 @@ static void layer_norm_kernel(const void *params, void *const *operands, size_t 
     }
 }
 
+static void lrn_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct lrn_params *p = params;
+    float *squares = __builtin_memset(scratch, 0, (p->axis.length + p->size + LANES) * sizeof(float));
+    for (struct strip_walk walk = strips_of_task(&p->axis, task); walk.result < walk.end; next_strip(&p->axis, &walk)) {
+        const struct strip strip = walk.strip;
+        const float *x = (const float *)operands[1] + walk.offset;
+        for (size_t i = 0; i < strip.vectors; i++) {
+            vf v = strip_load(&strip, x, i, vf_zero());
+            vf_store(squares + (p->size - 1) / 2 + i * LANES, v * v);
+        }
+        for (size_t i = 0; i < strip.vectors; i++) {
+            vf energy = vf_zero();
+            for (size_t k = 0; k < p->size; k++)
+                energy += vf_load(squares + i * LANES + k);
+            vf root = vf_sqrt(vf_madd(energy, vf_splat(p->scale), vf_splat(p->bias)));
+            strip_store(&strip, (float *)operands[0] + walk.offset, i,
+                        strip_load(&strip, x, i, root) / (p->three_quarters ? root * vf_sqrt(root) : root));
+        }
+    }
+}
+
 /* A task is an image. The work is tiny, so it is done in double. */
 static void normalizer_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct normalizer_params *p = params;
