@@ -42,6 +42,7 @@ static const struct {
     {&op_batch_norm, lower_batch_norm, NULL},
     {&op_group_norm, lower_group_norm, NULL},
     {&op_layer_norm, lower_layer_norm, NULL},
+    {&op_lrn, lower_lrn, NULL},
     {&op_resize, lower_resize, NULL},
     {&op_transpose, lower_transpose, NULL},
     {&op_slice, lower_slice, NULL},
