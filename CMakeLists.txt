@@ -47,6 +47,12 @@ add_executable(assay_program ${program_sources})
 target_link_libraries(assay_program PRIVATE assay m)
 set_target_properties(assay_program PROPERTIES OUTPUT_NAME assay BUILD_RPATH_USE_ORIGIN ON)
 
+# The program looks for the runners beside itself.
+file(GLOB runners CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} runners/*.py)
+foreach(runner ${runners})
+  configure_file(${runner} ${runner} COPYONLY)
+endforeach()
+
 include(cmake/optional_libraries.cmake)
 add_subdirectory(examples)
 

@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-static const struct command *const COMMANDS[] = {&run_command, &verify_command, &bench_command, &inspect_command};
+static const struct command *const COMMANDS[] = {&run_command, &verify_command, &bench_command, &inspect_command,
+                                                 &tflite_loader_command};
 
 static void print_overview(void) {
     say_line("Assay compiles and runs neural networks, and checks its own answers.");

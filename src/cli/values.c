@@ -98,14 +98,18 @@ const char *rounding_name(assay_rounding rounding) {
     return ROUNDINGS[rounding];
 }
 
+struct optional_rounding find_rounding(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(ROUNDINGS); i++)
+        if (strcasecmp(name, ROUNDINGS[i]) == 0)
+            return (struct optional_rounding){true, (assay_rounding)i};
+    return (struct optional_rounding){0};
+}
+
 void parse_rounding(const char *flag, const char *value, void *field) {
-    for (size_t i = 0; i < COUNT_OF(ROUNDINGS); i++) {
-        if (strcasecmp(value, ROUNDINGS[i]) == 0) {
-            *(struct optional_rounding *)field = (struct optional_rounding){true, (assay_rounding)i};
-            return;
-        }
-    }
-    refuse(flag, value, "double, litert, single, float or double-up");
+    struct optional_rounding *rounding = field;
+    *rounding = find_rounding(value);
+    if (!rounding->given)
+        refuse(flag, value, "double, litert, single, float or double-up");
 }
 
 void parse_shape(const char *flag, const char *value, void *field) {

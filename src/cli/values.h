@@ -22,5 +22,7 @@ parse_fn parse_filter;         /* assay_image_filter */
 
 /* As --rounding spells it. */
 const char *rounding_name(assay_rounding rounding);
+/* Not `given` if no rule has that name. */
+struct optional_rounding find_rounding(const char *name);
 
 #endif

@@ -1,33 +1,42 @@
 /* assay verify */
 #include "files.h"
 #include "job.h"
+#include "runner.h"
 #include "steps.h"
+#include "values.h"
 #include "verdicts.h"
 
 #include <string.h>
 
 enum { UNCOVERED_LISTED = 8 };
 
-enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS };
+enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS, RUNNER_OUTPUTS };
+
+/* What a run's outputs are held against. */
+struct expectation {
+    const char *source;
+    assay_tensor **tensors; /* NULL for those of a second session, on the CPU back end */
+};
 
 static enum oracle find_oracle(const char *against) {
-    static const char *const runtimes[] = {"onnxruntime", "litert", "openvino", "opencl", "cuda"};
-    static const char choices[] = "; it takes reference, cpu or a folder of expected outputs";
+    static const char choices[] =
+        "; it takes reference, cpu, litert, onnxruntime, openvino, exec:COMMAND or a folder of expected outputs";
     if (strcmp(against, "reference") == 0)
         return REFERENCE_STEPS;
     if (strcmp(against, "cpu") == 0)
         return CPU_OUTPUTS;
-    bool unsupported = strncmp(against, "exec:", strlen("exec:")) == 0 || (path_exists(against) && !is_folder(against));
-    for (size_t i = 0; i < COUNT_OF(runtimes); i++)
-        unsupported |= strcmp(against, runtimes[i]) == 0;
-    if (unsupported)
-        quit(EXIT_BAD_INPUT, "--against %s is not supported%s", against, choices);
+    if (is_runner(against))
+        return RUNNER_OUTPUTS;
     if (is_folder(against))
         return FOLDER_OUTPUTS;
+    if (path_exists(against) || strcmp(against, "opencl") == 0 || strcmp(against, "cuda") == 0)
+        quit(EXIT_BAD_INPUT, "--against %s is not supported%s", against, choices);
     struct suggestion suggestion = {.typed = against};
     suggestion_offer(&suggestion, "reference");
     suggestion_offer(&suggestion, "cpu");
-    quit(EXIT_BAD_INPUT, "--against %s: there is no such back end or folder%s", against,
+    for (const char *const *runner = NAMED_RUNNERS; *runner; runner++)
+        suggestion_offer(&suggestion, *runner);
+    quit(EXIT_BAD_INPUT, "--against %s: there is no such back end, runner or folder%s", against,
          suggestion_string(&suggestion, choices));
 }
 
@@ -91,7 +100,8 @@ static enum exit_code verify_steps(struct job *job, const assay_verify_options *
     return code;
 }
 
-static assay_tensor **read_expected(struct job *job, const char *folder, size_t count) {
+static struct expectation read_expected(struct job *job, const char *folder) {
+    size_t count = assay_session_describe(job->session)->output_count;
     assay_tensor **tensors = keep(count, sizeof(assay_tensor *));
     for (size_t i = 0; i < count; i++) {
         const char *path = find_numbered_file(folder, "output", i);
@@ -103,7 +113,57 @@ static assay_tensor **read_expected(struct job *job, const char *folder, size_t 
     const char *surplus = find_numbered_file(folder, "output", count);
     if (surplus)
         quit(EXIT_BAD_INPUT, "%s has nothing to be compared with: the run has %s", surplus, counted(count, "output"));
-    return tensors;
+    return (struct expectation){folder, tensors};
+}
+
+/* A model's rounding is fixed when it is opened, so it is opened again, with the same inputs. */
+static void switch_rounding(struct job *job, struct optional_rounding rounding) {
+    struct settings *settings = keep(1, sizeof *settings);
+    *settings = *job->settings;
+    settings->rounding = rounding;
+    struct job old = *job;
+    job_open(job, settings, false);
+    for (size_t i = 0; i < job->info->input_count; i++) {
+        job->inputs[i] = old.inputs[i];
+        job->inputs[i].info = job->info->inputs[i];
+        old.inputs[i].tensor = NULL;
+    }
+    job_close(&old);
+    job_start_session(job);
+}
+
+static void settle_rounding(struct job *job, const struct runner_reply *reply, struct json *json) {
+    const struct optional_rounding asked = job->settings->rounding, theirs = reply->rounding;
+    if (!theirs.given)
+        return;
+    const char *name = rounding_name(theirs.value);
+    if (asked.given && asked.value != theirs.value)
+        warn("%s rounds by the rule \"%s\", not by --rounding %s", reply->runtime, name, rounding_name(asked.value));
+    if (!asked.given)
+        say_line("Rounding: %s, as in %s.", name, reply->runtime);
+    if (!asked.given && asked.value != theirs.value)
+        switch_rounding(job, theirs);
+    add_string(json, "rounding", rounding_name(job->settings->rounding.value));
+}
+
+static struct expectation ask_for_expected(struct job *job, const char *runner, struct json *json) {
+    assay_tensor **inputs = keep(job->info->input_count, sizeof(assay_tensor *));
+    for (size_t i = 0; i < job->info->input_count; i++)
+        inputs[i] = job->inputs[i].tensor;
+    const struct runner_request request = {runner, job->path, inputs, job->info->input_count, job->info->output_count};
+    struct runner_reply reply;
+    check(ask_runner(&request, &reply, &job->error), &job->error);
+    add_string(json, "runtime", reply.runtime);
+    settle_rounding(job, &reply, json);
+    return (struct expectation){reply.runtime, reply.outputs};
+}
+
+static struct expectation find_expected(struct job *job, enum oracle oracle, const char *against, struct json *json) {
+    if (oracle == FOLDER_OUTPUTS)
+        return read_expected(job, against);
+    if (oracle == RUNNER_OUTPUTS)
+        return ask_for_expected(job, against, json);
+    return (struct expectation){"the cpu back end", NULL};
 }
 
 static const assay_step_info *find_maker(const assay_profile *plan, const char *output) {
@@ -115,14 +175,13 @@ static const assay_step_info *find_maker(const assay_profile *plan, const char *
     return NULL;
 }
 
-/* Against the folder's files or, if it is NULL, a second session on the CPU back end. */
-static enum exit_code verify_outputs(struct job *job, const char *folder, const assay_verify_options *options,
-                                     struct json *json) {
+static enum exit_code verify_outputs(struct job *job, struct expectation expectation,
+                                     const assay_verify_options *options, struct json *json) {
     const assay_session_info *session = assay_session_describe(job->session);
     size_t count = session->output_count;
-    assay_tensor **files = folder ? read_expected(job, folder, count) : NULL;
+    assay_tensor **given = expectation.tensors;
     assay_session *second = NULL;
-    if (!files) {
+    if (!given) {
         job_check(job, job_create_session(job, "cpu", &second));
         job_check(job, assay_session_run(second, &job->error));
     }
@@ -133,7 +192,7 @@ static enum exit_code verify_outputs(struct job *job, const char *folder, const 
     assay_report **reports = keep(count, sizeof(assay_report *));
     assay_step_verdict *verdicts = keep(count, sizeof *verdicts);
     for (size_t i = 0; i < count; i++) {
-        const assay_tensor *expected = files ? files[i] : assay_session_output(second, i);
+        const assay_tensor *expected = given ? given[i] : assay_session_output(second, i);
         job_check(job,
                   assay_compare(assay_session_output(job->session, i), expected, options, &reports[i], &job->error));
         const char *name = session->output_names[i];
@@ -142,12 +201,11 @@ static enum exit_code verify_outputs(struct job *job, const char *folder, const 
     job_describe(job, json);
     size_t faults = report_output_verdicts(verdicts, count, json);
     end_line();
-    enum exit_code code =
-        conclude(faults, count, "output", folder ? folder : "the cpu back end", rule_string(options, false), json);
+    enum exit_code code = conclude(faults, count, "output", expectation.source, rule_string(options, false), json);
 
     for (size_t i = 0; i < count; i++) {
         assay_report_free(reports[i]);
-        assay_tensor_free(files ? files[i] : NULL);
+        assay_tensor_free(given ? given[i] : NULL);
     }
     assay_profile_free(plan);
     assay_session_close(second);
@@ -157,6 +215,9 @@ static enum exit_code verify_outputs(struct job *job, const char *folder, const 
 static enum exit_code verify(const struct settings *settings, struct json *json) {
     const char *against = settings->against ? settings->against : "reference";
     enum oracle oracle = find_oracle(against);
+    if (oracle == RUNNER_OUTPUTS && (settings->outputs.count > 0 || settings->signature))
+        quit(EXIT_BAD_INPUT, "%s does not go with --against %s: a runner gives the outputs of the model's main graph",
+             settings->signature ? "--signature" : "--output", against);
     assay_verify_options options = {
         .size = sizeof options,
         .fixed_rule = settings->atol.given || settings->rtol.given,
@@ -176,7 +237,7 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     add_string(json, "against", against);
     enum exit_code code = oracle == REFERENCE_STEPS
                               ? verify_steps(&job, &options, json)
-                              : verify_outputs(&job, oracle == FOLDER_OUTPUTS ? against : NULL, &options, json);
+                              : verify_outputs(&job, find_expected(&job, oracle, against, json), &options, json);
     job_close(&job);
     return code;
 }
@@ -187,9 +248,10 @@ const struct command verify_command = {
     .summary = "check every step of the fast path, and name those that are wrong",
     .description = "Runs the production plan once, and holds each step against the model's own nodes, evaluated in\n"
                    "double precision on that step's inputs. Each element may differ by a bound on honest rounding.\n"
-                   "Against a folder or cpu, the outputs alone are compared. Exits 1 if anything differs.\n",
+                   "Against anything else, the outputs alone are compared. Exits 1 if anything differs.\n",
     .examples = "  assay verify resnet50.onnx -i cat.jpg --imagenet\n"
                 "  assay verify model.onnx --against test_data_set_0\n"
+                "  assay verify model.tflite --against litert\n"
                 "  assay verify model.onnx -i input.npy --cumulative --atol 1e-4 --json report.json\n",
     .execute = verify,
 };

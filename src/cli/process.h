@@ -1,0 +1,21 @@
+/* Another program, run without a shell and with a temporary folder to work in. */
+#ifndef CLI_PROCESS_H
+#define CLI_PROCESS_H
+
+#include <stdbool.h>
+
+/* The words of a command, ending with NULL and followed by `room` more NULLs. Blanks part them, except within single
+ * or double quotes; nothing is expanded. NULL if a quote is left open. */
+const char **split_command(const char *command, unsigned room);
+
+/* NULL, with errno set, on failure. Until the folder is removed, an interrupt is held back, and ends only the process
+ * that is being waited for. */
+const char *create_temporary_folder(void);
+/* With all that it holds. An interrupt that was held back takes effect now. */
+void remove_temporary_folder(const char *path);
+
+/* Runs the command with its output going to `log`. NULL if it exits 0 in time; otherwise what became of it, such as
+ * "exited with code 1". */
+const char *run_process(const char *const *words, const char *log, double seconds);
+
+#endif
