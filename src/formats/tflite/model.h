@@ -103,6 +103,8 @@ MUST_USE assay_status tflite_serialize(const struct tflite_model *model, enum tf
 
 /* "CONV_2D", or a custom operator's own name. Never NULL. */
 const char *tflite_operator_name(const struct tflite_operator *op);
+/* Whether the option is absent or says what its absence would. */
+bool tflite_option_is_default(const struct tflite_operator *op, size_t slot);
 /* ASSAY_NO_DTYPE for a type that Assay lacks. */
 assay_dtype tflite_dtype(int32_t type);
 const char *tflite_type_name(int32_t type);
