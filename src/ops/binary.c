@@ -1,4 +1,5 @@
 /* Functions of two elements, with broadcasting. */
+#include "ops/quantized/records.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/terms.h"
@@ -303,4 +304,5 @@ const struct op op_binary = {
     .infer_shapes = infer_broadcast_shape,
     .reference = binary_reference,
     .flops = count_output_elements,
+    .quantized = &QUANTIZED_BINARY,
 };

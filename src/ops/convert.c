@@ -1,4 +1,5 @@
 /* From one element type to another: casts and quantisation. */
+#include "ops/quantized/records.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/terms.h"
@@ -127,6 +128,7 @@ const struct op op_quantize = {
     .infer_shapes = quantized_shapes,
     .reference = quantize_reference,
     .flops = count_output_elements,
+    .quantized = &QUANTIZED_QUANTIZE,
 };
 
 static assay_status reinterpret_types(const struct node *node, assay_error *error) {

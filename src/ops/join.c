@@ -1,5 +1,6 @@
 /* Joining, splitting and picking along one axis. */
 #include "base/arithmetic.h"
+#include "ops/quantized/records.h"
 #include "ops/rules.h"
 
 #include <inttypes.h>
@@ -76,6 +77,7 @@ const struct op op_concat = {
     .infer_types = concat_types,
     .infer_shapes = concat_shapes,
     .reference = concat_reference,
+    .quantized = &QUANTIZED_CONCAT,
 };
 
 static assay_status split_shapes(const struct node *node, assay_error *error) {

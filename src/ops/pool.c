@@ -1,5 +1,6 @@
 /* Maximum, average and Lp pooling. */
 #include "base/arithmetic.h"
+#include "ops/quantized/records.h"
 #include "ops/rules.h"
 #include "ops/terms.h"
 #include "ops/window.h"
@@ -94,6 +95,8 @@ static void pool_window(struct pooling *pooling, size_t at) {
         pooling->y->cells[at] = terms_extreme(terms, false, &bound);
         if (pooling->y->bounds)
             pooling->y->bounds[at] = bound;
+    } else if (!dtype_is_float(terms->dtype)) {
+        pooling->y->cells[at].integer = quantized_average(terms);
     } else if (pooling->attrs->kind == POOL_AVERAGE) {
         double divisor = 1;
         for (int i = 0; i < MAX_SPATIAL; i++)
@@ -157,6 +160,8 @@ static const struct attr_field POOL_FIELDS[] = {
     {0},
 };
 
+static const struct quantized_op QUANTIZED_POOL = {.check_types = check_quantized_pool, .reference = pool_reference};
+
 const struct op op_pool = {
     .name = "pool",
     .min_inputs = 1,
@@ -169,4 +174,5 @@ const struct op op_pool = {
     .reference = pool_reference,
     .scratch_bytes = pool_scratch_bytes,
     .flops = pool_flops,
+    .quantized = &QUANTIZED_POOL,
 };

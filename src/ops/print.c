@@ -136,7 +136,7 @@ static void print_operator(const struct printer *printer, const struct node *nod
     print(printer, "%s", node->op->name);
     for (const struct attr_field *field = node->op->fields; field && field->name; field++)
         print_field(printer, node, field);
-    static const char *const ROUNDINGS[] = {"none", "double", "double_up", "single", "float", "real"};
+    static const char *const ROUNDINGS[] = {"none", "double", "double_up", "single", "float", "real", "double_precise"};
     if (node->rounding)
         print(printer, " rounding=%s", ROUNDINGS[node->rounding]);
 }

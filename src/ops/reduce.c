@@ -1,4 +1,5 @@
 /* Reductions over any axes, and the place of an extreme along one. */
+#include "ops/quantized/records.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/terms.h"
@@ -185,13 +186,19 @@ static assay_status reduce_reference(const struct evaluation *evaluation) {
     shape_strides(&x->type.shape, strides);
     struct walk walk = walk_strided(&gathered, strides);
     struct terms terms = terms_start(evaluation, walk.count);
+    struct quantized_reduction recipe = {0};
+    if (evaluation->node->rounding)
+        recipe = quantized_reduction_of(evaluation->node);
     for (size_t i = 0; i < y->count; i++, shape_next_index(&kept, index)) {
         int64_t first = index_offset(kept.rank, index, strides);
         terms.count = 0;
         for (walk.position = 0; walk_has_row(&walk); walk_advance(&walk))
             terms_append(&terms, x, first + walk.offsets[0], walk.length, walk.steps[0]);
-        double bound;
-        y->cells[i] = reduce_terms(attrs->kind, &terms, &bound);
+        double bound = 0;
+        if (evaluation->node->rounding)
+            y->cells[i].integer = quantized_reduce(&recipe, &terms);
+        else
+            y->cells[i] = reduce_terms(attrs->kind, &terms, &bound);
         if (y->bounds)
             y->bounds[i] = bound;
     }
@@ -207,6 +214,9 @@ static const struct attr_field REDUCE_FIELDS[] = {
     {0},
 };
 
+static const struct quantized_op QUANTIZED_REDUCE = {.check_types = check_quantized_reduce,
+                                                     .reference = reduce_reference};
+
 const struct op op_reduce = {
     .name = "reduce",
     .min_inputs = 1,
@@ -221,11 +231,14 @@ const struct op op_reduce = {
     .reference = reduce_reference,
     .scratch_bytes = reduce_scratch_bytes,
     .flops = count_input_elements,
+    .quantized = &QUANTIZED_REDUCE,
 };
 
 static assay_status arg_reduce_types(const struct node *node, assay_error *error) {
     set_output_dtype(node, 0, ASSAY_INT64);
-    return check_not_quantized(node, error);
+    const struct type *x = &node->inputs[0]->type;
+    /* One positive scale keeps the order. */
+    return x->quantization ? check_scales(x, "the input", false, error) : ASSAY_OK;
 }
 
 static assay_status arg_reduce_shapes(const struct node *node, assay_error *error) {

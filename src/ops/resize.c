@@ -1,6 +1,7 @@
 /* Resampling along any axes. */
 #include "base/arithmetic.h"
 #include "ops/cells.h"
+#include "ops/quantized/records.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 
@@ -349,4 +350,5 @@ const struct op op_resize = {
     .infer_shapes = resize_shapes,
     .reference = resize_reference,
     .scratch_bytes = resize_scratch_bytes,
+    .quantized = &QUANTIZED_RESIZE,
 };

@@ -9,8 +9,11 @@ static assay_status select_types(const struct node *node, assay_error *error) {
     if (a->dtype != b->dtype)
         return FAIL(error, ASSAY_BAD_MODEL, "input 1 is %s but input 2 is %s", assay_dtype_name(a->dtype),
                     assay_dtype_name(b->dtype));
+    if (!quantization_equal(a->quantization, b->quantization) || (a->quantization && a->quantization->count > 1))
+        return FAIL(error, ASSAY_UNSUPPORTED, "inputs 1 and 2 must share one scale and zero point");
     set_output_dtype(node, 0, a->dtype);
-    return check_not_quantized(node, error);
+    node->outputs[0]->type.quantization = a->quantization;
+    return ASSAY_OK;
 }
 
 static assay_status select_reference(const struct evaluation *evaluation) {

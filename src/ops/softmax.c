@@ -1,4 +1,5 @@
 /* Softmax and its logarithm along one axis. */
+#include "ops/quantized/records.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/terms.h"
@@ -76,4 +77,5 @@ const struct op op_softmax = {
     .reference = softmax_reference,
     .scratch_bytes = softmax_scratch_bytes,
     .flops = softmax_flops,
+    .quantized = &QUANTIZED_SOFTMAX,
 };

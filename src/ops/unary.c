@@ -1,5 +1,6 @@
 /* Functions of one element. */
 #include "ops/cells.h"
+#include "ops/quantized/records.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 
@@ -280,4 +281,5 @@ const struct op op_unary = {
     .infer_shapes = infer_same_shape,
     .reference = unary_reference,
     .flops = count_output_elements,
+    .quantized = &QUANTIZED_UNARY,
 };

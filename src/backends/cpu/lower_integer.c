@@ -11,7 +11,8 @@ struct byte_result byte_result_of(const struct node *node, const struct unary_at
     struct integer_range range = activation_range(activation, type);
     struct byte_result result = {SCALE_FIXED, (int32_t)zero_point_of(type, 0), (int32_t)range.low, (int32_t)range.high};
     /* After a ReLU it does not matter which way a negative tie went. */
-    if (node->rounding == ROUNDING_DOUBLE && result.low < result.zero_point)
+    if ((node->rounding == ROUNDING_DOUBLE || node->rounding == ROUNDING_DOUBLE_PRECISE) &&
+        result.low < result.zero_point)
         result.scaling = SCALE_FIXED_AWAY;
     else if (node->rounding == ROUNDING_FLOAT || node->rounding == ROUNDING_REAL)
         result.scaling = node->rounding == ROUNDING_FLOAT ? SCALE_FLOAT : SCALE_REAL;

@@ -6,14 +6,16 @@ static const struct unary_attrs *activation_of(const struct node *node) {
     return (const struct unary_attrs *)((const char *)node->attrs + op_find_field(node->op, ATTR_UNARY)->offset);
 }
 
-/* TFLite multiplies the two scales in float32 in some kernels and in double in others, which can move a result. */
+/* TFLite 2.19 multiplies the two scales in float32 in some kernels and in double in others, which can move a result. */
 static double accumulator_scale(const struct node *node, size_t channel) {
     const struct type *x = &node->inputs[LINEAR_X]->type, *weights = &node->inputs[LINEAR_WEIGHTS]->type;
     float x_scale = scale_of(x, 0), weight_scale = scale_of(weights, channel);
     float result_scale = scale_of(&node->outputs[0]->type, 0);
     if (node->rounding == ROUNDING_FLOAT)
         return x_scale * weight_scale / result_scale;
-    bool in_float32 = weights->quantization->count == 1 && (node->op == &op_matmul || x->dtype == ASSAY_UINT8);
+    bool is_precise = node->rounding == ROUNDING_DOUBLE_PRECISE || node->rounding == ROUNDING_REAL;
+    bool in_float32 =
+        !is_precise && weights->quantization->count == 1 && (node->op == &op_matmul || x->dtype == ASSAY_UINT8);
     return (in_float32 ? x_scale * weight_scale : (double)x_scale * weight_scale) / result_scale;
 }
 
@@ -51,8 +53,5 @@ assay_status check_quantized_linear(const struct node *node, assay_error *error)
                     assay_dtype_name(weights->dtype), assay_dtype_name(result->dtype));
     if (bias && bias->type.dtype != ASSAY_INT32 && bias->type.dtype != ASSAY_INT64)
         return FAIL(error, ASSAY_BAD_MODEL, "the bias is %s, not int32 or int64", assay_dtype_name(bias->type.dtype));
-    if (activation_of(node)->kind > UNARY_CLIP)
-        return FAIL(error, ASSAY_UNSUPPORTED, "a quantised result cannot have the fused activation %s",
-                    unary_name(activation_of(node)->kind));
-    return ASSAY_OK;
+    return check_fused_clip(activation_of(node), error);
 }

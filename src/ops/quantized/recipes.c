@@ -1,6 +1,7 @@
 #include "ops/quantized/recipes.h"
 
 #include "base/arithmetic.h"
+#include "ops/quantized/fixed_point.h"
 #include "ops/rules.h"
 
 #include <math.h>
@@ -34,7 +35,7 @@ bool mean_recipe(const struct node *node, struct rescale *rescale) {
     double ratio = (double)scale_of(&node->inputs[0]->type, 0) / scale_of(&node->outputs[0]->type, 0);
     *rescale = rescale_of(ratio, node->rounding);
     /* The division goes into the multiplier, after as much of a shift as keeps its precision. */
-    int shift = (int)min_int(min_int(63 - __builtin_clzll((uint64_t)count), 32), 31 + rescale->exponent);
+    int shift = (int)min_int(min_int(floor_log2(count), 32), 31 + rescale->exponent);
     rescale->multiplier = (int32_t)(((int64_t)rescale->multiplier << shift) / count);
     rescale->exponent -= shift;
     rescale->real /= (double)count;

@@ -6,7 +6,8 @@
 #include <math.h>
 
 struct rescale rescale_of(double real, enum rounding rounding) {
-    struct rescale rescale = {.rounding = rounding, .real = real};
+    struct rescale rescale = {.rounding = rounding == ROUNDING_DOUBLE_PRECISE ? ROUNDING_DOUBLE : rounding,
+                              .real = real};
     int exponent;
     int64_t multiplier = (int64_t)round(frexp(isfinite(real) ? real : 0, &exponent) * 0x1p31);
     if (multiplier == (int64_t)1 << 31) {
@@ -24,6 +25,14 @@ struct rescale rescale_of(double real, enum rounding rounding) {
     return rescale;
 }
 
+struct rescale rescale_shifted(struct rescale rescale, int bits) {
+    rescale.real = ldexp(rescale.real, bits);
+    /* Any further down, every product rounds to zero. */
+    rescale.multiplier = rescale.exponent + bits < -31 ? 0 : rescale.multiplier;
+    rescale.exponent = (int32_t)clamp_int(rescale.exponent + bits, -31, 30);
+    return rescale;
+}
+
 static int32_t wrap32(uint64_t x) {
     return (int32_t)(uint32_t)x;
 }
@@ -31,6 +40,10 @@ static int32_t wrap32(uint64_t x) {
 /* x / 2^bits to nearest, with ties towards infinity. */
 static int64_t shift_rounding_up(int64_t x, int bits) {
     return bits > 0 ? ((x >> (bits - 1)) + 1) >> 1 : x;
+}
+
+int32_t rescale_short_multiplier(const struct rescale *rescale) {
+    return (int32_t)min_int(shift_rounding_up(rescale->multiplier, 16), INT16_MAX);
 }
 
 int32_t rescale_apply(const struct rescale *rescale, int64_t x) {
@@ -51,9 +64,12 @@ int32_t rescale_apply(const struct rescale *rescale, int64_t x) {
 int32_t rescale_apply_wide(const struct rescale *rescale, int64_t x) {
     if (rescale->rounding == ROUNDING_REAL)
         return (int32_t)cell_from_real(ASSAY_INT32, round((double)x * rescale->real)).integer;
-    int64_t multiplier = min_int(shift_rounding_up(rescale->multiplier, 16), INT16_MAX);
-    int64_t product = (int64_t)((uint64_t)x * (uint64_t)multiplier);
+    int64_t product = (int64_t)((uint64_t)x * (uint64_t)rescale_short_multiplier(rescale));
     return wrap32((uint64_t)shift_rounding_up(product, 15 - rescale->exponent));
+}
+
+struct integer_range stored_range(const struct type *type) {
+    return activation_range(&(struct unary_attrs){.kind = UNARY_IDENTITY}, type);
 }
 
 static int64_t quantize_limit(float limit, const struct type *type) {
@@ -83,5 +99,32 @@ assay_status check_scales(const struct type *type, const char *role, bool per_ch
             return FAIL(error, ASSAY_BAD_MODEL, "%s has the zero point %" PRId64 ", which %s cannot hold", role,
                         quantization->zero_points[i], traits->name);
     }
+    return ASSAY_OK;
+}
+
+assay_status check_activation(const struct type *type, const char *role, assay_error *error) {
+    TRY(check_scales(type, role, false, error));
+    if (type->dtype != ASSAY_INT8 && type->dtype != ASSAY_UINT8 && type->dtype != ASSAY_INT16)
+        return FAIL(error, ASSAY_UNSUPPORTED, "%s is %s, not int8, uint8 or int16", role,
+                    assay_dtype_name(type->dtype));
+    return ASSAY_OK;
+}
+
+assay_status check_activations(const struct node *node, size_t count, assay_error *error) {
+    const struct type *result = &node->outputs[0]->type;
+    for (size_t i = 0; i < count; i++) {
+        const struct type *x = &node->inputs[i]->type;
+        TRY(check_activation(x, count > 1 ? "an input" : "the input", error));
+        if (x->dtype != result->dtype)
+            return FAIL(error, ASSAY_UNSUPPORTED, "there is no recipe from %s to %s", assay_dtype_name(x->dtype),
+                        assay_dtype_name(result->dtype));
+    }
+    return check_activation(result, "the result", error);
+}
+
+assay_status check_fused_clip(const struct unary_attrs *activation, assay_error *error) {
+    if (activation->kind > UNARY_CLIP)
+        return FAIL(error, ASSAY_UNSUPPORTED, "a quantised result cannot have the fused activation %s",
+                    unary_name(activation->kind));
     return ASSAY_OK;
 }

@@ -12,6 +12,10 @@ struct rescale {
 };
 
 struct rescale rescale_of(double real, enum rounding rounding);
+/* The factor times 2^bits. */
+struct rescale rescale_shifted(struct rescale rescale, int bits);
+/* The multiplier rounded to 16 bits. */
+int32_t rescale_short_multiplier(const struct rescale *rescale);
 /* For a 32-bit accumulator; a wider x wraps to that first. */
 int32_t rescale_apply(const struct rescale *rescale, int64_t x);
 /* For the 64-bit accumulator of 16-bit activations, which takes a multiplier of only 16 bits. */
@@ -30,11 +34,18 @@ struct integer_range {
     int64_t low, high;
 };
 
+struct integer_range stored_range(const struct type *type);
 /* The stored values that a fused clip, or no activation, leaves to a quantised result. */
 struct integer_range activation_range(const struct unary_attrs *activation, const struct type *result);
 
 /* That the tensor is quantised with positive, finite scales, one of them unless `per_channel`, and zero points that
  * its dtype can hold. `role` names it in the message. */
 MUST_USE assay_status check_scales(const struct type *type, const char *role, bool per_channel, assay_error *error);
+/* That it has one scale, and is int8, uint8 or int16. */
+MUST_USE assay_status check_activation(const struct type *type, const char *role, assay_error *error);
+/* The same of the result and of the first `count` inputs, which must share its dtype. */
+MUST_USE assay_status check_activations(const struct node *node, size_t count, assay_error *error);
+/* That a fused activation is a clip, if anything. */
+MUST_USE assay_status check_fused_clip(const struct unary_attrs *activation, assay_error *error);
 
 #endif
