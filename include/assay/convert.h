@@ -12,7 +12,8 @@ typedef struct assay_write_options {
     size_t size;
     const char *format; /* "onnx", "tflite" or "circle"; by default, the one that the path's extension names */
     bool optimize;      /* fold constants and batch norm, and drop what changes nothing */
-    /* Shapes for the model's inputs, for a format that cannot leave them open. The array and each entry may be NULL. */
+    /* Shapes for the model's inputs; the array and each entry may be NULL. Writing TFLite or Circle anew, and changing
+     * the layout, need them settled: an open first dimension then becomes 1, and any other is refused. */
     const assay_shape *const *input_shapes;
 } assay_write_options;
 

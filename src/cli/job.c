@@ -27,7 +27,7 @@ void job_close(struct job *job) {
     assay_model_close(job->model);
 }
 
-static bool has_open_dimension(const assay_shape *shape) {
+bool has_open_dimension(const assay_shape *shape) {
     for (int axis = 0; axis < shape->rank; axis++)
         if (shape->dims[axis] == ASSAY_OPEN)
             return true;

@@ -22,6 +22,7 @@ struct job {
     assay_error error;
 };
 
+bool has_open_dimension(const assay_shape *shape);
 /* Whether nothing that the user gave settles the input's open dimensions. */
 bool input_shape_is_assumed(const struct input *input);
 

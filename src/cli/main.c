@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-static const struct command *const COMMANDS[] = {&run_command, &verify_command, &bench_command, &inspect_command,
+static const struct command *const COMMANDS[] = {&run_command,          &verify_command,  &bench_command,
+                                                 &inspect_command,      &convert_command, &eval_tester_command,
                                                  &tflite_loader_command};
 
 static void print_overview(void) {
@@ -22,6 +23,7 @@ static void print_overview(void) {
     say_heading("Examples");
     say_block("  assay run resnet50.onnx -i cat.jpg --imagenet --top 5\n"
               "  assay verify resnet50.onnx -i cat.jpg --imagenet\n"
+              "  assay convert model.tflite model.onnx\n"
               "  assay help verify\n"
               "  assay --version\n");
     say_heading("Exit codes");
@@ -68,7 +70,7 @@ static bool asks_for_help(const char *word) {
 
 int main(int argc, char **argv) {
     if (argc < 2)
-        quit(EXIT_BAD_INPUT, "no command was given: assay run|verify|bench|inspect MODEL; see `assay help`");
+        quit(EXIT_BAD_INPUT, "no command was given: assay run|verify|bench|inspect|convert MODEL; see `assay help`");
     int code = EXIT_DONE;
     if (strcmp(argv[1], "--version") == 0)
         say_line("assay %s", assay_version());

@@ -26,6 +26,7 @@ struct imported_model {
     /* The file as its format sees it, for a writer of the same family. At most one is set. */
     const struct tflite_model *tflite;
     struct bytes onnx;
+    const char *onnx_path; /* which locates its external data; NULL for a model in memory */
 };
 
 /* Recognises the format by content, or says what else the bytes are. `path` locates external data, and is NULL for a

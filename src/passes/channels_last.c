@@ -1,4 +1,5 @@
-/* A converted node gets a transpose before and after it. The one after sinks through every node that can work in either
+/* Changes the layout, in either direction.
+ * A converted node gets a transpose before and after it. The one after sinks through every node that can work in either
  * layout, until it cancels against the one before the next converted node. */
 #include "ops/rules.h"
 #include "passes/passes.h"
@@ -21,12 +22,18 @@ static struct value *transposed(struct builder *builder, struct value *value, co
     return result;
 }
 
-/* Whether the value is a channels-last tensor that has been transposed back. */
-static bool exists_channels_last(const struct value *value) {
+/* From the other layout to `target`. */
+static struct permutation permutation_to(enum layout target, int rank) {
+    struct permutation to_last = permutation_to_channels_last(rank);
+    return target == CHANNELS_LAST ? to_last : permutation_inverse(&to_last);
+}
+
+/* Whether the value is a tensor in the target's layout that has been transposed back. */
+static bool exists_in(enum layout target, const struct value *value) {
     const struct node *transpose = value_made_by(value, &op_transpose);
     if (!transpose || value->type.shape.rank < 3)
         return false;
-    struct permutation back = transpose_permutation(transpose), forth = permutation_to_channels_last(back.rank);
+    struct permutation back = transpose_permutation(transpose), forth = permutation_to(target, back.rank);
     struct permutation both = permutation_chain(&back, &forth);
     return permutation_is_identity(&both);
 }
@@ -42,7 +49,7 @@ static bool is_aligned(const struct node *node, size_t index) {
 }
 
 /* The rank at which the node's aligned inputs meet, or 0 if it cannot change its layout. */
-static int convertible_rank(const struct node *node) {
+static int convertible_rank(const struct node *node, enum layout target) {
     int rank = 0;
     for (size_t i = 0; i < node->input_count; i++)
         if (is_aligned(node, i) && input_shape(node, i)->rank > rank)
@@ -61,10 +68,10 @@ static int convertible_rank(const struct node *node) {
         return 0;
     const enum layout *layout = attr_of(node, ATTR_LAYOUT);
     bool gives_indices = layout && node->output_count > 1;
-    return rank < 3 || gives_indices || (layout && *layout == CHANNELS_LAST) ? 0 : rank;
+    return rank < 3 || gives_indices || (layout && *layout == target) ? 0 : rank;
 }
 
-static bool is_worth_converting(const struct node *node, int rank) {
+static bool is_worth_converting(const struct node *node, int rank, enum layout target) {
     if (attr_of(node, ATTR_WINDOW))
         return node->inputs[0]->type.dtype == ASSAY_FLOAT32;
     if (node->op == &op_softmax && resolve_axis(*(const int32_t *)attr_of(node, ATTR_AXIS), rank) == rank - 1)
@@ -74,7 +81,7 @@ static bool is_worth_converting(const struct node *node, int rank) {
         if (!is_aligned(node, i) || node->inputs[i]->data)
             continue;
         size_t count = shape_count(input_shape(node, i));
-        bool follows = input_shape(node, i)->rank == rank && exists_channels_last(node->inputs[i]);
+        bool follows = input_shape(node, i)->rank == rank && exists_in(target, node->inputs[i]);
         *(follows ? &following : &opposed) += count;
     }
     return following > 0 && following >= opposed;
@@ -126,8 +133,8 @@ static struct permutation result_layout(const struct node *node, const struct pe
     return layout;
 }
 
-static void convert(struct builder *builder, struct node *node, int rank) {
-    struct permutation forth = permutation_to_channels_last(rank), back = permutation_inverse(&forth);
+static void convert(struct builder *builder, struct node *node, int rank, enum layout target) {
+    struct permutation forth = permutation_to(target, rank), back = permutation_inverse(&forth);
     const struct op *op = node->op;
     size_t input_count = op->axes_input >= node->input_count ? op->axes_input + 1 : node->input_count;
     struct value **inputs = builder_allocate(builder, input_count, sizeof(struct value *));
@@ -143,7 +150,7 @@ static void convert(struct builder *builder, struct node *node, int rank) {
         if (field->kind == ATTR_AXIS)
             *member = back.axes[resolve_axis(*member, rank)];
         else if (field->kind == ATTR_LAYOUT)
-            *member = CHANNELS_LAST;
+            *member = target;
     }
 
     struct node_spec spec = node_spec_of(node, inputs);
@@ -158,20 +165,27 @@ static void convert(struct builder *builder, struct node *node, int rank) {
 }
 
 static void rule(struct builder *builder, struct node *node, void *state) {
-    (void)state;
+    enum layout target = *(const enum layout *)state;
+    if (!shape_is_known(output_shape(node, 0)))
+        return;
     if (node->op == &op_transpose) {
         struct permutation permutation = transpose_permutation(node);
         if (value_made_by(node->inputs[0], &op_transpose))
             value_replace(builder, node->outputs[0], transposed(builder, node->inputs[0], &permutation));
         return;
     }
-    int rank = convertible_rank(node);
-    if (rank && is_worth_converting(node, rank))
-        convert(builder, node, rank);
+    int rank = convertible_rank(node, target);
+    if (rank && is_worth_converting(node, rank, target))
+        convert(builder, node, rank, target);
 }
 
-static void run(struct builder *builder) {
-    rewrite_graph(builder, rule, NULL);
+static void to_channels_last(struct builder *builder) {
+    rewrite_graph(builder, rule, &(enum layout){CHANNELS_LAST});
 }
 
-const struct pass pass_channels_last = {"channels_last", run};
+static void to_channels_first(struct builder *builder) {
+    rewrite_graph(builder, rule, &(enum layout){CHANNELS_FIRST});
+}
+
+const struct pass pass_channels_last = {"channels_last", to_channels_last};
+const struct pass pass_channels_first = {"channels_first", to_channels_first};

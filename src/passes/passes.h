@@ -24,6 +24,10 @@ extern const struct pass pass_recognize_activations;
 extern const struct pass pass_fuse_epilogue;
 /* Puts convolution and pooling into channels-last layout, with as much around them as can follow. Needs shapes. */
 extern const struct pass pass_channels_last;
+/* The same, the other way. */
+extern const struct pass pass_channels_first;
+/* Rids a graph of the transposes that a reshape or the weights of a matmul can do instead. Needs shapes. */
+extern const struct pass pass_absorb_transposes;
 /* Gives each output of the graph a node of its own to make it, as plans require. */
 extern const struct pass pass_own_outputs;
 

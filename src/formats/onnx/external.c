@@ -1,6 +1,7 @@
 #include "formats/onnx/external.h"
 
 #include "formats/foreign.h"
+#include "formats/onnx/fields.h"
 #include "formats/protobuf.h"
 
 #include <errno.h>
@@ -8,8 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TENSOR_EXTERNAL_DATA = 13 };
-enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 enum { POINTER_BYTES = 1024 }; /* a Git LFS pointer is shorter */
 
 /* Leaves `value` without data if the key is absent. */

@@ -149,7 +149,7 @@ static struct value *hardmax(struct builder *builder, struct value *x, int32_t a
 enum { SOFTMAX, LOG_SOFTMAX, HARDMAX };
 
 static struct value *softmax_along(struct node_import *node, struct value *x, int32_t axis) {
-    struct softmax_attrs attrs = {axis, node->variant == LOG_SOFTMAX};
+    struct softmax_attrs attrs = {.axis = axis, .log = node->variant == LOG_SOFTMAX};
     return node->variant == HARDMAX ? hardmax(node->builder, x, axis) : BUILD(node->builder, &op_softmax, &attrs, x);
 }
 

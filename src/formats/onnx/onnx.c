@@ -1,21 +1,12 @@
 /* The outermost message of an ONNX file. */
 #include "formats/onnx/onnx.h"
 
+#include "formats/onnx/fields.h"
 #include "formats/onnx/scope.h"
 #include "formats/protobuf.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-enum {
-    MODEL_IR_VERSION = 1,
-    MODEL_PRODUCER_NAME = 2,
-    MODEL_PRODUCER_VERSION = 3,
-    MODEL_VERSION = 5,
-    MODEL_GRAPH = 7,
-    MODEL_OPSET_IMPORT = 8
-};
-enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 
 /* The first version of the format in which a model must name its opset. */
 enum { IR_WITH_OPSETS = 3 };
@@ -108,6 +99,10 @@ assay_status onnx_import(struct bytes file, const char *path, struct imported_mo
     struct header header = {0};
     TRY(read_header(file, &header, error));
     TRY(describe(&header, model, error));
+    model->onnx = file;
+    model->onnx_path = path ? arena_string(model->arena, path, strlen(path)) : NULL;
+    if (path && !model->onnx_path)
+        return fail_no_memory(error);
 
     struct arena scratch = {.allocator = model->arena->allocator};
     struct onnx_parser parser = {.model = model, .scratch = &scratch, .error = error};

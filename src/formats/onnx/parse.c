@@ -1,5 +1,6 @@
 #include "formats/onnx/parse.h"
 
+#include "formats/onnx/fields.h"
 #include "formats/onnx/links.h"
 #include "formats/onnx/tensor.h"
 #include "formats/protobuf.h"
@@ -8,15 +9,6 @@
 
 enum { MAX_NESTING = 32 };
 _Static_assert(ASSAY_MAX_RANK == 12, "a message below names the limit");
-
-/* Field numbers. */
-enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5, GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, GRAPH_SPARSE_INITIALIZER = 15 };
-enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_ATTRIBUTE = 5, NODE_DOMAIN = 7 };
-enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_DECLARED_TYPE = 20 }; /* the value of type t is in field t + 1 */
-enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
-enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP = 5, TYPE_SPARSE_TENSOR = 8, TYPE_OPTIONAL = 9 };
-enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
-enum { TENSOR_NAME = 8, SPARSE_TENSOR_VALUES = 1 };
 
 static assay_status check_memory(const struct onnx_parser *parser, bool succeeded) {
     return succeeded ? ASSAY_OK : fail_no_memory(parser->error);

@@ -1,25 +1,13 @@
 #include "formats/onnx/tensor.h"
 
 #include "formats/onnx/external.h"
+#include "formats/onnx/fields.h"
 #include "formats/protobuf.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensor data is used as the file stores it");
-
-enum {
-    TENSOR_DIMS = 1,
-    TENSOR_DATA_TYPE = 2,
-    TENSOR_SEGMENT = 3,
-    TENSOR_FLOAT_DATA = 4,
-    TENSOR_INT32_DATA = 5,
-    TENSOR_INT64_DATA = 7,
-    TENSOR_RAW_DATA = 9,
-    TENSOR_DOUBLE_DATA = 10,
-    TENSOR_UINT64_DATA = 11,
-    TENSOR_DATA_LOCATION = 14
-};
 
 assay_status onnx_dtype(int64_t number, assay_dtype *dtype, assay_error *error) {
     static const char *const FOREIGN[] = {

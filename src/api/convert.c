@@ -1,0 +1,146 @@
+/* Choosing a writer, and preparing the graph that it is to write. */
+#include "api/session.h"
+#include "formats/export.h"
+#include "passes/passes.h"
+
+#include <assay/convert.h>
+#include <string.h>
+#include <strings.h>
+
+static const struct target {
+    const char *name;
+    bool is_onnx;
+    enum tflite_dialect dialect;
+} TARGETS[] = {
+    {.name = "onnx", .is_onnx = true},
+    {.name = "tflite", .dialect = DIALECT_TFLITE},
+    {.name = "circle", .dialect = DIALECT_CIRCLE},
+};
+
+static assay_status find_target(const char *format, const char *path, const struct target **target,
+                                assay_error *error) {
+    const char *dot = strrchr(path, '.'), *extension = dot ? dot + 1 : "";
+    for (*target = TARGETS; *target < TARGETS + COUNT_OF(TARGETS); ++*target)
+        if (strcasecmp(format ? format : extension, (*target)->name) == 0)
+            return ASSAY_OK;
+    if (format)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the format must be onnx, tflite or circle, not \"%s\"", format);
+    return FAIL(error, ASSAY_BAD_ARGUMENT, "the name must end in .onnx, .tflite or .circle");
+}
+
+static const assay_shape *given_shape(const assay_write_options *options, size_t index) {
+    return options->input_shapes ? options->input_shapes[index] : NULL;
+}
+
+/* Also tells whether any of them says more than the model does. */
+static assay_status check_given_shapes(const assay_model *model, const assay_write_options *options, bool *settles,
+                                       assay_error *error) {
+    *settles = false;
+    for (size_t i = 0; i < model->info.input_count; i++) {
+        const assay_value_info *input = model->info.inputs[i];
+        const assay_shape *shape = given_shape(options, i);
+        if (!shape)
+            continue;
+        TRY(input_check(input, &(assay_tensor){.dtype = input->dtype, .shape = *shape}, error));
+        *settles |= !shape_is_known(&input->shape);
+    }
+    return ASSAY_OK;
+}
+
+static bool has_channels_last_windows(const struct graph *graph) {
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct node *node = graph->nodes.items[i];
+        const struct attr_field *field = op_find_field(node->op, ATTR_LAYOUT);
+        if (field && *(const enum layout *)((const char *)node->attrs + field->offset) == CHANNELS_LAST)
+            return true;
+    }
+    return false;
+}
+
+static void settle_batch(struct builder *builder, const assay_value_info *input, assay_shape *shape) {
+    if (shape->rank > 0 && shape->dims[0] == ASSAY_OPEN)
+        shape->dims[0] = 1;
+    if (!shape_is_known(shape))
+        builder_fail(builder, ASSAY_BAD_INPUT,
+                     "input \"%s\" has the open shape %s, which this conversion needs settled", input->name,
+                     shape_text(&input->shape).text);
+}
+
+static void copy_graph(struct builder *builder, const assay_model *model, const assay_write_options *options,
+                       bool needs_shapes) {
+    const struct graph *source = model->imported.graph;
+    struct value **values = builder_allocate(builder, source->values.count, sizeof(struct value *));
+    if (!values)
+        return;
+    size_t input_count = model->info.input_count;
+    for (size_t i = 0; i < input_count; i++) {
+        const struct value *input = source->inputs.items[i];
+        struct type type = input->type;
+        if (given_shape(options, i))
+            type.shape = *given_shape(options, i);
+        else if (needs_shapes)
+            settle_batch(builder, model->info.inputs[i], &type.shape);
+        specialize_bind(builder, input, builder_input(builder, input->name, &type), values);
+    }
+    for (size_t i = 0; i < source->state.count; i++) {
+        const struct value *variable = source->inputs.items[input_count + i];
+        struct value *initial = specialize_value(builder, source->state.items[i], values);
+        specialize_bind(builder, variable, builder_variable(builder, variable->name, initial), values);
+    }
+    specialize_nodes(builder, source->nodes.items, source->nodes.count, values);
+    for (size_t i = 0; i < source->outputs.count; i++)
+        builder_output(builder, specialize_value(builder, source->outputs.items[i], values));
+    if (builder->status == ASSAY_OK)
+        remove_dead_code(builder->graph);
+}
+
+static assay_status prepare_graph(const assay_model *model, const struct target *target,
+                                  const assay_write_options *options, struct arena *arena, const struct graph **graph,
+                                  assay_error *error) {
+    TRY(model_check_supported(model, error));
+    struct builder builder = builder_start(arena, error);
+    builder.shares_data = true; /* or scales would not be folded into weights */
+    copy_graph(&builder, model, options, !target->is_onnx || has_channels_last_windows(model->imported.graph));
+    const struct pass *const passes[] = {
+        &pass_simplify,
+        &pass_recognize_activations,
+        &pass_fold_affine,
+        target->is_onnx ? &pass_channels_first : &pass_channels_last,
+        &pass_absorb_transposes,
+        &pass_common_subexpressions,
+        NULL,
+    };
+    *graph = builder.graph;
+    return passes_run(&builder, passes);
+}
+
+static assay_status write_model(const assay_model *model, const char *path, const assay_write_options *options,
+                                struct arena *arena, assay_error *error) {
+    const struct imported_model *imported = &model->imported;
+    const struct target *target;
+    bool settles_shapes;
+    TRY(find_target(options->format, path, &target, error));
+    TRY(check_given_shapes(model, options, &settles_shapes, error));
+    bool is_same_family = target->is_onnx ? imported->onnx.data != NULL : imported->tflite != NULL;
+    const struct graph *graph = NULL;
+    if (!is_same_family || options->optimize || settles_shapes)
+        TRY(prepare_graph(model, target, options, arena, &graph, error));
+    struct bytes file;
+    TRY(target->is_onnx ? onnx_export(imported, graph, arena, &file, error)
+                        : tflite_export(imported, graph, target->dialect, arena, &file, error));
+    return file_write(path, &file, 1, error);
+}
+
+assay_status assay_model_write(const assay_model *model, const char *path, const assay_write_options *options,
+                               assay_error *error) {
+    if (!model || !path)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_model_write needs a model and a path");
+    assay_write_options ours;
+    TRY(options_copy(&ours, sizeof ours, options, error));
+    struct arena arena = {.allocator = &model->allocator};
+    assay_status status = write_model(model, path, &ours, &arena, error);
+    arena_release(&arena);
+    if (status != ASSAY_OK)
+        error_prefix(error, "%s", path);
+    return status;
+}
