@@ -90,10 +90,10 @@ static struct binary_recipe recipe_of(const struct node *node, enum binary_kind 
     enum rounding rounding = node->rounding;
     bool is_wide = node->inputs[0]->type.dtype == ASSAY_INT16;
     float a = scale_of(&node->inputs[0]->type, 0), b = scale_of(&node->inputs[1]->type, 0);
-    if (kind >= BINARY_EQUAL) /* Bytes meet in units of 1 / 256, and int16 as they are stored. */
-        return (struct binary_recipe){
-            .headroom = is_wide ? 0 : 8,
-            .inputs = {rescale_of(is_wide ? 1 : a, rounding), rescale_of(is_wide ? 1 : b, rounding)}};
+    if (kind > BINARY_EQUAL && is_wide) /* int16 are ordered as if they shared a scale */
+        return (struct binary_recipe){.inputs = {rescale_of(1, rounding), rescale_of(1, rounding)}};
+    if (kind >= BINARY_EQUAL) /* in units of 1 / 256, however fine the scales are */
+        return (struct binary_recipe){.headroom = 8, .inputs = {rescale_of(a, rounding), rescale_of(b, rounding)}};
     float y = scale_of(&node->outputs[0]->type, 0);
     if (kind == BINARY_PRELU)
         return (struct binary_recipe){.inputs = {rescale_of(a / y, rounding)},

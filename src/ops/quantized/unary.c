@@ -88,9 +88,23 @@ static void prepare_real(struct mapping *mapping) {
     mapping->apply = apply_table;
 }
 
-/* For functions that TFLite does not tabulate, which a table would also smear where they jump. */
-static void prepare_exact(struct mapping *mapping) {
-    mapping->apply = apply_real;
+/* LiteRT truncates a square root, and refuses a negative argument, which here gives zero. */
+static int64_t apply_sqrt(const struct mapping *mapping, int64_t steps) {
+    return cell_from_real(ASSAY_INT32, sqrtf(mapping->x_scale * (float)steps) / mapping->y_scale).integer;
+}
+
+static void prepare_sqrt(struct mapping *mapping) {
+    mapping->apply = apply_sqrt;
+}
+
+/* LiteRT negates the stored integer, whatever the scales, and lets it wrap. It has no kernel for uint8. */
+static int64_t apply_neg(const struct mapping *mapping, int64_t steps) {
+    uint64_t stored = (uint64_t)(steps + zero_point_of(mapping->x, 0));
+    return wrap_integer(dtype_traits(mapping->y->dtype), 0 - stored) - zero_point_of(mapping->y, 0);
+}
+
+static void prepare_neg(struct mapping *mapping) {
+    mapping->apply = mapping->x->dtype == ASSAY_UINT8 ? apply_real : apply_neg;
 }
 
 /* ---- Logistic and tanh of int16 ---- */
@@ -177,9 +191,7 @@ static void (*const PREPARATIONS[UNARY_KIND_COUNT])(struct mapping *mapping) = {
     [UNARY_SIGMOID] = prepare_sigmoid, [UNARY_TANH] = prepare_sigmoid,      [UNARY_HARD_SWISH] = prepare_hard_swish,
     [UNARY_RSQRT] = prepare_rsqrt,     [UNARY_EXP] = prepare_real,          [UNARY_LOG] = prepare_real,
     [UNARY_ELU] = prepare_real,        [UNARY_GELU] = prepare_real,         [UNARY_GELU_TANH] = prepare_real,
-    [UNARY_SQRT] = prepare_exact,      [UNARY_NEG] = prepare_exact,         [UNARY_SIN] = prepare_real,
-    [UNARY_COS] = prepare_real,        [UNARY_FLOOR] = prepare_exact,       [UNARY_CEIL] = prepare_exact,
-    [UNARY_ROUND] = prepare_exact,
+    [UNARY_SQRT] = prepare_sqrt,       [UNARY_NEG] = prepare_neg,
 };
 
 static assay_status check_types(const struct node *node, assay_error *error) {
