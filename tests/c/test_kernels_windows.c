@@ -10,35 +10,6 @@ struct conv_case {
     int64_t extents[MAX_SPATIAL];
 };
 
-/* Sizes, strides, dilations and uneven padding, over extents that the window fits into. */
-static struct window random_window(struct network *network, int rank, int64_t extents[MAX_SPATIAL]) {
-    static const int32_t LONGEST[] = {0, 60, 13, 5};
-    struct random *random = &network->random;
-    struct window window = UNIT_WINDOW;
-    window.padding = ONE_OF(random, PADDING_EXPLICIT, PADDING_EXPLICIT, PADDING_SAME_UPPER, PADDING_SAME_LOWER);
-    for (int i = 0; i < rank; i++) {
-        window.size[i] = rank == 3 ? random_int(random, 1, 3) : ONE_OF(random, 1, 2, 3, 3, 4, 5, 7);
-        window.stride[i] = ONE_OF(random, 1, 1, 1, 2, 2, 3);
-        window.dilation[i] = ONE_OF(random, 1, 1, 1, 2);
-        if (window.padding == PADDING_EXPLICIT) {
-            window.pad_begin[i] = random_int(random, 0, window.size[i]);
-            window.pad_end[i] = random_int(random, 0, window.size[i]);
-        }
-        int32_t needed = (window.size[i] - 1) * window.dilation[i] + 1 - window.pad_begin[i] - window.pad_end[i];
-        extents[i] = max_int(random_extent(network, LONGEST[rank]), needed);
-    }
-    return window;
-}
-
-static assay_shape spatial_shape(int64_t first, int64_t channels, int rank, const int64_t *extents,
-                                 enum layout layout) {
-    assay_shape shape = {2 + rank, {first, channels}};
-    for (int i = 0; i < MAX_SPATIAL; i++)
-        shape.dims[2 + i] = extents[i];
-    struct permutation to_last = permutation_to_channels_last(shape.rank);
-    return layout == CHANNELS_LAST ? shape_permute(&shape, &to_last) : shape;
-}
-
 /* Separate nodes, for the passes to fuse. The residual is an inner tensor, so that the kernel may overwrite it. */
 static struct value *add_random_epilogue(struct network *network, struct value *y) {
     if (random_one_in(&network->random, 2)) {

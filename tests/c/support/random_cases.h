@@ -35,5 +35,8 @@ int32_t random_axis(struct network *network, int rank);
 struct unary_attrs random_activation(struct network *network);
 /* A float32 constant or, now and then, an input. */
 struct value *random_operand(struct network *network, assay_shape shape);
+/* Sizes, strides, dilations and uneven padding, over extents that the window fits into. */
+struct window random_window(struct network *network, int rank, int64_t extents[MAX_SPATIAL]);
+assay_shape spatial_shape(int64_t first, int64_t channels, int rank, const int64_t *extents, enum layout layout);
 
 #endif

@@ -5,7 +5,8 @@
 
 #include "backends/cpu/kernels/table.h"
 
-/* Kernels are stamped out by calling an inlined body with constants, whose loops then unroll into registers. */
+/* Kernels are stamped out by calling an inlined body with constants, whose loops then unroll into registers. The
+ * constant may be an unrolled loop's counter, but only in a call that stays in the loop: no return after it. */
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline))
 #if defined(__clang__)

@@ -68,11 +68,12 @@ INLINE vf reduce_strip(const enum reducer reducer, const struct strip *strip, co
 }
 
 OUTLINE vf reduce_strip_by(enum reducer wanted, const struct strip *strip, const float *x, vf centre) {
+    vf result = centre;
     UNROLLED_FOR (int reducer = 0; reducer < REDUCER_COUNT; reducer++) {
         if (reducer == (int)wanted)
-            return reduce_strip((enum reducer)reducer, strip, x, centre);
+            result = reduce_strip((enum reducer)reducer, strip, x, centre);
     }
-    return centre;
+    return result;
 }
 
 /* The strips of a task, one after the other. */

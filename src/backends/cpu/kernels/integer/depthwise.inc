@@ -24,30 +24,39 @@ static void depthwise_pack_kernel(const void *params, void *const *operands, siz
     }
 }
 
-INLINE const uint8_t *tap_bytes(const struct integer_depthwise_params *p, const uint8_t *line, ptrdiff_t column,
-                                const uint8_t *end, const uint8_t *padding, uint8_t *spare) {
-    return line && is_inside(&p->axes[WIDTH], column) ? readable(line + (size_t)column * p->channels, end, spare)
-                                                      : padding;
+/* One vector of channels of a line of x, which ends so near the tensor's end that a load may need a copy, or not. */
+INLINE void stage_line_of(const struct integer_depthwise_params *p, const uint8_t *line, const uint8_t *end,
+                          const uint8_t *padding, vi *to, const bool is_near_end) {
+    const struct slide across = p->axes[WIDTH];
+    ptrdiff_t spacing = (ptrdiff_t)p->spacing, channels = (ptrdiff_t)p->channels, gap = across.dilation * channels;
+    ptrdiff_t column = -across.pad_begin, stop = column + (ptrdiff_t)p->staged_width * spacing;
+    ptrdiff_t inner_stop = min_int(across.input - across.dilation - (is_near_end ? LANES : 0), stop - spacing);
+    int32_t flip = p->x_flip;
+    for (; column < stop; column += spacing) {
+        for (; column >= 0 && column < inner_stop; column += spacing)
+            *to++ = vi_load_pairs(line + column * channels, line + column * channels + gap, flip);
+        const uint8_t *taps[] = {padding, padding};
+        uint8_t spares[2][LANES];
+        UNROLLED_FOR (ptrdiff_t i = 0; i < 2; i++) {
+            if (is_inside(&across, column + i * across.dilation))
+                taps[i] = line + (column * channels + i * gap);
+            if (is_near_end && taps[i] != padding)
+                taps[i] = readable(taps[i], end, spares[i]);
+        }
+        *to++ = vi_load_pairs(taps[0], taps[1], flip);
+    }
 }
 
-/* One vector of channels of a line, which is NULL in the padding. */
-OUTLINE void stage_line(const struct integer_depthwise_params *p, const uint8_t *line, const uint8_t *end, vi *to) {
-    const struct slide *across = &p->axes[WIDTH];
-    ptrdiff_t column = -across->pad_begin, spacing = (ptrdiff_t)p->spacing, channels = (ptrdiff_t)p->channels;
-    /* Up to here, both taps lie in the line and a whole vector can be read. */
-    ptrdiff_t plain_end = line ? across->input - across->dilation : 0;
-    if (line && end - line < across->input * channels + LANES)
-        plain_end -= LANES;
-    int32_t flip = p->x_flip;
-    uint8_t padding[LANES], spares[2][LANES];
-    __builtin_memset(padding, p->x_zero_point ^ flip, sizeof padding);
-    for (const vi *stop = to + p->staged_width; to < stop; to++, column += spacing) {
-        if (column >= 0)
-            for (ptrdiff_t gap = across->dilation * channels; column < plain_end && to + 1 < stop; column += spacing)
-                *to++ = vi_load_pairs(line + column * channels, line + column * channels + gap, flip);
-        *to = vi_load_pairs(tap_bytes(p, line, column, end, padding, spares[0]),
-                            tap_bytes(p, line, column + across->dilation, end, padding, spares[1]), flip);
-    }
+/* `line` is NULL in the padding. */
+INLINE void stage_line(const struct integer_depthwise_params *p, const uint8_t *line, const uint8_t *end,
+                       const uint8_t *padding, vi *to) {
+    if (!line)
+        for (const vi *stop = to + p->staged_width, zeros = vi_load_pairs(padding, padding, p->x_flip); to < stop; to++)
+            *to = zeros;
+    else if (end - line >= (p->axes[WIDTH].input - 1) * (ptrdiff_t)p->channels + LANES)
+        stage_line_of(p, line, end, padding, to, false);
+    else
+        stage_line_of(p, line, end, padding, to, true);
 }
 
 /* One vector of channels of a line of the result. */
@@ -63,7 +72,9 @@ INLINE void convolve_line_of(const enum scaling scaling, const struct depthwise_
                              const size_t pairs, size_t lanes) {
     const struct integer_depthwise_params *p = line->p;
     const struct scalers *restrict scalers = line->scalers;
-    const vi *restrict weights = (const vi *)(scalers + 1), *const *restrict rows = line->rows;
+    const vi *restrict weights = (const vi *)(scalers + 1), *rows[MAX_KERNEL_ROWS];
+    UNROLLED_UP_TO_3_FOR (size_t ky = 0; ky < height; ky++)
+        rows[ky] = line->rows[ky];
     size_t step = (size_t)p->axes[WIDTH].stride / p->spacing, gap = 2 * (size_t)p->axes[WIDTH].dilation / p->spacing;
     size_t channels = p->channels, end = (size_t)p->axes[WIDTH].output * step;
     struct result_range range = range_of(&p->result);
@@ -103,6 +114,8 @@ static void depthwise_kernel(const void *params, void *const *operands, size_t t
     const uint8_t *x = operands[GEMM_X], *end = x + p->x_bytes;
     x += image * (size_t)down->input * x_line;
     struct depthwise_line line = {.p = p};
+    uint8_t padding[LANES];
+    __builtin_memset(padding, p->x_zero_point ^ p->x_flip, sizeof padding);
     size_t staged_end = 0; /* in lines of the padded input */
     for (size_t y = first_line; y < min_size(first_line + p->task_lines, (size_t)down->output); y++) {
         size_t top = y * (size_t)down->stride;
@@ -110,7 +123,7 @@ static void depthwise_kernel(const void *params, void *const *operands, size_t t
         for (size_t v = first_vector; v < min_size(first_vector + p->block_vectors, vectors); v++) {
             for (size_t row = max_size(top, staged_end); row < top + p->staged_lines; row++) {
                 ptrdiff_t source = (ptrdiff_t)row - down->pad_begin;
-                stage_line(p, is_inside(down, source) ? x + (size_t)source * x_line + v * LANES : NULL, end,
+                stage_line(p, is_inside(down, source) ? x + (size_t)source * x_line + v * LANES : NULL, end, padding,
                            ring + (row & p->ring_mask) * p->staged_width);
             }
             for (ptrdiff_t ky = 0; ky < down->size; ky++)

@@ -157,10 +157,8 @@ OUTLINE void multiply_any_panel(const struct tile *tile, const uint8_t *weights,
                                 size_t needed) {
     UNROLLED_FOR (int height = TILE_ROWS; height > 0; height--)
         UNROLLED_FOR (int vectors = TILE_VECTORS; vectors > 0; vectors--) {
-            if ((size_t)height == tile->height && (size_t)vectors == needed) {
+            if ((size_t)height == tile->height && (size_t)vectors == needed)
                 multiply_panel(tile, weights, sums, height, vectors);
-                return;
-            }
         }
 }
 

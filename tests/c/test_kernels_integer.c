@@ -1,0 +1,182 @@
+/* The 8-bit kernels give the reference's very bits, under every rounding rule and on every instruction set. */
+#include "base/arithmetic.h"
+#include "support/random_cases.h"
+
+static assay_dtype random_byte_type(struct network *network) {
+    return random_one_in(&network->random, 3) ? ASSAY_UINT8 : ASSAY_INT8;
+}
+
+static enum rounding random_rounding(struct network *network) {
+    return random_one_in(&network->random, 2) ? ROUNDING_DOUBLE
+                                              : random_int(&network->random, ROUNDING_DOUBLE, ROUNDING_REAL);
+}
+
+/* Powers of two make ties common, and it is there that the rules differ. */
+static float random_scale(struct network *network, double typical) {
+    double scale = typical * random_real(&network->random, 0.5, 2);
+    return (float)(random_one_in(&network->random, 2) ? exp2(round(log2(scale))) : scale);
+}
+
+static struct type quantized_type(struct network *network, assay_dtype dtype, size_t count, double scale,
+                                  bool is_symmetric) {
+    struct quantization *quantization = builder_allocate(&network->builder, 1, sizeof *quantization);
+    float *scales = builder_allocate(&network->builder, count, sizeof *scales);
+    int64_t *zero_points = builder_allocate(&network->builder, count, sizeof *zero_points);
+    int64_t middle = dtype == ASSAY_UINT8 ? 128 : 0;
+    for (size_t i = 0; i < count; i++) {
+        scales[i] = random_scale(network, scale);
+        zero_points[i] = middle + (is_symmetric ? 0 : ONE_OF(&network->random, -128, -40, -3, 0, 17, 127));
+    }
+    *quantization = (struct quantization){count, 0, scales, zero_points};
+    return (struct type){.dtype = dtype, .quantization = quantization};
+}
+
+static struct value *quantized_input(struct network *network, assay_dtype dtype, assay_shape shape) {
+    struct value *input = network_input(network, dtype, shape);
+    input->type.quantization = quantized_type(network, dtype, 1, 0.1, false).quantization;
+    return input;
+}
+
+static struct value *random_integers(struct network *network, struct type type, assay_shape shape, int32_t limit) {
+    void *data;
+    type.shape = shape;
+    struct value *constant = builder_new_constant(&network->builder, &type, &data);
+    for (size_t i = 0; i < shape_count(&shape); i++)
+        cells_store(type.dtype, &(union cell){.integer = random_int(&network->random, -limit, limit)}, 1,
+                    (char *)data + i * assay_dtype_size(type.dtype));
+    return constant;
+}
+
+static struct value *apply(struct network *network, struct node_spec spec, struct type result) {
+    spec.rounding = random_rounding(network);
+    spec.result = &result;
+    return network_node(network, NULL, &spec)->outputs[0];
+}
+
+static struct unary_attrs random_clip(struct network *network) {
+    return random_one_in(&network->random, 2) ? RELU : (struct unary_attrs){0};
+}
+
+static struct value *apply_linear(struct network *network, const struct op *op, const void *attrs, struct value *x,
+                                  assay_shape weight_shape) {
+    struct random *random = &network->random;
+    size_t channels = (size_t)weight_shape.dims[0];
+    assay_dtype dtype = x->type.dtype;
+    bool per_channel = dtype == ASSAY_INT8 && random_one_in(random, 2);
+    struct type weight_type = quantized_type(network, dtype, per_channel ? channels : 1, 0.01, dtype == ASSAY_INT8);
+    /* Small weights on a fine scale test the rounding, and full ones the accumulator's range. */
+    int32_t limit = dtype == ASSAY_INT8 && random_one_in(random, 2) ? 2 : 128;
+    struct value *inputs[] = {x, random_integers(network, weight_type, weight_shape, limit), NULL};
+    if (!random_one_in(random, 4))
+        inputs[LINEAR_BIAS] =
+            random_integers(network, (struct type){.dtype = ASSAY_INT32}, SHAPE((int64_t)channels), 30 * limit);
+    double spread = 0.001 * limit * sqrt((double)shape_span(&weight_shape, 1, weight_shape.rank));
+    return apply(network, (struct node_spec){.op = op, .attrs = attrs, .inputs = inputs, .input_count = 3},
+                 quantized_type(network, dtype, 1, spread, false));
+}
+
+static struct value *convolution(struct network *network, int rank, int32_t groups, int64_t inputs, int64_t outputs) {
+    int64_t extents[MAX_SPATIAL] = {0};
+    struct conv_attrs attrs = {.window = random_window(network, rank, extents),
+                               .groups = groups,
+                               .layout = CHANNELS_LAST,
+                               .filter_layout = CHANNELS_LAST,
+                               .activation = random_clip(network)};
+    if (random_one_in(&network->random, 3)) {
+        attrs.window = UNIT_WINDOW;
+        attrs.window.padding = PADDING_SAME_UPPER;
+        attrs.window.size[0] = attrs.window.size[1] = attrs.window.size[2] = ONE_OF(&network->random, 1, 3);
+        for (int i = 0; i < rank; i++)
+            extents[i] = max_int(extents[i], 1);
+    }
+    const int64_t sizes[] = {attrs.window.size[0], attrs.window.size[1], attrs.window.size[2]};
+    assay_shape shape =
+        spatial_shape(random_int(&network->random, 1, 2), groups * inputs, rank, extents, CHANNELS_LAST);
+    return apply_linear(network, &op_conv, &attrs, quantized_input(network, random_byte_type(network), shape),
+                        spatial_shape(groups * outputs, inputs, rank, sizes, CHANNELS_LAST));
+}
+
+static struct value *convolutions(struct network *network) {
+    struct random *random = &network->random;
+    int rank = ONE_OF(random, 1, 2, 2, 2, 3);
+    int32_t groups = ONE_OF(random, 1, 1, 1, 2, 3);
+    int64_t inputs = random_extent(network, 18);
+    return convolution(network, rank, groups, inputs, random_extent(network, 66 / groups));
+}
+
+static struct value *depthwise_convolutions(struct network *network) {
+    int rank = ONE_OF(&network->random, 1, 2, 2, 2);
+    return convolution(network, rank, random_extent(network, 70) + 1, 1, 1);
+}
+
+static struct value *products(struct network *network) {
+    int64_t rows = random_extent(network, 14), depth = random_extent(network, 700),
+            columns = random_extent(network, 130);
+    struct matmul_attrs attrs = {.transpose_weights = true, .activation = random_clip(network)};
+    struct value *x = quantized_input(network, random_byte_type(network), SHAPE(rows, depth));
+    return apply_linear(network, &op_matmul, &attrs, x, SHAPE(columns, depth));
+}
+
+static struct value *pools(struct network *network) {
+    int64_t extents[MAX_SPATIAL] = {0};
+    struct pool_attrs attrs = {.window = random_window(network, 2, extents), .layout = CHANNELS_LAST};
+    attrs.kind = ONE_OF(&network->random, POOL_MAX, POOL_AVERAGE);
+    attrs.window.padding = PADDING_SAME_UPPER;
+    for (int i = 0; i < 2; i++) {
+        attrs.window.dilation[i] = 1;
+        attrs.window.pad_begin[i] = attrs.window.pad_end[i] = 0;
+    }
+    assay_shape shape = spatial_shape(2, random_extent(network, 40), 2, extents, CHANNELS_LAST);
+    struct value *x = quantized_input(network, random_byte_type(network), shape);
+    return apply(network, (struct node_spec){.op = &op_pool, .attrs = &attrs, .inputs = &x, .input_count = 1}, x->type);
+}
+
+static struct value *means(struct network *network) {
+    assay_shape shape = random_shape(network, 4, 5000);
+    struct reduce_attrs attrs = {.kind = REDUCE_MEAN, .keep_dims = random_one_in(&network->random, 2)};
+    struct value *inputs[] = {quantized_input(network, random_byte_type(network), shape), INTEGERS(network, 1, 2)};
+    return apply(network, (struct node_spec){.op = &op_reduce, .attrs = &attrs, .inputs = inputs, .input_count = 2},
+                 quantized_type(network, inputs[0]->type.dtype, 1, 0.1, false));
+}
+
+static struct value *arithmetic(struct network *network) {
+    struct binary_attrs attrs = {.kind = ONE_OF(&network->random, BINARY_ADD, BINARY_SUB, BINARY_MUL)};
+    attrs.activation = random_clip(network);
+    assay_dtype dtype = random_byte_type(network);
+    assay_shape shapes[2];
+    shapes[0] = shapes[1] = random_shape(network, 3, 20000);
+    int narrowed = random_int(&network->random, 0, 2);
+    if (narrowed < 2)
+        shapes[narrowed] = random_narrowing(network, shapes[narrowed]);
+    struct value *inputs[2];
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        inputs[i] = quantized_input(network, dtype, shapes[i]);
+    return apply(network, (struct node_spec){.op = &op_binary, .attrs = &attrs, .inputs = inputs, .input_count = 2},
+                 quantized_type(network, dtype, 1, attrs.kind == BINARY_MUL ? 1 : 0.2, false));
+}
+
+/* Dequantising and then quantising more coarsely lands on ties. */
+static struct value *conversions(struct network *network) {
+    assay_shape shape = random_shape(network, 2, 50000);
+    struct value *x = quantized_input(network, random_byte_type(network), shape);
+    x = apply(network, (struct node_spec){.op = &op_quantize, .inputs = &x, .input_count = 1},
+              quantized_type(network, random_byte_type(network), 1, 0.1, false));
+    x = NODE(network, NULL, &op_dequantize, &(struct cast_attrs){ASSAY_FLOAT32}, x);
+    struct quantize_attrs attrs = {random_one_in(&network->random, 2)};
+    struct type result = quantized_type(network, random_byte_type(network), 1, 0.2, false);
+    struct node_spec spec = {.op = &op_quantize, .attrs = &attrs, .inputs = &x, .input_count = 1, .result = &result};
+    return network_node(network, NULL, &spec)->outputs[0];
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FAMILY(convolutions, .cases = 80, .kernels = "conv_direct_int8 conv_pointwise_int8"),
+        FAMILY(depthwise_convolutions, .cases = 80, .kernels = "conv_depthwise_int8"),
+        FAMILY(products, .cases = 60, .kernels = "matmul_int8"),
+        FAMILY(pools, .cases = 40, .kernels = "max_pool_int8 average_pool_int8"),
+        FAMILY(means, .cases = 40, .kernels = "reduce_int8", .may_use_reference = true),
+        FAMILY(arithmetic, .cases = 80, .kernels = "add_int8 mul_int8", .may_use_reference = true),
+        FAMILY(conversions, .cases = 30, .kernels = "look_up_int8 quantize dequantize"),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
