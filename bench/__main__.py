@@ -9,7 +9,7 @@ from pathlib import Path
 from bench import report
 from bench.engines import ENGINES
 from bench.measure import Method, measure
-from bench.models import MODELS, ROOT, default_folder
+from bench.models import CORPUS, FLOAT_MODELS, INT8_MODELS, MODELS, ROOT, default_folder
 
 
 def positive(text: str) -> int:
@@ -35,10 +35,21 @@ def parse_options() -> argparse.Namespace:
 
 def export_missing(names: list[str], folder: Path) -> bool:
     """In another process, so that PyTorch and its threads are gone before anything is timed."""
+    names = [name for name in names if name in FLOAT_MODELS]
     if all(MODELS[name].is_exported(folder) for name in names):
         return True
     command = [sys.executable, "-m", "bench.export", "--folder", str(folder.resolve()), "--models", *names]
     return subprocess.run(command, cwd=ROOT, check=False).returncode == 0
+
+
+def reason_to_skip(name: str, folder: Path, engines: list[str]) -> str | None:
+    if not set(engines) & set(MODELS[name].engines):
+        return "none of the chosen engines runs it"
+    if MODELS[name].is_exported(folder):
+        return None
+    if INT8_MODELS[name].in_corpus:
+        return f"it is not in {CORPUS}"
+    return "`make mobilenet` has not exported it"
 
 
 def main() -> int:
@@ -49,6 +60,9 @@ def main() -> int:
     method = Method(list(dict.fromkeys(options.engines)), options.rounds, options.runs)
     rows = []
     for name in options.models:
+        if reason := reason_to_skip(name, options.folder, options.engines):
+            print(f"Skipping {name}: {reason}", file=sys.stderr)
+            continue
         for threads in options.threads:
             print(f"Timing {name} at {threads} thread(s)", file=sys.stderr)
             rows.append(measure(MODELS[name], options.folder, threads, method))

@@ -12,7 +12,7 @@ import timm
 import torch
 from timm.data.imagenet_info import ImageNetInfo
 
-from bench.models import LABELS_FILE, MODELS, Model, default_folder
+from bench.models import LABELS_FILE, FLOAT_MODELS, Model, default_folder
 
 
 def export_missing(models: Iterable[Model], folder: Path) -> None:
@@ -21,7 +21,7 @@ def export_missing(models: Iterable[Model], folder: Path) -> None:
         write_labels(folder / LABELS_FILE)
     for model in models:
         if not model.is_exported(folder):
-            print(f"Exporting {model.source} to {model.onnx_file(folder)}", file=sys.stderr)
+            print(f"Exporting {model.source} to {model.file(folder)}", file=sys.stderr)
             export(model, folder)
 
 
@@ -41,9 +41,9 @@ def export(model: Model, folder: Path) -> None:
         np.save(model.expected_file(folder), network(example).numpy())
 
     # The model comes last and by a rename, so that an interrupted export is not taken for a finished one.
-    partial = model.onnx_file(folder).with_suffix(".partial")
+    partial = model.file(folder).with_suffix(".partial")
     onnx.save_model(to_onnx(network, example, keep_batch_norm=model.keep_batch_norm), partial, format="protobuf")
-    partial.replace(model.onnx_file(folder))
+    partial.replace(model.file(folder))
 
 
 def to_onnx(network: torch.nn.Module, example: torch.Tensor, *, keep_batch_norm: bool) -> onnx.ModelProto:
@@ -61,12 +61,12 @@ def to_onnx(network: torch.nn.Module, example: torch.Tensor, *, keep_batch_norm:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.export", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
+    parser.add_argument("--models", nargs="+", choices=FLOAT_MODELS, default=list(FLOAT_MODELS), help="default: all")
     parser.add_argument(
         "--folder", type=Path, default=default_folder(), help="default: $ASSAY_MODELS_DIR, or else build/models"
     )
     options = parser.parse_args()
-    export_missing((MODELS[name] for name in options.models), options.folder)
+    export_missing((FLOAT_MODELS[name] for name in options.models), options.folder)
 
 
 if __name__ == "__main__":

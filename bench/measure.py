@@ -10,8 +10,8 @@ import numpy as np
 
 from bench.agreement import disagreement
 from bench.engines import OURS, Array
-from bench.models import Model
-from bench.worker import EngineError, Worker
+from bench.models import Int8Model, Model
+from bench.worker import EngineError, Task, Worker
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Row:
     model: str
     threads: int
     timings: dict[str, Timing]  # by engine
+    dtype: str = "float32"
 
     @property
     def ratio(self) -> float | None:
@@ -46,15 +47,23 @@ class Method:
     runs_per_turn: int
 
 
-def measure(model: Model, folder: Path, threads: int, method: Method) -> Row:
-    expected = np.load(model.expected_file(folder))
-    timings = {engine: Timing() for engine in method.engines}
+def expected_output(model: Model | Int8Model, folder: Path) -> Array:
+    if isinstance(model, Int8Model):
+        from bench.engines.litert import reference_output  # noqa: PLC0415 - only these models need LiteRT
+
+        return reference_output(model.file(folder), np.load(model.input_file(folder)))
+    expected: Array = np.load(model.expected_file(folder))
+    return expected
+
+
+def measure(model: Model | Int8Model, folder: Path, threads: int, method: Method) -> Row:
+    expected = expected_output(model, folder)
+    timings = {engine: Timing() for engine in method.engines if engine in model.engines}
     with ExitStack() as stack:
         contestants = []
         for engine, timing in timings.items():
-            worker = stack.enter_context(
-                closing(Worker(engine, model.onnx_file(folder), model.input_file(folder), threads))
-            )
+            task = Task(engine, model.file(folder), model.input_file(folder), threads, model.calls_per_run)
+            worker = stack.enter_context(closing(Worker(task)))
             take_checked_turn(worker, timing, 0, expected)
             contestants.append((worker, timing))
         for _ in range(method.rounds):
@@ -62,7 +71,7 @@ def measure(model: Model, folder: Path, threads: int, method: Method) -> Row:
                 if timing.failure is None:
                     take_checked_turn(worker, timing, method.runs_per_turn, expected)
             contestants.append(contestants.pop(0))  # no engine always goes first
-    return Row(model.name, threads, timings)
+    return Row(model.name, threads, timings, expected.dtype.name)
 
 
 def take_checked_turn(worker: Worker, timing: Timing, runs: int, expected: Array) -> None:
@@ -73,6 +82,6 @@ def take_checked_turn(worker: Worker, timing: Timing, runs: int, expected: Array
     else:
         timing.version = turn.version
         timing.milliseconds += turn.milliseconds
-        timing.failure = disagreement(turn.output, expected)
+        timing.failure = disagreement(turn.output, expected, exact=worker.engine == OURS)
     if timing.failure is not None:
         timing.milliseconds.clear()

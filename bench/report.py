@@ -43,28 +43,42 @@ def mean_ratios(rows: Sequence[Row]) -> dict[int, float]:
     return means
 
 
+def by_dtype(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    return {dtype: [row for row in rows if row.dtype == dtype] for dtype in dict.fromkeys(row.dtype for row in rows)}
+
+
 def as_text(rows: Sequence[Row], method: Method) -> str:
-    header = ["Model", "Threads", *(ENGINES[engine] for engine in method.engines), "Fastest peer / Assay"]
+    lines = [
+        f"Median milliseconds for an inference, of {method.rounds} interleaved turns of {method.runs_per_turn} runs.",
+        describe_hardware(),
+        ", ".join(f"{ENGINES[engine]} {version}" for engine, version in versions(rows).items()),
+        "",
+        *(line for dtype, alike in by_dtype(rows).items() for line in section(dtype, alike)),
+        *failures(rows),
+    ]
+    return "\n".join(lines).rstrip()
+
+
+def section(dtype: str, rows: Sequence[Row]) -> list[str]:
+    """The table of rows that have the same engines, and its means."""
+    header = [f"Model ({dtype})", "Threads", *(ENGINES[engine] for engine in rows[0].timings), "Fastest peer / Assay"]
     body = [
         [
             row.model,
             str(row.threads),
-            *(f"{timing.median_ms:.2f}" if timing.median_ms else "failed" for timing in row.timings.values()),
+            *(time_cell(timing.median_ms) for timing in row.timings.values()),
             f"{row.ratio:.2f}" if row.ratio else "-",
         ]
         for row in rows
     ]
-    lines = [
-        f"Median milliseconds in float32, of {method.rounds} interleaved turns of {method.runs_per_turn} runs.",
-        describe_hardware(),
-        ", ".join(f"{ENGINES[engine]} {version}" for engine, version in versions(rows).items()),
-        "",
-        *markdown_table(header, body),
-        "",
-        *(f"Geometric mean at {threads} thread(s): {mean:.2f}" for threads, mean in mean_ratios(rows).items()),
-        *failures(rows),
-    ]
-    return "\n".join(lines).rstrip()
+    means = [f"Geometric mean at {threads} thread(s): {mean:.2f}" for threads, mean in mean_ratios(rows).items()]
+    return [*markdown_table(header, body), "", *means, ""]
+
+
+def time_cell(milliseconds: float | None) -> str:
+    if not milliseconds:
+        return "failed"
+    return f"{milliseconds:.2f}" if milliseconds >= 1 else f"{milliseconds:.4f}"
 
 
 def markdown_table(header: list[str], body: list[list[str]]) -> list[str]:
@@ -86,6 +100,7 @@ def as_json(rows: Sequence[Row], method: Method) -> dict[str, object]:
         "rows": [
             {
                 "model": row.model,
+                "dtype": row.dtype,
                 "threads": row.threads,
                 "ratio": row.ratio,
                 "engines": {
@@ -95,5 +110,5 @@ def as_json(rows: Sequence[Row], method: Method) -> dict[str, object]:
             }
             for row in rows
         ],
-        "mean_ratio_by_threads": mean_ratios(rows),
+        "mean_ratio_by_threads": {dtype: mean_ratios(alike) for dtype, alike in by_dtype(rows).items()},
     }

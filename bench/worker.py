@@ -31,16 +31,26 @@ class Turn:
     output: Array
 
 
+@dataclass(frozen=True)
+class Task:
+    engine: str
+    model: Path
+    input_file: Path
+    threads: int
+    calls_per_run: int
+
+
 class Worker:
-    def __init__(self, engine: str, model: Path, input_file: Path, threads: int) -> None:
+    def __init__(self, task: Task) -> None:
+        self.engine = task.engine
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=serve, args=(theirs, engine, model, input_file, threads), daemon=True)
+        self._process = context.Process(target=serve, args=(theirs, task), daemon=True)
         self._process.start()
         theirs.close()
 
     def take_turn(self, runs: int) -> Turn:
-        """Times `runs` inferences. The first turn also loads the model."""
+        """Times `runs` runs. The first turn also loads the model."""
         pid = self._process.pid
         assert pid is not None
         os.kill(pid, signal.SIGCONT)
@@ -62,13 +72,13 @@ class Worker:
         self._connection.close()
 
 
-def serve(connection: Connection, name: str, model: Path, input_file: Path, threads: int) -> None:
+def serve(connection: Connection, task: Task) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when this process ends
     try:
         runs = connection.recv()
-        engine = engines.load(name, model, np.load(input_file), threads)
+        engine = engines.load(task.engine, task.model, np.load(task.input_file), task.threads)
         while True:
-            connection.send(time_runs(engine, runs))
+            connection.send(time_runs(engine, runs, task.calls_per_run))
             runs = connection.recv()
     except EOFError:
         return
@@ -76,12 +86,14 @@ def serve(connection: Connection, name: str, model: Path, input_file: Path, thre
         connection.send(EngineError(str(error)))
 
 
-def time_runs(engine: engines.Engine, runs: int) -> Turn:
-    for _ in range(WARM_UP_RUNS):
-        engine.run()
+def time_runs(engine: engines.Engine, runs: int, calls_per_run: int) -> Turn:
+    infer = engine.run
+    for _ in range(WARM_UP_RUNS * calls_per_run):
+        infer()
     milliseconds = []
     for _ in range(runs):
         start = time.perf_counter()
-        engine.run()
-        milliseconds.append((time.perf_counter() - start) * 1e3)
+        for _ in range(calls_per_run):
+            infer()
+        milliseconds.append((time.perf_counter() - start) * 1e3 / calls_per_run)
     return Turn(engine.version, milliseconds, engine.output())

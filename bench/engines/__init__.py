@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+Array = NDArray[np.float32 | np.int8]
 
 OURS = "assay"
-ENGINES = {OURS: "Assay", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+ENGINES = {OURS: "Assay", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "litert": "LiteRT"}
 
 
 class Engine(Protocol):
@@ -19,7 +19,8 @@ class Engine(Protocol):
 
     version: str
 
-    def run(self) -> None:
+    @property
+    def run(self) -> Callable[[], object]:
         """One inference: the only call that is timed."""
 
     def output(self) -> Array:

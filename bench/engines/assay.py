@@ -1,7 +1,9 @@
 """Assay, through libassay.so in $ASSAY_BUILD_DIR or else build/. The structures mirror include/assay."""
 
 import ctypes
+import functools
 import os
+from collections.abc import Callable
 from ctypes import POINTER, Structure, byref, c_char, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
@@ -11,7 +13,8 @@ from bench.engines import Array
 from bench.models import ROOT
 
 MAX_RANK = 12
-FLOAT32 = 1
+DTYPES = {1: np.dtype(np.float32), 3: np.dtype(np.int8)}
+ROUNDING_LITERT = 1
 
 
 class Error(Structure):
@@ -24,6 +27,16 @@ class Shape(Structure):
 
 class Tensor(Structure):
     _fields_ = (("dtype", c_int), ("shape", Shape), ("data", c_void_p))
+
+
+class ModelOptions(Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("allocator", c_void_p),
+        ("keep_unsupported", ctypes.c_bool),
+        ("rounding", c_int),
+        ("signature", c_char_p),
+    )
 
 
 class SessionOptions(Structure):
@@ -55,27 +68,32 @@ class Runner:
         self._library = library
         self._error = Error()
         self._session = c_void_p()
-        self._data = np.ascontiguousarray(data, np.float32)  # the session borrows it
+        self._data = np.ascontiguousarray(data)  # the session borrows it
 
         handle = c_void_p()
         options = SessionOptions(size=ctypes.sizeof(SessionOptions), threads=threads)
-        tensor = Tensor(FLOAT32, Shape(data.ndim, data.shape), self._data.ctypes.data)
-        self._call("assay_model_open", os.fsencode(model), None, byref(handle))
+        model_options = ModelOptions(size=ctypes.sizeof(ModelOptions), rounding=ROUNDING_LITERT)
+        dtype = next(number for number, known in DTYPES.items() if known == data.dtype)
+        tensor = Tensor(dtype, Shape(data.ndim, data.shape), self._data.ctypes.data)
+        self._call("assay_model_open", os.fsencode(model), byref(model_options), byref(handle))
         self._call("assay_session_create", handle, byref(options), byref(self._session))
         self._call("assay_session_set_input", self._session, c_size_t(0), byref(tensor))
 
         isa = library.assay_session_describe(self._session).contents.isa
         self.version = f"{library.assay_version().decode()} ({isa.decode()})"
-
-    def run(self) -> None:
-        self._call("assay_session_run", self._session)
+        # A bare native call, since some models take microseconds. A run that fails leaves no output.
+        self.run: Callable[[], object] = functools.partial(library.assay_session_run, self._session, byref(self._error))
 
     def output(self) -> Array:
-        tensor = self._library.assay_session_output(self._session, c_size_t(0)).contents
-        if tensor.dtype != FLOAT32:
-            raise RuntimeError("the output is not float32")
+        result = self._library.assay_session_output(self._session, c_size_t(0))
+        if not result:
+            raise RuntimeError(self._error.message.decode(errors="replace"))
+        tensor = result.contents
+        if tensor.dtype not in DTYPES:
+            raise RuntimeError("the output is neither float32 nor int8")
+        element = np.ctypeslib.as_ctypes_type(DTYPES[tensor.dtype])
         shape = tuple(tensor.shape.dims[: tensor.shape.rank])
-        return np.array(np.ctypeslib.as_array(ctypes.cast(tensor.data, POINTER(ctypes.c_float)), shape))
+        return np.array(np.ctypeslib.as_array(ctypes.cast(tensor.data, POINTER(element)), shape))
 
     def _call(self, function: str, *arguments: object) -> None:
         if getattr(self._library, function)(*arguments, byref(self._error)) != 0:

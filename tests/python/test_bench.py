@@ -20,9 +20,9 @@ METHOD = Method(engines=("assay", "onnxruntime"), rounds=2, runs_per_turn=3)
 @pytest.fixture
 def folder(tmp_path: Path) -> Path:
     """The demo's model, laid out as an exported one, with the output of ONNX's reference evaluator."""
-    shutil.copy(REPOSITORY / "examples" / "digits" / "digits.onnx", DIGITS.onnx_file(tmp_path))
+    shutil.copy(REPOSITORY / "examples" / "digits" / "digits.onnx", DIGITS.file(tmp_path))
     image = np.random.default_rng(0).random(DIGITS.input_shape, dtype=np.float32)
-    (expected,) = onnx.reference.ReferenceEvaluator(str(DIGITS.onnx_file(tmp_path))).run(None, {"image": image})
+    (expected,) = onnx.reference.ReferenceEvaluator(str(DIGITS.file(tmp_path))).run(None, {"image": image})
     DIGITS.input_file(tmp_path).parent.mkdir()
     np.save(DIGITS.input_file(tmp_path), image)
     np.save(DIGITS.expected_file(tmp_path), expected)
@@ -47,7 +47,7 @@ def test_wrong_outputs_are_not_timed(folder: Path) -> None:
 
 
 def test_an_engine_that_cannot_load_the_model_is_reported(folder: Path) -> None:
-    DIGITS.onnx_file(folder).write_bytes(b"")
+    DIGITS.file(folder).write_bytes(b"")
     row = measure(DIGITS, folder, 1, METHOD)
     assert len(report.failures([row])) == 2
 

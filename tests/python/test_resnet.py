@@ -24,7 +24,7 @@ PYTORCH_ANSWERS = [
 
 @pytest.fixture(scope="module", params=["resnet50", "resnet50-unfolded"])
 def model(request: pytest.FixtureRequest) -> Path:
-    file = MODELS[request.param].onnx_file(default_folder())
+    file = MODELS[request.param].file(default_folder())
     if not file.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{file} is missing: `make models` exports it")
     return file
