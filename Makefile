@@ -11,12 +11,12 @@ BUILD = cmake --build $(ASSAY_BUILD_DIR) --parallel $(JOBS)
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc')
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
 
-.PHONY: all demo test models bench lint format clean help
+.PHONY: all demo test models mobilenet bench lint format clean help
 .NOTPARALLEL:
 
-all: ## build the program, the library and the example with what is installed (the default)
+all: ## build the program, the library and the examples with what is installed (the default)
 	$(CONFIGURE)
-	$(BUILD) --target assay_program classify
+	$(BUILD) --target assay_program classify nnfw_run
 
 demo: ## install what is missing, build, then classify and verify a sample picture
 	@scripts/install-packages.sh build libraries || scripts/install-packages.sh --check build
@@ -37,7 +37,12 @@ models: ## download the pretrained models and export them, for tests and benchma
 	@scripts/prepare-venv.sh .venv-bench requirements/bench.txt
 	.venv-bench/bin/python -m bench.export
 
-bench: ## time Assay beside ONNX Runtime and OpenVINO; BENCH_FLAGS=--help lists the options
+mobilenet: ## export MobileNetV2 int8, for benchmarks only (installs TensorFlow)
+	@scripts/install-packages.sh python
+	@scripts/prepare-venv.sh .venv-tensorflow requirements/tensorflow.txt
+	.venv-tensorflow/bin/python -m bench.export_mobilenet
+
+bench: ## time Assay beside ONNX Runtime, OpenVINO and LiteRT; BENCH_FLAGS=--help lists the options
 	@scripts/install-packages.sh build python
 	@scripts/prepare-venv.sh .venv-bench requirements/bench.txt
 	@$(MAKE) all
@@ -64,4 +69,4 @@ clean: ## remove every build, but keep the exported models and the virtual envir
 	rm -rf build-*/ $(filter-out build/models,$(wildcard build/*))
 
 help: ## show this list
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-7s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile

@@ -1,2 +1,6 @@
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE assay)
+
+add_executable(nnfw_run nnfw_run.c)
+target_include_directories(nnfw_run PRIVATE ${PROJECT_SOURCE_DIR}/include/assay/nnfw)
+target_link_libraries(nnfw_run PRIVATE assay)
