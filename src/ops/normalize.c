@@ -1,8 +1,9 @@
 /* Batch, layer, group and local response normalisation. */
+#include "ops/normalize.h"
+
 #include "base/arithmetic.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
-#include "ops/terms.h"
 #include "ops/walk.h"
 #include "ops/window.h"
 
@@ -39,12 +40,7 @@ static struct estimate inverse_deviation(assay_dtype dtype, struct estimate vari
     return inverse;
 }
 
-struct statistics {
-    struct estimate mean, inverse_deviation;
-};
-
-/* In two passes, and overwrites the terms. The one-pass formula cancels without limit, so it is not honest. */
-static struct statistics measure_terms(struct terms *terms, float epsilon, bool uncentred) {
+struct statistics measure_terms(struct terms *terms, float epsilon, bool uncentred) {
     struct estimate mean = uncentred ? (struct estimate){0, 0} : terms_mean(terms, (double)terms->count);
     for (size_t i = 0; i < terms->count; i++)
         terms->cells[i].real -= mean.value;

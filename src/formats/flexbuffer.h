@@ -1,0 +1,10 @@
+/* FlexBuffers, the schemaless encoding in which TFLite's custom operators keep their options. */
+#ifndef FORMATS_FLEXBUFFER_H
+#define FORMATS_FLEXBUFFER_H
+
+#include "base/file.h"
+
+/* The number or bool under `key` in the map at the buffer's root. False if there is none, or the bytes are no map. */
+MUST_USE bool flexbuffer_find_number(struct bytes buffer, const char *key, double *number);
+
+#endif

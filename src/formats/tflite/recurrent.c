@@ -1,0 +1,126 @@
+/* TFLite's and Circle's recurrent cells. Their inputs stand in the order that our operators take. */
+#include "ops/recurrent.h"
+
+#include "formats/tflite/node.h"
+#include "ops/quantized/rescale.h"
+
+#include <math.h>
+
+enum { LSTM_INTERMEDIATE_COUNT = GATE_COUNT + 1 };
+enum { OF_SEQUENCE, OF_ONE_STEP };
+
+/* A cell on floats takes quantised weights for the numbers that they stand for. The outputs after the first become the
+ * next values of the variables from `first_state` on. */
+static struct value *build_cell(struct tflite_node *node, const struct op *op, const void *attrs, size_t first_state,
+                                size_t state_count) {
+    struct value *inputs[LSTM_INPUT_COUNT] = {0};
+    struct node_spec spec = {
+        .op = op, .attrs = attrs, .inputs = inputs, .input_count = op->max_inputs, .output_count = 1 + state_count};
+    const struct type *x = tflite_input_type(node, 0);
+    if (x->quantization) {
+        spec.rounding = node->rounding;
+        spec.result = tflite_output_type(node, 0);
+    }
+    for (size_t i = 0; i < spec.input_count; i++) {
+        inputs[i] = tflite_input(node, i);
+        bool is_state = i >= first_state && i < first_state + state_count;
+        if (inputs[i] && inputs[i]->type.quantization && !x->quantization && !is_state)
+            inputs[i] = BUILD(node->builder, &op_dequantize, &(struct cast_attrs){x->dtype}, inputs[i]);
+    }
+    const struct node *cell = builder_node(node->builder, &spec);
+    for (size_t i = 0; cell && i < state_count; i++)
+        tflite_assign_variable(node, first_state + i, cell->outputs[1 + i]);
+    return cell ? cell->outputs[0] : NULL;
+}
+
+/* How TFLite would quantise the floats for such weights makes no difference, since we do not. */
+static void ignore_input_quantization(struct tflite_node *node, size_t slot) {
+    tflite_option(node, slot);
+}
+
+static struct value *import_rnn(struct tflite_node *node) {
+    size_t activation_slot = node->variant == OF_SEQUENCE ? 1 : 0;
+    struct rnn_attrs attrs = {.time_major = node->variant == OF_SEQUENCE && tflite_option(node, 0)->integer,
+                              .activation = tflite_activation(node, activation_slot)};
+    ignore_input_quantization(node, activation_slot + 1);
+    return build_cell(node, &op_rnn, &attrs, RNN_HIDDEN, 1);
+}
+
+/* Those that the file lacks stay 0, which the operator refuses if it needs them. */
+static void read_inner_scales(const struct tflite_node *node, struct lstm_attrs *attrs) {
+    for (size_t i = 0; i < LSTM_INTERMEDIATE_COUNT; i++) {
+        const struct type *type = tflite_intermediate_type(node, i);
+        if (!type || !type->quantization)
+            continue;
+        if (i < GATE_COUNT) {
+            attrs->gate_scales[i] = scale_of(type, 0);
+        } else {
+            attrs->gated_scale = scale_of(type, 0);
+            attrs->gated_zero_point = (int32_t)cell_from_real(ASSAY_INT32, (double)zero_point_of(type, 0)).integer;
+        }
+    }
+}
+
+static struct value *import_lstm(struct tflite_node *node) {
+    struct lstm_attrs attrs = {.activation = tflite_activation(node, 0),
+                               .cell_clip = tflite_option(node, 1)->real,
+                               .projection_clip = tflite_option(node, 2)->real,
+                               .time_major = node->variant == OF_SEQUENCE && tflite_option(node, 3)->integer};
+    ignore_input_quantization(node, 4);
+    if (tflite_input_type(node, LSTM_X)->quantization) {
+        if (node->parsed->intermediates.count != LSTM_INTERMEDIATE_COUNT)
+            return tflite_refuse(node, "the only integer recipe is that with 16-bit gates and %d intermediates",
+                                 LSTM_INTERMEDIATE_COUNT);
+        read_inner_scales(node, &attrs);
+    }
+    return build_cell(node, &op_lstm, &attrs, LSTM_HIDDEN, 2);
+}
+
+static struct value *import_svdf(struct tflite_node *node) {
+    struct svdf_attrs attrs = {(int32_t)tflite_option(node, 0)->integer, tflite_activation(node, 1)};
+    ignore_input_quantization(node, 2);
+    /* TFLite's integer kernel demands a ReLU, and then leaves it to the range of the result. */
+    bool is_relu = attrs.activation.kind == UNARY_CLIP && attrs.activation.alpha == 0 && isinf(attrs.activation.beta);
+    if (tflite_input_type(node, SVDF_X)->quantization && is_relu)
+        attrs.activation = (struct unary_attrs){0};
+    return build_cell(node, &op_svdf, &attrs, SVDF_MEMORY, 1);
+}
+
+/* ONE's kernels take the first axis for time whatever the options say, so its files leave time_major unset. */
+static bool gru_is_time_major(struct tflite_node *node) {
+    const assay_shape *x = &tflite_input_type(node, GRU_X)->shape, *state = &tflite_input_type(node, GRU_HIDDEN)->shape;
+    bool batch_is_second =
+        x->rank == 3 && state->rank == 2 && x->dims[0] != state->dims[0] && x->dims[1] == state->dims[0];
+    return tflite_option(node, 2)->integer || batch_is_second;
+}
+
+/* Its state is where each run starts, and is not carried over. */
+static struct value *import_gru(struct tflite_node *node) {
+    if (!tflite_input(node, GRU_HIDDEN)) {
+        builder_fail(node->builder, ASSAY_BAD_MODEL, "the state is missing");
+        return NULL;
+    }
+    struct rnn_attrs attrs = {gru_is_time_major(node), tflite_activation(node, 0)};
+    if (attrs.activation.kind != UNARY_IDENTITY && attrs.activation.kind != UNARY_TANH)
+        return tflite_refuse(node, "its activation is not tanh");
+    attrs.activation.kind = UNARY_TANH;
+    struct node_spec spec = {
+        .op = &op_gru, .attrs = &attrs, .inputs = node->inputs, .input_count = node->input_count, .output_count = 2};
+    const struct node *cell = builder_node(node->builder, &spec);
+    if (!cell)
+        return NULL;
+    if (tflite_option(node, 1)->integer)
+        return cell->outputs[0];
+    return BUILD(node->builder, &op_unsqueeze, NULL, cell->outputs[1],
+                 builder_integers(node->builder, &(int64_t){!attrs.time_major}, 1));
+}
+
+const struct tflite_importer TFLITE_RECURRENT[] = {
+    {TFLITE_UNIDIRECTIONAL_SEQUENCE_LSTM, import_lstm, 1, LSTM_INPUT_COUNT, .variant = OF_SEQUENCE},
+    {TFLITE_LSTM, import_lstm, 1, LSTM_INPUT_COUNT, .variant = OF_ONE_STEP},
+    {TFLITE_UNIDIRECTIONAL_SEQUENCE_RNN, import_rnn, RNN_INPUT_COUNT, RNN_INPUT_COUNT, .variant = OF_SEQUENCE},
+    {TFLITE_RNN, import_rnn, RNN_INPUT_COUNT, RNN_INPUT_COUNT, .variant = OF_ONE_STEP},
+    {TFLITE_SVDF, import_svdf, 3, SVDF_INPUT_COUNT, .variant = OF_ONE_STEP},
+    {CIRCLE_GRU, import_gru, 2, GRU_INPUT_COUNT, .variant = OF_SEQUENCE},
+    {0},
+};
