@@ -9,7 +9,8 @@
 
 static onnx_write_fn *find_spelling(const struct op *op) {
     static const struct onnx_spelling *const TABLES[] = {ONNX_WRITTEN_ELEMENTWISE, ONNX_WRITTEN_LAYERS,
-                                                         ONNX_WRITTEN_MOVEMENTS, ONNX_WRITTEN_CONTROL};
+                                                         ONNX_WRITTEN_MOVEMENTS, ONNX_WRITTEN_CONTROL,
+                                                         ONNX_WRITTEN_SPECIAL};
     for (size_t i = 0; i < COUNT_OF(TABLES); i++)
         for (const struct onnx_spelling *spelling = TABLES[i]; spelling->op; spelling++)
             if (spelling->op == op)

@@ -41,19 +41,6 @@ static assay_status find_number(struct bytes tensor, const char *key, uint64_t *
     return ASSAY_OK;
 }
 
-/* Judges the text alone: symbolic links, which download caches are made of, are the folder's owner's choice. */
-static assay_status check_location(const char *location, assay_error *error) {
-    if (*location == '/')
-        return FAIL(error, ASSAY_BAD_MODEL, "the location is an absolute path, but must lie in the model's folder");
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && memcmp(part, "..", 2) == 0)
-            return FAIL(error, ASSAY_BAD_MODEL, "the location may not climb out of the model's folder with \"..\"");
-        part += length;
-    }
-    return ASSAY_OK;
-}
-
 static assay_status map_once(struct external_files *files, const char *location, struct bytes **file,
                              assay_error *error) {
     *file = map_get(&files->by_location, location, strlen(location));

@@ -124,15 +124,6 @@ static void run_importer(struct node_import *node) {
     finish_outputs(node);
 }
 
-/* The builder names the node in some of its messages. This takes the name off, if it is there. */
-static void remove_node_name(assay_error *error, const struct source_node *source) {
-    assay_error name = {0};
-    error_name_node(&name, &(struct node){.source = source});
-    size_t length = strlen(name.message);
-    if (strncmp(error->message, name.message, length) == 0)
-        memmove(error->message, error->message + length, strlen(error->message + length) + 1);
-}
-
 static assay_status translate_node(struct onnx_scope *scope, struct onnx_node *parsed) {
     struct onnx_importer *importer = scope->importer;
     struct builder *builder = &scope->builder;
@@ -156,7 +147,7 @@ static assay_status translate_node(struct onnx_scope *scope, struct onnx_node *p
 
     bool is_guesswork = importer->stand_in_uses != stand_in_uses, is_built = builder->status == ASSAY_OK;
     if (!is_built)
-        remove_node_name(importer->error, parsed->source);
+        error_unname_node(importer->error, parsed->source);
     if (builder->status == ASSAY_UNSUPPORTED && !is_guesswork)
         onnx_refuse(&node, "%s", importer->error->message);
     if ((node.refusal || is_guesswork) && (builder->status == ASSAY_UNSUPPORTED || builder->status == ASSAY_BAD_MODEL))

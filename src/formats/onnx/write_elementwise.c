@@ -72,6 +72,8 @@ struct symbol *emit_unary(struct onnx_writer *writer, const struct unary_attrs *
         return EMIT(writer, "Reciprocal", EMIT(writer, "Sqrt", x));
     if (kind == UNARY_NOT && writer->node->inputs[0]->type.dtype != ASSAY_BOOL)
         return EMIT(writer, "BitwiseNot", x);
+    if (kind == UNARY_CELU && writer->node->inputs[0]->type.dtype != ASSAY_FLOAT32)
+        return writer_refuse(writer, "CELU of anything but float32");
     if (!UNARIES[kind].op_type)
         return writer_refuse(writer, "the function %s", unary_name(kind));
     bool is_plain_elu = kind == UNARY_ELU && attrs->beta == 1;

@@ -85,7 +85,9 @@ static struct symbol *write_shape(struct onnx_writer *writer, const struct node 
 }
 
 static struct symbol *write_range(struct onnx_writer *writer, const struct node *node) {
-    (void)node;
+    assay_dtype dtype = node->outputs[0]->type.dtype;
+    if (dtype == ASSAY_FLOAT16 || dtype == ASSAY_BFLOAT16)
+        return writer_refuse(writer, "a range of %s", assay_dtype_name(dtype));
     return writer_emit_alike(writer, "Range");
 }
 

@@ -8,7 +8,7 @@
 #include "graph/builder.h"
 #include "ops/rules.h"
 
-enum { WRITTEN_OPSET = 21, WRITTEN_IR_VERSION = 10 };
+enum { WRITTEN_OPSET = 22, WRITTEN_IR_VERSION = 10 };
 
 /* A tensor of the file. A result has no name until it is known whether it is that of the whole node. */
 struct symbol {
@@ -41,7 +41,7 @@ struct onnx_spelling {
 };
 
 extern const struct onnx_spelling ONNX_WRITTEN_ELEMENTWISE[], ONNX_WRITTEN_LAYERS[], ONNX_WRITTEN_MOVEMENTS[],
-    ONNX_WRITTEN_CONTROL[];
+    ONNX_WRITTEN_CONTROL[], ONNX_WRITTEN_SPECIAL[];
 
 /* Fails, naming the node. Returns NULL. */
 PRINTF_LIKE(2) struct symbol *writer_refuse(struct onnx_writer *writer, const char *format, ...);

@@ -1,0 +1,68 @@
+/* The rarer operators that ONNX has a counterpart of. */
+#include "formats/onnx/writer.h"
+#include "ops/recurrent.h"
+#include "ops/special.h"
+
+static struct symbol *write_gather_nd(struct onnx_writer *writer, const struct node *node) {
+    struct symbol *x = writer_input(writer, 0), *indices = writer_input(writer, 1);
+    bool is_wide = node->inputs[1]->type.dtype == ASSAY_INT64;
+    return EMIT(writer, "GatherND", x, is_wide ? indices : emit_cast(writer, indices, ASSAY_INT64));
+}
+
+static struct symbol *write_cumulative_sum(struct onnx_writer *writer, const struct node *node) {
+    const struct cumulative_sum_attrs *attrs = node->attrs;
+    struct symbol *y = writer_emit_alike(writer, "CumSum");
+    set_int(writer, "exclusive", attrs->exclusive);
+    set_int(writer, "reverse", attrs->reverse);
+    return y;
+}
+
+static struct symbol *emit_reshape(struct onnx_writer *writer, struct symbol *x, const assay_shape *shape) {
+    return EMIT(writer, "Reshape", x, writer_integers(writer, shape->dims, (size_t)shape->rank));
+}
+
+/* ONNX's weights start with an axis for the direction, and one row holds both biases. */
+static struct symbol *emit_gru(struct onnx_writer *writer, struct symbol *x, int64_t units) {
+    struct symbol *biases[2], *weights[2];
+    for (size_t i = 0; i < 2; i++) {
+        struct symbol *bias = writer_input(writer, i ? GRU_RECURRENT_BIAS : GRU_BIAS);
+        struct symbol *row = writer_integers(writer, (int64_t[]){1, 3 * units}, 2);
+        biases[i] = EMIT(writer, "Expand", bias ? bias : writer_scalar(writer, 0), row);
+        weights[i] = emit_reshape(writer, writer_input(writer, i ? GRU_RECURRENT : GRU_WEIGHTS),
+                                  &(assay_shape){3, {1, 3 * units, -1}});
+    }
+    struct symbol *bias = EMIT(writer, "Concat", biases[0], biases[1]);
+    set_int(writer, "axis", 1);
+    struct symbol *hidden = emit_reshape(writer, writer_input(writer, GRU_HIDDEN), &(assay_shape){3, {1, -1, units}});
+    struct symbol *inputs[] = {x, weights[0], weights[1], bias, NULL, hidden};
+    struct symbol *results = writer_emit(writer, "GRU", inputs, COUNT_OF(inputs), 2);
+    set_int(writer, "hidden_size", units);
+    set_int(writer, "linear_before_reset", 1);
+    return results;
+}
+
+static struct symbol *write_gru(struct onnx_writer *writer, const struct node *node) {
+    const struct rnn_attrs *attrs = node->attrs;
+    const assay_shape *sequence = output_shape(node, 0);
+    if (attrs->activation.kind != UNARY_TANH || sequence->rank != 3)
+        return writer_refuse(writer, "a GRU without tanh, or on anything but a sequence of settled shape,");
+    struct permutation swap = {attrs->time_major ? 0 : 3, {1, 0, 2}};
+    struct symbol *cell = emit_gru(writer, writer_transposed(writer, node->inputs[GRU_X], &swap), sequence->dims[2]);
+    struct symbol *results = builder_allocate(writer->builder, node->output_count, sizeof *results);
+    if (!cell || !results)
+        return NULL;
+    struct symbol *steps = EMIT(writer, "Squeeze", &cell[0], writer_integers(writer, &(int64_t){1}, 1));
+    struct symbol *ends[] = {emit_transpose(writer, steps, &swap), &cell[1]};
+    /* Several results must lie in one array. */
+    for (size_t i = 0; i < node->output_count && i < COUNT_OF(ends); i++)
+        if (emit_reshape(writer, ends[i], output_shape(node, i)))
+            writer->pending.items[writer->pending.count - 1]->outputs = &results[i];
+    return results;
+}
+
+const struct onnx_spelling ONNX_WRITTEN_SPECIAL[] = {
+    {&op_gather_nd, write_gather_nd},
+    {&op_cumulative_sum, write_cumulative_sum},
+    {&op_gru, write_gru},
+    {0},
+};
