@@ -27,7 +27,8 @@ typedef struct assay_model_options {
     const char *signature; /* of a TFLite or Circle model that has several; by default its first subgraph runs */
 } assay_model_options;
 
-/* The format is recognised by content. The file is mapped, and must not change while the model is open. */
+/* The format is recognised by content. The file is mapped, and must not change while the model is open. An
+ * nnpackage folder stands for its first model. */
 ASSAY_API assay_status assay_model_open(const char *path, const assay_model_options *options, assay_model **model,
                                         assay_error *error);
 /* The model borrows `bytes` until it is closed. It cannot refer to external data. */

@@ -1,6 +1,7 @@
 #include "api/model.h"
 
 #include "base/map.h"
+#include "formats/nnpackage.h"
 #include "ops/print.h"
 #include "plan/program.h"
 
@@ -101,6 +102,7 @@ assay_status model_check_supported(const assay_model *model, assay_error *error)
 static assay_status fill_model(assay_model *model, const char *path, struct bytes bytes, bool keep_unsupported,
                                assay_error *error) {
     if (path) {
+        TRY(nnpackage_resolve(&path, &model->arena, error));
         TRY(file_map(path, &model->file, error));
         bytes = model->file;
     }

@@ -50,6 +50,18 @@ void file_unmap(struct bytes *mapping) {
     *mapping = (struct bytes){0};
 }
 
+assay_status check_location(const char *location, assay_error *error) {
+    if (*location == '/')
+        return FAIL(error, ASSAY_BAD_MODEL, "the location is an absolute path, but must lie in the model's folder");
+    for (const char *part = location; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && memcmp(part, "..", 2) == 0)
+            return FAIL(error, ASSAY_BAD_MODEL, "the location may not climb out of the model's folder with \"..\"");
+        part += length;
+    }
+    return ASSAY_OK;
+}
+
 static bool write_all(int descriptor, struct bytes bytes) {
     for (size_t done = 0; done < bytes.length;) {
         ssize_t written = write(descriptor, bytes.data + done, bytes.length - done);

@@ -13,6 +13,10 @@ struct bytes {
 MUST_USE assay_status file_map(const char *path, struct bytes *mapping, assay_error *error);
 void file_unmap(struct bytes *mapping);
 
+/* For a path that a model names. Judges the text alone: symbolic links, which download caches are made of, are the
+ * folder's owner's choice. */
+MUST_USE assay_status check_location(const char *location, assay_error *error);
+
 /* Writes the pieces to a temporary file and renames it, so that `path` is either whole or untouched. */
 MUST_USE assay_status file_write(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error);
 

@@ -2,6 +2,8 @@
 
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tflite/import.h"
+#include "formats/tflite/model.h"
 
 static const char EXPORT[] = "export the network to ONNX";
 
@@ -9,36 +11,34 @@ static const char EXPORT[] = "export the network to ONNX";
 static const struct lookalike {
     size_t offset;
     const char *magic;
-    assay_status status;
     const char *name, *advice;
 } LOOKALIKES[] = {
-    {4, "TFL3", ASSAY_UNSUPPORTED, "a TFLite model", "that format is not supported yet"},
-    {4, "CIR0", ASSAY_UNSUPPORTED, "a Circle model", "that format is not supported yet"},
-    {0, "\x80\x02\x8a\x0a", ASSAY_BAD_FILE, "a pickled PyTorch checkpoint", EXPORT},
-    {8, "{\"", ASSAY_BAD_FILE, "a safetensors file, with weights but no graph", EXPORT},
-    {0, "GGUF", ASSAY_BAD_FILE, "a GGUF file, with weights but no graph", EXPORT},
-    {0, "P5\n", ASSAY_BAD_FILE, "a PGM picture, not a model", "pictures are given as inputs"},
-    {0, "P6\n", ASSAY_BAD_FILE, "a PPM picture, not a model", "pictures are given as inputs"},
+    {0, "\x80\x02\x8a\x0a", "a pickled PyTorch checkpoint", EXPORT},
+    {8, "{\"", "a safetensors file, with weights but no graph", EXPORT},
+    {0, "GGUF", "a GGUF file, with weights but no graph", EXPORT},
+    {0, "P5\n", "a PGM picture, not a model", "pictures are given as inputs"},
+    {0, "P6\n", "a PPM picture, not a model", "pictures are given as inputs"},
 };
 
 static assay_status refuse_lookalike(struct bytes file, assay_error *error) {
     for (const struct lookalike *kind = LOOKALIKES; kind < LOOKALIKES + COUNT_OF(LOOKALIKES); kind++) {
         size_t length = strlen(kind->magic);
         if (file.length >= kind->offset + length && memcmp(file.data + kind->offset, kind->magic, length) == 0)
-            return FAIL(error, kind->status, "this is %s: %s", kind->name, kind->advice);
+            return FAIL(error, ASSAY_BAD_FILE, "this is %s: %s", kind->name, kind->advice);
     }
     return ASSAY_OK;
 }
 
 assay_status import_model(struct bytes file, const char *path, struct imported_model *model, assay_error *error) {
-    if (!onnx_recognise(file)) {
+    bool is_tflite = tflite_recognise(file);
+    if (!is_tflite && !onnx_recognise(file)) {
         TRY(refuse_foreign(file, "a model", error));
         TRY(refuse_lookalike(file, error));
         return FAIL(error, ASSAY_BAD_FILE, "this is not an ONNX model, nor any other format that Assay recognises");
     }
     /* An importer reads its own messages: they become the reasons why nodes are unsupported. */
     assay_error cause = {0};
-    assay_status status = onnx_import(file, path, model, &cause);
+    assay_status status = is_tflite ? tflite_import(file, model, &cause) : onnx_import(file, path, model, &cause);
     if (status != ASSAY_OK && error)
         *error = cause;
     return status;

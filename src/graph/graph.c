@@ -1,5 +1,7 @@
 #include "graph/op.h"
 
+#include <string.h>
+
 static union cell constant_cell(const struct value *constant, size_t index) {
     union cell cell;
     assay_dtype dtype = constant->type.dtype;
@@ -21,6 +23,14 @@ void error_name_node(assay_error *error, const struct node *node) {
         error_prefix(error, "node \"%s\" (%s)", node->source->info.name, node->source->info.op_type);
     else
         error_prefix(error, "%s", node->op->name);
+}
+
+void error_unname_node(assay_error *error, const struct source_node *source) {
+    assay_error name = {0};
+    error_name_node(&name, &(struct node){.source = source});
+    size_t length = strlen(name.message);
+    if (strncmp(error->message, name.message, length) == 0)
+        memmove(error->message, error->message + length, strlen(error->message + length) + 1);
 }
 
 const struct attr_field *op_find_field(const struct op *op, enum attr_kind kind) {

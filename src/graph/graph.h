@@ -99,6 +99,8 @@ int64_t constant_integer(const struct value *constant, size_t index);
 
 /* Puts the node's name in the user's file before the message. */
 void error_name_node(assay_error *error, const struct node *node);
+/* Takes that name off, if it is there: the builder names the node in only some of its messages. */
+void error_unname_node(assay_error *error, const struct source_node *source);
 
 /* Checks what every pass relies on and must keep: order, arity, producers. A failure is a bug of ours. */
 MUST_USE assay_status graph_check(const struct graph *graph, assay_error *error);

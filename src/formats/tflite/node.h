@@ -43,10 +43,32 @@ const struct type *tflite_output_type(const struct tflite_node *node, size_t ind
 /* NULL if the operator has no such intermediate. */
 const struct type *tflite_intermediate_type(const struct tflite_node *node, size_t index);
 
+/* The input's own shape where at least its rank is known, and otherwise the one that the file declares. */
+const assay_shape *tflite_input_shape(const struct tflite_node *node, size_t index);
+/* The input, which is not left out, if it is a constant with at least one element. Otherwise refuses the node. */
+const struct value *tflite_constant_input(struct tflite_node *node, size_t index, const char *what);
+/* Element 0 of such an input. */
+int32_t tflite_axis_input(struct tflite_node *node, size_t index);
+
 /* Marks the option as read. */
 const struct tflite_option *tflite_option(struct tflite_node *node, size_t slot);
 /* The fused activation in that slot. */
 struct unary_attrs tflite_activation(struct tflite_node *node, size_t slot);
+
+int32_t tflite_integer_option(struct tflite_node *node, size_t slot);
+
+/* Whether the value takes part in integer recipes. Wider integers with a scale are biases, or plain numbers. */
+bool tflite_is_quantized(const struct value *value);
+/* The node that does an operator's arithmetic. If its first input is quantised, so is it, with the type of output 0. */
+struct value *tflite_compute(struct tflite_node *node, const struct op *op, const void *attrs,
+                             struct value *const *inputs, size_t input_count);
+#define TFLITE_COMPUTE(node, op, attrs, ...)                                                                           \
+    tflite_compute(node, op, attrs, (struct value *[]){__VA_ARGS__},                                                   \
+                   sizeof((struct value *[]){__VA_ARGS__}) / sizeof(struct value *))
+/* A fused activation as a node of its own, for an operator that lacks the attribute. */
+struct value *tflite_activate(struct tflite_node *node, struct value *x, struct unary_attrs activation);
+/* Builds a node that has all the operator's outputs, and returns the first. */
+struct value *tflite_build_outputs(struct tflite_node *node, struct node_spec spec);
 
 /* Gives the variable tensor behind input `index` its next value. */
 void tflite_assign_variable(struct tflite_node *node, size_t index, struct value *value);

@@ -1,0 +1,144 @@
+#include "formats/tflite/slices.h"
+
+#include "base/arithmetic.h"
+#include "formats/tflite/operands.h"
+
+/* An index past the end of any axis; negated, one before its start. */
+static const int64_t BEYOND = 2 * MAX_ELEMENTS;
+
+struct value *tflite_import_slice(struct tflite_node *node) {
+    struct builder *builder = node->builder;
+    struct value *starts = operand_widen(builder, node->inputs[1]), *sizes = operand_widen(builder, node->inputs[2]);
+    struct value *to_end = operand_with_scalar(builder, BINARY_LESS, sizes, 0);
+    struct value *ends = operand_binary(builder, BINARY_ADD, starts, sizes);
+    ends = operand_select(builder, to_end, operand_list_of(builder, BEYOND), ends);
+    return BUILD(builder, &op_slice, NULL, node->inputs[0], starts, ends);
+}
+
+/* ---- STRIDED_SLICE: each entry of its three lists, with a bit in each mask, is one of NumPy's subscripts ---- */
+
+enum { STRIDED_X, STRIDED_BEGINS, STRIDED_ENDS, STRIDED_STRIDES };
+enum { MASK_BEGIN, MASK_END, MASK_ELLIPSIS, MASK_NEW_AXIS, MASK_SHRINK, MASK_COUNT, ENDS_ARE_OFFSETS = MASK_COUNT };
+enum { MAX_SUBSCRIPTS = 2 * ASSAY_MAX_RANK };
+
+struct subscripts {
+    int64_t count;
+    uint32_t masks[MASK_COUNT];
+};
+
+static struct subscripts read_subscripts(struct tflite_node *node) {
+    struct subscripts subscripts = {.count = -1};
+    for (size_t i = STRIDED_BEGINS; i <= STRIDED_STRIDES; i++) {
+        const assay_shape *shape = tflite_input_shape(node, i);
+        if (shape->rank == 1 && (subscripts.count < 0 || node->inputs[i]->data))
+            subscripts.count = shape->dims[0];
+    }
+    if (subscripts.count < 0 || subscripts.count > MAX_SUBSCRIPTS) {
+        tflite_refuse(node, "its lists must have a known length of at most %d", MAX_SUBSCRIPTS);
+        subscripts.count = 0;
+    }
+    uint32_t *masks = subscripts.masks;
+    for (size_t i = 0; i < MASK_COUNT; i++)
+        masks[i] = (uint32_t)tflite_integer_option(node, i) & ((1U << subscripts.count) - 1);
+    if (masks[MASK_ELLIPSIS] & (masks[MASK_ELLIPSIS] - 1))
+        builder_fail(node->builder, ASSAY_BAD_MODEL, "it has more than one ellipsis");
+    masks[MASK_NEW_AXIS] &= ~masks[MASK_ELLIPSIS];
+    masks[MASK_SHRINK] &= ~(masks[MASK_ELLIPSIS] | masks[MASK_NEW_AXIS]);
+    return subscripts;
+}
+
+/* The numbers of the chosen subscripts. As axes, once the new ones are in, those after an ellipsis count from the end.
+ */
+static struct value *list_subscripts(struct builder *builder, const struct subscripts *subscripts, uint32_t chosen,
+                                     bool as_axes) {
+    int64_t items[MAX_SUBSCRIPTS];
+    size_t count = 0;
+    for (int64_t i = 0; i < subscripts->count; i++) {
+        bool from_end = as_axes && (subscripts->masks[MASK_ELLIPSIS] & ((1U << i) - 1));
+        if (chosen >> i & 1)
+            items[count++] = from_end ? i - subscripts->count : i;
+    }
+    return builder_integers(builder, items, count);
+}
+
+static struct value *where_masked(struct builder *builder, const struct subscripts *subscripts, size_t mask,
+                                  struct value *masked, struct value *otherwise) {
+    void *bits;
+    struct type type = {.dtype = ASSAY_BOOL, .shape = {1, {subscripts->count}}};
+    struct value *condition = builder_new_constant(builder, &type, &bits);
+    for (int64_t i = 0; condition && i < subscripts->count; i++)
+        ((uint8_t *)bits)[i] = subscripts->masks[mask] >> i & 1;
+    return operand_select(builder, condition, masked, otherwise);
+}
+
+struct value *tflite_import_strided_slice(struct tflite_node *node) {
+    struct builder *builder = node->builder;
+    struct subscripts subscripts = read_subscripts(node);
+    const uint32_t *masks = subscripts.masks;
+    struct value *starts = operand_widen(builder, node->inputs[STRIDED_BEGINS]);
+    struct value *ends = operand_widen(builder, node->inputs[STRIDED_ENDS]);
+    struct value *steps = operand_widen(builder, node->inputs[STRIDED_STRIDES]);
+    if (tflite_integer_option(node, ENDS_ARE_OFFSETS))
+        ends = operand_binary(builder, BINARY_ADD, starts, ends);
+
+    struct value *after = operand_list_of(builder, BEYOND), *before = operand_list_of(builder, -BEYOND);
+    struct value *backwards = operand_with_scalar(builder, BINARY_LESS, steps, 0);
+    struct value *outset =
+        operand_select(builder, backwards, operand_list_of(builder, -1), operand_list_of(builder, 0));
+    starts = where_masked(builder, &subscripts, MASK_BEGIN, outset, starts);
+    ends = where_masked(builder, &subscripts, MASK_END, operand_select(builder, backwards, before, after), ends);
+    if (masks[MASK_SHRINK]) {
+        struct value *next = operand_with_scalar(builder, BINARY_ADD, starts, 1);
+        next = operand_select(builder, operand_with_scalar(builder, BINARY_EQUAL, next, 0), after, next);
+        ends = where_masked(builder, &subscripts, MASK_SHRINK, next, ends);
+        steps = where_masked(builder, &subscripts, MASK_SHRINK, operand_list_of(builder, 1), steps);
+    }
+
+    uint32_t sliced = ~(masks[MASK_ELLIPSIS] | masks[MASK_NEW_AXIS]);
+    struct value *x = node->inputs[STRIDED_X], *lists[] = {starts, ends, steps};
+    for (size_t i = 0; ~sliced && i < COUNT_OF(lists); i++)
+        lists[i] = operand_pick(builder, lists[i], list_subscripts(builder, &subscripts, sliced, false));
+    if (masks[MASK_NEW_AXIS])
+        x = BUILD(builder, &op_unsqueeze, NULL, x, list_subscripts(builder, &subscripts, masks[MASK_NEW_AXIS], true));
+    x = BUILD(builder, &op_slice, NULL, x, lists[0], lists[1], list_subscripts(builder, &subscripts, sliced, true),
+              lists[2]);
+    if (masks[MASK_SHRINK])
+        x = BUILD(builder, &op_squeeze, NULL, x, list_subscripts(builder, &subscripts, masks[MASK_SHRINK], true));
+    return x;
+}
+
+/* ---- Mirror images ---- */
+
+/* Along each of the axes, from `start` down to just above `end`. */
+static struct value *slice_backwards(struct builder *builder, struct value *x, struct value *axes, int64_t start,
+                                     int64_t end) {
+    struct value *zeros = operand_with_scalar(builder, BINARY_MUL, axes, 0);
+    struct value *starts = operand_with_scalar(builder, BINARY_ADD, zeros, (double)start);
+    struct value *ends = operand_with_scalar(builder, BINARY_ADD, zeros, (double)end);
+    return BUILD(builder, &op_slice, NULL, x, starts, ends, axes, operand_with_scalar(builder, BINARY_ADD, zeros, -1));
+}
+
+struct value *tflite_import_reverse(struct tflite_node *node) {
+    return slice_backwards(node->builder, node->inputs[0], operand_widen(node->builder, node->inputs[1]), -1, -BEYOND);
+}
+
+struct value *tflite_import_symmetric_pad(struct tflite_node *node) {
+    struct builder *builder = node->builder;
+    const struct value *amounts = tflite_constant_input(node, 1, "padding");
+    struct value *x = node->inputs[0];
+    size_t rank = amounts ? min_size(shape_count(&amounts->type.shape) / 2, ASSAY_MAX_RANK) : 0;
+    for (size_t axis = 0; axis < rank; axis++) {
+        int64_t before = clamp_int(constant_integer(amounts, 2 * axis), 0, BEYOND);
+        int64_t after = clamp_int(constant_integer(amounts, 2 * axis + 1), 0, BEYOND);
+        struct value *axes = operand_list_of(builder, (int64_t)axis), *parts[3];
+        size_t count = 0;
+        if (before)
+            parts[count++] = slice_backwards(builder, x, axes, before - 1, -BEYOND);
+        parts[count++] = x;
+        if (after)
+            parts[count++] = slice_backwards(builder, x, axes, -1, -1 - after);
+        if (count > 1)
+            x = builder_apply(builder, &op_concat, &(struct axis_attrs){(int32_t)axis}, parts, count);
+    }
+    return x;
+}
