@@ -13,6 +13,8 @@ pytest.register_assert_rewrite("support")
 
 import support  # noqa: E402
 
+PROCESSOR_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}}
+
 
 @pytest.fixture(scope="session")
 def corpus() -> Path:
@@ -22,3 +24,11 @@ def corpus() -> Path:
 @pytest.fixture(params=support.BACKENDS)
 def backend(request: pytest.FixtureRequest) -> str:
     return request.param
+
+
+@pytest.fixture(params=PROCESSOR_FLAGS)
+def isa(request: pytest.FixtureRequest) -> dict[str, str]:
+    """The environment that selects an instruction set."""
+    if not PROCESSOR_FLAGS[request.param] <= set(Path("/proc/cpuinfo").read_text().split()):
+        pytest.skip(f"this processor lacks {request.param}")
+    return {"ASSAY_ISA": request.param}

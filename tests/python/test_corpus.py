@@ -10,20 +10,11 @@ import pytest
 from support import assay_json, assert_all_agree, load_numbered, refusal, run_model, verify_model
 
 MODELS = ["mnist-8", "mnist-12", "mnist-external-data", "espcn-x2", "ultraface-rfb-320", "yunet-n-dynamic", "ppocr-cls"]
-PROCESSOR_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}}
 
 
 @pytest.fixture(params=MODELS)
 def folder(request: pytest.FixtureRequest, corpus: Path) -> Path:
     return corpus / "onnx" / request.param
-
-
-@pytest.fixture(params=PROCESSOR_FLAGS)
-def isa(request: pytest.FixtureRequest) -> dict[str, str]:
-    """The environment that selects an instruction set."""
-    if not PROCESSOR_FLAGS[request.param] <= set(Path("/proc/cpuinfo").read_text().split()):
-        pytest.skip(f"this processor lacks {request.param}")
-    return {"ASSAY_ISA": request.param}
 
 
 def test_each_instruction_set_really_runs(corpus: Path, isa: dict[str, str]) -> None:

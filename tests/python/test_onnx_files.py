@@ -48,8 +48,6 @@ NOT_MODELS = {
     "png": (b"\x89PNG\r\n\x1a\n" + bytes(20), "picture"),
     "jpeg": (b"\xff\xd8\xff\xe0" + bytes(20), "picture"),
     "ppm": (b"P6\n1 1\n255\nabc", "picture"),
-    "tflite": (b"\x1c\0\0\0TFL3" + bytes(20), "TFLite model: that format is not supported yet"),
-    "circle": (b"\x08\0\0\0CIR0" + bytes(20), "Circle model: that format is not supported yet"),
     "text": (b"Dear reader, this is a letter.\n", "not an ONNX model"),
     "zeros": (bytes(100), "not an ONNX model"),
     "tensor": (numpy_helper.from_array(W).SerializeToString(), "not an ONNX model"),

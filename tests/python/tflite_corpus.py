@@ -3,10 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from support import REPOSITORY, load_numbered
+from tflite_models import run_litert
+
+# The outputs that came with these differ from those of TFLite's reference kernel, which wins.
+DISPUTED = {"circle-ops/squared_difference_int8", "circle-ops/squared_difference_int8_with_broadcasting"}
+# These declare no shape for their output.
+SHAPELESS = {"tflite-ops/strided_slice_test4", "tflite-ops/strided_slice_test5"}
+# With dynamic-range weights TFLite quantises the activations too.
+REDUCED_PRECISION = {"tflite/dtln-hybrid", "tflite/mlperf-kws-float"}
 
 DTYPES = {
     schema.TensorType.FLOAT32: np.float32,
@@ -33,18 +42,38 @@ class Case:
 
     def outputs(self) -> list[np.ndarray]:
         """Empty for a model that comes without expected outputs."""
+        if self.name in DISPUTED:
+            return run_litert(as_tflite(self.model), self.inputs())
         if not self.name.startswith("tflite-ops/"):
             return load_numbered(self.model.parent, "output")
-        return self._read_raw(sorted(self.model.parent.glob(f"{self.model.stem}.out*")), "outputs")
+        arrays = self._read_raw(sorted(self.model.parent.glob(f"{self.model.stem}.out*")), "outputs")
+        if self.name in SHAPELESS:
+            return [arrays[0].reshape(run_litert(self.model, self.inputs())[0].shape)]
+        return arrays
+
+    @property
+    def tolerance(self) -> float:
+        """For floats. Where TFLite rounds to 8 bits inside a float result, a rounding can flip."""
+        return 5e-2 if self.name in REDUCED_PRECISION else 1e-3
 
     def _read_raw(self, paths: list[Path], role: str) -> list[np.ndarray]:
         """Such files hold one zero byte and then the elements, whose type and shape the model declares."""
         graph = schema.ModelT.InitFromPackedBuf(self.model.read_bytes(), 0).subgraphs[0]
         tensors = [graph.tensors[index] for index in getattr(graph, role)]
+        is_flat = role == "outputs" and self.name in SHAPELESS
         return [
-            np.frombuffer(path.read_bytes()[1:], DTYPES[tensor.type]).reshape(tensor.shape)
+            np.frombuffer(path.read_bytes()[1:], DTYPES[tensor.type]).reshape(-1 if is_flat else tensor.shape)
             for path, tensor in zip(paths, tensors, strict=bool(paths))
         ]
+
+
+def as_tflite(circle: Path) -> bytes:
+    """The same graph under TFLite's identifier and version."""
+    model = schema.ModelT.InitFromPackedBuf(circle.read_bytes(), 0)
+    model.version = 3
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def list_cases(corpus: Path) -> list[Case]:
