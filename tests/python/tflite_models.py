@@ -45,6 +45,24 @@ def options(table: str, **fields: Any) -> Any:
 
 
 @dataclass
+class CircleOptions:
+    """One of Circle's own tables, which LiteRT's schema lacks: its tag, and a NumPy scalar for each slot."""
+
+    tag: int
+    slots: Sequence[Any]
+
+    def Pack(self, builder: flatbuffers.Builder) -> int:
+        builder.StartObject(len(self.slots))
+        for slot, value in enumerate(self.slots):
+            getattr(builder, f"Prepend{value.dtype.name.title()}Slot")(slot, value.item(), 0)
+        return builder.EndObject()
+
+
+def circle_options(tag: int, *slots: Any) -> CircleOptions:
+    return CircleOptions(tag, slots)
+
+
+@dataclass
 class Operator:
     code: str | int  # a builtin's name or number, or else the name of a custom operator
     inputs: Sequence[Tensor | None]
@@ -118,7 +136,9 @@ def _encode_operator(model: Any, subgraph: Subgraph, operator: Operator) -> Any:
     result.inputs, result.outputs = subgraph.indices(operator.inputs), subgraph.indices(operator.outputs)
     result.intermediates = subgraph.indices(operator.intermediates) or None
     result.customOptions = list(operator.custom_options) if operator.custom_options else None
-    if operator.options:
+    if isinstance(operator.options, CircleOptions):
+        result.builtinOptions, result.builtinOptionsType = operator.options, operator.options.tag
+    elif operator.options:
         result.builtinOptions = operator.options
         result.builtinOptionsType = getattr(schema.BuiltinOptions, type(operator.options).__name__[:-1])
     return result

@@ -2,12 +2,22 @@
 #include "ops/recurrent.h"
 
 #include "formats/tflite/node.h"
+#include "formats/tflite/operands.h"
 #include "ops/quantized/rescale.h"
 
 #include <math.h>
 
 enum { LSTM_INTERMEDIATE_COUNT = GATE_COUNT + 1 };
 enum { OF_SEQUENCE, OF_ONE_STEP };
+
+/* Old converters labelled a float cell's signed weights uint8, and TFLite still reads them as signed. */
+static struct value *real_weights(struct builder *builder, struct value *weights) {
+    if (weights && weights->type.dtype == ASSAY_UINT8 && weights->type.quantization) {
+        struct value *bytes = FOLD(builder, &op_cast, &(struct cast_attrs){ASSAY_INT8}, weights);
+        weights = operand_reinterpret(builder, bytes, weights->type.quantization);
+    }
+    return operand_dequantize(builder, weights);
+}
 
 /* A cell on floats takes quantised weights for the numbers that they stand for. The outputs after the first become the
  * next values of the variables from `first_state` on. */
@@ -16,16 +26,16 @@ static struct value *build_cell(struct tflite_node *node, const struct op *op, c
     struct value *inputs[LSTM_INPUT_COUNT] = {0};
     struct node_spec spec = {
         .op = op, .attrs = attrs, .inputs = inputs, .input_count = op->max_inputs, .output_count = 1 + state_count};
-    const struct type *x = tflite_input_type(node, 0);
-    if (x->quantization) {
+    bool is_quantized = tflite_is_quantized(tflite_input(node, 0));
+    if (is_quantized) {
         spec.rounding = node->rounding;
         spec.result = tflite_output_type(node, 0);
     }
     for (size_t i = 0; i < spec.input_count; i++) {
         inputs[i] = tflite_input(node, i);
         bool is_state = i >= first_state && i < first_state + state_count;
-        if (inputs[i] && inputs[i]->type.quantization && !x->quantization && !is_state)
-            inputs[i] = BUILD(node->builder, &op_dequantize, &(struct cast_attrs){x->dtype}, inputs[i]);
+        if (!is_quantized && i > 0 && !is_state)
+            inputs[i] = real_weights(node->builder, inputs[i]);
     }
     const struct node *cell = builder_node(node->builder, &spec);
     for (size_t i = 0; cell && i < state_count; i++)
@@ -67,7 +77,7 @@ static struct value *import_lstm(struct tflite_node *node) {
                                .projection_clip = tflite_option(node, 2)->real,
                                .time_major = node->variant == OF_SEQUENCE && tflite_option(node, 3)->integer};
     ignore_input_quantization(node, 4);
-    if (tflite_input_type(node, LSTM_X)->quantization) {
+    if (tflite_is_quantized(tflite_input(node, LSTM_X))) {
         if (node->parsed->intermediates.count != LSTM_INTERMEDIATE_COUNT)
             return tflite_refuse(node, "the only integer recipe is that with 16-bit gates and %d intermediates",
                                  LSTM_INTERMEDIATE_COUNT);
@@ -77,18 +87,18 @@ static struct value *import_lstm(struct tflite_node *node) {
 }
 
 static struct value *import_svdf(struct tflite_node *node) {
-    struct svdf_attrs attrs = {(int32_t)tflite_option(node, 0)->integer, tflite_activation(node, 1)};
+    struct svdf_attrs attrs = {tflite_integer_option(node, 0), tflite_activation(node, 1)};
     ignore_input_quantization(node, 2);
     /* TFLite's integer kernel demands a ReLU, and then leaves it to the range of the result. */
     bool is_relu = attrs.activation.kind == UNARY_CLIP && attrs.activation.alpha == 0 && isinf(attrs.activation.beta);
-    if (tflite_input_type(node, SVDF_X)->quantization && is_relu)
+    if (tflite_is_quantized(tflite_input(node, SVDF_X)) && is_relu)
         attrs.activation = (struct unary_attrs){0};
     return build_cell(node, &op_svdf, &attrs, SVDF_MEMORY, 1);
 }
 
 /* ONE's kernels take the first axis for time whatever the options say, so its files leave time_major unset. */
 static bool gru_is_time_major(struct tflite_node *node) {
-    const assay_shape *x = &tflite_input_type(node, GRU_X)->shape, *state = &tflite_input_type(node, GRU_HIDDEN)->shape;
+    const assay_shape *x = tflite_input_shape(node, GRU_X), *state = tflite_input_shape(node, GRU_HIDDEN);
     bool batch_is_second =
         x->rank == 3 && state->rank == 2 && x->dims[0] != state->dims[0] && x->dims[1] == state->dims[0];
     return tflite_option(node, 2)->integer || batch_is_second;
@@ -112,7 +122,7 @@ static struct value *import_gru(struct tflite_node *node) {
     if (tflite_option(node, 1)->integer)
         return cell->outputs[0];
     return BUILD(node->builder, &op_unsqueeze, NULL, cell->outputs[1],
-                 builder_integers(node->builder, &(int64_t){!attrs.time_major}, 1));
+                 operand_list_of(node->builder, !attrs.time_major));
 }
 
 const struct tflite_importer TFLITE_RECURRENT[] = {

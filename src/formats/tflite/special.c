@@ -3,15 +3,11 @@
 #include "ops/special.h"
 
 #include "formats/flexbuffer.h"
-#include "formats/onnx/compose.h"
 #include "formats/tflite/node.h"
+#include "formats/tflite/operands.h"
 #include "ops/quantized/rescale.h"
 
 #include <math.h>
-
-static struct value *one_integer(struct builder *builder, int64_t value) {
-    return builder_integers(builder, &value, 1);
-}
 
 static struct value *dimensions(struct builder *builder, struct value *x, int32_t start, int32_t end) {
     struct shape_attrs attrs = {start, end};
@@ -19,7 +15,7 @@ static struct value *dimensions(struct builder *builder, struct value *x, int32_
 }
 
 static struct value *as_scalar(struct builder *builder, struct value *x) {
-    return compose_reshape(builder, x, builder_integers(builder, NULL, 0));
+    return value_fold(builder, compose_reshape(builder, x, builder_integers(builder, NULL, 0)));
 }
 
 /* ---- Normalisations and rotations ---- */
@@ -27,34 +23,26 @@ static struct value *as_scalar(struct builder *builder, struct value *x) {
 static struct value *import_l2_normalization(struct tflite_node *node) {
     struct builder *builder = node->builder;
     struct value *x = tflite_input(node, 0);
-    if (tflite_input_type(node, 0)->quantization) {
-        struct node_spec spec = {.op = &op_l2_normalize,
-                                 .inputs = &x,
-                                 .input_count = 1,
-                                 .rounding = node->rounding,
-                                 .result = tflite_output_type(node, 0)};
-        const struct node *normalize = builder_node(builder, &spec);
-        return normalize ? normalize->outputs[0] : NULL;
-    }
-    struct value *norm = compose_reduce(builder, REDUCE_L2, x, one_integer(builder, -1));
+    if (tflite_is_quantized(x))
+        return TFLITE_COMPUTE(node, &op_l2_normalize, NULL, x);
+    struct value *norm = compose_reduce(builder, REDUCE_L2, x, operand_list_of(builder, -1));
     return compose_binary(builder, BINARY_DIV, x, compose_with_scalar(builder, BINARY_MAX, norm, 1e-6));
 }
 
 /* ONE takes the channels of an image from its last axis, and those of a sequence from its second. */
 static struct value *import_instance_norm(struct tflite_node *node) {
     struct builder *builder = node->builder;
-    bool is_sequence = tflite_input_type(node, 0)->shape.rank == 3;
+    bool is_sequence = tflite_input_shape(node, 0)->rank == 3;
     struct group_norm_attrs attrs = {.epsilon = tflite_option(node, 0)->real,
                                      .layout = is_sequence ? CHANNELS_FIRST : CHANNELS_LAST};
     struct value *x = tflite_input(node, 0), *parameters[2];
     struct value *channels = is_sequence ? dimensions(builder, x, 1, 2) : compose_shape(builder, x, -1);
     for (size_t i = 0; i < COUNT_OF(parameters); i++) {
-        struct value *flat = compose_reshape(builder, tflite_input(node, 1 + i), one_integer(builder, -1));
+        struct value *flat = operand_flatten(builder, tflite_input(node, 1 + i));
         parameters[i] = BUILD(builder, &op_expand, NULL, flat, channels);
     }
     struct value *y = BUILD(builder, &op_group_norm, &attrs, x, parameters[0], parameters[1]);
-    struct unary_attrs activation = tflite_activation(node, 1);
-    return activation.kind == UNARY_IDENTITY ? y : BUILD(builder, &op_unary, &activation, y);
+    return tflite_activate(node, y, tflite_activation(node, 1));
 }
 
 static struct value *import_rms_norm(struct tflite_node *node) {
@@ -98,18 +86,18 @@ static struct value *import_cumsum(struct tflite_node *node) {
 
 static struct value *import_one_hot(struct tflite_node *node) {
     struct builder *builder = node->builder;
-    const struct type *index_type = tflite_input_type(node, 0);
-    int64_t axis = tflite_option(node, 0)->integer, rank = index_type->shape.rank;
+    int64_t axis = tflite_option(node, 0)->integer, rank = tflite_input_shape(node, 0)->rank;
     if (axis < -1 || (axis >= 0 && axis > rank)) {
         builder_fail(builder, ASSAY_BAD_MODEL, "axis %d does not exist in the result", (int)axis);
         return NULL;
     }
-    struct value *depth = compose_cast(builder, as_scalar(builder, tflite_input(node, 1)), index_type->dtype);
+    struct value *depth =
+        compose_cast(builder, as_scalar(builder, tflite_input(node, 1)), tflite_input_type(node, 0)->dtype);
     struct value *zero = compose_scalar_like(builder, depth, 0), *one = compose_scalar_like(builder, depth, 1);
     struct value *positions = BUILD(builder, &op_range, NULL, zero, depth, one);
     for (int64_t i = axis; axis >= 0 && i < rank; i++)
-        positions = BUILD(builder, &op_unsqueeze, NULL, positions, one_integer(builder, -1));
-    struct value *indices = BUILD(builder, &op_unsqueeze, NULL, tflite_input(node, 0), one_integer(builder, axis));
+        positions = BUILD(builder, &op_unsqueeze, NULL, positions, operand_list_of(builder, -1));
+    struct value *indices = BUILD(builder, &op_unsqueeze, NULL, tflite_input(node, 0), operand_list_of(builder, axis));
     struct value *is_hot = compose_binary(builder, BINARY_EQUAL, indices, positions);
     struct value *on = as_scalar(builder, tflite_input(node, 2));
     return BUILD(builder, &op_select, NULL, is_hot, on, as_scalar(builder, tflite_input(node, 3)));
@@ -128,11 +116,12 @@ struct blocks {
 };
 
 static bool read_blocks(struct tflite_node *node, struct blocks *blocks) {
-    const struct value *sizes = tflite_input(node, 1), *margins = tflite_input(node, 2);
-    if (!sizes || !margins || !sizes->data || !margins->data)
-        return tflite_refuse(node, "its block shape and its margins are not constants") != NULL;
+    const struct value *sizes = tflite_constant_input(node, 1, "block shape");
+    const struct value *margins = tflite_constant_input(node, 2, "margins");
+    if (!sizes || !margins)
+        return false;
     size_t axes = shape_count(&sizes->type.shape);
-    int rank = tflite_input_type(node, 0)->shape.rank;
+    int rank = tflite_input_shape(node, 0)->rank;
     bool valid = axes >= 1 && axes <= MOST_BLOCK_AXES && rank > (int)axes && rank + (int)axes <= ASSAY_MAX_RANK &&
                  shape_count(&margins->type.shape) == 2 * axes && sizes->type.dtype == ASSAY_INT32 &&
                  margins->type.dtype == ASSAY_INT32;
@@ -182,7 +171,7 @@ static struct value *change_margins(struct builder *builder, const struct blocks
 /* One dimension of x, times or over a factor, as a vector. */
 static struct value *scaled_dimension(struct builder *builder, struct value *x, int32_t axis, enum binary_kind kind,
                                       int64_t factor) {
-    return compose_binary(builder, kind, dimensions(builder, x, axis, axis + 1), one_integer(builder, factor));
+    return compose_binary(builder, kind, dimensions(builder, x, axis, axis + 1), operand_list_of(builder, factor));
 }
 
 struct shape_parts {
@@ -210,7 +199,7 @@ static struct value *import_space_to_batch(struct tflite_node *node) {
     for (int32_t i = 0; i < blocks.axes; i++) {
         split.items[split.count++] = joined.items[joined.count++] =
             scaled_dimension(builder, x, 1 + i, BINARY_DIV, blocks.sizes[i]);
-        split.items[split.count++] = one_integer(builder, blocks.sizes[i]);
+        split.items[split.count++] = operand_list_of(builder, blocks.sizes[i]);
     }
     return regroup(builder, &blocks, x, &split, blocks_to_batch(&blocks), &joined);
 }
@@ -264,20 +253,10 @@ static struct value *import_detection(struct tflite_node *node) {
     attrs.width_scale = (float)required_number(node, "w_scale");
 
     struct value *inputs[DETECT_INPUT_COUNT];
-    for (size_t i = 0; i < DETECT_INPUT_COUNT; i++) {
-        inputs[i] = tflite_input(node, i);
-        if (tflite_input_type(node, i)->quantization)
-            inputs[i] = BUILD(node->builder, &op_dequantize, &(struct cast_attrs){ASSAY_FLOAT32}, inputs[i]);
-    }
-    struct node_spec spec = {.op = &op_detect,
-                             .attrs = &attrs,
-                             .inputs = inputs,
-                             .input_count = DETECT_INPUT_COUNT,
-                             .output_count = node->output_count};
-    const struct node *detect = builder_node(node->builder, &spec);
-    for (size_t i = 1; detect && i < node->output_count; i++)
-        node->outputs[i] = detect->outputs[i];
-    return detect ? detect->outputs[0] : NULL;
+    for (size_t i = 0; i < DETECT_INPUT_COUNT; i++)
+        inputs[i] = operand_dequantize(node->builder, tflite_input(node, i));
+    struct node_spec spec = {.op = &op_detect, .attrs = &attrs, .inputs = inputs, .input_count = DETECT_INPUT_COUNT};
+    return tflite_build_outputs(node, spec);
 }
 
 const struct tflite_importer TFLITE_SPECIAL[] = {

@@ -51,6 +51,10 @@ static assay_status lstm_shapes(const struct node *node, assay_error *error) {
     if (!node->inputs[LSTM_PROJECTION] && sizes.cells != sizes.outputs)
         return FAIL(error, ASSAY_BAD_MODEL, "%zu cells need a projection to give %zu outputs", sizes.cells,
                     sizes.outputs);
+    /* TFLite's integer kernel takes the outputs for the length of a peephole, so its results there are accidents. */
+    if (node->rounding && node->inputs[LSTM_PEEPHOLES + GATE_FORGET] && sizes.cells != sizes.outputs)
+        return FAIL(error, ASSAY_UNSUPPORTED, "the integer recipe has no peepholes for %zu cells and %zu outputs",
+                    sizes.cells, sizes.outputs);
     set_sequence_shape(node, sizes.outputs);
     TRY(infer_state_shape(node, LSTM_HIDDEN, 1, sizes.sequence.batches, sizes.outputs, error));
     return infer_state_shape(node, LSTM_CELL, 2, sizes.sequence.batches, sizes.cells, error);

@@ -1,0 +1,268 @@
+"""Seeded recurrent cells against LiteRT's reference kernels, and Circle's GRU against NumPy."""
+
+import ctypes
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from support import PROGRAM, assert_agrees, assert_all_agree, refusal, run_model, verify_model
+from tflite_models import REFERENCE, Operator, Subgraph, Tensor, circle_options, constant, options, run_litert, save
+
+NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
+GRU = -5
+
+
+def reals(rng, *shape):
+    return constant(rng.uniform(-0.7, 0.7, shape), np.float32)
+
+
+def integers(rng, dtype, scale, *shape, most=None):
+    most = most or np.iinfo(dtype).max
+    return constant(rng.integers(-most, most + 1, shape), dtype, scale=scale * rng.uniform(0.5, 1.5))
+
+
+def sample(rng, tensor):
+    if np.dtype(tensor.dtype).kind == "f":
+        return rng.uniform(-1, 1, tensor.shape).astype(tensor.dtype)
+    return rng.integers(-128, 128, tensor.shape).astype(tensor.dtype)
+
+
+def like(tensor, shape=None, **details):
+    return Tensor(shape or tensor.shape, tensor.dtype, tensor.scale, tensor.zero_point, **details)
+
+
+def check_twice(folder, rng, cell):
+    """Applies the cell to two inputs in turn, so that the second result shows the state that the first one left."""
+    again = Operator(**{**vars(cell), "inputs": [like(cell.inputs[0]), *cell.inputs[1:]]})
+    again.outputs = [like(cell.outputs[0])]
+    graph = Subgraph([cell, again], outputs=[*cell.outputs, *again.outputs])
+    model, inputs = save(folder, graph), [sample(rng, tensor) for tensor in graph.inputs]
+    assert_all_agree(run_model(model, inputs), run_litert(model, inputs), 2e-5)
+    assert verify_model(model, inputs)["verdict"] == "pass"
+
+
+def lstm(rng, variant, quantized, code="UNIDIRECTIONAL_SEQUENCE_LSTM"):
+    coupled, peepholes, projects, normalizes = (bool(variant >> bit & 1) for bit in range(4))
+    batch, steps, features, cells = (int(n) for n in rng.integers([1, 1, 1, 5], [4, 6, 20, 24]))
+    width = int(rng.integers(1, 12)) if projects and not (quantized and peepholes) else cells
+    fields = {"cellClip": rng.choice([0, 0.6, 10]), "projClip": rng.choice([0, 0.4])}
+    fields["fusedActivationFunction"] = TANH if quantized else int(rng.choice([TANH, TANH, RELU, RELU6]))
+    if code == "LSTM":
+        leading, table = [batch], options("LSTMOptions", **fields)
+    else:
+        table = options("UnidirectionalSequenceLSTMOptions", timeMajor=bool(rng.integers(2)), **fields)
+        leading = [steps, batch] if table.timeMajor else [batch, steps]
+
+    def parameter(dtype, scale, *shape, most=None):
+        return integers(rng, dtype, scale, *shape, most=most) if quantized else reals(rng, *shape)
+
+    def activations(scale, *shape):
+        if not quantized:
+            return Tensor(shape)
+        return Tensor(shape, np.int8, scale * rng.uniform(0.8, 1.2), int(rng.integers(-20, 20)))
+
+    def gates(count, present, *arguments, **details):
+        return [parameter(*arguments, **details) if present and (i or not coupled) else None for i in range(count)]
+
+    y = activations(0.008, *leading, width)
+    cell = Tensor([batch, cells], is_variable=True)
+    intermediates = []
+    if quantized:
+        cell.dtype, cell.scale = np.int16, 2.0 ** int(rng.integers(-15, -8))
+        intermediates = [Tensor([0], np.int16, rng.uniform(2e-4, 6e-4)) for _ in range(4)]
+        intermediates.append(activations(0.008, 0) if projects else like(y, [0]))
+    inputs = [
+        activations(0.02, *leading, features),
+        *gates(4, True, np.int8, 0.008, cells, features),
+        *gates(4, True, np.int8, 0.008, cells, width),
+        *gates(3, peepholes, np.int16, 2e-5, cells),
+        *gates(4, True, np.int32, 1e-4, cells, most=8000),
+        parameter(np.int8, 0.004, width, cells) if projects else None,
+        parameter(np.int32, 1e-4, width, most=4000) if projects and rng.integers(2) else None,
+        like(y, [batch, width], is_variable=True),
+        cell,
+        *(gates(4, True, np.int16, 4e-5, cells) if normalizes else []),
+    ]
+    return Operator(code, inputs, [y], table, intermediates=intermediates)
+
+
+def rnn(rng, code="UNIDIRECTIONAL_SEQUENCE_RNN"):
+    batch, steps, features, units = (int(n) for n in rng.integers(1, 8, 4))
+    activation = int(rng.integers(5))
+    if code == "RNN":
+        leading, table = [batch], options("RNNOptions", fusedActivationFunction=activation)
+    else:
+        table = options("SequenceRNNOptions", timeMajor=bool(rng.integers(2)), fusedActivationFunction=activation)
+        leading = [steps, batch] if table.timeMajor else [batch, steps]
+    weights = [reals(rng, units, features), reals(rng, units, units), reals(rng, units)]
+    inputs = [Tensor([*leading, features]), *weights, Tensor([batch, units], is_variable=True)]
+    return Operator(code, inputs, [Tensor([*leading, units])], table)
+
+
+def svdf(rng, quantized):
+    batch, features, units, rank, memory = (int(n) for n in rng.integers([1, 1, 4, 1, 1], [4, 20, 20, 4, 5]))
+    filters = units * rank
+    x, y = Tensor([batch, features]), Tensor([batch, units])
+    state = Tensor([batch, filters * memory], is_variable=True)
+    weights = [reals(rng, filters, features), reals(rng, filters, memory), reals(rng, units)]
+    if quantized:
+        x, y = Tensor(x.shape, np.int8, 0.02, 11), Tensor(y.shape, np.int8, 0.04, -7)
+        state.dtype, state.scale = np.int16, 3e-4
+        weights = [
+            integers(rng, np.int8, 0.008, filters, features),
+            integers(rng, np.int16, 1e-4, filters, memory, most=4000),
+            integers(rng, np.int32, 3e-8, units, most=10**7),
+        ]
+    if rng.integers(2):
+        weights[2] = None
+    table = options("SVDFOptions", rank=rank, fusedActivationFunction=RELU if quantized else int(rng.integers(5)))
+    return Operator("SVDF", [x, *weights, state], [y], table)
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+@pytest.mark.parametrize("variant", range(16))
+def test_lstm(tmp_path, variant, quantized):
+    rng = np.random.default_rng([variant, quantized])
+    check_twice(tmp_path, rng, lstm(rng, variant, quantized))
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+@pytest.mark.parametrize("variant", [0, 15])
+def test_lstm_of_one_step(tmp_path, variant, quantized):
+    rng = np.random.default_rng(variant)
+    check_twice(tmp_path, rng, lstm(rng, variant, quantized, "LSTM"))
+
+
+@pytest.mark.parametrize("code", ["UNIDIRECTIONAL_SEQUENCE_RNN", "RNN"])
+@pytest.mark.parametrize("seed", range(4))
+def test_rnn(tmp_path, seed, code):
+    rng = np.random.default_rng(seed)
+    check_twice(tmp_path, rng, rnn(rng, code))
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_svdf(tmp_path, seed, quantized):
+    rng = np.random.default_rng(seed)
+    check_twice(tmp_path, rng, svdf(rng, quantized))
+
+
+@pytest.mark.parametrize("label", [np.int8, np.uint8])
+def test_quantized_weights_of_a_float_cell_stand_for_their_values(tmp_path, label):
+    rng = np.random.default_rng(0)
+    cell = lstm(rng, 4, False)
+    matrices = [*range(1, 9), 16]
+    stored = {index: integers(rng, np.int8, 0.005, *cell.inputs[index].shape) for index in matrices}
+    inputs = [sample(rng, cell.inputs[0])]
+    for index, weights in stored.items():
+        cell.inputs[index] = constant(weights.data * np.float32(weights.scale), np.float32)
+    expected = run_litert(save(tmp_path, cell), inputs)
+    for index, weights in stored.items():
+        cell.inputs[index] = constant(weights.data.view(label), scale=weights.scale)
+    model = save(tmp_path, cell)
+    assert_all_agree(run_model(model, inputs), expected, 2e-5)
+    assert_all_agree(run_litert(model, inputs), expected, 0.05)  # it rounds the activations to 8 bits too
+
+
+class CTensor(ctypes.Structure):
+    class Shape(ctypes.Structure):
+        _fields_ = (("rank", ctypes.c_int32), ("dims", ctypes.c_int64 * 12))
+
+    _fields_ = (("dtype", ctypes.c_int), ("shape", Shape), ("data", ctypes.c_void_p))
+
+
+def run_in_one_session(path: Path, feeds, result: np.ndarray):
+    """The first output, which is like `result`, for each input in turn. None resets the session."""
+    library = ctypes.CDLL(str(PROGRAM.with_name("libassay.so")))
+    library.assay_session_output.restype = ctypes.POINTER(CTensor)
+    library.assay_dtype_name.restype = ctypes.c_char_p
+    model, session, first = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_size_t(0)
+    assert library.assay_model_open(bytes(path), None, ctypes.byref(model), None) == 0
+    assert library.assay_session_create(model, None, ctypes.byref(session), None) == 0
+    outputs = []
+    for x in feeds:
+        if x is None:
+            library.assay_session_reset(session)
+            continue
+        dtype = next(code for code in range(32) if library.assay_dtype_name(code).decode() == x.dtype.name)
+        tensor = CTensor(dtype, CTensor.Shape(x.ndim, x.shape), x.ctypes.data)
+        assert library.assay_session_set_input(session, first, ctypes.byref(tensor), None) == 0
+        assert library.assay_session_run(session, None) == 0
+        data = ctypes.string_at(library.assay_session_output(session, first).contents.data, result.nbytes)
+        outputs.append(np.frombuffer(data, result.dtype).reshape(result.shape))
+    library.assay_session_close(session)
+    library.assay_model_close(model)
+    return outputs
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda rng: lstm(rng, 0, False), lambda rng: lstm(rng, 4, True), rnn, lambda rng: svdf(rng, True)],
+    ids=["lstm", "int8 lstm", "rnn", "int8 svdf"],
+)
+def test_state_lasts_from_run_to_run_until_a_reset(tmp_path, make):
+    rng = np.random.default_rng(1)
+    cell = make(rng)
+    model = save(tmp_path, cell)
+    feeds = [None if index == 4 else sample(rng, cell.inputs[0]) for index in range(7)]
+    interpreter = Interpreter(str(model), experimental_op_resolver_type=REFERENCE)
+    interpreter.allocate_tensors()
+    expected = []
+    for x in feeds:
+        if x is None:
+            interpreter.reset_all_variables()
+            continue
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
+        interpreter.invoke()
+        expected.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
+    assert_all_agree(run_in_one_session(model, feeds, expected[0]), expected, 2e-5)
+
+
+@pytest.mark.parametrize("sequences", [False, True])
+@pytest.mark.parametrize(("time_major", "says_so"), [(False, False), (True, True), (True, False)])
+def test_gru(tmp_path, time_major, says_so, sequences):
+    rng = np.random.default_rng(2)
+    steps, batch, features, units = 4, 2, 3, 5
+    parameters = [reals(rng, 3 * units, features), reals(rng, 3 * units), reals(rng, 3 * units, units)]
+    parameters += [reals(rng, 3 * units), reals(rng, batch, units)]
+    weights, bias, recurrent, recurrent_bias, hidden = (tensor.data.astype(np.float64) for tensor in parameters)
+    x, history = rng.uniform(-1, 1, (steps, batch, features)).astype(np.float32), []
+    for row in x:
+        of_x, of_hidden = np.split(row @ weights.T + bias, 3, 1), np.split(hidden @ recurrent.T + recurrent_bias, 3, 1)
+        update, reset = (1 / (1 + np.exp(-of_x[gate] - of_hidden[gate])) for gate in range(2))
+        hidden = update * hidden + (1 - update) * np.tanh(of_x[2] + reset * of_hidden[2])
+        history.append(hidden)
+    expected = np.array(history if sequences else history[-1:], np.float32)
+    if not time_major:
+        x, expected = np.ascontiguousarray(x.swapaxes(0, 1)), expected.swapaxes(0, 1)
+    table = circle_options(251, np.int8(NONE), np.int8(sequences), np.int8(says_so))
+    model = save(tmp_path, Operator(GRU, [Tensor(x.shape), *parameters], [Tensor(expected.shape)], table), circle=True)
+    assert_agrees(run_model(model, [x])[0], expected, 1e-5)
+    assert verify_model(model, [x])["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("quantized", "index", "replacement", "message"),
+    [
+        (False, 2, None, "input 2 is missing"),
+        (False, 1, None, "input 5 is given without"),
+        (False, 3, constant(np.zeros((2, 99)), np.float32), "input 3 has shape"),
+        (False, 13, constant(np.zeros(99), np.float32), "input 13 has shape"),
+        (False, 19, Tensor([99, 1], is_variable=True), "the state has shape"),
+        (True, 19, Tensor([1, 1], np.int16, 0.001, is_variable=True), "not a power of two"),
+    ],
+)
+def test_a_malformed_lstm_is_refused(tmp_path, quantized, index, replacement, message):
+    rng = np.random.default_rng(3)
+    cell = lstm(rng, 0, quantized)
+    cell.inputs[index] = replacement
+    assert message in refusal(save(tmp_path, cell), [sample(rng, cell.inputs[0])])
+
+
+def test_integer_peepholes_with_a_projection_to_another_size_are_refused(tmp_path):
+    """LiteRT applies as many peephole weights as there are outputs, rather than cells."""
+    rng = np.random.default_rng(3)
+    cell = lstm(rng, 4, True)
+    cell.inputs[9:12] = [integers(rng, np.int16, 2e-5, *cell.inputs[12].shape) for _ in range(3)]
+    assert "has no peepholes" in refusal(save(tmp_path, cell), [sample(rng, cell.inputs[0])])
