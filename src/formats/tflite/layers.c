@@ -1,5 +1,6 @@
 /* Convolutions, products, pooling, reductions and resizing, all with channels last. */
 #include "base/arithmetic.h"
+#include "formats/tflite/hybrid.h"
 #include "formats/tflite/node.h"
 #include "formats/tflite/operands.h"
 
@@ -43,10 +44,41 @@ static int64_t last_dimension(const struct tflite_node *node, size_t index) {
     return shape->rank > 0 ? shape->dims[shape->rank - 1] : 0;
 }
 
+/* TFLite's kernels for int8 filters, and for any weights with several scales, never read the zero points. */
+static struct value *without_unused_zero_points(struct tflite_node *node, struct value *weights) {
+    const struct quantization *given = weights->type.quantization;
+    bool is_product = node->parsed->code == TFLITE_FULLY_CONNECTED || node->parsed->code == TFLITE_BATCH_MATMUL;
+    if (!given || weights->type.dtype != ASSAY_INT8 || (is_product && given->count == 1))
+        return weights;
+    struct quantization *symmetric = builder_allocate(node->builder, 1, sizeof *symmetric);
+    const int64_t *zeros = builder_allocate(node->builder, given->count, sizeof *zeros);
+    if (!symmetric || !zeros)
+        return NULL;
+    *symmetric = *given;
+    symmetric->zero_points = zeros;
+    return operand_reinterpret(node->builder, weights, symmetric);
+}
+
 /* Beside float activations, weights of any type become floats. */
 static struct value *weights_for(struct tflite_node *node, const struct value *x, size_t index) {
-    struct value *weights = tflite_input(node, index);
+    struct value *weights = tflite_input(node, index) ? without_unused_zero_points(node, node->inputs[index]) : NULL;
     return x->type.dtype == ASSAY_FLOAT32 ? operand_dequantize(node->builder, weights) : weights;
+}
+
+enum { ROW_AXES = 1, IMAGE_AXES = 3 };
+
+/* `x` as it meets the weights, which are input 1. */
+static struct value *activations_for(struct tflite_node *node, struct value *x, size_t axis_count, bool is_asymmetric) {
+    bool is_hybrid = x && x->type.dtype == ASSAY_FLOAT32 && tflite_is_quantized(node->inputs[1]);
+    return is_hybrid ? tflite_round_to_8_bits(node->builder, x, axis_count, is_asymmetric) : x;
+}
+
+static bool has_different_scales(const struct value *weights) {
+    const struct quantization *quantization = weights->type.quantization;
+    for (size_t i = 1; quantization && i < quantization->count; i++)
+        if (quantization->scales[i] != quantization->scales[0])
+            return true;
+    return false;
 }
 
 /* An option repeats the bias's type. */
@@ -82,6 +114,7 @@ static struct value *import_conv(struct tflite_node *node) {
     read_pair(node, DILATIONS, attrs.window.dilation);
     if (last_dimension(node, 1) > 0)
         attrs.groups = (int32_t)max_int(last_dimension(node, 0) / last_dimension(node, 1), 1);
+    x = activations_for(node, x, IMAGE_AXES, attrs.groups > 1 || has_different_scales(node->inputs[1]));
     return TFLITE_COMPUTE(node, &op_conv, &attrs, x, filter, bias);
 }
 
@@ -94,6 +127,7 @@ static struct value *import_depthwise_conv(struct tflite_node *node) {
     read_pair(node, DILATIONS, attrs.window.dilation);
     int64_t channels = last_dimension(node, 0), multiplier = max_int(tflite_integer_option(node, MULTIPLIER), 1);
     attrs.groups = (int32_t)(channels > 0 ? channels : last_dimension(node, 1) / multiplier);
+    x = activations_for(node, x, IMAGE_AXES, true);
     return TFLITE_COMPUTE(node, &op_conv, &attrs, x, filter, bias);
 }
 
@@ -128,6 +162,7 @@ static struct value *import_transpose_conv(struct tflite_node *node) {
     if (builder->status != ASSAY_OK)
         return NULL;
 
+    x = activations_for(node, x, IMAGE_AXES, true);
     bool is_direct = sizes->data != NULL;
     for (int i = 0; i < 2; i++) {
         window->size[i] = (int32_t)tflite_input_shape(node, FILTER)->dims[1 + i];
@@ -164,7 +199,6 @@ static struct value *import_pool(struct tflite_node *node) {
 
 static struct value *import_fully_connected(struct tflite_node *node) {
     enum { ACTIVATION, KEEP_DIMS = 2, ASYMMETRIC_INPUTS, BIAS_TYPE };
-    tflite_option(node, ASYMMETRIC_INPUTS); /* how TFLite quantises float activations, which stay floats here */
     struct value *x = node->inputs[0], *weights = weights_for(node, x, 1), *bias = bias_for(node, x, 2, BIAS_TYPE);
     int64_t depth = last_dimension(node, 1);
     bool is_matrix = x->type.shape.rank == 2 && x->type.shape.dims[1] == depth;
@@ -174,13 +208,13 @@ static struct value *import_fully_connected(struct tflite_node *node) {
         x = compose_reshape(node->builder, x,
                             FOLD(node->builder, &op_concat, NULL, operand_list_of(node->builder, -1), row));
     }
+    x = activations_for(node, x, ROW_AXES, tflite_integer_option(node, ASYMMETRIC_INPUTS));
     struct matmul_attrs attrs = {.transpose_weights = true, .activation = tflite_activation(node, ACTIVATION)};
     return TFLITE_COMPUTE(node, &op_matmul, &attrs, x, weights, bias);
 }
 
 static struct value *import_batch_matmul(struct tflite_node *node) {
     enum { ADJOINT_X, ADJOINT_WEIGHTS, ASYMMETRIC_INPUTS };
-    tflite_option(node, ASYMMETRIC_INPUTS);
     struct value *x = node->inputs[0], *weights = weights_for(node, x, 1);
     if (tflite_integer_option(node, ADJOINT_X)) {
         int32_t rank = tflite_input_shape(node, 0)->rank;
@@ -191,6 +225,7 @@ static struct value *import_batch_matmul(struct tflite_node *node) {
             swap.permutation.axes[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
         x = BUILD(node->builder, &op_transpose, &swap, x);
     }
+    x = activations_for(node, x, ROW_AXES, tflite_integer_option(node, ASYMMETRIC_INPUTS));
     struct matmul_attrs attrs = {.transpose_weights = tflite_integer_option(node, ADJOINT_WEIGHTS) != 0};
     return TFLITE_COMPUTE(node, &op_matmul, &attrs, x, weights);
 }
