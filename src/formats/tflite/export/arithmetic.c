@@ -253,8 +253,8 @@ static struct operand write_lrn(struct draft *draft, const struct node *node) {
         return draft_refuse(draft, "local response normalisation of an even size, or of a rank other than 4");
     int radius = attrs->size / 2;
     struct operand x = swap_with_last(draft, draft_value(draft, node->inputs[0]), attrs->axis);
-    x = DRAFT(draft, TFLITE_LOCAL_RESPONSE_NORMALIZATION, OPTIONS(radius, attrs->bias, attrs->alpha, attrs->beta), x,
-              x);
+    x = DRAFT(draft, TFLITE_LOCAL_RESPONSE_NORMALIZATION,
+              OPTIONS(radius, attrs->bias, (double)attrs->alpha / attrs->size, attrs->beta), x, x);
     return swap_with_last(draft, x, attrs->axis);
 }
 

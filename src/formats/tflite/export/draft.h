@@ -81,10 +81,8 @@ struct operand draft_copy(struct draft *draft, struct operand x, const assay_sha
 struct operand draft_to_channels_last(struct draft *draft, struct operand x, enum layout layout);
 struct operand draft_from_channels_last(struct draft *draft, struct operand x, enum layout layout);
 
-/* ---- layers.c and resize.c ---- */
+/* ---- resize.c ---- */
 
-/* For a product that flattens a transposed tensor: that transpose, which its weights absorb. Otherwise NULL. */
-const struct node *absorbed_transpose(const struct node *node);
 node_exporter draft_resize;
 
 /* ---- finish.c ---- */

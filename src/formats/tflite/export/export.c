@@ -59,23 +59,6 @@ static void write_node(struct draft *draft, const struct node *node) {
         error_name_node(draft->error, node);
 }
 
-/* By node id. A transpose that weights absorb is not needed, unless something else reads it. */
-static bool *find_needed_nodes(struct draft *draft, const struct graph *graph) {
-    bool *needed = draft_allocate(draft, graph->nodes.count, sizeof *needed);
-    for (size_t i = 0; needed && i < graph->outputs.count; i++)
-        if (graph->outputs.items[i]->producer)
-            needed[graph->outputs.items[i]->producer->id] = true;
-    for (size_t id = graph->nodes.count; needed && id > 0; id--) {
-        const struct node *node = graph->nodes.items[id - 1], *transpose = absorbed_transpose(node);
-        for (size_t i = 0; needed[id - 1] && i < node->input_count; i++) {
-            const struct value *input = transpose && i == LINEAR_X ? transpose->inputs[0] : node->inputs[i];
-            if (input && input->producer)
-                needed[input->producer->id] = true;
-        }
-    }
-    return needed;
-}
-
 static void write_inputs(struct draft *draft, const struct imported_model *model, const struct graph *graph) {
     int32_t *tensors = draft_allocate(draft, graph->inputs.count, sizeof *tensors);
     for (size_t i = 0; tensors && i < graph->inputs.count; i++) {
@@ -124,11 +107,9 @@ static assay_status draft_model(struct draft *draft, const struct imported_model
     if (graph->state.count > 0)
         draft_refuse(draft, "a model with state is written only as a TFLite or Circle file has it, unoptimised");
     draft->operands = draft_allocate(draft, graph->values.count, sizeof *draft->operands);
-    const bool *needed = find_needed_nodes(draft, graph);
     write_inputs(draft, model, graph);
-    for (size_t i = 0; needed && draft->status == ASSAY_OK && i < graph->nodes.count; i++)
-        if (needed[i])
-            write_node(draft, graph->nodes.items[i]);
+    for (size_t i = 0; draft->status == ASSAY_OK && i < graph->nodes.count; i++)
+        write_node(draft, graph->nodes.items[i]);
     write_outputs(draft, model, graph);
     draft_finish(draft);
 

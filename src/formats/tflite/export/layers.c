@@ -182,46 +182,21 @@ static struct operand write_pool(struct draft *draft, const struct node *node) {
     return from_image(draft, node, x, attrs->layout);
 }
 
-static bool is_fully_connected(const struct node *node) {
-    return node->op == &op_matmul && node->inputs[LINEAR_WEIGHTS]->data && input_shape(node, LINEAR_WEIGHTS)->rank == 2;
-}
-
-const struct node *absorbed_transpose(const struct node *node) {
-    if (!is_fully_connected(node) || input_shape(node, LINEAR_X)->rank != 2)
-        return NULL;
-    const struct value *x = node->inputs[LINEAR_X];
-    while (x->producer && x->producer->op->is_view)
-        x = x->producer->inputs[0];
-    const struct node *transpose = value_made_by(x, &op_transpose);
-    bool keeps_rows = transpose && x->type.shape.rank > 1 && transpose_permutation(transpose).axes[0] == 0 &&
-                      x->type.shape.dims[0] == input_shape(node, LINEAR_X)->dims[0];
-    return keeps_rows ? transpose : NULL;
-}
-
 static struct operand write_fully_connected(struct draft *draft, const struct node *node) {
     const struct matmul_attrs *attrs = node->attrs;
     struct operand weights = draft_value(draft, node->inputs[LINEAR_WEIGHTS]);
     if (!attrs->transpose_weights)
         weights = draft_transpose(draft, weights, &(struct permutation){2, {1, 0}});
-    assay_shape matrix = weights.shape;
-
-    const struct node *transpose = absorbed_transpose(node);
-    struct operand x = draft_value(draft, transpose ? transpose->inputs[0] : node->inputs[LINEAR_X]);
-    if (transpose) {
-        struct permutation forth = transpose_permutation(transpose), back = permutation_inverse(&forth);
-        weights.shape = *output_shape(transpose, 0);
-        weights.shape.dims[0] = matrix.dims[0];
-        weights = draft_reshape(draft, draft_transpose(draft, weights, &back), &matrix);
-        x = draft_reshape(draft, x, input_shape(node, LINEAR_X));
-    }
+    int64_t channels = weights.shape.dims[0];
+    struct operand x = draft_value(draft, node->inputs[LINEAR_X]);
     if (x.shape.rank == 1)
         x = draft_reshape(draft, x, &(assay_shape){2, {1, x.shape.dims[0]}});
     if (draft->status != ASSAY_OK)
         return x;
     struct operand result = x;
-    result.shape.dims[x.shape.rank - 1] = matrix.dims[0];
+    result.shape.dims[x.shape.rank - 1] = channels;
     return DRAFT(draft, TFLITE_FULLY_CONNECTED, OPTIONS(0, 0, x.shape.rank > 2), result, x, weights,
-                 bias_or_zeros(draft, node, matrix.dims[0]));
+                 bias_or_zeros(draft, node, channels));
 }
 
 static struct operand write_batch_matmul(struct draft *draft, const struct node *node) {
@@ -250,7 +225,8 @@ static struct operand write_matmul(struct draft *draft, const struct node *node)
     assay_dtype dtype = node->inputs[LINEAR_X]->type.dtype;
     if (dtype != ASSAY_FLOAT32)
         return draft_refuse(draft, "a product of plain %s", assay_dtype_name(dtype));
-    struct operand x = is_fully_connected(node) ? write_fully_connected(draft, node) : write_batch_matmul(draft, node);
+    bool is_layer = node->inputs[LINEAR_WEIGHTS]->data && input_shape(node, LINEAR_WEIGHTS)->rank == 2;
+    struct operand x = is_layer ? write_fully_connected(draft, node) : write_batch_matmul(draft, node);
     return add_epilogue(draft, node, draft_reshape(draft, x, output_shape(node, 0)),
                         &((const struct matmul_attrs *)node->attrs)->activation);
 }
