@@ -23,7 +23,6 @@ struct optional_rounding {
 /* Zero stands for a flag that was not given. */
 struct settings {
     const char *model;
-    bool help;
     const char *backend, *json;
     size_t threads;
     struct optional_rounding rounding;
@@ -32,7 +31,6 @@ struct settings {
     struct words inputs, shapes;
     uint64_t seed;
     assay_image_options image;
-    bool imagenet;
     const char *image_flag; /* one of those given, to warn with if no picture is */
 
     const char *output_folder, *labels;
@@ -41,15 +39,12 @@ struct settings {
 
     const char *against;
     struct optional_real atol, rtol;
-    bool cumulative;
 
     size_t runs, warmup;
-    bool profile;
-
-    bool graph, plan, dot;
 
     const char *destination;
-    bool optimize;
+
+    bool help, imagenet, cumulative, profile, graph, plan, dot, optimize;
 };
 
 #endif

@@ -12,7 +12,7 @@ import test_onnx_node_cases as node_cases
 from onnx_support import floats, integers, make_model, onnx_runtime
 from support import Argument, assay, assay_json, assert_all_agree
 from tflite_corpus import CASES
-from tflite_models import Operator, Tensor, constant, options, run_litert, save, schema
+from tflite_models import OPTIMISED, Operator, Tensor, constant, options, run_litert, save, schema
 
 WINDOWS = {"Conv", "ConvTranspose", "MaxPool", "AveragePool"}
 VISION = ["blazeface-short-fp16", "mlperf-kws-float", "mlperf-resnet-float", "mlperf-vww-float"]
@@ -48,7 +48,7 @@ def inner_transposes(model: onnx.ModelProto) -> list[str]:
 
 
 def obstacle(path: Path) -> str | None:
-    """What the file has that ONNX is not to be asked for, as a pattern for the refusal."""
+    """What the file has that ONNX is not to be asked for, in the words of the refusal."""
     model = schema.Model.GetRootAs(path.read_bytes())
     graph = model.Subgraphs(0)
     tensors = [graph.Tensors(index) for index in range(graph.TensorsLength())]
@@ -64,10 +64,12 @@ def obstacle(path: Path) -> str | None:
             and tensor.Quantization().ScaleLength()
         ):
             return "quantised"
-    return "TFLite_Detection_PostProcess" if "detection" in path.name else None
+    customs = [model.OperatorCodes(index).CustomCode() for index in range(model.OperatorCodesLength())]
+    return next((code.decode() for code in customs if code), None)
 
 
-def test_the_corpus_is_there(corpus: Path) -> None:
+@pytest.mark.usefixtures("corpus")
+def test_the_corpus_is_there() -> None:
     assert {f"tflite/{name}" for name in VISION} <= set(CASES)
 
 
@@ -171,7 +173,8 @@ def test_operator_between_convolutions_follows_their_layout(
     )
     written = convert(source, tmp_path)
     assert not inner_transposes(written)
-    assert_all_agree(run(written, inputs), run_litert(source, inputs))
+    # The reference kernel for LRN, unlike the optimised one, leaves the window's last channel out.
+    assert_all_agree(run(written, inputs), run_litert(source, inputs, OPTIMISED))
 
 
 # ---- From ONNX ----

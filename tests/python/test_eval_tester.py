@@ -39,7 +39,8 @@ def adder(tmp_path: Path) -> Path:
         "tflite/micro-speech",
     ],
 )
-def test_published_model(corpus: Path, tmp_path: Path, name: str) -> None:
+@pytest.mark.usefixtures("corpus")
+def test_published_model(tmp_path: Path, name: str) -> None:
     case = CASES[name]
     model = Path(shutil.copyfile(case.model, tmp_path / case.model.name))
     evaluate(model, case.inputs())

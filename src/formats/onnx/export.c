@@ -69,12 +69,34 @@ void writer_graph(struct onnx_writer *writer, const struct graph *graph, const a
     writer_flush(writer);
 }
 
+static bool keeps_rank(const struct node *node) {
+    const struct op *op = node->op;
+    return op->infer_shapes == infer_same_shape || op == &op_softmax || op == &op_slice || op == &op_concat ||
+           op == &op_transpose || op_find_field(op, ATTR_LAYOUT) ||
+           (op == &op_matmul && input_shape(node, LINEAR_WEIGHTS)->rank == 2);
+}
+
+/* ONNX wants the rank of an output even if its sizes depend on data. */
+static int32_t find_rank(const struct value *value) {
+    while (value->type.shape.rank == ASSAY_OPEN && value->producer && keeps_rank(value->producer))
+        value = value->producer->inputs[0];
+    const struct node *reshape = value_made_by(value, &op_reshape);
+    if (reshape && shape_is_known(input_shape(reshape, 1)) && shape_count(input_shape(reshape, 1)) <= ASSAY_MAX_RANK)
+        return (int32_t)shape_count(input_shape(reshape, 1));
+    return value->type.shape.rank;
+}
+
 /* What the model declares, with what has been settled since. */
 static assay_value_info describe(const assay_value_info *declared, const struct value *value) {
     assay_value_info info = *declared;
     info.dtype = value->type.dtype;
     if (shape_is_known(&value->type.shape))
         info.shape = value->type.shape;
+    if (info.shape.rank == ASSAY_OPEN) {
+        info.shape.rank = find_rank(value);
+        for (int axis = 0; axis < info.shape.rank; axis++)
+            info.shape.dims[axis] = ASSAY_OPEN;
+    }
     return info;
 }
 
