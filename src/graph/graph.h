@@ -52,7 +52,7 @@ enum rounding {
     ROUNDING_SINGLE,    /* a fixed-point product that is rounded once */
     ROUNDING_FLOAT,     /* a product in float32, with ties to even */
     ROUNDING_REAL,      /* a product in double, with ties away from zero */
-    /* ROUNDING_DOUBLE, for a convolution or matmul whose two scales are never multiplied in float32 */
+    /* ROUNDING_DOUBLE, with a factor that is worked out from the scales in double throughout */
     ROUNDING_DOUBLE_PRECISE,
 };
 

@@ -11,8 +11,7 @@ struct byte_result byte_result_of(const struct node *node, const struct unary_at
     struct integer_range range = activation_range(activation, type);
     struct byte_result result = {SCALE_FIXED, (int32_t)zero_point_of(type, 0), (int32_t)range.low, (int32_t)range.high};
     /* After a ReLU it does not matter which way a negative tie went. */
-    if ((node->rounding == ROUNDING_DOUBLE || node->rounding == ROUNDING_DOUBLE_PRECISE) &&
-        result.low < result.zero_point)
+    if (product_rounding(node->rounding) == ROUNDING_DOUBLE && result.low < result.zero_point)
         result.scaling = SCALE_FIXED_AWAY;
     else if (node->rounding == ROUNDING_FLOAT || node->rounding == ROUNDING_REAL)
         result.scaling = node->rounding == ROUNDING_FLOAT ? SCALE_FLOAT : SCALE_REAL;
@@ -92,7 +91,7 @@ bool lower_integer_mean(struct lowering *lowering) {
                                          .channels = shape_span(shape, end, shape->rank),
                                          .result = byte_result_of(node, &(struct unary_attrs){0})};
     params.axes[WIDTH].input = params.axes[WIDTH].size = count;
-    if (rescale.rounding != node->rounding ||
+    if (rescale.rounding != product_rounding(node->rounding) ||
         !find_scaler(&rescale, 255.0 * (double)count, 0, 255.0 * (double)count, &params.scaler))
         return false;
     params.scaler.bias = (int32_t)(-count * zero_point_of(&node->inputs[0]->type, 0));
@@ -108,7 +107,7 @@ bool lower_integer_binary(struct lowering *lowering) {
     const struct type *a = &node->inputs[0]->type, *b = &node->inputs[1]->type;
     struct binary_recipe recipe;
     if (!maps_bytes(node) || b->dtype != a->dtype || !binary_recipe(node, &recipe) ||
-        recipe.result.rounding != node->rounding)
+        recipe.result.rounding != product_rounding(node->rounding))
         return false;
     struct integer_binary_params params = {
         .rows.nest = broadcast_nest(output_shape(node, 0), &a->shape, &b->shape),

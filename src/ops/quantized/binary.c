@@ -31,7 +31,8 @@ static int64_t squared_difference(const struct binary_recipe *recipe, int64_t a,
     return rescale_apply(&recipe->result, difference * difference);
 }
 
-/* TFLite refuses a zero divisor; here the quotient saturates. */
+/* TFLite refuses a zero divisor; here the quotient saturates. For a quotient below one step its last shift can pass 31
+ * bits, which is undefined; here that gives zero. */
 static int64_t divide(const struct binary_recipe *recipe, int64_t a, int64_t b) {
     if (a == 0 || b == 0)
         return a * INT32_MAX;
@@ -82,7 +83,6 @@ static int64_t (*const FUNCTIONS[BINARY_KIND_COUNT])(const struct binary_recipe 
     [BINARY_LESS_EQUAL] = less_equal,
 };
 
-/* Where scales are combined in float32 here, TFLite does so too. */
 static struct binary_recipe recipe_of(const struct node *node, enum binary_kind kind) {
     struct binary_recipe recipe = {0};
     if (binary_recipe(node, &recipe))
@@ -96,10 +96,11 @@ static struct binary_recipe recipe_of(const struct node *node, enum binary_kind 
         return (struct binary_recipe){.headroom = 8, .inputs = {rescale_of(a, rounding), rescale_of(b, rounding)}};
     float y = scale_of(&node->outputs[0]->type, 0);
     if (kind == BINARY_PRELU)
-        return (struct binary_recipe){.inputs = {rescale_of(a / y, rounding)},
-                                      .result = rescale_of(a * b / y, rounding)};
+        return (struct binary_recipe){.inputs = {rescale_of_ratio(a, 1, y, rounding)},
+                                      .result = rescale_of_ratio(a, b, y, rounding)};
     if (kind == BINARY_DIV)
-        return (struct binary_recipe){.result = rescale_of(a / (b * y), rounding)};
+        return (struct binary_recipe){.result =
+                                          rescale_of_ratio(a, 1, combined_scale((double)b * y, rounding), rounding)};
     int headroom = is_wide ? 0 : 7;
     double common = 2.0 * fmaxf(a, b);
     return (struct binary_recipe){headroom,
@@ -112,7 +113,8 @@ static assay_status check_types(const struct node *node, assay_error *error) {
     if (!FUNCTIONS[attrs->kind])
         return FAIL(error, ASSAY_UNSUPPORTED, "%s has no quantised form", binary_name(attrs->kind));
     TRY(check_fused_clip(&attrs->activation, error));
-    TRY(infer_common_type(node, error));
+    if (attrs->kind != BINARY_PRELU) /* int16 has slopes of int8 */
+        TRY(infer_common_type(node, error));
     TRY(check_activation(&node->inputs[0]->type, "input 0", error));
     TRY(check_activation(&node->inputs[1]->type, "input 1", error));
     if (attrs->kind >= BINARY_EQUAL) {
@@ -121,7 +123,7 @@ static assay_status check_types(const struct node *node, assay_error *error) {
     }
     /* A product of int16 may be narrowed to a byte. */
     return attrs->kind == BINARY_MUL ? check_activation(&node->outputs[0]->type, "the result", error)
-                                     : check_activations(node, 2, error);
+                                     : check_activations(node, 1, error);
 }
 
 static assay_status reference(const struct evaluation *evaluation) {

@@ -86,7 +86,7 @@ int32_t fixed_log(int32_t x) {
 
 struct rescale inverse_sqrt(int32_t x, enum rounding rounding) {
     if (x <= 1)
-        return (struct rescale){rounding, 1, ONE, 0};
+        return (struct rescale){product_rounding(rounding), 1, ONE, 0};
     /* Powers of four bring x into [2^27, 2^29), which in Q3, halved, is [1/4, 1). */
     int fours = (floor_log2(x) - 27) >> 1;
     int32_t reduced = (fours < 0 ? x << -2 * fours : x >> 2 * fours) / 2;
@@ -97,5 +97,5 @@ struct rescale inverse_sqrt(int32_t x, enum rounding rounding) {
     }
     int exponent = -11 - fours;
     int32_t multiplier = fixed_shift_left(fixed_multiply(estimate, SQRT_HALF), (int)max_int(exponent, 0));
-    return (struct rescale){rounding, 1 / sqrt(x), multiplier, (int32_t)min_int(exponent, 0)};
+    return (struct rescale){product_rounding(rounding), 1 / sqrt(x), multiplier, (int32_t)min_int(exponent, 0)};
 }

@@ -6,17 +6,16 @@ static const struct unary_attrs *activation_of(const struct node *node) {
     return (const struct unary_attrs *)((const char *)node->attrs + op_find_field(node->op, ATTR_UNARY)->offset);
 }
 
-/* TFLite 2.19 multiplies the two scales in float32 in some kernels and in double in others, which can move a result. */
-static double accumulator_scale(const struct node *node, size_t channel) {
+static struct rescale accumulator_rescale(const struct node *node, size_t channel) {
     const struct type *x = &node->inputs[LINEAR_X]->type, *weights = &node->inputs[LINEAR_WEIGHTS]->type;
-    float x_scale = scale_of(x, 0), weight_scale = scale_of(weights, channel);
-    float result_scale = scale_of(&node->outputs[0]->type, 0);
+    double x_scale = scale_of(x, 0), weight_scale = scale_of(weights, channel), product = x_scale * weight_scale;
+    double result_scale = scale_of(&node->outputs[0]->type, 0);
     if (node->rounding == ROUNDING_FLOAT)
-        return x_scale * weight_scale / result_scale;
-    bool is_precise = node->rounding == ROUNDING_DOUBLE_PRECISE || node->rounding == ROUNDING_REAL;
-    bool in_float32 =
-        !is_precise && weights->quantization->count == 1 && (node->op == &op_matmul || x->dtype == ASSAY_UINT8);
-    return (in_float32 ? x_scale * weight_scale : (double)x_scale * weight_scale) / result_scale;
+        return rescale_of_ratio(x_scale, weight_scale, result_scale, node->rounding);
+    /* The kernels that take a scale for each channel have always multiplied in double. */
+    if (weights->quantization->count == 1 && (node->op == &op_matmul || x->dtype == ASSAY_UINT8))
+        product = combined_scale(product, node->rounding);
+    return rescale_of(product / result_scale, node->rounding);
 }
 
 struct linear_channel linear_channel(const struct node *node, size_t channel) {
@@ -26,7 +25,7 @@ struct linear_channel linear_channel(const struct node *node, size_t channel) {
         .x_zero_point = zero_point_of(x, 0),
         .weight_zero_point = zero_point_of(&node->inputs[LINEAR_WEIGHTS]->type, channel),
         .result_zero_point = zero_point_of(result, 0),
-        .rescale = rescale_of(accumulator_scale(node, channel), node->rounding),
+        .rescale = accumulator_rescale(node, channel),
         .is_wide = bias ? bias->type.dtype == ASSAY_INT64 : x->dtype == ASSAY_INT16,
         .range = activation_range(activation_of(node), result),
     };

@@ -10,8 +10,8 @@ bool binary_recipe(const struct node *node, struct binary_recipe *recipe) {
     enum binary_kind kind = ((const struct binary_attrs *)node->attrs)->kind;
     const struct type *a = &node->inputs[0]->type, *b = &node->inputs[1]->type, *y = &node->outputs[0]->type;
     if (kind == BINARY_MUL) {
-        float factor = scale_of(a, 0) * scale_of(b, 0) / scale_of(y, 0);
-        *recipe = (struct binary_recipe){.result = rescale_of(factor, node->rounding)};
+        *recipe = (struct binary_recipe){
+            .result = rescale_of_ratio(scale_of(a, 0), scale_of(b, 0), scale_of(y, 0), node->rounding)};
         return true;
     }
     if (kind != BINARY_ADD && kind != BINARY_SUB)

@@ -6,8 +6,7 @@
 #include <math.h>
 
 struct rescale rescale_of(double real, enum rounding rounding) {
-    struct rescale rescale = {.rounding = rounding == ROUNDING_DOUBLE_PRECISE ? ROUNDING_DOUBLE : rounding,
-                              .real = real};
+    struct rescale rescale = {.rounding = product_rounding(rounding), .real = real};
     int exponent;
     int64_t multiplier = (int64_t)round(frexp(isfinite(real) ? real : 0, &exponent) * 0x1p31);
     if (multiplier == (int64_t)1 << 31) {
@@ -23,6 +22,10 @@ struct rescale rescale_of(double real, enum rounding rounding) {
         rescale.exponent = exponent;
     }
     return rescale;
+}
+
+struct rescale rescale_of_ratio(double a, double b, double divisor, enum rounding rounding) {
+    return rescale_of(combined_scale(combined_scale(a * b, rounding) / divisor, rounding), rounding);
 }
 
 struct rescale rescale_shifted(struct rescale rescale, int bits) {

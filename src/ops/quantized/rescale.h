@@ -11,7 +11,19 @@ struct rescale {
     int32_t multiplier, exponent;
 };
 
+/* The rule by which a product is rounded, which does not depend on how its factor was found. */
+static inline enum rounding product_rounding(enum rounding rounding) {
+    return rounding == ROUNDING_DOUBLE_PRECISE ? ROUNDING_DOUBLE : rounding;
+}
+
+/* A product or quotient of scales that TFLite 2.19 takes in float32, and LiteRT in double. That can move a result. */
+static inline double combined_scale(double exact, enum rounding rounding) {
+    return rounding == ROUNDING_DOUBLE_PRECISE || rounding == ROUNDING_REAL ? exact : (float)exact;
+}
+
 struct rescale rescale_of(double real, enum rounding rounding);
+/* For a * b / divisor, with both steps as in combined_scale. */
+struct rescale rescale_of_ratio(double a, double b, double divisor, enum rounding rounding);
 /* The factor times 2^bits. */
 struct rescale rescale_shifted(struct rescale rescale, int bits);
 /* The multiplier rounded to 16 bits. */

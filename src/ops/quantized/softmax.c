@@ -88,7 +88,8 @@ static void prepare(const struct node *node, struct softmax *softmax) {
     softmax->range = stored_range(y);
     softmax->result_bits = 8 * (int)assay_dtype_size(y->dtype);
     if (x->dtype == ASSAY_INT16) {
-        softmax->rescale = rescale_of(scale_of(x, 0) * beta / (10.0 / 65535), node->rounding);
+        softmax->rescale =
+            rescale_of(combined_scale((double)scale_of(x, 0) * beta, node->rounding) / (10.0 / 65535), node->rounding);
         table_fill(&softmax->exponential, &(struct tabulated_function){exponential, NULL, -10, 0, 2, ASSAY_FLOAT64});
         table_fill(&softmax->reciprocal,
                    &(struct tabulated_function){reciprocal_of_one_plus, NULL, 0, 1, 2, ASSAY_FLOAT64});

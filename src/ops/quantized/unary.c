@@ -26,8 +26,8 @@ static int64_t apply_slopes(const struct mapping *mapping, int64_t steps) {
 
 static void prepare_slopes(struct mapping *mapping) {
     float slope = mapping->attrs->kind == UNARY_LEAKY_RELU ? mapping->attrs->alpha : 1;
-    mapping->rescale = rescale_of(mapping->x_scale / mapping->y_scale, mapping->rounding);
-    mapping->second_rescale = rescale_of(mapping->x_scale * slope / mapping->y_scale, mapping->rounding);
+    mapping->rescale = rescale_of_ratio(mapping->x_scale, 1, mapping->y_scale, mapping->rounding);
+    mapping->second_rescale = rescale_of_ratio(mapping->x_scale, slope, mapping->y_scale, mapping->rounding);
     mapping->apply = apply_slopes;
 }
 
