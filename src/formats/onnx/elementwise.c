@@ -1,5 +1,5 @@
 /* ONNX's element-wise operators. */
-#include "formats/onnx/compose.h"
+#include "formats/compose.h"
 #include "formats/onnx/node.h"
 
 #include <float.h>

@@ -1,5 +1,5 @@
 /* ONNX's convolutions, pools and matrix products. */
-#include "formats/onnx/compose.h"
+#include "formats/compose.h"
 #include "formats/onnx/node.h"
 
 #include <math.h>

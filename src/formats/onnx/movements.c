@@ -1,6 +1,6 @@
 /* ONNX's constants, shape operators and data movement. */
 #include "base/arithmetic.h"
-#include "formats/onnx/compose.h"
+#include "formats/compose.h"
 #include "formats/onnx/node.h"
 
 static struct value *import_constant(struct node_import *node) {

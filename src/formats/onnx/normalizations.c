@@ -1,5 +1,5 @@
 /* ONNX's normalisations, softmax among them. */
-#include "formats/onnx/compose.h"
+#include "formats/compose.h"
 #include "formats/onnx/node.h"
 
 static const float DEFAULT_EPSILON = 1e-5f;

@@ -1,6 +1,6 @@
 /* QuantizeLinear and DequantizeLinear. Between the two, ONNX's tensors are plain integers, which any operator may work
  * on as such. So the quantised type ends right after the one, and begins right before the other. */
-#include "formats/onnx/compose.h"
+#include "formats/compose.h"
 #include "formats/onnx/node.h"
 
 enum { QUANTIZER_X, QUANTIZER_SCALE, QUANTIZER_ZERO_POINT };

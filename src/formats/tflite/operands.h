@@ -3,7 +3,7 @@
 #ifndef FORMATS_TFLITE_OPERANDS_H
 #define FORMATS_TFLITE_OPERANDS_H
 
-#include "formats/onnx/compose.h"
+#include "formats/compose.h"
 #include "passes/rewrite.h"
 
 #define FOLD(builder, op, attrs, ...) value_fold(builder, BUILD(builder, op, attrs, __VA_ARGS__))

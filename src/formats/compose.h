@@ -1,6 +1,6 @@
 /* Shorthands for the nodes that compositions are made of. They accept the NULL of a builder that has failed. */
-#ifndef FORMATS_ONNX_COMPOSE_H
-#define FORMATS_ONNX_COMPOSE_H
+#ifndef FORMATS_COMPOSE_H
+#define FORMATS_COMPOSE_H
 
 #include "graph/builder.h"
 #include "ops/ops.h"
