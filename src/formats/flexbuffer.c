@@ -34,7 +34,7 @@ static bool read_number(struct reader *reader, uint64_t at, uint64_t width, uint
         width = pointed_width(packed_type);
         type -= FLEX_INDIRECT_INT - FLEX_INT;
     }
-    uint64_t bits = read_unsigned(reader, at, width), sign = (uint64_t)1 << (8 * width - 1);
+    uint64_t bits = read_unsigned(reader, at, width), sign = (uint64_t)1 << ((8 * width - 1) % 64);
     union {
         uint32_t bits;
         float real;

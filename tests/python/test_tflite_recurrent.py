@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
+
 from support import PROGRAM, assert_agrees, assert_all_agree, refusal, run_model, verify_model
 from tflite_models import REFERENCE, Operator, Subgraph, Tensor, circle_options, constant, options, run_litert, save
 
@@ -125,6 +126,14 @@ def svdf(rng, quantized):
 def test_lstm(tmp_path, variant, quantized):
     rng = np.random.default_rng([variant, quantized])
     check_twice(tmp_path, rng, lstm(rng, variant, quantized))
+
+
+@pytest.mark.parametrize("variant", [0, 4])
+def test_integer_lstm_saturates_where_litert_does(tmp_path, variant):
+    rng = np.random.default_rng(5)
+    cell = lstm(rng, variant, True)
+    cell.intermediates[4].scale, cell.intermediates[4].zero_point = 0.002, 40
+    check_twice(tmp_path, rng, cell)
 
 
 @pytest.mark.parametrize("quantized", [False, True])

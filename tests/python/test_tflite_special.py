@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
+
 from support import assay, assert_all_agree, refusal, run_model, stage, verify_model
 from tflite_models import Operator, Tensor, circle_options, constant, options, run_litert, save
 

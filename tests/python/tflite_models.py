@@ -51,7 +51,7 @@ class CircleOptions:
     tag: int
     slots: Sequence[Any]
 
-    def Pack(self, builder: flatbuffers.Builder) -> int:
+    def Pack(self, builder: flatbuffers.Builder) -> int:  # noqa: N802 (the schema module calls it)
         builder.StartObject(len(self.slots))
         for slot, value in enumerate(self.slots):
             getattr(builder, f"Prepend{value.dtype.name.title()}Slot")(slot, value.item(), 0)

@@ -152,13 +152,12 @@ static void update_cell(const struct integer_step *step) {
     }
 }
 
-static void project(const struct integer_step *step, const union cell *gated) {
+static void project(const struct integer_step *step, const union cell *gated, int64_t zero_point) {
     const struct wide_tensor *bias = &step->inputs[LSTM_PROJECTION_BIAS];
     float factor = input_scale(step, LSTM_PROJECTION) * step->attrs->gated_scale / input_scale(step, LSTM_HIDDEN);
     struct rescale rescale = rescale_of(factor, step->node->rounding);
     for (size_t i = 0; i < step->sizes.outputs; i++) {
-        int64_t sum = integer_row_product(&step->inputs[LSTM_PROJECTION], i, gated, step->sizes.cells,
-                                          step->attrs->gated_zero_point);
+        int64_t sum = integer_row_product(&step->inputs[LSTM_PROJECTION], i, gated, step->sizes.cells, zero_point);
         sum = rescale_apply(&rescale, sum + (bias->cells ? bias->cells[i].integer : 0));
         /* TFLite clips the stored value, zero point and all. */
         step->hidden[i].integer =
@@ -171,14 +170,16 @@ static void update_hidden(const struct integer_step *step) {
     compute_gate(step, GATE_OUTPUT);
     bool projects = step->inputs[LSTM_PROJECTION].cells != NULL;
     union cell *gated = projects ? step->gates[GATE_OUTPUT] : step->hidden;
+    /* On the way to a projection TFLite negates the zero point, which shows only in where the values saturate. */
+    int64_t zero_point = projects ? -step->attrs->gated_zero_point : step->attrs->gated_zero_point;
     struct rescale rescale = rescale_of(0x1p-30f / step->attrs->gated_scale, step->node->rounding);
     for (size_t i = 0; i < step->sizes.cells; i++) {
         int64_t product =
             step->gates[GATE_OUTPUT][i].integer * tanh16((int32_t)step->cell[i].integer, 15 + step->cell_exponent);
-        gated[i].integer = saturate8((int64_t)rescale_apply(&rescale, product) + step->attrs->gated_zero_point);
+        gated[i].integer = saturate8((int64_t)rescale_apply(&rescale, product) + zero_point);
     }
     if (projects)
-        project(step, gated);
+        project(step, gated, zero_point);
 }
 
 static void store_integers(const struct evaluation *evaluation, size_t output, size_t row, size_t width,
