@@ -21,6 +21,12 @@ from tflite_models import REFERENCE, XNNPACK, Operator, Tensor, build, constant,
 NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if isinstance(code, int)}
 CIRCLE_ONLY = {"circle-ops/gru_float": "GRU"}
 UNRUNNABLE = {"circle/while-000"}  # it has a custom operator
+# LiteRT refuses the originals too.
+BEYOND_LITERT = {
+    "circle-ops/div_int64_no_broadcasting",
+    "circle-ops/div_int64_with_broadcasting",
+    "tflite/person-detect",
+}
 
 
 def read(path: Path) -> Any:
@@ -96,12 +102,9 @@ def test_a_model_comes_back_the_same(name: str, tmp_path: Path) -> None:
     ours = bits(run_model(source, inputs))
     for path in written:
         assert bits(run_model(path, inputs)) == ours
-    if name in CIRCLE_ONLY or not inputs:
+    if name in CIRCLE_ONLY or name in BEYOND_LITERT:
         return
-    try:
-        theirs = run_litert(source if source.suffix == ".tflite" else as_tflite(source), inputs)
-    except (RuntimeError, ValueError):
-        return  # LiteRT cannot run the original either
+    theirs = run_litert(source if source.suffix == ".tflite" else as_tflite(source), inputs)
     assert bits(run_litert(written[1], inputs)) == bits(theirs)
 
 
@@ -239,7 +242,6 @@ NODES = [
     node("InstanceNormalization", IMAGE, f(4), f(4)),
     node("GroupNormalization", IMAGE, f(4), f(4), num_groups=2),
     node("LayerNormalization", IMAGE, f(9, 8), f(9, 8), axis=2),
-    node("LRN", IMAGE, size=3, alpha=0.5),
     node("Softmax", IMAGE, axis=1),
     node("LogSoftmax", IMAGE),
     *(node(f"Reduce{kind}", IMAGE, integers(1, -1), keepdims=0) for kind in ("Sum", "Mean", "Max", "Min", "L1", "L2")),
@@ -275,6 +277,12 @@ def test_litert_agrees_with_onnx_runtime(model: onnx.ModelProto, inputs: Any, tm
     for kernels in (REFERENCE, XNNPACK):
         assert_all_agree(run_litert(written, list(inputs.values()), kernels), expected, 1e-4)
     assert_all_agree(run_model(written, inputs), expected, 1e-4)
+
+
+def test_local_response_normalisation(tmp_path: Path) -> None:
+    """On LiteRT's default kernels alone: its reference kernel leaves out the last channel of each window."""
+    model, inputs = single_node("LRN", [IMAGE], size=3, alpha=0.5)
+    assert_all_agree(run_litert(convert_onnx(model, tmp_path), [IMAGE], XNNPACK), onnx_runtime(model, inputs), 1e-4)
 
 
 def test_an_activation_is_not_fused_into_a_tensor_that_others_read(tmp_path: Path) -> None:

@@ -45,13 +45,13 @@ static const char *value_name(struct draft *draft, const struct value *value) {
 
 static void write_node(struct draft *draft, const struct node *node) {
     node_exporter *write = find_exporter(node->op);
-    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
-        const struct value *value = i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
-        if (value && (write || value->type.quantization))
-            check_type(draft, &value->type);
-    }
     if (!write)
         draft_refuse(draft, "the operator %s", node->op->name);
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i])
+            check_type(draft, &node->inputs[i]->type);
+    for (size_t i = 0; i < node->output_count; i++)
+        check_type(draft, &node->outputs[i]->type);
     draft->name = value_name(draft, node->outputs[0]);
     if (write && draft->status == ASSAY_OK)
         draft->operands[node->outputs[0]->id] = write(draft, node);
