@@ -7,7 +7,12 @@
 
 enum { DEFAULT_CACHED_PLANS = 16 };
 
-static struct value *find_value(const struct graph *graph, const char *name) {
+/* A signature may give an output another name than its tensor has. */
+static struct value *find_value(const assay_model *model, const char *name) {
+    const struct graph *graph = model->imported.graph;
+    for (size_t i = 0; i < model->info.output_count; i++)
+        if (strcmp(model->info.outputs[i]->name, name) == 0)
+            return graph->outputs.items[i];
     for (size_t i = 0; i < graph->values.count; i++)
         if (graph->values.items[i]->name && strcmp(graph->values.items[i]->name, name) == 0)
             return graph->values.items[i];
@@ -44,10 +49,12 @@ static assay_status choose_outputs(assay_session *session, const assay_session_o
         }
         if (!options->outputs || !options->outputs[i])
             return FAIL(error, ASSAY_BAD_ARGUMENT, "the name of output %zu is missing", i);
-        outputs->items[i] = find_value(graph, options->outputs[i]);
+        outputs->items[i] = find_value(model, options->outputs[i]);
         if (!outputs->items[i])
             return fail_unknown_tensor(graph, options->outputs[i], error);
-        names[i] = outputs->items[i]->name;
+        names[i] = arena_format(&session->arena, "%s", options->outputs[i]);
+        if (!names[i])
+            return fail_no_memory(error);
     }
     session->info.output_count = count;
     session->info.output_names = names;

@@ -3,17 +3,20 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from support import assay, assay_json, assert_all_agree, refusal, run_model, verify_model
 from tflite_corpus import CASES, Case, list_cases
 
 CUSTOM = "circle/while-000"
-
-
-@pytest.fixture(params=[name for name in CASES if name != CUSTOM])
-def case(request: pytest.FixtureRequest) -> Case:
-    return CASES[request.param]
+MISREAD = "circle-ops/s16_fully_connected"
+MISREAD_MARK = pytest.mark.xfail(strict=True, reason="its expected outputs come from reading int16 weights as int8")
+RUNNABLE = [case for case in CASES.values() if case.name != CUSTOM]
+each_case = pytest.mark.parametrize(
+    "case", [pytest.param(case, id=case.name, marks=[MISREAD_MARK] * (case.name == MISREAD)) for case in RUNNABLE]
+)
 
 
 def assert_expected(case: Case, backend: str, env: dict[str, str]) -> None:
@@ -26,17 +29,36 @@ def test_no_model_is_missed(corpus: Path) -> None:
     assert len(CASES) == len(list_cases(corpus)) >= 262
 
 
+@each_case
 def test_reference_back_end(case: Case) -> None:
     assert_expected(case, "reference", {})
 
 
+@each_case
 def test_cpu_back_end(case: Case, isa: dict[str, str]) -> None:
     assert_expected(case, "cpu", isa)
 
 
+@pytest.mark.parametrize("case", RUNNABLE, ids=lambda case: case.name)
 def test_every_step_verifies(case: Case) -> None:
     report = verify_model(case.model, case.inputs())
     assert (report["verdict"], report["faults"]) == ("pass", [])
+
+
+@pytest.mark.usefixtures("corpus")
+def test_int16_weights_follow_the_formula(backend: str) -> None:
+    case = CASES[MISREAD]
+    model = schema.ModelT.InitFromPackedBuf(case.model.read_bytes(), 0)
+    x, weights, bias, y = model.subgraphs[0].tensors
+    factor = x.quantization.scale * weights.quantization.scale / y.quantization.scale
+
+    def product(weight_type: type) -> np.ndarray:
+        matrix = model.buffers[weights.buffer].data.view(weight_type)[: np.prod(weights.shape)].reshape(weights.shape)
+        sums = case.inputs()[0].astype(np.int64) @ matrix.T + model.buffers[bias.buffer].data.view(np.int32)
+        return np.rint(sums * factor).astype(np.int16)
+
+    assert_all_agree(run_model(case.model, case.inputs(), backend=backend), [product(np.int16)])
+    assert_all_agree(case.outputs(), [product(np.int8)])
 
 
 def test_a_custom_operator_is_refused_by_name(corpus: Path) -> None:

@@ -112,8 +112,9 @@ static struct value *import_conv(struct tflite_node *node) {
     struct value *x = node->inputs[0], *filter = weights_for(node, x, 1), *bias = bias_for(node, x, 2, BIAS_TYPE);
     struct conv_attrs attrs = read_convolution(node, ACTIVATION);
     read_pair(node, DILATIONS, attrs.window.dilation);
-    if (last_dimension(node, 1) > 0)
-        attrs.groups = (int32_t)max_int(last_dimension(node, 0) / last_dimension(node, 1), 1);
+    int64_t group_channels = last_dimension(node, 1);
+    if (group_channels > 0)
+        attrs.groups = (int32_t)max_int(last_dimension(node, 0) / group_channels, 1);
     x = activations_for(node, x, IMAGE_AXES, attrs.groups > 1 || has_different_scales(node->inputs[1]));
     return TFLITE_COMPUTE(node, &op_conv, &attrs, x, filter, bias);
 }

@@ -24,7 +24,7 @@ struct tflite_node {
 };
 
 struct tflite_importer {
-    int32_t code;
+    int64_t code;
     struct value *(*import)(struct tflite_node *node); /* returns the first output, and sets any others */
     uint32_t min_inputs, max_inputs;                   /* the first min_inputs cannot be left out */
     int variant;
