@@ -155,6 +155,13 @@ def arithmetic(draw: Draw, code: str) -> Operator:
     return Operator(code, [a, b], [y], chosen)
 
 
+def power_of_two_sum(draw: Draw, code: str) -> Operator:
+    a, b = (draw.input([500]) for _ in range(2))
+    a.scale, b.scale = [2**-12, 2 ** -draw.integer(12, 15)][:: draw.choice(1, -1)]
+    chosen = options(f"{code.title()}Options", potScaleInt16=True, fusedActivationFunction=draw.activation())
+    return Operator(code, [a, b], [Tensor((), "int16", 2**-12)], draw.choice(chosen, chosen, None))
+
+
 def squared_difference(draw: Draw, code: str) -> Operator:
     a, b = operand_pair(draw)
     return Operator(code, [a, b], [draw.tensor((), (span_of(a) + span_of(b)) ** 2 / 2)])
@@ -288,6 +295,7 @@ FAMILIES: list[tuple[Maker, str, tuple[str, ...]]] = [
     (fully_connected, "FULLY_CONNECTED", ALL),
     (batch_matmul, "BATCH_MATMUL", SIGNED),
     (arithmetic, "ADD SUB MUL DIV", ALL),
+    (power_of_two_sum, "ADD SUB", ("int16",)),
     (squared_difference, "SQUARED_DIFFERENCE", ("int8",)),
     (prelu, "PRELU", ALL),
     (extreme, "MAXIMUM MINIMUM", ALL),

@@ -1,6 +1,7 @@
 /* Functions of one, two or three elements, and changes of type. */
 #include "formats/tflite/node.h"
 #include "formats/tflite/operands.h"
+#include "formats/tflite/rounding.h"
 
 #include <math.h>
 
@@ -69,7 +70,8 @@ static struct value *import_not_equal(struct tflite_node *node) {
 
 static struct value *import_arithmetic(struct tflite_node *node) {
     enum { ACTIVATION, POWER_OF_TWO_SCALES };
-    tflite_option(node, POWER_OF_TWO_SCALES); /* permits a shortcut for int16 */
+    if (tflite_integer_option(node, POWER_OF_TWO_SCALES) && node->parsed->has_options)
+        tflite_round_addends(node->builder, node->inputs, tflite_output_type(node, 0));
     struct binary_attrs attrs = {node->variant, tflite_activation(node, ACTIVATION)};
     if (dtype_is_float(node->inputs[0]->type.dtype) || tflite_is_quantized(node->inputs[0]))
         return apply_binary(node, attrs, 0, 1);
