@@ -12,7 +12,7 @@ import timm
 import torch
 from timm.data.imagenet_info import ImageNetInfo
 
-from bench.models import LABELS_FILE, FLOAT_MODELS, Model, default_folder
+from bench.models import FLOAT_MODELS, LABELS_FILE, Model, default_folder
 
 
 def export_missing(models: Iterable[Model], folder: Path) -> None:

@@ -13,7 +13,7 @@ from bench.engines import Array
 from bench.models import ROOT
 
 MAX_RANK = 12
-DTYPES = {1: np.dtype(np.float32), 3: np.dtype(np.int8)}
+ELEMENTS: dict[int, type[ctypes.c_float | ctypes.c_int8]] = {1: ctypes.c_float, 3: ctypes.c_int8}  # by assay_dtype
 ROUNDING_LITERT = 1
 
 
@@ -73,7 +73,7 @@ class Runner:
         handle = c_void_p()
         options = SessionOptions(size=ctypes.sizeof(SessionOptions), threads=threads)
         model_options = ModelOptions(size=ctypes.sizeof(ModelOptions), rounding=ROUNDING_LITERT)
-        dtype = next(number for number, known in DTYPES.items() if known == data.dtype)
+        dtype = next(number for number, element in ELEMENTS.items() if np.dtype(element) == data.dtype)
         tensor = Tensor(dtype, Shape(data.ndim, data.shape), self._data.ctypes.data)
         self._call("assay_model_open", os.fsencode(model), byref(model_options), byref(handle))
         self._call("assay_session_create", handle, byref(options), byref(self._session))
@@ -89,9 +89,9 @@ class Runner:
         if not result:
             raise RuntimeError(self._error.message.decode(errors="replace"))
         tensor = result.contents
-        if tensor.dtype not in DTYPES:
+        if tensor.dtype not in ELEMENTS:
             raise RuntimeError("the output is neither float32 nor int8")
-        element = np.ctypeslib.as_ctypes_type(DTYPES[tensor.dtype])
+        element = ELEMENTS[tensor.dtype]
         shape = tuple(tensor.shape.dims[: tensor.shape.rank])
         return np.array(np.ctypeslib.as_array(ctypes.cast(tensor.data, POINTER(element)), shape))
 

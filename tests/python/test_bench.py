@@ -10,7 +10,7 @@ import pytest
 from bench import report
 from bench.agreement import disagreement
 from bench.measure import Method, Row, Timing, measure
-from bench.models import Model
+from bench.models import INT8_MODELS, Model
 from support import REPOSITORY
 
 DIGITS = Model("digits", source="", input_shape=(1, 1, 28, 28))
@@ -58,6 +58,22 @@ def test_an_engine_that_cannot_load_the_model_is_reported(folder: Path) -> None:
 )
 def test_the_rule_of_agreement(actual: list, agrees: bool) -> None:
     assert (disagreement(np.float32(actual), np.float32([1, -1])) is None) == agrees
+
+
+@pytest.mark.parametrize(
+    ("actual", "exact", "agrees"),
+    [([100, -100], True, True), ([99, -100], True, False), ([75, -75], False, True), ([74, -75], False, False)],
+)
+def test_the_rule_for_int8(actual: list, exact: bool, agrees: bool) -> None:
+    assert (disagreement(np.int8(actual), np.int8([100, -100]), exact=exact) is None) == agrees
+
+
+@pytest.mark.usefixtures("corpus")
+def test_an_int8_model_is_timed_beside_litert(tmp_path: Path) -> None:
+    row = measure(INT8_MODELS["mlperf-kws-int8"], tmp_path, 1, Method(("assay", "openvino", "litert"), 1, 1))
+    assert report.failures([row]) == []
+    assert list(row.timings) == ["assay", "litert"]
+    assert "Model (int8)" in report.as_text([row], METHOD)
 
 
 def test_the_ratio_is_against_the_fastest_peer() -> None:

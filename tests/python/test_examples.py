@@ -55,3 +55,13 @@ def test_classify_reports_a_missing_picture(tmp_path: Path) -> None:
     result = classify(MODEL, tmp_path / "absent.png")
     assert result.returncode == 2
     assert "absent.png" in result.stderr
+
+
+@pytest.mark.parametrize("file", ["tflite/mlperf-kws-int8/model.tflite", "circle/conv2d/model.circle"])
+def test_a_program_for_ones_runtime_runs(corpus: Path, tmp_path: Path, file: str) -> None:
+    model = corpus / file
+    np.load(model.with_name("input_0.npy")).tofile(tmp_path / "in")
+    expected = np.load(model.with_name("output_0.npy"))
+    command = [PROGRAM.parent / "examples" / "nnfw_run", model, tmp_path / "in", tmp_path / "out"]
+    subprocess.run(command, timeout=60, check=True)
+    assert_agrees(np.fromfile(tmp_path / "out", expected.dtype).reshape(expected.shape), expected)
