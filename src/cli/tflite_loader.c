@@ -3,6 +3,7 @@
 #include "loader_inputs.h"
 #include "runner.h"
 #include "values.h"
+#include "verdicts.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -127,10 +128,6 @@ static void run(struct loader *loader) {
     for (size_t i = 0; i < loader->input_count; i++)
         insist(loader, assay_session_set_input(loader->session, i, loader->inputs[i], &loader->error), RUNTIME_FAILED);
     insist(loader, assay_session_run(loader->session, &loader->error), RUNTIME_FAILED);
-}
-
-static bool is_float(assay_dtype dtype) {
-    return dtype == ASSAY_FLOAT32 || dtype == ASSAY_FLOAT16 || dtype == ASSAY_FLOAT64 || dtype == ASSAY_BFLOAT16;
 }
 
 /* Infinite for a NaN on one side alone. */

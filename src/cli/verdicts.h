@@ -9,4 +9,9 @@
 size_t report_step_verdicts(const assay_step_verdict *const *verdicts, size_t count, struct json *json);
 size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, struct json *json);
 
+/* Other types are judged exactly. */
+static inline bool is_float(assay_dtype dtype) {
+    return dtype == ASSAY_FLOAT32 || dtype == ASSAY_FLOAT16 || dtype == ASSAY_FLOAT64 || dtype == ASSAY_BFLOAT16;
+}
+
 #endif

@@ -191,17 +191,20 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
 
     assay_report **reports = keep(count, sizeof(assay_report *));
     assay_step_verdict *verdicts = keep(count, sizeof *verdicts);
+    bool has_floats = false;
     for (size_t i = 0; i < count; i++) {
         const assay_tensor *expected = given ? given[i] : assay_session_output(second, i);
         job_check(job,
                   assay_compare(assay_session_output(job->session, i), expected, options, &reports[i], &job->error));
         const char *name = session->output_names[i];
+        has_floats |= is_float(expected->dtype);
         verdicts[i] = (assay_step_verdict){find_maker(plan, name), name, reports[i]->steps[0]->difference};
     }
     job_describe(job, json);
     size_t faults = report_output_verdicts(verdicts, count, json);
     end_line();
-    enum exit_code code = conclude(faults, count, "output", expectation.source, rule_string(options, false), json);
+    const char *rule = has_floats ? rule_string(options, false) : "0, as integers must be exact";
+    enum exit_code code = conclude(faults, count, "output", expectation.source, rule, json);
 
     for (size_t i = 0; i < count; i++) {
         assay_report_free(reports[i]);

@@ -8,12 +8,6 @@
 
 enum { PATH_BYTES = 1024 };
 
-NNFW_STATUS nnfw_admit(const nnfw_session *session, unsigned states, bool has_pointers) {
-    if (session && !(session->state & states))
-        return NNFW_STATUS_INVALID_STATE;
-    return session && has_pointers ? NNFW_STATUS_NO_ERROR : NNFW_STATUS_UNEXPECTED_NULL;
-}
-
 NNFW_STATUS nnfw_fail(nnfw_session *session, NNFW_STATUS status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

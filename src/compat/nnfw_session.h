@@ -51,7 +51,12 @@ struct nnfw_session {
 };
 
 /* Whether a call may go ahead: there is a session, it is in one of `states`, and the call has the pointers it needs. */
-NNFW_STATUS nnfw_admit(const nnfw_session *session, unsigned states, bool has_pointers);
+static inline NNFW_STATUS nnfw_admit(const nnfw_session *session, unsigned states, bool has_pointers) {
+    if (session && !(session->state & states))
+        return NNFW_STATUS_INVALID_STATE;
+    return session && has_pointers ? NNFW_STATUS_NO_ERROR : NNFW_STATUS_UNEXPECTED_NULL;
+}
+
 /* Records the message, and returns `status`. */
 __attribute__((format(printf, 3, 4))) NNFW_STATUS nnfw_fail(nnfw_session *session, NNFW_STATUS status,
                                                             const char *format, ...);
