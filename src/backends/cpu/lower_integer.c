@@ -35,7 +35,7 @@ bool find_scaler(const struct rescale *rescale, double largest, int headroom, do
     double total = ldexp(largest, headroom) + largest_bias;
     if (rescale->rounding == ROUNDING_FLOAT || rescale->rounding == ROUNDING_REAL) {
         scaler->left = 0;
-        return headroom == 0 && total < 0x1p31 && rescale->real < 0x1p60;
+        return headroom == 0 && total < 0x1p31 && total * fabs(rescale->real) < 0x1p29;
     }
     double product = ldexp(total, left) * fabs((double)rescale->multiplier) + (double)scaler->nudge;
     return ldexp(largest, scaler->left) < 0x1p31 && ldexp(total, left - 1) < 0x1p31 && product < 0x1.fffp62;

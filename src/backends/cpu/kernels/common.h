@@ -19,4 +19,15 @@
 
 #define FLOAT_INFINITY __builtin_inff()
 
+enum { LINE_BYTES = 64 };
+
+/* Into the first-level cache if it is needed soon, and otherwise into the second. Any address will do. */
+INLINE void fetch_line(uintptr_t address, const bool is_needed_soon) {
+    const void *line = (const void *)address; // NOLINT(performance-no-int-to-ptr)
+    if (is_needed_soon)
+        __builtin_prefetch(line, 0, 3);
+    else
+        __builtin_prefetch(line, 0, 2);
+}
+
 #endif

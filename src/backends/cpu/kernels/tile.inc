@@ -1,6 +1,6 @@
 /* The register tile, which does the multiplying for every convolution and matmul. */
 
-enum { PANEL_WIDTH = TILE_VECTORS * LANES, LINE_BYTES = 64 };
+enum { PANEL_WIDTH = TILE_VECTORS * LANES };
 
 /* y = clamp(sum over segments of rows * weights + [y] + [bias] + [residual]) */
 struct tile {
@@ -32,7 +32,7 @@ INLINE size_t fetch_step(size_t tiles) {
 
 INLINE void fetch_lines(uintptr_t address) {
     UNROLLED_FOR (ptrdiff_t line = 0; line < PREFETCHES_PER_STEP; line++)
-        __builtin_prefetch((const void *)(address + line * LINE_BYTES), 0, 2); // NOLINT(performance-no-int-to-ptr)
+        fetch_line(address + line * LINE_BYTES, false);
 }
 
 INLINE void tile_finish(const struct tile *tile, vf sums[TILE_ROWS][TILE_VECTORS], const int height, const int vectors,

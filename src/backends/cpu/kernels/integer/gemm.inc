@@ -35,12 +35,11 @@ struct stager {
 /* May write past the run, so runs are staged from left to right. */
 INLINE void stage_run(const struct stager *stager, operand *to, const uint8_t *from, size_t count) {
     int32_t flip = stager->p->x_flip;
-    if ((size_t)(stager->end - from) >= count + STAGE_CHUNK)
-        for (size_t i = 0; i < count; i += STAGE_CHUNK)
-            stage_chunk(to + i, from + i, flip);
-    else
-        for (size_t i = 0; i < count; i++)
-            to[i] = (operand)(signed_byte(from[i], flip) + STAGE_OFFSET);
+    size_t i = 0, chunked = min_size(count, (size_t)(stager->end - from) / STAGE_CHUNK * STAGE_CHUNK);
+    for (; i < chunked; i += STAGE_CHUNK)
+        stage_chunk(to + i, from + i, flip);
+    for (; i < count; i++)
+        to[i] = (operand)(signed_byte(from[i], flip) + STAGE_OFFSET);
 }
 
 INLINE void stage_padding(const struct stager *stager, operand *to, size_t count) {
@@ -127,27 +126,44 @@ struct tile_sums {
     vi at[TILE_ROWS][TILE_VECTORS];
 };
 
+INLINE void multiply_step(vi sums[][TILE_VECTORS], const operand *rows, size_t stride, const uint8_t *weights, size_t k,
+                          const int height, const int vectors) {
+    vi panel_row[TILE_VECTORS] = {0};
+    UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+        panel_row[j] = vi_load_weights(weights + k * PANEL_WIDTH + j * VECTOR_WEIGHTS);
+    UNROLLED_FOR (int i = 0; i < height; i++) {
+        int32_t word;
+        __builtin_memcpy(&word, rows + i * stride + k, sizeof word);
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            sums[i][j] = vi_dot(sums[i][j], vi_splat(word), panel_row[j]);
+    }
+}
+
 INLINE void multiply_panel(const struct tile *tile, const uint8_t *weights, struct tile_sums *result, const int height,
                            const int vectors) {
+    enum { LONE_ROW_STEPS = 4, FETCH_DISTANCE = 1024 };
     vi sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED_FOR (int i = 0; i < height; i++)
         UNROLLED_FOR (int j = 0; j < vectors; j++)
             sums[i][j] = vi_splat(0);
-    size_t stride = tile->p->staged_row;
-    const operand *row = tile->rows, *end = row + tile->p->padded_sum;
-    do {
-        vi panel_row[TILE_VECTORS] = {0};
-        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
-            panel_row[j] = vi_load_weights(weights + j * VECTOR_WEIGHTS);
-        UNROLLED_FOR (int i = 0; i < height; i++) {
-            int32_t word;
-            __builtin_memcpy(&word, row + i * stride, sizeof word);
+    size_t stride = tile->p->staged_row, depth = tile->p->padded_sum, k = 0;
+    /* A lone row has too little work in a step, so several steps add into the sums that other rows would use. */
+    if (height == 1 && vectors == TILE_VECTORS) {
+        UNROLLED_FOR (int step = 1; step < LONE_ROW_STEPS; step++)
             UNROLLED_FOR (int j = 0; j < vectors; j++)
-                sums[i][j] = vi_dot(sums[i][j], vi_splat(word), panel_row[j]);
-        }
-        row += DOT_DEPTH;
-        weights += (size_t)TILE_VECTORS * VECTOR_WEIGHTS;
-    } while (row < end);
+                sums[step][j] = vi_splat(0);
+        for (; k + (size_t)LONE_ROW_STEPS * DOT_DEPTH <= depth; k += (size_t)LONE_ROW_STEPS * DOT_DEPTH)
+            UNROLLED_FOR (size_t step = 0; step < LONE_ROW_STEPS; step++) {
+                if (step * DOT_DEPTH * PANEL_WIDTH % LINE_BYTES == 0)
+                    fetch_line((uintptr_t)weights + (k + step * DOT_DEPTH) * PANEL_WIDTH + FETCH_DISTANCE, true);
+                multiply_step(sums + step, tile->rows, stride, weights, k + step * DOT_DEPTH, 1, vectors);
+            }
+        UNROLLED_FOR (int step = 1; step < LONE_ROW_STEPS; step++)
+            UNROLLED_FOR (int j = 0; j < vectors; j++)
+                sums[0][j] += sums[step][j];
+    }
+    for (; k < depth; k += DOT_DEPTH)
+        multiply_step(sums, tile->rows, stride, weights, k, height, vectors);
     UNROLLED_FOR (int i = 0; i < height; i++)
         UNROLLED_FOR (int j = 0; j < vectors; j++)
             result->at[i][j] = sums[i][j];
@@ -163,35 +179,57 @@ OUTLINE void multiply_any_panel(const struct tile *tile, const uint8_t *weights,
 }
 
 INLINE void finish_vector(const enum scaling scaling, const struct tile *tile, const struct tile_sums *sums, size_t j,
-                          const struct scalers *restrict scalers, uint8_t *restrict y, size_t lanes) {
+                          const struct scalers *restrict scalers, uint8_t *restrict y, size_t height, size_t lanes) {
     struct result_range range = range_of(&tile->p->result);
-    size_t height = tile->height, stride = tile->p->y_row_stride;
+    size_t stride = tile->p->y_row_stride;
     for (size_t i = 0; i < height; i++)
         store_result(y + i * stride, scale(scaling, sums->at[i][j], scalers), range, lanes);
 }
 
-INLINE void multiply_tile_scaling(const enum scaling scaling, const struct tile *tile) {
-    const uint8_t *panel = tile->panels;
-    for (size_t first = 0; first < tile->width; first += PANEL_WIDTH, panel += tile->p->panel_bytes) {
-        const struct scalers *scalers = (const struct scalers *)panel;
-        size_t width = min_size(PANEL_WIDTH, tile->width - first), vectors = divide_up(width, LANES);
-        struct tile_sums sums;
-        multiply_any_panel(tile, (const uint8_t *)(scalers + TILE_VECTORS), &sums, vectors);
-        for (size_t i = 0; tile->row_sums && i < tile->height; i++)
-            for (size_t j = 0; j < vectors; j++)
-                sums.at[i][j] -= vi_load(scalers[j].weight_zero_point) * tile->row_sums[i];
-        size_t j = 0;
-        for (; j < width / LANES; j++)
-            finish_vector(scaling, tile, &sums, j, &scalers[j], tile->y + first + j * LANES, LANES);
-        if (j < vectors)
-            finish_vector(scaling, tile, &sums, j, &scalers[j], tile->y + first + j * LANES, width % LANES);
+/* For a lone row, panels are multiplied a few at a time and then finished, so that the long latency of scaling
+ * overlaps. */
+enum { PANELS_PER_ROUND = 8 };
+
+INLINE void finish_panel(const enum scaling scaling, const struct tile *tile, struct tile_sums *sums,
+                         const struct scalers *scalers, uint8_t *y, size_t width, const bool is_lone_row) {
+    size_t height = is_lone_row ? 1 : tile->height, j = 0;
+    for (size_t i = 0; tile->row_sums && i < height; i++)
+        for (size_t v = 0; v < divide_up(width, LANES); v++)
+            sums->at[i][v] -= vi_load(scalers[v].weight_zero_point) * tile->row_sums[i];
+    for (; j < width / LANES; j++)
+        finish_vector(scaling, tile, sums, j, &scalers[j], y + j * LANES, height, LANES);
+    if (width % LANES)
+        finish_vector(scaling, tile, sums, j, &scalers[j], y + j * LANES, height, width % LANES);
+}
+
+INLINE void multiply_tile_scaling(const enum scaling scaling, const struct tile *tile, const bool is_lone_row) {
+    const size_t round_width = (size_t)(is_lone_row ? PANELS_PER_ROUND : 1) * PANEL_WIDTH;
+    size_t panel_bytes = tile->p->panel_bytes;
+    for (size_t first = 0; first < tile->width; first += round_width) {
+        struct tile_sums sums[PANELS_PER_ROUND];
+        const uint8_t *panels = tile->panels + first / PANEL_WIDTH * panel_bytes;
+        size_t width = min_size(round_width, tile->width - first);
+        for (size_t n = 0; n * PANEL_WIDTH < width; n++) {
+            const uint8_t *weights = panels + n * panel_bytes + TILE_VECTORS * sizeof(struct scalers);
+            size_t vectors = min_size(divide_up(width - n * PANEL_WIDTH, LANES), TILE_VECTORS);
+            if (is_lone_row && vectors == TILE_VECTORS)
+                multiply_panel(tile, weights, &sums[n], 1, TILE_VECTORS);
+            else
+                multiply_any_panel(tile, weights, &sums[n], vectors);
+        }
+        for (size_t n = 0; n * PANEL_WIDTH < width; n++)
+            finish_panel(scaling, tile, &sums[n], (const struct scalers *)(panels + n * panel_bytes),
+                         tile->y + first + n * PANEL_WIDTH, min_size(width - n * PANEL_WIDTH, PANEL_WIDTH),
+                         is_lone_row);
     }
 }
 
 OUTLINE void multiply_tile(const struct tile *tile) {
     UNROLLED_FOR (int scaling = 0; scaling <= SCALE_REAL; scaling++) {
-        if (scaling == (int)tile->p->result.scaling)
-            multiply_tile_scaling((enum scaling)scaling, tile);
+        if (scaling == (int)tile->p->result.scaling && tile->height == 1)
+            multiply_tile_scaling((enum scaling)scaling, tile, true);
+        else if (scaling == (int)tile->p->result.scaling)
+            multiply_tile_scaling((enum scaling)scaling, tile, false);
     }
 }
 

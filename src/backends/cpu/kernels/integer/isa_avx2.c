@@ -67,6 +67,12 @@ INLINE void vi_store_bytes(uint8_t *to, vi v) {
     _mm_storeu_si32(to + 4, _mm256_extracti128_si256(gathered, 1));
 }
 
+INLINE vi vi_multiply_doubles(vi a, const double *factors) {
+    __m256d low = _mm256_cvtepi32_pd(_mm256_castsi256_si128((__m256i)a)) * _mm256_loadu_pd(factors);
+    __m256d high = _mm256_cvtepi32_pd(_mm256_extracti128_si256((__m256i)a, 1)) * _mm256_loadu_pd(factors + LANES / 2);
+    return (vi)_mm256_set_m128i(_mm256_cvttpd_epi32(high), _mm256_cvttpd_epi32(low));
+}
+
 INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
     return (vi)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
 }

@@ -45,6 +45,11 @@ INLINE vi vi_multiply_high(vi a, vi b, const int64_t *nudges) {
     return (vi)(((uint64_t)((int64_t)a * b) + (uint64_t)*nudges) >> 32);
 }
 
+/* In double, and truncated. */
+INLINE vi vi_multiply_doubles(vi a, const double *factors) {
+    return (vi)(a * *factors);
+}
+
 /* LANES bytes, flipped and then taken as signed. */
 INLINE vi vi_load_bytes(const uint8_t *from, int32_t flip) {
     return (*from ^ flip ^ 0x80) - 0x80;

@@ -63,6 +63,12 @@ INLINE void vi_store_bytes(uint8_t *to, vi v) {
     _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)v));
 }
 
+INLINE vi vi_multiply_doubles(vi a, const double *factors) {
+    __m512d low = _mm512_cvtepi32_pd(_mm512_castsi512_si256((__m512i)a)) * _mm512_loadu_pd(factors);
+    __m512d high = _mm512_cvtepi32_pd(_mm512_extracti64x4_epi64((__m512i)a, 1)) * _mm512_loadu_pd(factors + LANES / 2);
+    return (vi)_mm512_inserti64x4(_mm512_castsi256_si512(_mm512_cvttpd_epi32(low)), _mm512_cvttpd_epi32(high), 1);
+}
+
 INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
     return (vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }

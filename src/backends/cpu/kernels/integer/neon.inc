@@ -60,6 +60,12 @@ INLINE void vi_store_bytes(uint8_t *to, vi v) {
     __builtin_memcpy(to, &word, sizeof word);
 }
 
+INLINE vi vi_multiply_doubles(vi a, const double *factors) {
+    float64x2_t low = vcvtq_f64_s64(vmovl_s32(vget_low_s32(a))) * vld1q_f64(factors);
+    float64x2_t high = vcvtq_f64_s64(vmovl_high_s32(a)) * vld1q_f64(factors + LANES / 2);
+    return vmovn_high_s64(vmovn_s64(vcvtq_s64_f64(low)), vcvtq_s64_f64(high));
+}
+
 INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
     int16x8_t first = vreinterpretq_s16_s32(a), second = vreinterpretq_s16_s32(b);
     return vaddq_s32(sum,

@@ -62,7 +62,7 @@ struct scalers {
     int32_t weight_zero_point[LANES], bias[LANES];
     float single[LANES];
     int32_t padding[LANES]; /* so that the weights which follow stay aligned */
-    double real[LANES];
+    double twice_real[LANES];
 };
 
 static inline void set_scaler(struct scalers *scalers, size_t lane, const struct scaler *scaler, int64_t bias) {
@@ -76,7 +76,7 @@ static inline void set_scaler(struct scalers *scalers, size_t lane, const struct
     scalers->weight_zero_point[lane] = scaler->weight_zero_point;
     scalers->bias[lane] = (int32_t)bias;
     scalers->single[lane] = (float)scaler->real;
-    scalers->real[lane] = scaler->real;
+    scalers->twice_real[lane] = 2 * scaler->real;
 }
 
 static inline void spread_scaler(struct scalers *scalers, const struct scaler *scaler) {
@@ -84,16 +84,10 @@ static inline void spread_scaler(struct scalers *scalers, const struct scaler *s
         set_scaler(scalers, lane, scaler, 0);
 }
 
-OUTLINE vi scale_in_double(vi x, const struct scalers *scalers) {
-    int32_t lanes[LANES];
-    vi_store(lanes, x);
-    for (size_t i = 0; i < LANES; i++) {
-        double product = ((double)lanes[i] + scalers->bias[i]) * scalers->real[i];
-        double magnitude = __builtin_fabs(product) < 1024 ? __builtin_fabs(product) : 1024;
-        int32_t whole = (int32_t)magnitude, rounded = whole + (magnitude - whole >= 0.5);
-        lanes[i] = product < 0 ? -rounded : rounded;
-    }
-    return vi_load(lanes);
+/* Twice the product, truncated, has all that rounding needs. */
+INLINE vi scale_in_double(vi x, const struct scalers *scalers) {
+    vi twice = vi_multiply_doubles(x + vi_load(scalers->bias), scalers->twice_real);
+    return (twice + 1 + (twice >> 31)) >> 1;
 }
 
 INLINE vi scale(enum scaling scaling, vi x, const struct scalers *scalers) {
