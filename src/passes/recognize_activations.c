@@ -52,7 +52,8 @@ static void recognize_hard_swish(struct builder *builder, struct node *node) {
     for (size_t side = 0; side < 2; side++) {
         struct value *x = product->producer->inputs[side], *gate = product->producer->inputs[1 - side];
         const struct unary_attrs *clip = unary_behind(gate, UNARY_CLIP);
-        if (clip && clip->alpha == 0 && clip->beta == 6 &&
+        /* What is likely to be quantised again keeps its exact bits. */
+        if (clip && !value_made_by(x, &op_dequantize) && clip->alpha == 0 && clip->beta == 6 &&
             with_scalar(gate->producer->inputs[0]->producer, BINARY_ADD, &offset) == x && offset == 3) {
             become_unary(builder, node, x, (struct unary_attrs){UNARY_HARD_SWISH, 1.0F / 6, 0.5F});
             return;

@@ -5,7 +5,7 @@ import pytest
 from flatbuffers import flexbuffers
 
 from support import assay, assert_all_agree, refusal, run_model, stage, verify_model
-from tflite_models import Operator, Tensor, circle_options, constant, options, run_litert, save
+from tflite_models import Operator, Subgraph, Tensor, circle_options, constant, options, run_litert, save
 
 INSTANCE_NORM, RMS_NORM, ROPE = -2, -6, -7
 DETECTOR = {
@@ -87,6 +87,14 @@ def test_space_and_batch(tmp_path, space, blocks, margins, batch, dtype):
     for code, x, y in (("SPACE_TO_BATCH_ND", space, batch), ("BATCH_TO_SPACE_ND", batch, space)):
         operator = Operator(code, [typed(x, dtype), *operands], [typed(y, dtype)])
         check(tmp_path, operator, [sample(np.random.default_rng(0), x, dtype)])
+
+
+def test_computed_margins(tmp_path):
+    """The converter works them out from the input's shape where it leaves a dilated convolution's sizes open."""
+    space, batch, margins = (2, 5, 4, 3), (12, 3, 3, 3), np.array([[0, 1], [2, 3]], np.int32)
+    for code, x, y in (("SPACE_TO_BATCH_ND", space, batch), ("BATCH_TO_SPACE_ND", batch, space)):
+        operator = Operator(code, [Tensor(x), constant([2, 3], np.int32), typed((2, 2), np.int32)], [Tensor(y)])
+        check(tmp_path, operator, [sample(np.random.default_rng(0), x), margins])
 
 
 @pytest.mark.parametrize("code", ["SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"])
@@ -182,3 +190,16 @@ def test_damaged_detection_options_never_crash(tmp_path):
     for damaged in cut + [whole[:at] + b"\xff" + whole[at + 1 :] for at in (-2, -3, -20)] + [whole[:-1] + b"\xff"]:
         operator, inputs = detector(damaged)
         assert assay("run", *stage(tmp_path, save(tmp_path, operator), inputs), expect=None).returncode in (0, 2)
+
+
+@pytest.mark.parametrize("step", [1 / 4096, 3 / 8192, 0.0003])
+def test_float_hard_swish_between_int16_tensors(tmp_path, backend, step):
+    x = np.arange(-32768, 32768).astype(np.int16)
+    before, after = Tensor(x.shape), Tensor(x.shape)
+    operators = [
+        Operator("DEQUANTIZE", [Tensor(x.shape, np.int16, step)], [before], version=3),
+        Operator("HARD_SWISH", [before], [after]),
+        Operator("QUANTIZE", [after], [Tensor(x.shape, np.int16, step / 2)], version=2),
+    ]
+    model = save(tmp_path, Subgraph(operators))
+    assert_all_agree(run_model(model, [x], backend=backend), run_litert(model, [x]))

@@ -28,8 +28,16 @@ static struct value *import_leaky_relu(struct tflite_node *node) {
     return apply_unary(node, UNARY_LEAKY_RELU, tflite_option(node, 0)->real, 0);
 }
 
+/* Among quantised tensors a float's last bit can decide an integer, so there it follows TFLite's order of operations.
+ */
 static struct value *import_hard_swish(struct tflite_node *node) {
-    return apply_unary(node, UNARY_HARD_SWISH, 1.0F / 6, 0.5F);
+    struct builder *builder = node->builder;
+    struct value *x = node->inputs[0];
+    if (!value_made_by(x, &op_dequantize))
+        return apply_unary(node, UNARY_HARD_SWISH, 1.0F / 6, 0.5F);
+    struct unary_attrs relu6 = {UNARY_CLIP, 0, 6};
+    struct value *gate = BUILD(builder, &op_unary, &relu6, compose_with_scalar(builder, BINARY_ADD, x, 3));
+    return compose_with_scalar(builder, BINARY_DIV, compose_binary(builder, BINARY_MUL, x, gate), 6);
 }
 
 static struct value *import_elu(struct tflite_node *node) {

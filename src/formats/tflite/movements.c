@@ -173,9 +173,8 @@ static struct value *import_embedding_lookup(struct tflite_node *node) {
 
 /* ---- Padding and reordering ---- */
 
-/* The file has a pair for each axis. */
 static struct value *pad(struct tflite_node *node, enum pad_mode mode, struct value *value) {
-    struct value *amounts = operand_flatten(node->builder, FOLD(node->builder, &op_transpose, NULL, node->inputs[1]));
+    struct value *amounts = operand_pad_amounts(node->builder, node->inputs[1]);
     return BUILD(node->builder, &op_pad, &(struct pad_attrs){mode}, node->inputs[0], amounts, value);
 }
 

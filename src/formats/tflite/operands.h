@@ -20,6 +20,11 @@ static inline struct value *operand_flatten(struct builder *builder, struct valu
     return value_fold(builder, compose_reshape(builder, x, operand_list_of(builder, -1)));
 }
 
+/* From the file's pair for each axis to all the starts, then all the ends. */
+static inline struct value *operand_pad_amounts(struct builder *builder, struct value *pairs) {
+    return operand_flatten(builder, FOLD(builder, &op_transpose, NULL, pairs));
+}
+
 static inline struct value *operand_binary(struct builder *builder, enum binary_kind kind, struct value *a,
                                            struct value *b) {
     return value_fold(builder, compose_binary(builder, kind, a, b));

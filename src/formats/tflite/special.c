@@ -112,26 +112,26 @@ enum { MOST_BLOCK_AXES = 2 };
 struct blocks {
     int32_t axes, rank;
     int64_t sizes[MOST_BLOCK_AXES], product;
-    int64_t margins[2 * MOST_BLOCK_AXES]; /* all the starts, then all the ends */
+    struct value *margins; /* a pair for each axis; computed, where the model leaves sizes open */
 };
 
 static bool read_blocks(struct tflite_node *node, struct blocks *blocks) {
     const struct value *sizes = tflite_constant_input(node, 1, "block shape");
-    const struct value *margins = tflite_constant_input(node, 2, "margins");
-    if (!sizes || !margins)
+    if (!sizes)
         return false;
+    struct value *margins = tflite_input(node, 2);
     size_t axes = shape_count(&sizes->type.shape);
     int rank = tflite_input_shape(node, 0)->rank;
     bool valid = axes >= 1 && axes <= MOST_BLOCK_AXES && rank > (int)axes && rank + (int)axes <= ASSAY_MAX_RANK &&
-                 shape_count(&margins->type.shape) == 2 * axes && sizes->type.dtype == ASSAY_INT32 &&
-                 margins->type.dtype == ASSAY_INT32;
-    *blocks = (struct blocks){.axes = (int32_t)axes, .rank = rank, .product = 1};
+                 (!margins->data || shape_count(&margins->type.shape) == 2 * axes) &&
+                 sizes->type.dtype == ASSAY_INT32 && margins->type.dtype == ASSAY_INT32;
+    *blocks = (struct blocks){.axes = (int32_t)axes, .rank = rank, .product = 1, .margins = margins};
     for (size_t i = 0; valid && i < axes; i++) {
         blocks->sizes[i] = constant_integer(sizes, i);
         blocks->product *= blocks->sizes[i];
-        blocks->margins[i] = constant_integer(margins, 2 * i);
-        blocks->margins[axes + i] = constant_integer(margins, 2 * i + 1);
-        valid = blocks->sizes[i] > 0 && blocks->margins[i] >= 0 && blocks->margins[axes + i] >= 0;
+        valid =
+            blocks->sizes[i] > 0 &&
+            (!margins->data || (constant_integer(margins, 2 * i) >= 0 && constant_integer(margins, 2 * i + 1) >= 0));
     }
     if (!valid)
         builder_fail(node->builder, ASSAY_BAD_MODEL, "the block shape or the margins do not fit an input of rank %d",
@@ -153,19 +153,17 @@ static struct permutation blocks_to_batch(const struct blocks *blocks) {
 /* Pads with what stands for zero, or with a `sign` of -1 crops. */
 static struct value *change_margins(struct builder *builder, const struct blocks *blocks, struct value *x, int sign) {
     static const int64_t SPATIAL_AXES[MOST_BLOCK_AXES] = {1, 2};
-    int64_t amounts[2 * MOST_BLOCK_AXES];
-    bool changes = false;
-    for (size_t i = 0; i < COUNT_OF(amounts); i++) {
-        amounts[i] = sign * blocks->margins[i];
-        changes |= amounts[i] != 0;
-    }
+    bool changes = !blocks->margins->data;
+    for (size_t i = 0; !changes && i < 2 * (size_t)blocks->axes; i++)
+        changes = constant_integer(blocks->margins, i) != 0;
     if (!x || !changes)
         return x;
     struct value *zero = compose_scalar_like(builder, x, x->type.quantization ? (double)zero_point_of(&x->type, 0) : 0);
     if (zero)
         zero->type.quantization = x->type.quantization;
     struct value *axes = builder_integers(builder, SPATIAL_AXES, (size_t)blocks->axes);
-    return BUILD(builder, &op_pad, NULL, x, builder_integers(builder, amounts, 2 * (size_t)blocks->axes), zero, axes);
+    struct value *amounts = operand_widen(builder, operand_pad_amounts(builder, blocks->margins));
+    return BUILD(builder, &op_pad, NULL, x, operand_with_scalar(builder, BINARY_MUL, amounts, sign), zero, axes);
 }
 
 /* One dimension of x, times or over a factor, as a vector. */
