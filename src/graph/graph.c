@@ -21,7 +21,7 @@ int64_t constant_integer(const struct value *constant, size_t index) {
 void error_name_node(assay_error *error, const struct node *node) {
     if (node->source)
         error_prefix(error, "node \"%s\" (%s)", node->source->info.name, node->source->info.op_type);
-    else
+    else if (node->op)
         error_prefix(error, "%s", node->op->name);
 }
 
