@@ -2,6 +2,7 @@
 
 #include "formats/onnx/scope.h"
 #include "formats/onnx/tensor.h"
+#include "formats/refusal.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -52,16 +53,10 @@ struct value *onnx_build_outputs(struct node_import *node, const struct node_spe
 }
 
 struct value *onnx_refuse(struct node_import *node, const char *format, ...) {
-    if (node->refusal)
-        return NULL;
-    assay_error reason;
     va_list arguments;
     va_start(arguments, format);
-    error_set_v(&reason, ASSAY_UNSUPPORTED, format, arguments);
+    note_refusal(node->builder, &node->refusal, format, arguments);
     va_end(arguments);
-    node->refusal = arena_string(node->builder->arena, reason.message, strlen(reason.message));
-    if (!node->refusal)
-        node->builder->status = fail_no_memory(node->builder->error);
     return NULL;
 }
 
