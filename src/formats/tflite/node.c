@@ -1,9 +1,9 @@
+#include "formats/refusal.h"
 #include "formats/tflite/operands.h"
 #include "formats/tflite/scope.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 struct value *tflite_input(const struct tflite_node *node, size_t index) {
     return index < node->input_count ? node->inputs[index] : NULL;
@@ -100,15 +100,9 @@ void tflite_assign_variable(struct tflite_node *node, size_t index, struct value
 }
 
 struct value *tflite_refuse(struct tflite_node *node, const char *format, ...) {
-    if (node->refusal)
-        return NULL;
-    assay_error reason;
     va_list arguments;
     va_start(arguments, format);
-    error_set_v(&reason, ASSAY_UNSUPPORTED, format, arguments);
+    note_refusal(node->builder, &node->refusal, format, arguments);
     va_end(arguments);
-    node->refusal = arena_string(node->builder->arena, reason.message, strlen(reason.message));
-    if (!node->refusal)
-        node->builder->status = fail_no_memory(node->builder->error);
     return NULL;
 }
