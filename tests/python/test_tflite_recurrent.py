@@ -205,6 +205,7 @@ def run_in_one_session(path: Path, feeds, result: np.ndarray):
     return outputs
 
 
+@pytest.mark.loads_library
 @pytest.mark.parametrize(
     "make",
     [lambda rng: lstm(rng, 0, False), lambda rng: lstm(rng, 4, True), rnn, lambda rng: svdf(rng, True)],

@@ -82,6 +82,34 @@ INLINE void stage_window(const struct stager *stager, operand *to, const struct 
     }
 }
 
+/* With few channels, finding the taps costs more than multiplying them. This stages up to `count` windows of one line
+ * for as long as they are flat rectangles inside x, and returns how many that was. */
+INLINE size_t stage_inner_windows(const struct stager *stager, operand *to, const struct pixel *pixel, size_t count) {
+    const struct integer_gemm_params *p = stager->p;
+    const struct slide down = p->axes[HEIGHT], across = p->axes[WIDTH];
+    ptrdiff_t top = pixel->at[HEIGHT] * down.stride - down.pad_begin, bottom = top + (down.size - 1) * down.dilation;
+    ptrdiff_t left = pixel->at[WIDTH] * across.stride - across.pad_begin;
+    bool is_flat = p->axes[DEPTH].input == 1 && p->axes[DEPTH].size == 1 &&
+                   p->axes[DEPTH].pad_begin == pixel->at[DEPTH] * p->axes[DEPTH].stride;
+    if (!is_flat || p->groups > 1 || across.dilation > 1 || top < 0 || bottom >= down.input || left < 0)
+        return 0;
+    size_t depth = p->depth, line = (size_t)across.input * depth, run = (size_t)across.size * depth,
+           staged_row = p->staged_row;
+    size_t start = (size_t)(pixel->image * down.input + top) * line, line_step = (size_t)down.dilation * line;
+    size_t reach = (size_t)(bottom - top) * line + round_up(run, STAGE_CHUNK), x_bytes = p->x_bytes, done = 0;
+    const uint8_t *x = stager->x;
+    int32_t flip = p->x_flip;
+    for (; done < count && left + across.size <= across.input; done++, left += across.stride, to += staged_row) {
+        size_t corner = start + (size_t)left * depth;
+        if (corner + reach > x_bytes)
+            break;
+        for (size_t ky = 0; ky < (size_t)down.size; ky++)
+            for (size_t i = 0; i < run; i += STAGE_CHUNK)
+                stage_chunk(to + ky * run + i, x + corner + ky * line_step + i, flip);
+    }
+    return done;
+}
+
 OUTLINE void stage_rows(const struct stager *stager, operand *to, size_t first, size_t count) {
     const struct integer_gemm_params *p = stager->p;
     if (p->is_dense) {
@@ -89,11 +117,12 @@ OUTLINE void stage_rows(const struct stager *stager, operand *to, size_t first, 
             stage_run(stager, to + i * p->staged_row, stager->x + (first + i) * p->x_row_stride, p->depth);
         return;
     }
-    struct pixel pixel = pixel_of_row(p->axes, first);
-    for (size_t i = 0; i < count; i++) {
-        stage_window(stager, to + i * p->staged_row, &pixel);
-        if (++pixel.at[WIDTH] == p->axes[WIDTH].output)
-            pixel = pixel_of_row(p->axes, first + i + 1);
+    for (size_t done = 0, run; done < count; done += run) {
+        struct pixel pixel = pixel_of_row(p->axes, first + done);
+        run = min_size(count - done, (size_t)(p->axes[WIDTH].output - pixel.at[WIDTH]));
+        size_t i = stage_inner_windows(stager, to + done * p->staged_row, &pixel, run);
+        for (pixel.at[WIDTH] += (ptrdiff_t)i; i < run; i++, pixel.at[WIDTH]++)
+            stage_window(stager, to + (done + i) * p->staged_row, &pixel);
     }
 }
 
