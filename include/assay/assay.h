@@ -12,6 +12,7 @@
 #include <assay/base.h>
 #include <assay/convert.h>
 #include <assay/image.h>
+#include <assay/list.h>
 #include <assay/model.h>
 #include <assay/profile.h>
 #include <assay/session.h>

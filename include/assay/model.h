@@ -37,12 +37,21 @@ ASSAY_API assay_status assay_model_from_memory(const void *bytes, size_t length,
 /* Close a model's sessions, and free their reports and profiles, first. */
 ASSAY_API void assay_model_close(assay_model *model);
 
+/* All but a plain tensor are passed as lists (list.h). */
+typedef enum assay_container {
+    ASSAY_PLAIN_TENSOR = 0,
+    ASSAY_SEQUENCE = 1,
+    ASSAY_OPTIONAL = 2,
+    ASSAY_OPTIONAL_SEQUENCE = 3
+} assay_container;
+
 /* An input or output, as the model declares it. */
 typedef struct assay_value_info {
     const char *name;
     assay_dtype dtype;
     assay_shape shape;
     const char *dim_names[ASSAY_MAX_RANK]; /* of open dimensions; NULL where there is none */
+    assay_container container;             /* the members above describe the tensors in it */
 } assay_value_info;
 
 /* An operator of the model's file, under the names that the file uses. */

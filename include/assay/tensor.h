@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-/* The numbers are ONNX's. */
+/* The numbers are ONNX's. An element of fewer than eight bits takes a byte in memory, and lies in its low bits. */
 typedef enum assay_dtype {
     ASSAY_NO_DTYPE = 0,
     ASSAY_FLOAT32 = 1,
@@ -23,7 +23,20 @@ typedef enum assay_dtype {
     ASSAY_FLOAT64 = 11,
     ASSAY_UINT32 = 12,
     ASSAY_UINT64 = 13,
-    ASSAY_BFLOAT16 = 16
+    ASSAY_BFLOAT16 = 16,
+    ASSAY_FLOAT8_E4M3FN = 17,
+    ASSAY_FLOAT8_E4M3FNUZ = 18,
+    ASSAY_FLOAT8_E5M2 = 19,
+    ASSAY_FLOAT8_E5M2FNUZ = 20,
+    ASSAY_UINT4 = 21,
+    ASSAY_INT4 = 22,
+    ASSAY_FLOAT4_E2M1 = 23,
+    ASSAY_FLOAT8_E8M0 = 24,
+    ASSAY_UINT2 = 25,
+    ASSAY_INT2 = 26,
+    ASSAY_FLOAT6_E2M3 = 27,
+    ASSAY_FLOAT6_E3M2 = 28,
+    ASSAY_LIST = 256 /* not ONNX's: a vector of 8-byte words in which other tensors are packed (list.h) */
 } assay_dtype;
 
 enum {

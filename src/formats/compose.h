@@ -38,6 +38,51 @@ static inline struct value *compose_reshape(struct builder *builder, struct valu
     return BUILD(builder, &op_reshape, &(struct reshape_attrs){.literal_zero = true}, x, shape);
 }
 
+/* A vector of int64: INTEGERS(builder, 0, -1) */
+#define INTEGERS(builder, ...)                                                                                         \
+    builder_integers(builder, (const int64_t[]){__VA_ARGS__}, sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+
+/* The dimensions of axes `start` to `end` - 1, which may count from the end. */
+static inline struct value *compose_dims(struct builder *builder, struct value *x, int32_t start, int32_t end) {
+    struct shape_attrs attrs = {start, end};
+    return BUILD(builder, &op_shape, &attrs, x);
+}
+
+/* One dimension, as a vector of one. */
+static inline struct value *compose_dim(struct builder *builder, struct value *x, int32_t axis) {
+    return compose_dims(builder, x, axis, axis == -1 ? INT32_MAX : axis + 1);
+}
+
+/* Joins vectors, such as pieces of a shape: JOIN(builder, compose_dim(builder, x, 0), INTEGERS(builder, -1)) */
+#define JOIN(builder, ...) BUILD(builder, &op_concat, NULL, __VA_ARGS__)
+
+/* The scalar that a tensor of one element holds. */
+static inline struct value *compose_to_scalar(struct builder *builder, struct value *x) {
+    return compose_reshape(builder, x, builder_integers(builder, NULL, 0));
+}
+
+/* 0 to `count` - 1, in the dtype of `count`, which has one element. */
+static inline struct value *compose_iota(struct builder *builder, struct value *count) {
+    struct value *limit = compose_to_scalar(builder, count);
+    return BUILD(builder, &op_range, NULL, compose_scalar_like(builder, count, 0), limit,
+                 compose_scalar_like(builder, count, 1));
+}
+
+static inline struct value *compose_unsqueeze(struct builder *builder, struct value *x, int64_t axis) {
+    return BUILD(builder, &op_unsqueeze, NULL, x, INTEGERS(builder, axis));
+}
+
+static inline struct value *compose_squeeze(struct builder *builder, struct value *x, int64_t axis) {
+    return BUILD(builder, &op_squeeze, NULL, x, INTEGERS(builder, axis));
+}
+
+static inline struct value *compose_transpose(struct builder *builder, struct value *x, struct permutation by) {
+    return BUILD(builder, &op_transpose, &(struct transpose_attrs){by}, x);
+}
+
+/* Takes axis `from` out and puts it in as axis `to`, whatever the rank. Both may count from the end. */
+struct value *compose_move_axis(struct builder *builder, struct value *x, int32_t from, int32_t to);
+
 /* Keeps the reduced dimensions. */
 static inline struct value *compose_reduce(struct builder *builder, enum reduce_kind kind, struct value *x,
                                            struct value *axes) {

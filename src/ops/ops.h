@@ -298,7 +298,7 @@ extern const struct op op_tile;      /* x, repeats */
 struct transpose_attrs {
     struct permutation permutation; /* rank 0 here reverses the axes */
 };
-extern const struct op op_transpose; /* x */
+extern const struct op op_transpose; /* x, [axes], which take the attribute's place where the rank is open */
 /* With a reversal spelt out, for a node whose shapes are settled. */
 struct permutation transpose_permutation(const struct node *node);
 

@@ -10,16 +10,19 @@
 
 struct permutation transpose_permutation(const struct node *node) {
     const struct transpose_attrs *attrs = node->attrs;
-    if (attrs->permutation.rank)
+    const struct value *axes = node_input(node, 1);
+    if (attrs->permutation.rank && !axes)
         return attrs->permutation;
-    struct permutation reversal = {.rank = input_shape(node, 0)->rank};
-    for (int32_t i = 0; i < reversal.rank; i++)
-        reversal.axes[i] = reversal.rank - 1 - i;
-    return reversal;
+    struct permutation permutation = {.rank = input_shape(node, 0)->rank};
+    for (int32_t i = 0; i < permutation.rank; i++) {
+        int64_t axis = axes ? constant_integer(axes, (size_t)i) : permutation.rank - 1 - i;
+        axis += axis < 0 ? permutation.rank : 0;
+        permutation.axes[i] = axis >= 0 && axis < permutation.rank ? (int32_t)axis : -1;
+    }
+    return permutation;
 }
 
-static assay_status transpose_types(const struct node *node, assay_error *error) {
-    const struct permutation *permutation = &((const struct transpose_attrs *)node->attrs)->permutation;
+static assay_status check_permutation(const struct permutation *permutation, assay_error *error) {
     TRY(check_rank((size_t)permutation->rank, error));
     bool seen[ASSAY_MAX_RANK] = {false};
     for (int32_t i = 0; i < permutation->rank; i++) {
@@ -32,8 +35,16 @@ static assay_status transpose_types(const struct node *node, assay_error *error)
     return ASSAY_OK;
 }
 
+static assay_status transpose_types(const struct node *node, assay_error *error) {
+    return check_permutation(&((const struct transpose_attrs *)node->attrs)->permutation, error);
+}
+
 static assay_status transpose_shapes(const struct node *node, assay_error *error) {
+    if (node_input(node, 1) && shape_count(input_shape(node, 1)) != (size_t)input_shape(node, 0)->rank)
+        return FAIL(error, ASSAY_BAD_MODEL, "a permutation of %zu axes does not fit shape %s",
+                    shape_count(input_shape(node, 1)), shape_text(input_shape(node, 0)).text);
     struct permutation permutation = transpose_permutation(node);
+    TRY(check_permutation(&permutation, error));
     if (permutation.rank != input_shape(node, 0)->rank)
         return FAIL(error, ASSAY_BAD_MODEL, "a permutation of %" PRId32 " axes does not fit shape %s", permutation.rank,
                     shape_text(input_shape(node, 0)).text);
@@ -62,9 +73,10 @@ static const struct attr_field TRANSPOSE_FIELDS[] = {ATTR_FIELD(struct transpose
 const struct op op_transpose = {
     .name = "transpose",
     .min_inputs = 1,
-    .max_inputs = 1,
+    .max_inputs = 2,
     .attrs_size = sizeof(struct transpose_attrs),
     .fields = TRANSPOSE_FIELDS,
+    .shape_operands = INPUT(1),
     .moved_inputs = INPUT(0),
     .infer_types = transpose_types,
     .infer_shapes = transpose_shapes,

@@ -7,17 +7,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-const struct onnx_operator *onnx_find_operator(const char *op_type) {
-    static const struct onnx_operator *const FAMILIES[] = {ONNX_LAYERS,         ONNX_ELEMENTWISE, ONNX_MOVEMENTS,
-                                                           ONNX_NORMALIZATIONS, ONNX_REDUCTIONS,  ONNX_RESIZERS,
-                                                           ONNX_QUANTIZERS,     ONNX_CONTROL};
-    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        for (const struct onnx_operator *row = FAMILIES[i]; row->name; row++)
-            if (strcmp(row->name, op_type) == 0)
-                return row;
-    return NULL;
-}
-
 struct value *onnx_input(const struct node_import *node, size_t index) {
     return index < node->input_count ? node->inputs[index] : NULL;
 }

@@ -37,10 +37,7 @@ struct onnx_operator {
     int variant;
 };
 
-/* A table for each family, ended by a row of zeros. */
-extern const struct onnx_operator ONNX_CONTROL[], ONNX_ELEMENTWISE[], ONNX_LAYERS[], ONNX_MOVEMENTS[],
-    ONNX_NORMALIZATIONS[], ONNX_QUANTIZERS[], ONNX_REDUCTIONS[], ONNX_RESIZERS[];
-
+/* Outside the default domain the name is "domain.Type". families.c lists the tables. */
 const struct onnx_operator *onnx_find_operator(const char *op_type);
 
 /* ---- Operands ---- */

@@ -48,6 +48,12 @@ static struct symbol *write_split(struct onnx_writer *writer, const struct node 
 
 static struct symbol *write_transpose(struct onnx_writer *writer, const struct node *node) {
     const struct permutation *permutation = &((const struct transpose_attrs *)node->attrs)->permutation;
+    if (node_input(node, 1)) {
+        if (!shape_is_known(&node->outputs[0]->type.shape))
+            return writer_refuse(writer, "a transposition of a tensor whose rank is open");
+        struct permutation computed = transpose_permutation(node);
+        return emit_transpose(writer, writer_input(writer, 0), &computed);
+    }
     return permutation->rank ? emit_transpose(writer, writer_input(writer, 0), permutation)
                              : writer_emit_alike(writer, "Transpose");
 }

@@ -1,0 +1,17 @@
+#include "formats/compose.h"
+
+static struct value *part(struct builder *builder, struct value *list, int64_t start, int64_t end) {
+    return BUILD(builder, &op_slice, NULL, list, INTEGERS(builder, start), INTEGERS(builder, end));
+}
+
+struct value *compose_move_axis(struct builder *builder, struct value *x, int32_t from, int32_t to) {
+    if (from == to)
+        return x;
+    struct value *axes = compose_iota(builder, compose_shape(builder, compose_shape(builder, x, 0), 0));
+    int64_t after_from = from == -1 ? INT64_MAX : (int64_t)from + 1;
+    struct value *others = JOIN(builder, part(builder, axes, 0, from), part(builder, axes, after_from, INT64_MAX));
+    int64_t cut = to >= 0 ? to : to == -1 ? INT64_MAX : (int64_t)to + 1;
+    struct value *order =
+        JOIN(builder, part(builder, others, 0, cut), INTEGERS(builder, from), part(builder, others, cut, INT64_MAX));
+    return BUILD(builder, &op_transpose, NULL, x, order);
+}

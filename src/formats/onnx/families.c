@@ -1,0 +1,27 @@
+/* Every table of ONNX operators. */
+#include "formats/onnx/node.h"
+
+#include <string.h>
+
+/* Each ends with a row of zeros. */
+extern const struct onnx_operator ONNX_CONTROL[];
+extern const struct onnx_operator ONNX_ELEMENTWISE[];
+extern const struct onnx_operator ONNX_LAYERS[];
+extern const struct onnx_operator ONNX_MOVEMENTS[];
+extern const struct onnx_operator ONNX_NORMALIZATIONS[];
+extern const struct onnx_operator ONNX_QUANTIZERS[];
+extern const struct onnx_operator ONNX_REDUCTIONS[];
+extern const struct onnx_operator ONNX_RESIZERS[];
+
+static const struct onnx_operator *const FAMILIES[] = {
+    ONNX_LAYERS,     ONNX_ELEMENTWISE, ONNX_MOVEMENTS,  ONNX_NORMALIZATIONS,
+    ONNX_REDUCTIONS, ONNX_RESIZERS,    ONNX_QUANTIZERS, ONNX_CONTROL,
+};
+
+const struct onnx_operator *onnx_find_operator(const char *op_type) {
+    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
+        for (const struct onnx_operator *row = FAMILIES[i]; row->name; row++)
+            if (strcmp(row->name, op_type) == 0)
+                return row;
+    return NULL;
+}
