@@ -65,7 +65,7 @@ const struct onnx_attribute *onnx_attribute(struct node_import *node, const char
         [ATTRIBUTE_FLOAT] = "a float",           [ATTRIBUTE_INT] = "an integer",
         [ATTRIBUTE_STRING] = "a string",         [ATTRIBUTE_TENSOR] = "a tensor",
         [ATTRIBUTE_GRAPH] = "a graph",           [ATTRIBUTE_FLOATS] = "a list of floats",
-        [ATTRIBUTE_INTS] = "a list of integers",
+        [ATTRIBUTE_INTS] = "a list of integers", [ATTRIBUTE_STRINGS] = "a list of strings",
     };
     const struct onnx_attribute *attribute = take_attribute(node, name);
     if (!attribute || (attribute->type == type && (type != ATTRIBUTE_GRAPH || attribute->graph)))
@@ -111,17 +111,27 @@ float onnx_float(struct node_import *node, const char *name, float fallback) {
     return attribute ? attribute->real : fallback;
 }
 
-int onnx_choice(struct node_import *node, const char *name, const char *const *choices) {
-    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_STRING);
-    if (!attribute || attribute->bytes.length == 0)
-        return 0;
-    struct bytes text = attribute->bytes;
+static int find_choice(struct node_import *node, const char *name, struct bytes text, const char *const *choices) {
     for (int i = 0; choices[i]; i++)
         if (strlen(choices[i]) == text.length && memcmp(choices[i], text.data, text.length) == 0)
             return i;
     onnx_refuse(node, "%s \"%.*s\" is not supported", name, text.length < 80 ? (int)text.length : 80,
                 (const char *)text.data);
     return 0;
+}
+
+int onnx_choice(struct node_import *node, const char *name, const char *const *choices) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_STRING);
+    return attribute && attribute->bytes.length ? find_choice(node, name, attribute->bytes, choices) : 0;
+}
+
+size_t onnx_choice_list(struct node_import *node, const char *name, const char *const *choices, int *places,
+                        size_t capacity) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_STRINGS);
+    size_t count = attribute ? attribute->strings.count : 0;
+    for (size_t i = 0; i < count && i < capacity; i++)
+        places[i] = find_choice(node, name, attribute->strings.items[i], choices);
+    return count;
 }
 
 /* Turns a failure of the tensor reader into a refusal of the node, or a failure of the builder. */

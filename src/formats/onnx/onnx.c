@@ -34,24 +34,12 @@ bool onnx_recognise(struct bytes file) {
 
 struct header {
     uint64_t ir_version;
-    int64_t opset; /* of the default domain; 0 if there is none */
+    struct map opsets;
     bool has_opsets;
     struct bytes producer_name, producer_version, graph;
 };
 
-static assay_status read_opset(struct bytes message, struct header *header, assay_error *error) {
-    struct bytes domain;
-    TRY(protobuf_find(message, OPSET_DOMAIN, &domain, "an opset", error));
-    header->has_opsets = true;
-    if (domain.length && (domain.length != strlen("ai.onnx") || memcmp(domain.data, "ai.onnx", domain.length) != 0))
-        return ASSAY_OK;
-    struct protobuf_repeated versions = protobuf_repeated(message, OPSET_VERSION, WIRE_VARINT);
-    for (uint64_t version; protobuf_next_scalar(&versions, &version);)
-        header->opset = (int64_t)version;
-    return protobuf_check(&versions.message, "an opset", error);
-}
-
-static assay_status read_header(struct bytes file, struct header *header, assay_error *error) {
+static assay_status read_header(struct bytes file, struct arena *scratch, struct header *header, assay_error *error) {
     struct protobuf_reader reader = protobuf_open(file);
     struct protobuf_field field;
     while (protobuf_next(&reader, &field)) {
@@ -64,7 +52,8 @@ static assay_status read_header(struct bytes file, struct header *header, assay_
         else if (protobuf_is(&reader, &field, MODEL_GRAPH, WIRE_BYTES))
             header->graph = field.bytes;
         else if (protobuf_is(&reader, &field, MODEL_OPSET_IMPORT, WIRE_BYTES))
-            TRY(read_opset(field.bytes, header, error));
+            TRY(onnx_read_opset(field.bytes, scratch, &header->opsets, error));
+        header->has_opsets |= field.number == MODEL_OPSET_IMPORT;
     }
     if (reader.fault == PROTOBUF_CUT_SHORT && field.number == MODEL_GRAPH && field.scalar > file.length)
         return FAIL(error, ASSAY_BAD_FILE,
@@ -77,8 +66,6 @@ static assay_status read_header(struct bytes file, struct header *header, assay_
         return FAIL(error, ASSAY_BAD_FILE, "the model has no graph; the file may be truncated");
     if (!header->has_opsets && header->ir_version >= IR_WITH_OPSETS)
         return FAIL(error, ASSAY_BAD_FILE, "the model names no opset; the file may be truncated");
-    if (!header->has_opsets)
-        header->opset = 1;
     return ASSAY_OK;
 }
 
@@ -91,30 +78,31 @@ static assay_status describe(const struct header *header, struct imported_model 
     const char *version = short_text(model->arena, header->producer_version);
     if (name && version)
         model->producer = arena_format(model->arena, "%s%s%s", name, *name && *version ? " " : "", version);
-    model->format = arena_format(model->arena, "ONNX opset %" PRId64, header->opset);
+    model->format = arena_format(model->arena, "ONNX opset %" PRId64, onnx_opset_of(&header->opsets, ""));
     return model->producer && model->format ? ASSAY_OK : fail_no_memory(error);
 }
 
-assay_status onnx_import(struct bytes file, const char *path, struct imported_model *model, assay_error *error) {
+static assay_status import_file(struct bytes file, const char *path, struct imported_model *model,
+                                struct arena *scratch, assay_error *error) {
     struct header header = {0};
-    TRY(read_header(file, &header, error));
+    TRY(read_header(file, scratch, &header, error));
     TRY(describe(&header, model, error));
     model->onnx = file;
     model->onnx_path = path ? arena_string(model->arena, path, strlen(path)) : NULL;
     if (path && !model->onnx_path)
         return fail_no_memory(error);
 
-    struct arena scratch = {.allocator = model->arena->allocator};
-    struct onnx_parser parser = {.model = model, .scratch = &scratch, .error = error};
-    struct onnx_importer importer = {.model = model,
-                                     .files = {.model = model, .model_path = path},
-                                     .scratch = &scratch,
-                                     .opset = header.opset,
-                                     .error = error};
+    struct onnx_parser parser = {.model = model, .scratch = scratch, .error = error, .opsets = &header.opsets};
+    struct onnx_importer importer = {
+        .model = model, .files = {.model = model, .model_path = path}, .scratch = scratch, .error = error};
     struct onnx_graph graph;
-    assay_status status = onnx_parse_graph(&parser, header.graph, &graph);
-    if (status == ASSAY_OK)
-        status = onnx_import_main_graph(&importer, &graph);
+    TRY(onnx_parse_graph(&parser, header.graph, &graph));
+    return onnx_import_main_graph(&importer, &graph);
+}
+
+assay_status onnx_import(struct bytes file, const char *path, struct imported_model *model, assay_error *error) {
+    struct arena scratch = {.allocator = model->arena->allocator};
+    assay_status status = import_file(file, path, model, &scratch, error);
     arena_release(&scratch);
     return status;
 }

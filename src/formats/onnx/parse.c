@@ -147,7 +147,7 @@ static assay_status parse_attribute(struct onnx_parser *parser, struct bytes mes
     uint64_t evident_type = 0; /* the oldest files declare none */
     struct protobuf_reader reader = protobuf_open(message);
     for (struct protobuf_field field; protobuf_next(&reader, &field);) {
-        if (field.number > ATTRIBUTE_FLOAT && field.number <= ATTRIBUTE_INTS + 1)
+        if (field.number > ATTRIBUTE_FLOAT && field.number <= ATTRIBUTE_STRINGS + 1)
             evident_type = field.number - 1;
         if (protobuf_is(&reader, &field, ATTRIBUTE_DECLARED_TYPE, WIRE_VARINT))
             attribute.type = field.scalar;
@@ -158,6 +158,8 @@ static assay_status parse_attribute(struct onnx_parser *parser, struct bytes mes
         else if (protobuf_is(&reader, &field, ATTRIBUTE_STRING + 1, WIRE_BYTES) ||
                  protobuf_is(&reader, &field, ATTRIBUTE_TENSOR + 1, WIRE_BYTES))
             attribute.bytes = field.bytes;
+        else if (protobuf_is(&reader, &field, ATTRIBUTE_STRINGS + 1, WIRE_BYTES))
+            TRY(check_memory(parser, LIST_PUSH(parser->scratch, &attribute.strings, field.bytes)));
         else if (protobuf_is(&reader, &field, ATTRIBUTE_GRAPH + 1, WIRE_BYTES))
             TRY(parse_subgraph(parser, field.bytes, &attribute.graph));
     }
@@ -174,8 +176,7 @@ static assay_status push_name(const struct onnx_parser *parser, struct bytes byt
     return check_memory(parser, LIST_PUSH(parser->scratch, list, name));
 }
 
-static assay_status describe_node(const struct onnx_parser *parser, struct bytes message,
-                                  const struct onnx_node *node) {
+static assay_status describe_node(const struct onnx_parser *parser, struct bytes message, struct onnx_node *node) {
     assay_node_info *info = &node->source->info;
     const char *domain;
     TRY(find_text(parser, message, NODE_NAME, "a node", &info->name));
@@ -183,7 +184,8 @@ static assay_status describe_node(const struct onnx_parser *parser, struct bytes
     TRY(find_text(parser, message, NODE_DOMAIN, "a node", &domain));
     for (size_t i = 0; !*info->name && i < node->outputs.count; i++)
         info->name = node->outputs.items[i];
-    if (*domain && strcmp(domain, "ai.onnx") != 0)
+    node->opset = onnx_opset_of(parser->opsets, domain);
+    if (!onnx_is_default_domain(domain))
         info->op_type = arena_format(parser->model->arena, "%s.%s", domain, info->op_type);
     return check_memory(parser, info->op_type != NULL);
 }

@@ -3,6 +3,7 @@
 #define FORMATS_ONNX_PARSE_H
 
 #include "formats/import.h"
+#include "formats/onnx/opsets.h"
 
 /* The numbers are ONNX's. */
 enum attribute_type {
@@ -12,7 +13,8 @@ enum attribute_type {
     ATTRIBUTE_TENSOR = 4,
     ATTRIBUTE_GRAPH = 5,
     ATTRIBUTE_FLOATS = 6,
-    ATTRIBUTE_INTS = 7
+    ATTRIBUTE_INTS = 7,
+    ATTRIBUTE_STRINGS = 8
 };
 
 struct name_list LIST_OF(const char *);
@@ -26,6 +28,7 @@ struct onnx_attribute {
     struct onnx_graph *graph;
     struct LIST_OF(float) reals;
     struct LIST_OF(int64_t) integers;
+    struct LIST_OF(struct bytes) strings;
     bool was_read;
 };
 
@@ -33,6 +36,7 @@ struct onnx_node {
     struct source_node *source;       /* its op_type carries any domain but the default one */
     struct name_list inputs, outputs; /* "" for one that is left out */
     struct LIST_OF(struct onnx_attribute) attributes;
+    int64_t opset;             /* of its domain */
     struct name_list captures; /* what its subgraphs use and do not define */
 };
 
@@ -61,6 +65,7 @@ struct onnx_parser {
     struct imported_model *model; /* gets the source nodes; names and value infos go in its arena */
     struct arena *scratch;        /* all else */
     assay_error *error;
+    const struct map *opsets; /* of the model, or of the function that is being read */
     int depth;
 };
 

@@ -132,7 +132,7 @@ static assay_status translate_node(struct onnx_scope *scope, struct onnx_node *p
         .scope = scope,
         .parsed = parsed,
         .builder = builder,
-        .opset = importer->opset,
+        .opset = parsed->opset,
         .inputs = ARENA_ARRAY(importer->scratch, struct value *, parsed->inputs.count + parsed->captures.count + 1),
         .input_count = parsed->inputs.count,
         .outputs = ARENA_ARRAY(importer->scratch, struct value *, parsed->outputs.count + 1),

@@ -10,7 +10,6 @@ struct onnx_importer {
     struct imported_model *model;
     struct external_files files;
     struct arena *scratch;
-    int64_t opset;
     size_t stand_in_uses; /* how often a stand-in for an unsupported value was looked up */
     assay_error *error;
 };
