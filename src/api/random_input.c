@@ -201,9 +201,9 @@ static assay_status choose_range(const assay_model *model, size_t index, struct 
     else if (use.index_limit)
         *range = (struct value_range){0, fmin((double)use.index_limit, traits->highest + 1)};
     else if (traits->kind == KIND_FLOAT)
-        *range = (struct value_range){-1, 2};
+        *range = traits->lowest < 0 ? (struct value_range){-1, 2} : (struct value_range){0.25, 4};
     else if (traits->size == 1)
-        *range = (struct value_range){traits->lowest, UINT8_MAX + 1};
+        *range = (struct value_range){traits->lowest, traits->highest - traits->lowest + 1};
     else
         *range = (struct value_range){1, SMALL_INTEGERS};
     return ASSAY_OK;

@@ -41,8 +41,14 @@ static void summarise(const assay_tensor *tensor, struct table *table, struct js
     add_integer(entry, "not_finite", (int64_t)(count - finite));
 }
 
+/* An .npy header has no name for the types after bfloat16. */
+static const char *output_file(const struct job *job, size_t index) {
+    return text("output_%zu.%s", index,
+                assay_session_output(job->session, index)->dtype > ASSAY_BFLOAT16 ? "pb" : "npy");
+}
+
 static const char *write_output(struct job *job, size_t index) {
-    const char *path = path_join(job->settings->output_folder, text("output_%zu.npy", index));
+    const char *path = path_join(job->settings->output_folder, output_file(job, index));
     check(assay_tensor_write(path, assay_session_output(job->session, index), &job->error), &job->error);
     return path;
 }
@@ -65,8 +71,8 @@ static struct json **report_outputs(struct job *job, struct json *json) {
     say_heading("Outputs");
     table_print(&table);
     if (folder && session->output_count > 0) {
-        say(DIM, "  written to %s", path_join(folder, "output_0.npy"));
-        say(DIM, "%s", session->output_count > 1 ? text(" ... output_%zu.npy", session->output_count - 1) : "");
+        say(DIM, "  written to %s", path_join(folder, output_file(job, 0)));
+        say(DIM, "%s", session->output_count > 1 ? text(" ... %s", output_file(job, session->output_count - 1)) : "");
         end_line();
     }
     return entries;

@@ -74,11 +74,11 @@ static assay_status read_tensor(struct bytes file, const char *path, const assay
                                 assay_tensor **tensor, assay_error *error) {
     static const char *const signed_formats[] = {".npy", ".npz", ".png", ".jpg", ".jpeg", ".ppm", ".pgm"};
     if (is_npz(file))
-        return npz_read(file, options->name, tensor, error);
+        return npz_read(file, options->name, options->dtype, tensor, error);
     if (options->name)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "this is no .npz archive, so it has no array \"%s\"", options->name);
     if (is_npy(file))
-        return npy_read(file, tensor, error);
+        return npy_read(file, options->dtype, tensor, error);
     TRY(refuse_foreign(file, "a tensor", error));
     for (size_t i = 0; i < COUNT_OF(signed_formats); i++)
         if (has_extension(path, signed_formats[i]))
@@ -111,11 +111,26 @@ assay_status assay_tensor_read(const char *path, const assay_read_options *optio
     return status;
 }
 
+static assay_status write_proto(const char *path, const assay_tensor *tensor, assay_error *error) {
+    struct arena arena = {.allocator = &system_allocator};
+    struct protobuf_message message = {.arena = &arena};
+    onnx_put_tensor(&message, &(struct type){.dtype = tensor->dtype, .shape = tensor->shape}, tensor->data);
+    struct bytes file;
+    assay_status status = protobuf_finish(&message, &file, error);
+    if (status == ASSAY_OK)
+        status = file_write(path, &file, 1, error);
+    arena_release(&arena);
+    return status;
+}
+
 assay_status assay_tensor_write(const char *path, const assay_tensor *tensor, assay_error *error) {
     if (assay_dtype_size(tensor->dtype) == 0)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "%d is not an element type", (int)tensor->dtype);
     TRY(shape_check(&tensor->shape, ASSAY_BAD_ARGUMENT, error));
-    assay_status status = npy_write(path, tensor, error);
+    if (tensor->dtype == ASSAY_LIST)
+        return FAIL(error, ASSAY_UNSUPPORTED, "%s: a list is no tensor; write its items", path);
+    assay_status status =
+        has_extension(path, ".pb") ? write_proto(path, tensor, error) : npy_write(path, tensor, error);
     if (status != ASSAY_OK)
         error_prefix(error, "%s", path);
     return status;

@@ -6,7 +6,7 @@
 
 #include <assay/tensor.h>
 
-enum dtype_kind { KIND_NONE, KIND_FLOAT, KIND_SIGNED, KIND_UNSIGNED, KIND_BOOL };
+enum dtype_kind { KIND_NONE, KIND_FLOAT, KIND_SIGNED, KIND_UNSIGNED, KIND_BOOL, KIND_LIST };
 
 /* An element at its widest: floats as `real`, all else as `integer` (a uint64 by its bits). */
 union cell {
@@ -17,6 +17,7 @@ union cell {
 struct dtype_traits {
     const char *name;
     size_t size;
+    int bits; /* that count, at the low end of those bytes */
     enum dtype_kind kind;
     double lowest, highest; /* finite */
     double roundoff;        /* floats: half the distance from 1 to the next value */
@@ -30,8 +31,27 @@ static inline bool dtype_is_float(assay_dtype dtype) {
     return dtype_traits(dtype)->kind == KIND_FLOAT;
 }
 
+static inline bool dtype_is_integer(assay_dtype dtype) {
+    return dtype_traits(dtype)->kind == KIND_SIGNED || dtype_traits(dtype)->kind == KIND_UNSIGNED;
+}
+
+/* The types that are meant for storage alone: floats of 8 bits or fewer, and integers of fewer. */
+static inline bool dtype_is_narrow(assay_dtype dtype) {
+    const struct dtype_traits *traits = dtype_traits(dtype);
+    return traits->size == 1 && (traits->kind == KIND_FLOAT || traits->bits < 8);
+}
+
+/* The integer that a type keeps of these bits. */
+static inline int64_t wrap_integer(const struct dtype_traits *traits, uint64_t bits) {
+    if (traits->kind == KIND_BOOL)
+        return (int64_t)(bits & 1);
+    uint64_t top_bit = (uint64_t)1 << (traits->bits - 1), kept = bits & (top_bit | (top_bit - 1));
+    return (int64_t)(traits->kind == KIND_SIGNED ? (kept ^ top_bit) - top_bit : kept);
+}
+
 void cells_load(assay_dtype dtype, const void *elements, size_t count, union cell *cells);
-/* Floats round to nearest, ties to even; integers wrap; a bool is true unless zero. */
+/* Floats round to nearest, ties to even, and overflow to infinity, or NaN, or their largest value: the first that the
+ * type has. Integers wrap; a bool is true unless zero. */
 void cells_store(assay_dtype dtype, const union cell *cells, size_t count, void *elements);
 /* The cell's value as a double, whatever its type. */
 double cell_to_real(assay_dtype dtype, union cell cell);

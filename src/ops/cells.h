@@ -31,14 +31,6 @@ static inline struct estimate estimate_product(struct estimate a, struct estimat
                              scale_bound(a.bound, fabs(b.value) + b.bound) + scale_bound(b.bound, a.value)};
 }
 
-/* The integer that a type keeps of these bits. */
-static inline int64_t wrap_integer(const struct dtype_traits *traits, uint64_t bits) {
-    if (traits->kind == KIND_BOOL)
-        return (int64_t)(bits & 1);
-    uint64_t top_bit = (uint64_t)1 << (8 * traits->size - 1), kept = bits & (top_bit | (top_bit - 1));
-    return (int64_t)(traits->kind == KIND_SIGNED ? (kept ^ top_bit) - top_bit : kept);
-}
-
 static inline bool integer_less(int64_t a, int64_t b, bool is_signed) {
     return is_signed ? a < b : (uint64_t)a < (uint64_t)b;
 }

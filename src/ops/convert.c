@@ -10,10 +10,10 @@ static const struct attr_field CAST_FIELDS[] = {ATTR_FIELD(struct cast_attrs, to
 
 static assay_status cast_types(const struct node *node, assay_error *error) {
     const struct cast_attrs *attrs = node->attrs;
-    if (dtype_traits(attrs->to)->kind == KIND_NONE)
+    if (dtype_traits(attrs->to)->kind == KIND_NONE || attrs->to == ASSAY_LIST)
         return FAIL(error, ASSAY_UNSUPPORTED, "element type %d is not supported", (int)attrs->to);
     set_output_dtype(node, 0, attrs->to);
-    return ASSAY_OK;
+    return check_no_lists(node, error);
 }
 
 /* Rounding is this operator's whole job, so it is done here and an exact input leaves no slack. */
@@ -56,8 +56,7 @@ const struct op op_cast = {
 };
 
 static bool is_quantizable(assay_dtype dtype) {
-    const struct dtype_traits *traits = dtype_traits(dtype);
-    return (traits->kind == KIND_SIGNED || traits->kind == KIND_UNSIGNED) && traits->size <= 4;
+    return dtype_is_integer(dtype) && assay_dtype_size(dtype) <= 4;
 }
 
 static assay_status check_quantized(const struct type *type, assay_error *error) {

@@ -37,11 +37,25 @@ assay_status check_rank(size_t rank, assay_error *error) {
     return ASSAY_OK;
 }
 
+assay_status check_no_lists(const struct node *node, assay_error *error) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->type.dtype == ASSAY_LIST)
+            return FAIL(error, ASSAY_BAD_MODEL, "input %zu must be a tensor, not a sequence or an optional", i);
+    return ASSAY_OK;
+}
+
 assay_status check_not_quantized(const struct node *node, assay_error *error) {
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->type.quantization)
             return FAIL(error, ASSAY_UNSUPPORTED, "it does not work on quantised tensors");
-    return ASSAY_OK;
+    return check_no_lists(node, error);
+}
+
+assay_status check_index(int64_t index, int64_t extent, assay_error *error) {
+    if (index >= -extent && index < extent)
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_BAD_INPUT, "index %" PRId64 " is out of range for an axis of size %" PRId64, index,
+                extent);
 }
 
 assay_status check_index_types(const struct node *node, input_set inputs, assay_error *error) {

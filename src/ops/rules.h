@@ -19,10 +19,13 @@ static inline int resolve_axis(int64_t axis, int rank) {
 
 MUST_USE assay_status check_axis(int64_t axis, int rank, assay_error *error);
 MUST_USE assay_status check_rank(size_t rank, assay_error *error);
-/* For arithmetic that would take a quantised tensor's stored integers for its values. */
+MUST_USE assay_status check_no_lists(const struct node *node, assay_error *error);
+/* For arithmetic that would take a quantised tensor's stored integers, or a list's words, for its values. */
 MUST_USE assay_status check_not_quantized(const struct node *node, assay_error *error);
 /* Those of the given inputs that are present hold int32 or int64. */
 MUST_USE assay_status check_index_types(const struct node *node, input_set inputs, assay_error *error);
+/* For an index that comes from data, and may count from the end. */
+MUST_USE assay_status check_index(int64_t index, int64_t extent, assay_error *error);
 
 /* The values of a shape operand: at most a start and an end for each axis. */
 struct integer_list {

@@ -87,7 +87,7 @@ bool compare_tensors(const struct wide_tensor *actual, const struct wide_tensor 
     const struct type *got = &actual->type, *wanted = &expected->type;
     *difference = (assay_difference){.shape = wanted->shape};
     if (got->dtype != wanted->dtype || !shape_equal(&got->shape, &wanted->shape)) {
-        (void)snprintf(difference->where, sizeof difference->where, "it is %.8s %.56s, but should be %.8s %.56s",
+        (void)snprintf(difference->where, sizeof difference->where, "it is %.15s %.49s, but should be %.15s %.49s",
                        assay_dtype_name(got->dtype), shape_text(&got->shape).text, assay_dtype_name(wanted->dtype),
                        shape_text(&wanted->shape).text);
         return true;

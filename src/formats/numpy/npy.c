@@ -22,7 +22,7 @@ static const char *const TYPE_CODES[] = {
 };
 
 struct array_header {
-    assay_dtype dtype;
+    assay_dtype dtype, opaque_dtype;
     assay_shape shape;
     bool swapped, fortran_order;
 };
@@ -95,6 +95,13 @@ static assay_status parse_type(struct scanner *scanner, struct array_header *hea
             return ASSAY_OK;
         }
     }
+    if (strcmp(code, "V1") == 0 || strcmp(code, "f1") == 0) {
+        header->dtype = header->opaque_dtype;
+        if (dtype_is_narrow(header->dtype))
+            return ASSAY_OK;
+        return FAIL(error, ASSAY_UNSUPPORTED,
+                    "the array holds opaque bytes, but no type of 8 bits or fewer that NumPy lacks is expected");
+    }
     if (code[0] == 'O')
         return FAIL(error, ASSAY_UNSUPPORTED, "the array holds pickled Python objects, not numbers");
     return FAIL(error, ASSAY_UNSUPPORTED, "the array's type '%s' is not a real number, an integer or a bool",
@@ -102,7 +109,6 @@ static assay_status parse_type(struct scanner *scanner, struct array_header *hea
 }
 
 static assay_status parse_header(struct scanner scanner, struct array_header *header, assay_error *error) {
-    *header = (struct array_header){.shape = OPEN_SHAPE};
     if (!take(&scanner, "{"))
         return fail_header(error);
     for (; !take(&scanner, "}"); take(&scanner, ",")) {
@@ -146,7 +152,7 @@ bool is_npy(struct bytes file) {
     return bytes_start_with(file, MAGIC, MAGIC_LENGTH);
 }
 
-assay_status npy_read(struct bytes file, assay_tensor **tensor, assay_error *error) {
+assay_status npy_read(struct bytes file, assay_dtype opaque_dtype, assay_tensor **tensor, assay_error *error) {
     unsigned version = file.length > MAGIC_LENGTH ? file.data[MAGIC_LENGTH] : 1;
     if (version < 1 || version > 3)
         return FAIL(error, ASSAY_UNSUPPORTED, "version %u of the .npy format is unknown", version);
@@ -155,7 +161,7 @@ assay_status npy_read(struct bytes file, assay_tensor **tensor, assay_error *err
     if (end > file.length)
         return FAIL(error, ASSAY_BAD_FILE, "the file is truncated: it ends within the .npy header");
 
-    struct array_header header;
+    struct array_header header = {.opaque_dtype = opaque_dtype, .shape = OPEN_SHAPE};
     TRY(parse_header((struct scanner){(const char *)file.data + start, (const char *)file.data + end}, &header, error));
     size_t needed = shape_count(&header.shape) * assay_dtype_size(header.dtype), present = file.length - end;
     if (present != needed)
@@ -174,6 +180,9 @@ assay_status npy_read(struct bytes file, assay_tensor **tensor, assay_error *err
 }
 
 assay_status npy_write(const char *path, const assay_tensor *tensor, assay_error *error) {
+    if (dtype_is_narrow(tensor->dtype))
+        return FAIL(error, ASSAY_UNSUPPORTED, "an .npy file cannot name the type %s, but a .pb file can",
+                    assay_dtype_name(tensor->dtype));
     enum { START = LENGTH_OFFSET + 2 };
     char header[512] = {[MAGIC_LENGTH] = 1}; /* version 1.0; the longest shape fills under half of this */
     memcpy(header, MAGIC, MAGIC_LENGTH);

@@ -175,8 +175,8 @@ static assay_status unpack(const struct member *member, struct arena *arena, str
 
 #endif
 
-static assay_status read_member(struct bytes file, const struct member *member, struct arena *arena,
-                                assay_tensor **tensor, assay_error *error) {
+static assay_status read_member(struct bytes file, const struct member *member, assay_dtype opaque_dtype,
+                                struct arena *arena, assay_tensor **tensor, assay_error *error) {
     if (member->flags & ENCRYPTED_FLAG)
         return FAIL(error, ASSAY_UNSUPPORTED, "it is encrypted");
     if (member->method != STORED && member->method != DEFLATED)
@@ -193,18 +193,19 @@ static assay_status read_member(struct bytes file, const struct member *member, 
     TRY(unpack(member, arena, &contents, error));
     if (!is_npy(contents))
         return FAIL(error, ASSAY_BAD_FILE, "it is not a NumPy array");
-    return npy_read(contents, tensor, error);
+    return npy_read(contents, opaque_dtype, tensor, error);
 }
 
 bool is_npz(struct bytes file) {
     return bytes_start_with(file, "PK\3\4", 4) || bytes_start_with(file, "PK\5\6", 4);
 }
 
-assay_status npz_read(struct bytes file, const char *name, assay_tensor **tensor, assay_error *error) {
+assay_status npz_read(struct bytes file, const char *name, assay_dtype opaque_dtype, assay_tensor **tensor,
+                      assay_error *error) {
     struct member member;
     TRY(find_member(file, name, &member, error));
     struct arena arena = {.allocator = &system_allocator};
-    assay_status status = read_member(file, &member, &arena, tensor, error);
+    assay_status status = read_member(file, &member, opaque_dtype, &arena, tensor, error);
     arena_release(&arena);
     if (status != ASSAY_OK)
         error_prefix(error, "member \"%.*s\"", (int)member.name.length, (const char *)member.name.data);

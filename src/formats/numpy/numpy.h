@@ -7,11 +7,13 @@
 #include <assay/tensor.h>
 
 bool is_npy(struct bytes file);
-MUST_USE assay_status npy_read(struct bytes file, assay_tensor **tensor, assay_error *error);
+/* NumPy saves every narrow type as opaque bytes. They are read as `opaque_dtype`, if that is one. */
+MUST_USE assay_status npy_read(struct bytes file, assay_dtype opaque_dtype, assay_tensor **tensor, assay_error *error);
 MUST_USE assay_status npy_write(const char *path, const assay_tensor *tensor, assay_error *error);
 
 bool is_npz(struct bytes file);
 /* `name` may be NULL if there is a single array. If it picks none, the status is ASSAY_BAD_ARGUMENT. */
-MUST_USE assay_status npz_read(struct bytes file, const char *name, assay_tensor **tensor, assay_error *error);
+MUST_USE assay_status npz_read(struct bytes file, const char *name, assay_dtype opaque_dtype, assay_tensor **tensor,
+                               assay_error *error);
 
 #endif

@@ -57,7 +57,7 @@ static assay_status copy_tensor(struct external_files *files, struct bytes messa
     if (is_external) {
         struct tensor tensor;
         TRY(onnx_read_model_tensor(message, files, copy->arena, &tensor, error));
-        protobuf_put_bytes(copy, TENSOR_RAW_DATA, (struct bytes){tensor.data, type_bytes(&tensor.type)});
+        onnx_put_raw_data(copy, &tensor.type, tensor.data);
     }
     return protobuf_check(&reader, "a tensor", error);
 }

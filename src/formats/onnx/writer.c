@@ -2,6 +2,7 @@
 
 #include "formats/onnx/fields.h"
 #include "formats/onnx/parse.h"
+#include "formats/onnx/tensor.h"
 #include "passes/rewrite.h"
 
 #include <string.h>
@@ -39,6 +40,13 @@ const char *writer_new_name(struct onnx_writer *writer, const char *wish) {
     return allocated(writer, name && map_put(writer->names, arena, name, strlen(name), writer->names)) ? name : "";
 }
 
+/* The types are numbered in the order in which opsets brought them. */
+static void check_dtype(struct onnx_writer *writer, assay_dtype dtype) {
+    _Static_assert(WRITTEN_OPSET == 22, "int4 is the last type that it has");
+    if (dtype > ASSAY_INT4)
+        writer_refuse(writer, "a rewritten model with %s values", assay_dtype_name(dtype));
+}
+
 /* ---- Operands ---- */
 
 void writer_bind(struct onnx_writer *writer, const struct value *value, struct symbol *symbol) {
@@ -52,11 +60,9 @@ static struct symbol *add_initializer(struct onnx_writer *writer, const struct v
         return NULL;
     symbol->name = writer_new_name(writer, constant->name ? constant->name : "constant");
     struct protobuf_message tensor = new_message(writer);
-    for (int axis = 0; axis < constant->type.shape.rank; axis++)
-        protobuf_put_integer(&tensor, TENSOR_DIMS, constant->type.shape.dims[axis]);
-    protobuf_put_integer(&tensor, TENSOR_DATA_TYPE, constant->type.dtype);
     protobuf_put_string(&tensor, TENSOR_NAME, symbol->name);
-    protobuf_put_bytes(&tensor, TENSOR_RAW_DATA, (struct bytes){constant->data, type_bytes(&constant->type)});
+    check_dtype(writer, constant->type.dtype);
+    onnx_put_tensor(&tensor, &constant->type, constant->data);
     protobuf_put_message(&writer->graph, GRAPH_INITIALIZER, &tensor);
     writer_bind(writer, constant, symbol);
     return symbol;
@@ -134,7 +140,10 @@ struct symbol *writer_emit_alike(struct onnx_writer *writer, const char *op_type
 
 struct symbol *emit_cast(struct onnx_writer *writer, struct symbol *x, assay_dtype dtype) {
     struct symbol *y = EMIT(writer, "Cast", x);
+    check_dtype(writer, dtype);
     set_int(writer, "to", dtype);
+    if (dtype_is_narrow(dtype) && dtype_is_float(dtype))
+        set_int(writer, "saturate", 0);
     return y;
 }
 
@@ -213,6 +222,7 @@ void writer_declare(struct onnx_writer *writer, uint32_t field, const assay_valu
             protobuf_put_string(&dim, DIM_NAME, info->dim_names[axis]);
         protobuf_put_message(&shape, SHAPE_DIM, &dim);
     }
+    check_dtype(writer, info->dtype);
     protobuf_put_integer(&tensor, TENSOR_TYPE_ELEMENT, info->dtype);
     if (info->shape.rank != ASSAY_OPEN)
         protobuf_put_message(&tensor, TENSOR_TYPE_SHAPE, &shape);

@@ -19,7 +19,7 @@ static void check_type(struct draft *draft, const struct type *type) {
     };
     if (type->quantization)
         draft_refuse(draft, "quantised tensors are written only as a TFLite or Circle file has them, unoptimised");
-    else if (!(RUNNABLE >> type->dtype & 1))
+    else if (type->dtype == ASSAY_LIST || !(RUNNABLE >> type->dtype & 1))
         draft_refuse(draft, "a computation in %s", assay_dtype_name(type->dtype));
     else if (!shape_is_known(&type->shape))
         draft_refuse(draft, "a shape that depends on the data");
