@@ -71,6 +71,7 @@ typedef struct assay_model_info {
     size_t node_count; /* subgraphs included */
     const assay_node_info *const *nodes;
     uint64_t weight_bytes;
+    bool stateful; /* a session carries values from one run to the next */
 } assay_model_info;
 
 /* Valid until the model is closed. */

@@ -50,6 +50,10 @@ ASSAY_API assay_status assay_session_run(assay_session *session, assay_error *er
 
 /* Valid until the next run. NULL unless the last run succeeded and `index` exists. */
 ASSAY_API const assay_tensor *assay_session_output(const assay_session *session, size_t index);
+/* Makes an output yours without copying it, so that the next run must allocate another. The tensor may outlive the
+ * session and the model: release it with assay_tensor_free. */
+ASSAY_API assay_status assay_session_take_output(assay_session *session, size_t index, assay_tensor **tensor,
+                                                 assay_error *error);
 
 /* Returns the state that a model carries from run to run to its initial value. */
 ASSAY_API void assay_session_reset(assay_session *session);

@@ -62,6 +62,7 @@ assay_status model_finish(assay_model *model, assay_error *error) {
         .node_count = imported->nodes.count,
         .nodes = nodes,
         .weight_bytes = imported->weight_bytes,
+        .stateful = imported->graph && imported->graph->state.count > 0,
     };
     return imported->graph ? graph_check(imported->graph, error) : ASSAY_OK;
 }

@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include "backends/backends.h"
+#include "graph/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -204,7 +205,27 @@ assay_status assay_session_run(assay_session *session, assay_error *error) {
 }
 
 const assay_tensor *assay_session_output(const assay_session *session, size_t index) {
-    return session && session->has_outputs && index < session->info.output_count ? &session->outputs[index] : NULL;
+    if (!session || !session->has_outputs || index >= session->info.output_count)
+        return NULL;
+    return session->outputs[index].dtype == ASSAY_NO_DTYPE ? NULL : &session->outputs[index];
+}
+
+assay_status assay_session_take_output(assay_session *session, size_t index, assay_tensor **tensor,
+                                       assay_error *error) {
+    if (tensor)
+        *tensor = NULL;
+    const assay_tensor *output = assay_session_output(session, index);
+    if (!output || !tensor)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "there is no output %zu to take, or no place for it", index);
+    struct slot *slot = executor_output(&session->executor, session->executor.program->main, index);
+    if (output->data != slot->owned.data)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "output %zu lies in a buffer of yours, so it cannot be taken", index);
+    *tensor = tensor_adopt(output, &session->model->allocator);
+    if (!*tensor)
+        return fail_no_memory(error);
+    slot->owned = (struct buffer){0};
+    session->outputs[index] = (assay_tensor){.dtype = ASSAY_NO_DTYPE};
+    return ASSAY_OK;
 }
 
 void assay_session_reset(assay_session *session) {

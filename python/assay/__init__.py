@@ -1,0 +1,34 @@
+"""Assay: a neural-network compiler and runtime that checks its own answers."""
+
+from assay import _library
+from assay._values import ValueInfo
+from assay.errors import (
+    BadArgumentError,
+    BadFileError,
+    BadInputError,
+    BadModelError,
+    Error,
+    InternalError,
+    NoResourcesError,
+    UnsupportedError,
+)
+from assay.report import Fault, Report, Step, WrongElement
+from assay.session import Session
+
+__version__ = _library.decode(_library.version())
+__all__ = [
+    "BadArgumentError",
+    "BadFileError",
+    "BadInputError",
+    "BadModelError",
+    "Error",
+    "Fault",
+    "InternalError",
+    "NoResourcesError",
+    "Report",
+    "Session",
+    "Step",
+    "UnsupportedError",
+    "ValueInfo",
+    "WrongElement",
+]

@@ -1,0 +1,101 @@
+"""An assay_session serves one thread at a time. Threads that run a model at once each get one: a lane."""
+
+import os
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from ctypes import POINTER, c_char_p, c_void_p
+from typing import Any
+
+from assay import _library as library
+from assay import _structs as c
+from assay import _values as values
+from assay._model import Model
+from assay.report import Report, read_report
+
+
+def _close(handle: c_void_p, creator: int, _model: Model) -> None:
+    """The model must outlive this call. A forked child lacks the threads that closing would wait for."""
+    if os.getpid() == creator:
+        library.session_close(handle)
+
+
+class Lane:
+    """`outputs` is None for the model's own."""
+
+    def __init__(self, model: Model, backend: str, threads: int, outputs: Sequence[str] | None) -> None:
+        names = [library.encode(name) for name in outputs or ()]
+        options = c.SessionOptions(
+            backend=library.encode(backend),
+            threads=threads,
+            outputs=(c_char_p * len(names))(*names),
+            output_count=len(names),
+        )
+        self.handle = c_void_p()
+        library.call(library.session_create, model.handle, options, self.handle)
+        weakref.finalize(self, _close, self.handle, os.getpid(), model).atexit = False
+        declared = {item.name: item for item in model.outputs}
+        self._inputs = model.inputs
+        self._outputs = [declared.get(name) for name in outputs] if outputs else list(model.outputs)
+        self._error = c.Error()
+
+    def _feed(self, feeds: Mapping[str, object]) -> list[object]:
+        """Returns what the session now borrows."""
+        kept: list[object] = []
+        for index, info in enumerate(self._inputs):
+            tensor = values.lend(feeds.get(info.name), info, kept)
+            if library.session_set_input(self.handle, index, tensor, self._error):
+                raise library.exception(self._error)
+        return kept
+
+    def _take(self, index: int) -> Any:
+        owner = values.OwnedTensor()
+        if library.session_take_output(self.handle, index, owner.pointer, self._error):
+            raise library.exception(self._error)
+        return values.adopt(owner, self._outputs[index])
+
+    def run(self, feeds: Mapping[str, object], indices: Sequence[int] | None) -> list[Any]:
+        _borrowed = self._feed(feeds)
+        if library.session_run(self.handle, self._error):
+            raise library.exception(self._error)
+        if indices is None:
+            return [self._take(index) for index in range(len(self._outputs))]
+        taken = {index: self._take(index) for index in set(indices)}
+        return [taken[index] for index in indices]
+
+    def verify(self, feeds: Mapping[str, object], options: c.VerifyOptions) -> Report:
+        _borrowed = self._feed(feeds)
+        report = POINTER(c.Report)()
+        library.call(library.verify, self.handle, options, report)
+        try:
+            return read_report(report.contents)
+        finally:
+            library.report_free(report)
+
+
+class Lanes:
+    """The lanes for one choice of outputs, which share their packed weights.
+
+    Only the first has worker threads. A caller that finds it busy computes on its own thread, so that many callers do
+    not make many pools. The state of a model lives in the first lane, and so its callers wait for that.
+    """
+
+    def __init__(self, model: Model, backend: str, threads: int, outputs: Sequence[str] | None) -> None:
+        self.first = Lane(model, backend, threads, outputs)
+        self._model, self._backend, self._outputs = model, backend, outputs
+        self._first_in_use = threading.Lock()
+        self._spares: list[Lane] = []
+
+    def acquire(self) -> Lane:
+        if self._first_in_use.acquire(self._model.stateful):
+            return self.first
+        try:
+            return self._spares.pop()
+        except IndexError:
+            return Lane(self._model, self._backend, 1, self._outputs)
+
+    def release(self, lane: Lane) -> None:
+        if lane is self.first:
+            self._first_in_use.release()
+        else:
+            self._spares.append(lane)

@@ -1,0 +1,98 @@
+"""Finding libassay.so and the program, and calling the library."""
+
+import ctypes
+import os
+from collections.abc import Callable
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+from assay import _structs as c
+from assay.errors import BY_STATUS, BadArgumentError, Error, InternalError
+
+
+def _locate() -> tuple[Path, Path]:
+    package = Path(__file__).resolve().parent
+    if (package / "lib").is_dir():
+        return package / "lib" / "libassay.so", package / "bin" / "assay"
+    build = package.parents[1] / os.environ.get("ASSAY_BUILD_DIR", "build")
+    return build / "libassay.so", build / "assay"
+
+
+LIBRARY, PROGRAM = _locate()
+if not LIBRARY.exists():
+    raise ImportError(f"{LIBRARY} is missing: run make, or name the build's folder in ASSAY_BUILD_DIR")
+
+# Giving up the GIL costs far more than a short call when other threads are waiting for it.
+_releasing_gil, _holding_gil = ctypes.CDLL(str(LIBRARY)), ctypes.PyDLL(str(LIBRARY))
+_ERROR, _HANDLE_OUT, _TENSOR = POINTER(c.Error), POINTER(c_void_p), POINTER(c.Tensor)
+
+
+def _bind(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+    function = library[f"assay_{name}"]
+    function.restype, function.argtypes = result, arguments
+    return function
+
+
+version = _bind(_holding_gil, "version", c_char_p)
+tensor_free = _bind(_holding_gil, "tensor_free", None, _TENSOR)
+list_create = _bind(_releasing_gil, "list_create", c_int, _TENSOR, c_size_t, POINTER(_TENSOR), _ERROR)
+list_length = _bind(_holding_gil, "list_length", c_size_t, _TENSOR)
+list_item = _bind(_holding_gil, "list_item", c_int, _TENSOR, c_size_t, _TENSOR, _ERROR)
+
+model_open = _bind(_releasing_gil, "model_open", c_int, c_char_p, POINTER(c.ModelOptions), _HANDLE_OUT, _ERROR)
+model_from_memory = _bind(
+    _releasing_gil, "model_from_memory", c_int, c_char_p, c_size_t, POINTER(c.ModelOptions), _HANDLE_OUT, _ERROR
+)
+model_close = _bind(_releasing_gil, "model_close", None, c_void_p)
+model_describe = _bind(_holding_gil, "model_describe", POINTER(c.ModelInfo), c_void_p)
+model_random_input = _bind(
+    _releasing_gil,
+    "model_random_input",
+    c_int,
+    c_void_p,
+    c_size_t,
+    POINTER(c.Shape),
+    c_uint64,
+    POINTER(_TENSOR),
+    _ERROR,
+)
+model_write = _bind(_releasing_gil, "model_write", c_int, c_void_p, c_char_p, POINTER(c.WriteOptions), _ERROR)
+
+session_create = _bind(
+    _releasing_gil, "session_create", c_int, c_void_p, POINTER(c.SessionOptions), _HANDLE_OUT, _ERROR
+)
+session_close = _bind(_releasing_gil, "session_close", None, c_void_p)
+session_describe = _bind(_holding_gil, "session_describe", POINTER(c.SessionInfo), c_void_p)
+session_set_input = _bind(_holding_gil, "session_set_input", c_int, c_void_p, c_size_t, _TENSOR, _ERROR)
+session_run = _bind(_releasing_gil, "session_run", c_int, c_void_p, _ERROR)
+session_take_output = _bind(_holding_gil, "session_take_output", c_int, c_void_p, c_size_t, POINTER(_TENSOR), _ERROR)
+session_reset = _bind(_holding_gil, "session_reset", None, c_void_p)
+
+verify = _bind(_releasing_gil, "verify", c_int, c_void_p, POINTER(c.VerifyOptions), POINTER(POINTER(c.Report)), _ERROR)
+report_free = _bind(_holding_gil, "report_free", None, POINTER(c.Report))
+
+
+def decode(text: bytes | None) -> str:
+    """A file may hold names that are not UTF-8; they survive the way back through `encode`."""
+    return (text or b"").decode(errors="surrogateescape")
+
+
+def encode(text: str | os.PathLike[str] | None) -> bytes | None:
+    if text is None:
+        return None
+    encoded = text.encode(errors="surrogateescape") if isinstance(text, str) else os.fsencode(text)
+    if b"\0" in encoded:
+        raise BadArgumentError(f"{text!r} holds a null character")
+    return encoded
+
+
+def exception(error: c.Error) -> Error:
+    return BY_STATUS.get(error.status, InternalError)(error.message.decode(errors="replace"))
+
+
+def call(function: Callable[..., int], *arguments: object) -> None:
+    """For a function that returns a status and takes an assay_error last."""
+    error = c.Error()
+    if function(*arguments, error):
+        raise exception(error)

@@ -1,0 +1,117 @@
+"""What a verification finds. The members are named as the keys of `assay verify --json`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from assay import _structs as c
+from assay._library import decode
+
+
+@dataclass(frozen=True)
+class Step:
+    """One kernel's work, or one output where only outputs are compared."""
+
+    nodes: tuple[str, ...]
+    kernel: str
+    tensor: str
+    passed: bool
+    max_error: float
+    max_ratio: float
+    """The largest error / allowed; at most 1 for a step that passes."""
+
+
+@dataclass(frozen=True)
+class WrongElement:
+    index: tuple[int, ...]
+    actual: float
+    expected: float
+    allowed: float
+
+
+@dataclass(frozen=True)
+class Fault(Step):
+    comparable: bool
+    """False if type or shape differ; `where` then says how."""
+    count: int
+    differing: int
+    not_finite: int
+    where: str
+    worst: tuple[WrongElement, ...]
+
+    def __str__(self) -> str:
+        place = f"{', '.join(self.nodes) or self.tensor} ({self.kernel or 'output'})"
+        if not self.comparable:
+            return f"{place}: {self.where}"
+        return f"{place}: {self.differing} of {self.count} elements differ {self.where}, by up to {self.max_error:.3g}"
+
+
+@dataclass(frozen=True)
+class Report:
+    """True if nothing differs."""
+
+    steps: tuple[Step, ...]
+    faults: tuple[Fault, ...]
+    uncovered: tuple[str, ...]
+    """Nodes that lead to no output, or lie in a branch that was not taken."""
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults
+
+    @property
+    def verdict(self) -> str:
+        return "pass" if self.passed else "fail"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        summary = f"{self.verdict.upper()}: {len(self.steps) - len(self.faults)} of {len(self.steps)} agree"
+        return "\n  ".join([summary, *map(str, self.faults)])
+
+
+def _read_step(verdict: c.StepVerdict) -> Step:
+    info, found = verdict.step.contents, verdict.difference.contents
+    nodes = tuple(decode(node.contents.name) for node in info.nodes[: info.node_count])
+    step = (nodes, decode(info.kernel), decode(verdict.tensor), found.agrees, found.max_error, found.max_ratio)
+    if found.agrees:
+        return Step(*step)
+    worst = tuple(
+        WrongElement(tuple(item.index[: found.shape.rank]), item.actual, item.expected, item.allowed)
+        for item in found.worst[: found.worst_count]
+    )
+    return Fault(*step, found.comparable, found.count, found.differing, found.not_finite, decode(found.where), worst)
+
+
+def _gather(steps: list[Step], uncovered: list[str]) -> Report:
+    return Report(tuple(steps), tuple(step for step in steps if isinstance(step, Fault)), tuple(uncovered))
+
+
+def read_report(report: c.Report) -> Report:
+    steps = [_read_step(verdict.contents) for verdict in report.steps[: report.step_count]]
+    return _gather(steps, [decode(node.contents.name) for node in report.uncovered[: report.uncovered_count]])
+
+
+def _reals(entry: Mapping[str, Any], *keys: str) -> list[float]:
+    """JSON has no numbers that are not finite."""
+    return [math.nan if entry[key] is None else float(entry[key]) for key in keys]
+
+
+def _parse_step(entry: Mapping[str, Any]) -> Step:
+    error, ratio = _reals(entry, "max_error", "max_ratio")
+    step = (tuple(entry["nodes"]), entry["kernel"], entry["tensor"], entry["verdict"] == "pass", error, ratio)
+    if entry["verdict"] == "pass":
+        return Step(*step)
+    worst = tuple(
+        WrongElement(tuple(item["index"]), *_reals(item, "actual", "expected", "allowed")) for item in entry["worst"]
+    )
+    counts = (entry["count"], entry["differing"], entry["not_finite"])
+    return Fault(*step, entry["comparable"], *counts, entry["where"], worst)
+
+
+def parse_report(document: Mapping[str, Any]) -> Report:
+    faults = {fault["step"]: fault for fault in document["faults"]}
+    steps = [_parse_step(faults.get(index, entry)) for index, entry in enumerate(document["steps"])]
+    return _gather(steps, document.get("uncovered", []))

@@ -1,0 +1,54 @@
+"""ONNX's own back end tests, unmodified: each case passes and verifies, or is refused for a known cause."""
+
+import dataclasses
+import re
+
+import pytest
+
+from assay import UnsupportedError
+from onnx_suite import BACKENDS, Case, assert_similar, load_cases, passes, run_case
+from onnx_support import onnx_reference, onnx_runtime
+
+CASES = load_cases()
+REQUIRED_SHARE = 0.92
+
+# The names of the cases that may be refused, and what the refusal must say. Any other refusal is a regression.
+REFUSALS = {
+    r"string|strnorm|regex_full_match": r"(?i)string|Regex",
+    r"ai_onnx_ml": r"ai\.onnx\.ml",
+    r"adagrad|adam|momentum|gradient": r"training",
+    r"image_decoder": r"ImageDecoder",
+    r"tfidfvectorizer": r"TfIdfVectorizer",
+}
+
+# Cases whose stated output is not what their own graph gives. They count as failures, and are held to another oracle.
+ERRATA = {
+    # It counts the overhang of ceil_mode as padding, which the cases without dilations do not.
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": onnx_runtime,
+    # They state the result of LogSoftmax, but their ReduceSum must round 1 + tiny to 1.
+    **{name: onnx_reference for name in CASES if "logsoftmax_small_log_probability" in name and "_expanded" in name},
+}
+
+
+def corrected(case: Case) -> Case:
+    ((inputs, stated),) = case.data_sets
+    named = {value.name: array for value, array in zip(case.model.graph.input, inputs, strict=True)}
+    outputs = ERRATA[case.name](case.model, named)
+    with pytest.raises(AssertionError):
+        assert_similar(outputs, stated, case)
+    return dataclasses.replace(case, data_sets=[(inputs, outputs)])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(name: str, backend: str) -> None:
+    try:
+        run_case(corrected(CASES[name]) if name in ERRATA else CASES[name], backend)
+    except UnsupportedError as refusal:
+        if not any(re.search(names, name) and re.search(cause, str(refusal)) for names, cause in REFUSALS.items()):
+            raise pytest.fail.Exception(f"refused: {refusal}", pytrace=False) from None
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_share_of_passes(backend: str) -> None:
+    verdicts = [passes(case, backend) for case in CASES.values() if case.kind == "node"]
+    assert sum(verdicts) >= REQUIRED_SHARE * len(verdicts), f"{sum(verdicts)} of {len(verdicts)} pass"
