@@ -4,14 +4,6 @@
 
 #include "ops/ops.h"
 
-extern const struct op op_gather_nd; /* x, indices, whose last axis lists positions along the first axes of x */
-
-struct cumulative_sum_attrs {
-    attr_bool exclusive; /* a sum stops short of its own position */
-    attr_bool reverse;
-};
-extern const struct op op_cumulative_sum; /* x, axis */
-
 /* Only with a rounding: x of 8 bits over its norm along the last axis, in steps of 1/128 about the type's middle. */
 extern const struct op op_l2_normalize;
 

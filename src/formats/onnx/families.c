@@ -6,6 +6,8 @@
 /* Each ends with a row of zeros. */
 extern const struct onnx_operator ONNX_CONTROL[];
 extern const struct onnx_operator ONNX_ELEMENTWISE[];
+extern const struct onnx_operator ONNX_EINSUM[];
+extern const struct onnx_operator ONNX_INDEXING[];
 extern const struct onnx_operator ONNX_LAYERS[];
 extern const struct onnx_operator ONNX_MOVEMENTS[];
 extern const struct onnx_operator ONNX_NORMALIZATIONS[];
@@ -14,8 +16,8 @@ extern const struct onnx_operator ONNX_REDUCTIONS[];
 extern const struct onnx_operator ONNX_RESIZERS[];
 
 static const struct onnx_operator *const FAMILIES[] = {
-    ONNX_LAYERS,     ONNX_ELEMENTWISE, ONNX_MOVEMENTS,  ONNX_NORMALIZATIONS,
-    ONNX_REDUCTIONS, ONNX_RESIZERS,    ONNX_QUANTIZERS, ONNX_CONTROL,
+    ONNX_LAYERS,   ONNX_ELEMENTWISE, ONNX_MOVEMENTS, ONNX_NORMALIZATIONS, ONNX_REDUCTIONS,
+    ONNX_RESIZERS, ONNX_INDEXING,    ONNX_EINSUM,    ONNX_QUANTIZERS,     ONNX_CONTROL,
 };
 
 const struct onnx_operator *onnx_find_operator(const char *op_type) {

@@ -1,16 +1,43 @@
 /* The rarer operators that ONNX has a counterpart of. */
 #include "formats/onnx/writer.h"
+#include "ops/indexing.h"
 #include "ops/recurrent.h"
-#include "ops/special.h"
 
-static struct symbol *write_gather_nd(struct onnx_writer *writer, const struct node *node) {
-    struct symbol *x = writer_input(writer, 0), *indices = writer_input(writer, 1);
-    bool is_wide = node->inputs[1]->type.dtype == ASSAY_INT64;
-    return EMIT(writer, "GatherND", x, is_wide ? indices : emit_cast(writer, indices, ASSAY_INT64));
+static struct symbol *wide_indices(struct onnx_writer *writer, const struct node *node) {
+    struct symbol *indices = writer_input(writer, 1);
+    return node->inputs[1]->type.dtype == ASSAY_INT64 ? indices : emit_cast(writer, indices, ASSAY_INT64);
 }
 
-static struct symbol *write_cumulative_sum(struct onnx_writer *writer, const struct node *node) {
-    const struct cumulative_sum_attrs *attrs = node->attrs;
+static struct symbol *write_gather_nd(struct onnx_writer *writer, const struct node *node) {
+    struct symbol *x = writer_input(writer, 0), *y = EMIT(writer, "GatherND", x, wide_indices(writer, node));
+    set_int(writer, "batch_dims", ((const struct gather_nd_attrs *)node->attrs)->batch_axes);
+    return y;
+}
+
+static struct symbol *write_gather_elements(struct onnx_writer *writer, const struct node *node) {
+    struct symbol *y = writer_emit_alike(writer, "GatherElements");
+    set_int(writer, "axis", ((const struct axis_attrs *)node->attrs)->axis);
+    return y;
+}
+
+static struct symbol *write_scatter(struct onnx_writer *writer, const struct node *node) {
+    static const char *const REDUCTIONS[] = {"none", "add", "mul", "max", "min"}; /* as in enum scatter_reduction */
+    const struct scatter_attrs *attrs = node->attrs;
+    if (attrs->reduction == SCATTER_MEAN)
+        return writer_refuse(writer, "a scatter that takes means");
+    struct symbol *x = writer_input(writer, SCATTER_X), *indices = wide_indices(writer, node);
+    struct symbol *updates = writer_input(writer, SCATTER_UPDATES);
+    struct symbol *y = EMIT(writer, attrs->by_tuples ? "ScatterND" : "ScatterElements", x, indices, updates);
+    set_string(writer, "reduction", REDUCTIONS[attrs->reduction]);
+    if (!attrs->by_tuples)
+        set_int(writer, "axis", attrs->axis);
+    return y;
+}
+
+static struct symbol *write_cumulate(struct onnx_writer *writer, const struct node *node) {
+    const struct cumulate_attrs *attrs = node->attrs;
+    if (attrs->kind != CUMULATE_SUM)
+        return writer_refuse(writer, "a running total other than a sum");
     struct symbol *y = writer_emit_alike(writer, "CumSum");
     set_int(writer, "exclusive", attrs->exclusive);
     set_int(writer, "reverse", attrs->reverse);
@@ -62,7 +89,9 @@ static struct symbol *write_gru(struct onnx_writer *writer, const struct node *n
 
 const struct onnx_spelling ONNX_WRITTEN_SPECIAL[] = {
     {&op_gather_nd, write_gather_nd},
-    {&op_cumulative_sum, write_cumulative_sum},
+    {&op_gather_elements, write_gather_elements},
+    {&op_scatter, write_scatter},
+    {&op_cumulate, write_cumulate},
     {&op_gru, write_gru},
     {0},
 };

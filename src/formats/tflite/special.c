@@ -5,6 +5,7 @@
 #include "formats/flexbuffer.h"
 #include "formats/tflite/node.h"
 #include "formats/tflite/operands.h"
+#include "ops/indexing.h"
 #include "ops/quantized/rescale.h"
 
 #include <math.h>
@@ -79,9 +80,9 @@ static struct value *import_gather_nd(struct tflite_node *node) {
 }
 
 static struct value *import_cumsum(struct tflite_node *node) {
-    struct cumulative_sum_attrs attrs = {.exclusive = tflite_option(node, 0)->integer != 0,
-                                         .reverse = tflite_option(node, 1)->integer != 0};
-    return builder_apply(node->builder, &op_cumulative_sum, &attrs, node->inputs, node->input_count);
+    struct cumulate_attrs attrs = {.exclusive = tflite_option(node, 0)->integer != 0,
+                                   .reverse = tflite_option(node, 1)->integer != 0};
+    return builder_apply(node->builder, &op_cumulate, &attrs, node->inputs, node->input_count);
 }
 
 static struct value *import_one_hot(struct tflite_node *node) {
