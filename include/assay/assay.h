@@ -11,6 +11,7 @@
 
 #include <assay/base.h>
 #include <assay/convert.h>
+#include <assay/custom.h>
 #include <assay/image.h>
 #include <assay/list.h>
 #include <assay/model.h>

@@ -2,6 +2,7 @@
 #ifndef ASSAY_MODEL_H
 #define ASSAY_MODEL_H
 
+#include <assay/custom.h>
 #include <assay/tensor.h>
 
 #ifdef __cplusplus
@@ -25,6 +26,9 @@ typedef struct assay_model_options {
     bool keep_unsupported; /* open a model with unsupported operators, so that it can be described but not run */
     assay_rounding rounding;
     const char *signature; /* of a TFLite or Circle model that has several; by default its first subgraph runs */
+    /* Copied. They take the place of any operator or function of the same name. */
+    const assay_custom_operator *const *custom_operators;
+    size_t custom_operator_count;
 } assay_model_options;
 
 /* The format is recognised by content. The file is mapped, and must not change while the model is open. An
@@ -84,7 +88,8 @@ ASSAY_API assay_status assay_model_print(const assay_model *model, assay_graph_s
                                          void *user, assay_error *error);
 
 /* Seeded random values that suit input `index`: indices stay within what they index, masks are ones. `shape` may be
- * NULL; open dimensions then become 1 for the batch and a small size that fits the model elsewhere. */
+ * NULL; open dimensions then become 1 for the batch and a small size that fits the model elsewhere. A sequence or
+ * an optional gets one such tensor. */
 ASSAY_API assay_status assay_model_random_input(const assay_model *model, size_t index, const assay_shape *shape,
                                                 uint64_t seed, assay_tensor **tensor, assay_error *error);
 

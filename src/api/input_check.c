@@ -1,4 +1,5 @@
 #include "api/session.h"
+#include "graph/list.h"
 
 static bool fits(const assay_shape *declared, const assay_shape *given) {
     if (declared->rank == ASSAY_OPEN)
@@ -50,8 +51,34 @@ static void hint_at_cause(const assay_shape *declared, const assay_shape *given,
         error_append(error, ", once you have added the missing batch axis in front");
 }
 
+/* The items' shapes are not held to the declared one: nothing is built on it, and exporters often get it wrong. */
+static assay_status check_list(const assay_value_info *declared, assay_container container, const struct tensor *list,
+                               assay_error *error) {
+    const char *kind = container == ASSAY_SEQUENCE ? "a sequence" : "an optional value";
+    if (list->type.dtype != ASSAY_LIST)
+        return FAIL(error, ASSAY_BAD_INPUT, "input \"%s\" is %s, which must be given as a list, in C or Python",
+                    declared->name, kind);
+    if ((uintptr_t)list->data % assay_dtype_size(ASSAY_LIST) != 0 || !list_is_well_formed(list))
+        return FAIL(error, ASSAY_BAD_INPUT, "input \"%s\" is a malformed list", declared->name);
+    if (container != ASSAY_SEQUENCE && list_length(list) > 1)
+        return FAIL(error, ASSAY_BAD_INPUT, "input \"%s\" is %s, but has %zu items", declared->name, kind,
+                    list_length(list));
+    struct tensor item;
+    for (size_t i = 0; list_item(list, i, &item); i++) {
+        if (container == ASSAY_OPTIONAL_SEQUENCE)
+            TRY(check_list(declared, ASSAY_SEQUENCE, &item, error));
+        else if (item.type.dtype != declared->dtype)
+            return FAIL(error, ASSAY_BAD_INPUT, "item %zu of input \"%s\" has type %s, but the model takes %s", i,
+                        declared->name, assay_dtype_name(item.type.dtype), assay_dtype_name(declared->dtype));
+    }
+    return ASSAY_OK;
+}
+
 assay_status input_check(const assay_value_info *declared, const assay_tensor *given, assay_error *error) {
     TRY(shape_check(&given->shape, ASSAY_BAD_INPUT, error));
+    if (declared->container != ASSAY_PLAIN_TENSOR)
+        return check_list(declared, declared->container,
+                          &(struct tensor){{given->dtype, given->shape, NULL}, given->data}, error);
     bool right_type = given->dtype == declared->dtype, right_shape = fits(&declared->shape, &given->shape);
     if (right_type && right_shape)
         return ASSAY_OK;

@@ -89,13 +89,18 @@ assay_status model_check_supported(const assay_model *model, assay_error *error)
             refusals[count++] = (struct refusal){node, 1};
     }
     error_set(error, ASSAY_UNSUPPORTED, "the model has unsupported operators:");
+    bool any_unknown = false;
     for (size_t i = 0; i < count; i++) {
         const assay_node_info *node = refusals[i].first;
+        any_unknown |=
+            strcmp(node->unsupported, UNKNOWN_OPERATOR) == 0 || strcmp(node->unsupported, UNKNOWN_CUSTOM_OPERATOR) == 0;
         error_append(error, "\n  %s: %s (node \"%.60s\"", node->op_type, node->unsupported, node->name);
         if (refusals[i].count > 1)
             error_append(error, " and %zu more", refusals[i].count - 1);
         error_append(error, ")");
     }
+    if (any_unknown)
+        error_append(error, "\nhint: a custom operator can be registered through the C API (assay/custom.h)");
     arena_release(&arena);
     return ASSAY_UNSUPPORTED;
 }
@@ -122,7 +127,10 @@ static assay_status open_model(const char *path, struct bytes bytes, const assay
     TRY(model_create(options.allocator, &model, error));
     model->imported.rounding = options.rounding;
     model->imported.signature = options.signature;
-    assay_status status = fill_model(model, path, bytes, options.keep_unsupported, error);
+    assay_status status = custom_operators_copy(options.custom_operators, options.custom_operator_count, &model->arena,
+                                                &model->imported.custom_operators, error);
+    if (status == ASSAY_OK)
+        status = fill_model(model, path, bytes, options.keep_unsupported, error);
     if (status == ASSAY_OK) {
         *opened = model;
         return status;

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "ops/ops.h"
 
+#include <assay/list.h>
 #include <math.h>
 #include <string.h>
 
@@ -227,6 +228,13 @@ static void fill_randomly(assay_tensor *tensor, struct value_range range, uint64
     }
 }
 
+static assay_status wrap_in_list(assay_tensor **tensor, assay_error *error) {
+    assay_tensor *item = *tensor;
+    assay_status status = assay_list_create(item, 1, tensor, error);
+    assay_tensor_free(item);
+    return status;
+}
+
 assay_status assay_model_random_input(const assay_model *model, size_t index, const assay_shape *shape, uint64_t seed,
                                       assay_tensor **tensor, assay_error *error) {
     *tensor = NULL;
@@ -247,5 +255,7 @@ assay_status assay_model_random_input(const assay_model *model, size_t index, co
         return status;
     }
     fill_randomly(*tensor, range, next_random(&seed) + index); /* each input has a stream of its own */
-    return ASSAY_OK;
+    if (input->container == ASSAY_OPTIONAL_SEQUENCE)
+        TRY(wrap_in_list(tensor, error));
+    return input->container == ASSAY_PLAIN_TENSOR ? ASSAY_OK : wrap_in_list(tensor, error);
 }

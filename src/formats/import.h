@@ -4,13 +4,19 @@
 
 #include "base/file.h"
 #include "graph/graph.h"
+#include "ops/custom.h"
 
-/* The caller sets the first three members and zeroes the rest. Constants borrow from the file's bytes and from
+/* The reasons given for a node that a custom operator could stand in for. */
+#define UNKNOWN_OPERATOR "unknown operator"
+#define UNKNOWN_CUSTOM_OPERATOR "unknown custom operator"
+
+/* The caller sets the first four members and zeroes the rest. Constants borrow from the file's bytes and from
  * `mappings`. */
 struct imported_model {
     struct arena *arena;
     assay_rounding rounding;
     const char *signature;
+    struct custom_operators custom_operators;
     struct LIST_OF(struct bytes) mappings; /* the files that the import mapped, for the owner to unmap */
 
     /* NULL if any node is unsupported; the members below are filled in all the same. Its inputs and outputs, state

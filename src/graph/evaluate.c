@@ -46,11 +46,41 @@ static assay_status move_bounds(const struct evaluation *evaluation, struct aren
     return node->op->reference(&moving);
 }
 
+static assay_status run_narrowed(const struct evaluation *evaluation, struct arena *arena) {
+    const struct node *node = evaluation->node;
+    struct tensor *inputs = ARENA_ARRAY(arena, struct tensor, node->input_count + node->output_count);
+    if (!inputs)
+        return fail_no_memory(evaluation->error);
+    struct tensor *outputs = inputs + node->input_count;
+    for (size_t i = 0; i < node->input_count + node->output_count; i++) {
+        bool is_input = i < node->input_count;
+        const struct wide_tensor *wide =
+            is_input ? &evaluation->inputs[i] : &evaluation->outputs[i - node->input_count];
+        if (!wide->cells)
+            continue;
+        inputs[i] = (struct tensor){wide->type, arena_data(arena, type_bytes(&wide->type))};
+        if (!inputs[i].data)
+            return fail_no_memory(evaluation->error);
+        if (is_input)
+            cells_store(wide->type.dtype, wide->cells, wide->count, inputs[i].data);
+    }
+    TRY(node->op->run(node, inputs, outputs, evaluation->error));
+    for (size_t i = 0; i < node->output_count; i++) {
+        const struct wide_tensor *wide = &evaluation->outputs[i];
+        cells_load(wide->type.dtype, outputs[i].data, wide->count, wide->cells);
+        if (wide->bounds)
+            memset(wide->bounds, 0, wide->count * sizeof *wide->bounds);
+    }
+    return ASSAY_OK;
+}
+
 assay_status evaluate_wide(const struct evaluation *evaluation, struct arena *arena) {
     const struct node *node = evaluation->node;
     if (!node_has_results(node))
         return ASSAY_OK;
-    assay_status status = (node->rounding ? node->op->quantized->reference : node->op->reference)(evaluation);
+    assay_status status = node->op->run
+                              ? run_narrowed(evaluation, arena)
+                              : (node->rounding ? node->op->quantized->reference : node->op->reference)(evaluation);
     if (status == ASSAY_OK && node->op->moved_inputs && evaluation->outputs[0].bounds)
         status = move_bounds(evaluation, arena);
     if (status != ASSAY_OK)
@@ -67,6 +97,8 @@ static size_t input_cells(const struct node *node, size_t index) {
 }
 
 size_t evaluation_workspace_bytes(const struct node *node, size_t threads) {
+    if (node->op->run)
+        return (node->input_count + node->output_count) * sizeof(struct tensor);
     size_t cells = 0;
     for (size_t i = 0; i < node->input_count; i++)
         cells += input_cells(node, i);
@@ -75,8 +107,24 @@ size_t evaluation_workspace_bytes(const struct node *node, size_t threads) {
     return descriptor_bytes(node) + threads * evaluation_scratch_stride(node) + cells * sizeof(union cell);
 }
 
+static assay_status run_in_place(const struct node *node, void *const *inputs, void *const *outputs,
+                                 struct tensor *tensors, assay_error *error) {
+    if (node->op->infer_shapes && !node_has_results(node)) /* a measured result may be empty because of a failure */
+        return ASSAY_OK;
+    for (size_t i = 0; i < node->input_count; i++)
+        tensors[i] = node->inputs[i] ? (struct tensor){node->inputs[i]->type, inputs[i]} : (struct tensor){0};
+    for (size_t i = 0; i < node->output_count; i++)
+        tensors[node->input_count + i] = (struct tensor){node->outputs[i]->type, outputs[i]};
+    assay_status status = node->op->run(node, tensors, tensors + node->input_count, error);
+    if (status != ASSAY_OK)
+        error_name_node(error, node);
+    return status;
+}
+
 assay_status evaluate_node(const struct node *node, void *const *inputs, void *const *outputs, void *workspace,
                            struct thread_pool *pool, assay_error *error) {
+    if (node->op->run)
+        return run_in_place(node, inputs, outputs, workspace, error);
     struct wide_tensor *wide = memset(workspace, 0, descriptor_bytes(node));
     struct evaluation evaluation = {
         .node = node,

@@ -12,7 +12,8 @@ size_t evaluation_input_slots(const struct node *node);
 /* The scratch memory of one thread. */
 size_t evaluation_scratch_stride(const struct node *node);
 
-/* Fills in the outputs' cells, and their bounds where these are not NULL. `arena` is needed only for bounds. */
+/* Fills in the outputs' cells, and their bounds where these are not NULL. `arena` is needed only for bounds, and
+ * for an operator that has `run`. */
 MUST_USE assay_status evaluate_wide(const struct evaluation *evaluation, struct arena *arena);
 
 size_t evaluation_workspace_bytes(const struct node *node, size_t threads);

@@ -80,6 +80,8 @@ struct graph {
     /* State: the last state.count inputs are variables, which start as these constants. After each run they take the
      * values of the last state.count outputs. */
     struct value_list state;
+    /* Of a loop's body, or NULL: the shape that its file declares for each output, which may be partly open. */
+    const assay_shape *declared_shapes;
 };
 
 /* Optional inputs may be NULL or cut off the end. */

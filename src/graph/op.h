@@ -114,6 +114,10 @@ struct op {
     /* The formula in plain loops, in double, with its bound. It shares no arithmetic with any fast kernel, and is not
      * called if all outputs are empty. It fails only on bad data, such as an index out of range. */
     assay_status (*reference)(const struct evaluation *evaluation);
+    /* Instead of a reference, for an operator that is exact by definition: works on tensors of their own dtypes. An
+     * input that is left out has no dtype. */
+    assay_status (*run)(const struct node *node, const struct tensor *inputs, const struct tensor *outputs,
+                        assay_error *error);
     size_t (*scratch_bytes)(const struct node *node); /* NULL: none */
     double (*flops)(const struct node *node);         /* NULL: not worth counting */
     const struct quantized_op *quantized;             /* NULL: none */

@@ -62,6 +62,8 @@ static assay_status loop_types(const struct node *node, assay_error *error) {
     size_t carried = (size_t)attrs->carried_count;
     if (attrs->carried_count < 0 || LOOP_FIRST_CARRIED + carried > node->input_count || carried > node->output_count)
         return FAIL(error, ASSAY_BAD_MODEL, "it needs an input and an output for each carried value");
+    if (attrs->sliced_count < 0 || LOOP_FIRST_CARRIED + carried + (size_t)attrs->sliced_count > node->input_count)
+        return FAIL(error, ASSAY_BAD_MODEL, "it needs an input for each sliced value");
     TRY(check_counts(body, "body", node->input_count, 1 + node->output_count, error));
     TRY(check_dtype(body->inputs.items[LOOP_COUNTER], ASSAY_INT64, "the body's input", LOOP_COUNTER, error));
     TRY(check_dtype(body->inputs.items[LOOP_CONDITION], ASSAY_BOOL, "the body's input", LOOP_CONDITION, error));
@@ -76,7 +78,8 @@ static assay_status loop_types(const struct node *node, assay_error *error) {
     return ASSAY_OK;
 }
 
-static const struct attr_field LOOP_FIELDS[] = {ATTR_FIELD(struct loop_attrs, carried_count, ATTR_INT), {0}};
+static const struct attr_field LOOP_FIELDS[] = {
+    ATTR_FIELD(struct loop_attrs, carried_count, ATTR_INT), ATTR_FIELD(struct loop_attrs, sliced_count, ATTR_INT), {0}};
 
 const struct op op_loop = {
     .name = "loop",

@@ -349,9 +349,10 @@ extern const struct op op_if;
 
 /* [trip count], [condition], carried..., invariants... The body takes (iteration as an int64 scalar, condition,
  * carried..., invariants...) and gives (condition, carried..., scanned...). The node gives the last carried values,
- * then each scanned value stacked along a new first axis. Without a condition input the body's is ignored. */
+ * then each scanned value stacked along a new first axis. Without a condition input the body's is ignored.
+ * The first invariants may be sliced: they are equally long, and each iteration gets one row, until none is left. */
 struct loop_attrs {
-    int32_t carried_count;
+    int32_t carried_count, sliced_count;
 };
 extern const struct op op_loop;
 

@@ -1,4 +1,5 @@
 /* The nodes that stand between plans: branches, loops, and operators whose shapes depend on data. */
+#include "base/arithmetic.h"
 #include "graph/evaluate.h"
 #include "ops/ops.h"
 #include "plan/executor.h"
@@ -66,6 +67,18 @@ static assay_status collect_iteration(struct executor *executor, const struct fr
     return ASSAY_OK;
 }
 
+/* The shape of a scanned value matters by itself only if the body never runs. What is open counts as 0. */
+static struct type unseen_row(const struct routine *body, size_t output) {
+    struct type row = body->graph->outputs.items[output]->type;
+    if (shape_is_known(&row.shape))
+        return row;
+    row.shape = body->source->declared_shapes ? body->source->declared_shapes[output] : OPEN_SHAPE;
+    row.shape.rank = row.shape.rank < 0 ? 0 : row.shape.rank;
+    for (int axis = 0; axis < row.shape.rank; axis++)
+        row.shape.dims[axis] = max_int(row.shape.dims[axis], 0);
+    return row;
+}
+
 static assay_status start_loop(struct executor *executor, const struct frame *frame, const struct stage *stage,
                                const struct tensor *inputs, assay_error *error) {
     const struct node *node = stage->dynamic.node;
@@ -73,9 +86,7 @@ static assay_status start_loop(struct executor *executor, const struct frame *fr
     for (size_t i = 0; i < carried; i++)
         TRY(slot_assign(executor, result_slot(frame, node, i), &inputs[LOOP_CARRIED + i], error));
     for (size_t i = carried; i < node->output_count; i++) {
-        struct type row = stage->bodies[0]->graph->outputs.items[1 + i]->type;
-        if (!shape_is_known(&row.shape))
-            row.shape.rank = 0; /* matters only if the body never runs */
+        struct type row = unseen_row(stage->bodies[0], 1 + i);
         TRY(stack_reserve(executor, result_slot(frame, node, i), &row, 0, error));
     }
     return ASSAY_OK;
@@ -89,16 +100,39 @@ static struct tensor loop_argument(const struct routine *body, size_t index, voi
     return (struct tensor){type, data};
 }
 
+static assay_status limit_to_rows(const struct tensor *sliced, size_t count, int64_t *trip_count, assay_error *error) {
+    for (size_t i = 0; i < count; i++) {
+        const assay_shape *shape = &sliced[i].type.shape;
+        if (shape->rank == 0)
+            return FAIL(error, ASSAY_BAD_INPUT, "a scalar cannot be scanned");
+        if (shape->dims[0] != sliced[0].type.shape.dims[0])
+            return FAIL(error, ASSAY_BAD_INPUT, "the scanned inputs differ in length: %s and %s",
+                        shape_text(&sliced[0].type.shape).text, shape_text(shape).text);
+        *trip_count = min_int(*trip_count, shape->dims[0]);
+    }
+    return ASSAY_OK;
+}
+
+static struct tensor row_of(const struct tensor *sliced, int64_t index) {
+    struct tensor row = *sliced;
+    row.type.shape.rank--;
+    memcpy(row.type.shape.dims, sliced->type.shape.dims + 1, (size_t)row.type.shape.rank * sizeof(int64_t));
+    row.data = (char *)sliced->data + (size_t)index * type_bytes(&row.type);
+    return row;
+}
+
 static assay_status run_loop(struct executor *executor, const struct frame *frame, const struct stage *stage,
                              const struct tensor *inputs, assay_error *error) {
     const struct node *node = stage->dynamic.node;
     const struct routine *body = stage->bodies[0];
-    size_t carried = (size_t)((const struct loop_attrs *)node->attrs)->carried_count;
+    const struct loop_attrs *attrs = node->attrs;
+    size_t carried = (size_t)attrs->carried_count, sliced = (size_t)attrs->sliced_count;
     int64_t trip_count = INT64_MAX, goes_on = 1;
     if (node_input(node, LOOP_TRIP_COUNT))
         TRY(read_single(&inputs[LOOP_TRIP_COUNT], "trip count", &trip_count, error));
     if (node_input(node, LOOP_CONDITION))
         TRY(read_single(&inputs[LOOP_CONDITION], "condition", &goes_on, error));
+    TRY(limit_to_rows(inputs + LOOP_CARRIED + carried, sliced, &trip_count, error));
     TRY(start_loop(executor, frame, stage, inputs, error));
 
     struct tensor *arguments = executor->frames[body->index].inputs;
@@ -108,6 +142,8 @@ static assay_status run_loop(struct executor *executor, const struct frame *fram
         arguments[1] = loop_argument(body, 1, &condition);
         for (size_t i = LOOP_CARRIED; i < node->input_count; i++)
             arguments[i] = i < LOOP_CARRIED + carried ? result_slot(frame, node, i - LOOP_CARRIED)->tensor : inputs[i];
+        for (size_t i = LOOP_CARRIED + carried; i < LOOP_CARRIED + carried + sliced; i++)
+            arguments[i] = row_of(&inputs[i], iteration);
         TRY(executor_call(executor, body, error));
         TRY(read_single(&executor_output(executor, body, 0)->tensor, "condition", &goes_on, error));
         TRY(collect_iteration(executor, frame, stage, iteration, error));
@@ -115,16 +151,17 @@ static assay_status run_loop(struct executor *executor, const struct frame *fram
     return ASSAY_OK;
 }
 
-enum { MAX_MEASURED_OPERANDS = 8 };
-
 /* Evaluates a stand-in for the node, which has the shapes that only now are known. */
 static assay_status run_measured(struct executor *executor, const struct frame *frame, const struct node *node,
                                  const struct tensor *inputs, assay_error *error) {
-    if (node->input_count + node->output_count > MAX_MEASURED_OPERANDS)
-        return FAIL(error, ASSAY_INTERNAL, "too many operands for a data-dependent shape");
-    struct value values[MAX_MEASURED_OPERANDS], *operands[MAX_MEASURED_OPERANDS];
-    void *data[MAX_MEASURED_OPERANDS];
-    assay_shape shapes[MAX_MEASURED_OPERANDS];
+    size_t count = node->input_count + node->output_count;
+    size_t operand_bytes = sizeof(struct value) + sizeof(assay_shape) + sizeof(struct value *) + sizeof(void *);
+    if (!buffer_reserve(&executor->step_operands, executor->arena.allocator, count * operand_bytes, 0))
+        return fail_no_memory(error);
+    struct value *values = executor->step_operands.data;
+    assay_shape *shapes = (assay_shape *)(values + count);
+    struct value **operands = (struct value **)(shapes + count);
+    void **data = (void **)(operands + count);
     node->op->measure(node, inputs, shapes);
     for (size_t i = 0; i < node->input_count; i++) {
         values[i] = (struct value){.type = inputs[i].type, .data = inputs[i].data};

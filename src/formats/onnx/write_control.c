@@ -24,8 +24,11 @@ static void close_subgraph(struct onnx_writer *outer, struct onnx_writer *inner,
     assay_value_info *outputs = builder_allocate(inner->builder, graph->outputs.count, sizeof *outputs);
     if (!outputs)
         return;
-    for (size_t i = 0; i < graph->outputs.count; i++)
+    for (size_t i = 0; i < graph->outputs.count; i++) {
         outputs[i] = describe(inner, graph->outputs.items[i]);
+        if (graph->declared_shapes)
+            outputs[i].shape = graph->declared_shapes[i];
+    }
     protobuf_put_string(&inner->graph, GRAPH_NAME, attribute);
     writer_graph(inner, graph, outputs);
     set_graph(outer, attribute, &inner->graph);
@@ -43,7 +46,10 @@ static struct symbol *write_if(struct onnx_writer *writer, const struct node *no
 
 static struct symbol *write_loop(struct onnx_writer *writer, const struct node *node) {
     struct builder *builder = writer->builder;
-    size_t count = LOOP_FIRST_CARRIED + (size_t)((const struct loop_attrs *)node->attrs)->carried_count;
+    const struct loop_attrs *attrs = node->attrs;
+    if (attrs->sliced_count > 0)
+        builder_fail(builder, ASSAY_UNSUPPORTED, "a Scan can only be copied as it is, without optimising");
+    size_t count = LOOP_FIRST_CARRIED + (size_t)attrs->carried_count;
     struct graph graph = *node->subgraphs[0];
     struct symbol **inputs = builder_allocate(builder, count, sizeof(struct symbol *));
     struct symbol *parameters = builder_allocate(builder, count, sizeof *parameters);

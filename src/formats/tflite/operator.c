@@ -64,7 +64,7 @@ static void run_importer(struct tflite_node *node) {
     const struct tflite_operator *parsed = node->parsed;
     const struct tflite_importer *row = find_importer(parsed);
     if (!row)
-        tflite_refuse(node, parsed->code == TFLITE_CUSTOM ? "unknown custom operator" : "unknown operator");
+        tflite_refuse(node, parsed->code == TFLITE_CUSTOM ? UNKNOWN_CUSTOM_OPERATOR : UNKNOWN_OPERATOR);
     if (parsed->unsupported)
         tflite_refuse(node, "it has %s", parsed->unsupported);
     check_tensors(node, parsed->inputs);
