@@ -87,7 +87,7 @@ static void copy_graph(struct builder *builder, const assay_model *model, const 
         struct value *initial = specialize_value(builder, source->state.items[i], values);
         specialize_bind(builder, variable, builder_variable(builder, variable->name, initial), values);
     }
-    specialize_nodes(builder, source->nodes.items, source->nodes.count, values);
+    specialize_nodes(builder, source->nodes.items, source->nodes.count, values, NULL);
     for (size_t i = 0; i < source->outputs.count; i++)
         builder_output(builder, specialize_value(builder, source->outputs.items[i], values));
     if (builder->status == ASSAY_OK)

@@ -155,7 +155,7 @@ void arena_release(struct arena *arena) {
 bool list_make_room(struct arena *arena, void *items_pointer, size_t count, size_t *capacity, size_t item_size) {
     if (count < *capacity)
         return true;
-    size_t larger = max_size(2 * count, 4);
+    size_t larger = max_size(2 * count, item_size > CACHE_LINE ? 1 : 4);
     void *items = arena_array(arena, larger, item_size);
     if (!items)
         return false;

@@ -50,6 +50,32 @@ const struct op op_shape = {
     .reference = shape_reference,
 };
 
+static assay_status dimension_shapes(const struct node *node, assay_error *error) {
+    *output_shape(node, 0) = (assay_shape){1, {1}};
+    return check_index(((const struct axis_attrs *)node->attrs)->axis, input_shape(node, 0)->rank, error);
+}
+
+static assay_status dimension_reference(const struct evaluation *evaluation) {
+    const assay_shape *x = input_shape(evaluation->node, 0);
+    int axis = resolve_axis(((const struct axis_attrs *)evaluation->node->attrs)->axis, x->rank);
+    evaluation->outputs[0].cells[0].integer = x->dims[axis];
+    return ASSAY_OK;
+}
+
+static const struct attr_field DIMENSION_FIELDS[] = {ATTR_FIELD(struct axis_attrs, axis, ATTR_INT), {0}};
+
+const struct op op_dimension = {
+    .name = "dimension",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .attrs_size = sizeof(struct axis_attrs),
+    .fields = DIMENSION_FIELDS,
+    .reads_only_type = true,
+    .infer_types = shape_types,
+    .infer_shapes = dimension_shapes,
+    .reference = dimension_reference,
+};
+
 enum { RANGE_START, RANGE_LIMIT, RANGE_DELTA };
 
 static assay_status range_types(const struct node *node, assay_error *error) {

@@ -151,9 +151,7 @@ static assay_status gather_reference(const struct evaluation *evaluation) {
     int64_t length = (int64_t)split.length;
     for (size_t i = 0; i < indices->count; i++) {
         int64_t index = indices->cells[i].integer;
-        if (index < -length || index >= length)
-            return FAIL(evaluation->error, ASSAY_BAD_INPUT,
-                        "index %" PRId64 " is out of range for an axis of size %" PRId64, index, length);
+        TRY(check_index(index, length, evaluation->error));
         copy_rows(evaluation->outputs[0].cells + i * split.inner, indices->count * split.inner,
                   x->cells + (size_t)(index < 0 ? index + length : index) * split.inner, split.length * split.inner,
                   split.outer, split.inner);

@@ -328,9 +328,10 @@ extern const struct op op_space_to_depth; /* likewise */
 struct shape_attrs {
     int32_t start, end; /* clamped like a slice's; INT32_MAX ends at the last axis */
 };
-extern const struct op op_shape;    /* x; gives int64 */
-extern const struct op op_range;    /* start, limit, delta */
-extern const struct op op_non_zero; /* x; gives int64 [rank, count] */
+extern const struct op op_shape;     /* x; gives int64 */
+extern const struct op op_dimension; /* x; axis_attrs; gives an int64 vector of one */
+extern const struct op op_range;     /* start, limit, delta */
+extern const struct op op_non_zero;  /* x; gives int64 [rank, count] */
 
 /* ---- Quantisation ---- */
 

@@ -3,12 +3,12 @@
 
 #include <string.h>
 
-/* Exporters repeat small constants at every use, so these are compared by content, and larger ones by identity. */
+/* Exporters repeat small constants at every use, so these are merged by content; larger ones count by identity. */
 enum { SMALL_CONSTANT_BYTES = 128 };
 
 struct signatures {
     struct arena arena;
-    struct map nodes;
+    struct map constants, nodes;
     struct buffer key;
     size_t key_length;
     bool out_of_memory;
@@ -23,25 +23,27 @@ static void append(struct signatures *seen, const void *bytes, size_t length) {
     seen->key_length += length;
 }
 
-static void append_input(struct signatures *seen, const struct value *input) {
-    bool by_content =
-        input && input->data && !input->type.quantization && type_bytes(&input->type) <= SMALL_CONSTANT_BYTES;
-    append(seen, &by_content, sizeof by_content);
-    if (!by_content) {
-        append(seen, (const void *)&input, sizeof(struct value *));
-        return;
-    }
+/* The first constant to have been seen with this one's content. */
+static struct value *first_of_its_kind(struct signatures *seen, struct value *input) {
+    if (!input || !input->data || input->type.quantization || type_bytes(&input->type) > SMALL_CONSTANT_BYTES)
+        return input;
     const assay_shape *shape = &input->type.shape;
+    seen->key_length = 0;
     append(seen, &input->type.dtype, sizeof input->type.dtype);
     append(seen, &shape->rank, sizeof shape->rank);
     append(seen, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
     append(seen, input->data, type_bytes(&input->type));
+    struct value *first = seen->out_of_memory ? input : map_get(&seen->constants, seen->key.data, seen->key_length);
+    seen->out_of_memory |= !first && !map_put(&seen->constants, &seen->arena, seen->key.data, seen->key_length, input);
+    return first ? first : input;
 }
 
 static void rule(struct builder *builder, struct node *node, void *state) {
     struct signatures *seen = state;
     if (node->subgraphs[0])
         return;
+    for (size_t i = 0; i < node->input_count; i++)
+        node->inputs[i] = first_of_its_kind(seen, node->inputs[i]);
     seen->key_length = 0;
     append(seen, (const void *)&node->op, sizeof(struct op *));
     append(seen, &node->output_count, sizeof node->output_count);
@@ -50,8 +52,7 @@ static void rule(struct builder *builder, struct node *node, void *state) {
     append(seen, &result->dtype, sizeof result->dtype);
     append(seen, (const void *)&result->quantization, sizeof(struct quantization *));
     append(seen, node->attrs, node->op->attrs_size);
-    for (size_t i = 0; i < node->input_count; i++)
-        append_input(seen, node->inputs[i]);
+    append(seen, (const void *)node->inputs, node->input_count * sizeof(struct value *));
 
     const struct node *twin = seen->out_of_memory ? NULL : map_get(&seen->nodes, seen->key.data, seen->key_length);
     if (twin)

@@ -6,8 +6,12 @@
 
 /* Copies nodes of `from` into the builder's graph, inferring the shapes that have become known and folding constants
  * as it goes. `values` maps ids in `from` to their copies, and must hold all that the nodes take from outside,
- * constants apart. A value of an imported graph becomes its copy's origin. */
-void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t count, struct value **values);
+ * constants apart. A value of an imported graph becomes its copy's origin. If `settles_shape` is given, by value id,
+ * work on large tensors is folded only where it is marked, and otherwise left to the kernels. */
+void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t count, struct value **values,
+                      const bool *settles_shape);
+/* Marks, by id, the values on whose content a shape depends. */
+void mark_shape_sources(const struct graph *graph, bool *settles_shape);
 /* The copy of a value, made now if it is a constant. */
 struct value *specialize_value(struct builder *builder, const struct value *value, struct value **values);
 /* Declares `copy` to stand for `value`. */
@@ -16,10 +20,14 @@ void specialize_bind(struct builder *builder, const struct value *value, struct 
 /* Drops nodes that change nothing, and moves zero padding into convolutions. */
 extern const struct pass pass_simplify;
 extern const struct pass pass_common_subexpressions;
+/* Shortens the arithmetic on shapes that is left for each plan to do. */
+extern const struct pass pass_take_dimensions;
 /* Folds batch normalisation, and any other constant scale or shift per channel, into the weights and bias before it. */
 extern const struct pass pass_fold_affine;
 /* Recognises activations that were spelt out as several nodes. */
 extern const struct pass pass_recognize_activations;
+/* Likewise, layer and RMS normalisation. */
+extern const struct pass pass_recognize_normalization;
 /* Fuses a residual and an activation into the node that they follow. */
 extern const struct pass pass_fuse_epilogue;
 /* Puts convolution and pooling into channels-last layout, with as much around them as can follow. Needs shapes. */

@@ -10,7 +10,7 @@ struct pass {
     void (*run)(struct builder *builder);
 };
 
-/* Runs a NULL-terminated list of passes, checking the graph after each. */
+/* Runs a NULL-terminated list of passes, and checks the graph that they leave. */
 MUST_USE assay_status passes_run(struct builder *builder, const struct pass *const *passes);
 
 /* May build nodes, which go before `node`, and then replace its outputs or change it with node_become. */

@@ -27,7 +27,37 @@ struct value *specialize_value(struct builder *builder, const struct value *valu
     return values[value->id];
 }
 
-void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t count, struct value **values) {
+/* Folding runs the reference, and a plan keeps the result. A mask over all pairs of tokens is too much for either. */
+enum { MOST_FOLDED_ELEMENTS = 1024 };
+
+static bool is_cheap_to_fold(const struct node *node) {
+    if (node->op->is_view || node->op->reads_only_type || !shape_is_known(&node->outputs[0]->type.shape))
+        return true;
+    size_t elements = 0;
+    for (size_t i = 0; i < node->input_count; i++)
+        elements += node->inputs[i] && node->inputs[i]->data ? shape_count(&node->inputs[i]->type.shape) : 0;
+    return elements + shape_count(&node->outputs[0]->type.shape) <= MOST_FOLDED_ELEMENTS;
+}
+
+static bool any_output_is_marked(const struct node *node, const bool *marks) {
+    for (size_t i = 0; i < node->output_count; i++)
+        if (marks[node->outputs[i]->id])
+            return true;
+    return false;
+}
+
+void mark_shape_sources(const struct graph *graph, bool *settles_shape) {
+    for (size_t n = graph->nodes.count; n-- > 0;) {
+        const struct node *node = graph->nodes.items[n];
+        bool passes_on = !node->op->reads_only_type && any_output_is_marked(node, settles_shape);
+        for (size_t i = 0; i < node->input_count; i++)
+            if (node->inputs[i] && (passes_on || input_set_has(node->op->shape_operands, i)))
+                settles_shape[node->inputs[i]->id] = true;
+    }
+}
+
+void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t count, struct value **values,
+                      const bool *settles_shape) {
     for (size_t n = 0; n < count; n++) {
         const struct node *node = nodes[n];
         builder->source = node->source;
@@ -38,7 +68,8 @@ void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t
         struct node *copy = builder_node(builder, &spec);
         if (!copy)
             return;
-        value_fold(builder, copy->outputs[0]);
+        if (!settles_shape || any_output_is_marked(node, settles_shape) || is_cheap_to_fold(copy))
+            value_fold(builder, copy->outputs[0]);
         for (size_t i = 0; i < node->output_count; i++)
             specialize_bind(builder, node->outputs[i], copy->outputs[i], values);
     }

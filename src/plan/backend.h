@@ -21,6 +21,7 @@ struct lowering {
     struct arena *arena; /* the plan's */
     struct packed_weights *weights;
     struct thread_pool *pool;
+    const struct place *stand_ins; /* if set, where the node's inputs and then its outputs lie */
     bool out_of_memory;
 };
 

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "graph/evaluate.h"
+#include "ops/rules.h"
 #include "plan/launch.h"
 
 #include <string.h>
@@ -134,9 +135,22 @@ static assay_status find_plan(struct executor *executor, const struct routine *r
     return ASSAY_OK;
 }
 
+static assay_status guard_indices(const struct step *step, const struct run_memory *memory, assay_error *error) {
+    const struct value indices = {.type = step->node->inputs[step->indices.input]->type,
+                                  .data = place_resolve(&step->places[step->indices.input], memory)};
+    assay_status status = ASSAY_OK;
+    for (size_t i = 0, count = shape_count(&indices.type.shape); i < count && status == ASSAY_OK; i++)
+        status = check_index(constant_integer(&indices, i), step->indices.extent, error);
+    if (status != ASSAY_OK)
+        error_name_node(error, step->node);
+    return status;
+}
+
 static assay_status run_step(struct executor *executor, const struct step *step, const struct run_memory *memory,
                              assay_error *error) {
     const struct node *node = step->node;
+    if (step->indices.extent)
+        TRY(guard_indices(step, memory, error));
     for (size_t i = 0; i < step->launches.count; i++)
         launch_run(&step->launches.items[i], memory, executor->pool);
     if (step->kind == STEP_VIEW) {

@@ -15,10 +15,14 @@ static struct place place_of(const struct value *value) {
 }
 
 struct place lowering_input(const struct lowering *lowering, size_t index) {
+    if (lowering->stand_ins && index < lowering->node->input_count)
+        return lowering->stand_ins[index];
     return place_of(node_input(lowering->node, index));
 }
 
 struct place lowering_output(const struct lowering *lowering, size_t index) {
+    if (lowering->stand_ins)
+        return lowering->stand_ins[lowering->node->input_count + index];
     return place_of(lowering->node->outputs[index]);
 }
 

@@ -26,7 +26,7 @@ static assay_status build_graph(struct builder *builder, const struct backend *b
         const struct stage_input *declared = &stage->inputs.items[i];
         specialize_bind(builder, declared->value, declare_input(builder, declared, &inputs[i]), values);
     }
-    specialize_nodes(builder, stage->nodes, stage->node_count, values);
+    specialize_nodes(builder, stage->nodes, stage->node_count, values, routine->settles_shape);
     for (size_t i = 0; i < stage->outputs.count; i++)
         builder_output(builder, values[stage->outputs.items[i]->id]);
     TRY(builder->status);

@@ -36,7 +36,7 @@ static void copy_source(struct builder *builder, const struct graph *source, con
         const struct value *input = source->inputs.items[i];
         specialize_bind(builder, input, builder_input(builder, input->name, &input->type), values);
     }
-    specialize_nodes(builder, nodes + first, source->nodes.count - first, values);
+    specialize_nodes(builder, nodes + first, source->nodes.count - first, values, NULL);
     for (size_t i = 0; i < output_count; i++)
         builder_output(builder, specialize_value(builder, ends[i], values));
     if (builder->status == ASSAY_OK)
@@ -53,8 +53,10 @@ static assay_status build_routine(struct program *program, const struct graph *s
     TRY(passes_run(&builder, (const struct pass *const[]){&pass_own_outputs, NULL}));
 
     *routine = (struct routine){.index = program->routine_count++, .source = source, .graph = builder.graph};
-    if (!routine_divide(routine, &program->arena))
+    routine->settles_shape = ARENA_ARRAY(&program->arena, bool, builder.graph->values.count);
+    if (!routine->settles_shape || !routine_divide(routine, &program->arena))
         return fail_no_memory(error);
+    mark_shape_sources(routine->graph, routine->settles_shape);
     for (size_t i = 0; i < routine->stages.count; i++) {
         struct stage *stage = &routine->stages.items[i];
         stage->index = program->stage_count++;

@@ -29,6 +29,7 @@ struct routine {
     size_t index; /* among all routines of the program */
     const struct graph *source;
     const struct graph *graph; /* after the back end's model passes */
+    bool *settles_shape;       /* by value id */
     struct LIST_OF(struct stage) stages;
 };
 

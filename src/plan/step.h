@@ -41,6 +41,12 @@ enum step_kind {
     STEP_DYNAMIC    /* control flow or a data-dependent shape, which stands between plans */
 };
 
+/* Kernels cannot fail, so the executor first checks that an input's elements lie in [-extent, extent). */
+struct index_guard {
+    size_t input;
+    int64_t extent; /* 0 if there is nothing to check */
+};
+
 struct step {
     enum step_kind kind;
     const struct node *node;
@@ -49,6 +55,7 @@ struct step {
     size_t scratch_bytes;
     /* Inputs of the result's size that the kernels may overwrite with it, if nothing needs them afterwards. */
     input_set overwritable;
+    struct index_guard indices;
     struct rounding_model rounding;
 
     /* Settled by memory planning. */

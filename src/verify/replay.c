@@ -65,10 +65,16 @@ assay_status replay_bind(struct replay *replay, const struct value *source, stru
     return touch(replay, &replay->values[source->id]);
 }
 
+assay_status replay_mark_folded(struct replay *replay, const struct value *source) {
+    replay->values[source->id].is_folded = true;
+    return touch(replay, &replay->values[source->id]);
+}
+
 void replay_finish(struct replay *replay) {
     for (size_t i = 0; i < replay->touched.count; i++) {
         replay->touched.items[i]->passing.tensor = NULL;
         replay->touched.items[i]->wide = NULL;
+        replay->touched.items[i]->is_folded = false;
     }
     replay->touched.items = NULL;
     replay->touched.count = replay->touched.capacity = 0;
@@ -158,7 +164,9 @@ static assay_status round_to_type(struct replay *replay, struct wide_tensor *wid
 static assay_status evaluate(struct replay *replay, const struct node *node, const struct node *settled,
                              const struct wide_tensor *inputs) {
     /* What is folded at planning time may decide a shape, so it must come out just as it did then. */
-    bool with_bounds = replay->with_bounds && !replay->routine->is_fixed[node->outputs[0]->id];
+    size_t id = node->outputs[0]->id;
+    bool was_folded = replay->step_is_fixed ? replay->values[id].is_folded : replay->routine->is_fixed[id];
+    bool with_bounds = replay->with_bounds && !was_folded;
     struct evaluation evaluation = {
         .node = settled,
         .inputs = inputs,
@@ -188,8 +196,20 @@ static assay_status evaluate(struct replay *replay, const struct node *node, con
     return ASSAY_OK;
 }
 
+static assay_status mark_folded_sources(struct replay *replay) {
+    const struct node_list *nodes = &replay->routine->trace.nodes;
+    for (size_t n = nodes->count; n-- > 0;) {
+        const struct node *node = nodes->items[n];
+        for (size_t i = 0; i < node->input_count && replay->values[node->outputs[0]->id].is_folded; i++)
+            if (node->inputs[i])
+                TRY(replay_mark_folded(replay, node->inputs[i]));
+    }
+    return ASSAY_OK;
+}
+
 assay_status replay_trace(struct replay *replay) {
     const struct trace *trace = &replay->routine->trace;
+    TRY(mark_folded_sources(replay));
     for (size_t n = 0; n < trace->nodes.count; n++) {
         const struct node *node = trace->nodes.items[n], *settled = NULL;
         if (!node->op->infer_shapes)

@@ -18,6 +18,7 @@ struct known_value {
     /* For the step in hand. */
     struct binding passing;
     struct wide_tensor *wide;
+    bool is_folded; /* it went into a constant input of the step */
 };
 
 struct replay {
@@ -29,10 +30,12 @@ struct replay {
     struct rounding_model rounding;
     /* Without bounds each node's result is rounded to its type, as on the reference back end. */
     bool with_bounds;
+    bool step_is_fixed; /* it does work that could have been folded */
     assay_error *error;
 };
 
 MUST_USE assay_status replay_bind(struct replay *replay, const struct value *source, struct binding binding);
+MUST_USE assay_status replay_mark_folded(struct replay *replay, const struct value *source);
 MUST_USE assay_status replay_trace(struct replay *replay);
 /* The data of a constant, a bound value or the result of a node just replayed. */
 MUST_USE assay_status replay_value(struct replay *replay, const struct value *source, struct wide_tensor **wide);

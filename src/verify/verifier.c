@@ -108,6 +108,16 @@ static struct tensor *keep_result(struct verified_routine *routine, const struct
     return &tap->tensor;
 }
 
+static assay_status mark_folded_inputs(struct replay *replay, const struct node *node) {
+    for (const struct origin *origin = node->outputs[0]->origins; origin; origin = origin->next)
+        replay->step_is_fixed |= replay->routine->is_fixed[origin->source->id];
+    for (size_t i = 0; i < node->input_count && replay->step_is_fixed; i++)
+        for (const struct origin *origin = node->inputs[i] && node->inputs[i]->data ? node->inputs[i]->origins : NULL;
+             origin; origin = origin->next)
+            TRY(replay_mark_folded(replay, origin->source));
+    return ASSAY_OK;
+}
+
 static assay_status judge_step(struct verifier *verifier, struct replay *replay, const struct step_event *event,
                                struct finding *finding) {
     struct verified_routine *routine = &verifier->routines[event->routine->index];
@@ -117,6 +127,7 @@ static assay_status judge_step(struct verifier *verifier, struct replay *replay,
              origin = origin->next)
             TRY(replay_bind(replay, origin->source,
                             (struct binding){&routine->taps[node->inputs[i]->id].tensor, origin->layout}));
+    TRY(mark_folded_inputs(replay, node));
     TRY(replay_trace(replay));
     for (size_t i = 0; i < node->output_count; i++)
         for (const struct origin *origin = node->outputs[i]->origins; origin; origin = origin->next)

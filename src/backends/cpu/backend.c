@@ -1,6 +1,7 @@
 /* The CPU back end: its passes, its kernels by operator, and the choice of an instruction set. */
 #include "backends/backends.h"
 #include "backends/cpu/lower_integer.h"
+#include "ops/recurrent.h"
 #include "passes/passes.h"
 
 #include <string.h>
@@ -10,18 +11,19 @@
 #endif
 
 static const struct pass *const MODEL_PASSES[] = {
-    &pass_simplify, &pass_common_subexpressions, &pass_recognize_activations, &pass_fold_affine, NULL,
+    &pass_simplify,
+    &pass_take_dimensions,
+    &pass_common_subexpressions,
+    &pass_recognize_activations,
+    &pass_recognize_normalization,
+    &pass_fold_affine,
+    NULL,
 };
 
 /* Some run again, for what they could not decide while ranks were open. */
 static const struct pass *const PLAN_PASSES[] = {
-    &pass_simplify,
-    &pass_recognize_activations,
-    &pass_fold_affine,
-    &pass_fuse_epilogue,
-    &pass_channels_last,
-    &pass_common_subexpressions,
-    NULL,
+    &pass_simplify,      &pass_recognize_activations, &pass_recognize_normalization, &pass_fold_affine,
+    &pass_fuse_epilogue, &pass_channels_last,         &pass_common_subexpressions,   NULL,
 };
 
 static const struct {
@@ -36,8 +38,14 @@ static const struct {
     {&op_unary, lower_unary, lower_look_up},
     {&op_binary, lower_binary, lower_integer_binary},
     {&op_reduce, lower_reduce, lower_integer_mean},
+    {&op_integer_conv, NULL, lower_integer_conv},
+    {&op_integer_matmul, NULL, lower_integer_matmul},
+    {&op_look_up, NULL, lower_given_table},
     {&op_quantize, NULL, lower_quantize},
     {&op_dequantize, NULL, lower_dequantize},
+    {&op_rnn, lower_rnn, NULL},
+    {&op_gru, lower_gru, NULL},
+    {&op_lstm, lower_lstm, NULL},
     {&op_softmax, lower_softmax, NULL},
     {&op_batch_norm, lower_batch_norm, NULL},
     {&op_group_norm, lower_group_norm, NULL},
@@ -56,16 +64,32 @@ static const struct {
     {&op_gather, lower_gather, NULL},
 };
 
+/* These look at the types for themselves. */
+static const struct {
+    const struct op *op;
+    bool (*lower)(struct lowering *lowering);
+} MIXED_LOWERINGS[] = {
+    {&op_cast, lower_cast},
+    {&op_select, lower_select},
+    {&op_binary, lower_predicate},
+    {&op_unary, lower_negation},
+};
+
 static bool lower(struct lowering *lowering) {
     const struct node *node = lowering->node;
+    for (size_t i = 0; i < COUNT_OF(MIXED_LOWERINGS) && !node->rounding; i++)
+        if (MIXED_LOWERINGS[i].op == node->op && MIXED_LOWERINGS[i].lower(lowering))
+            return true;
     for (size_t i = 0; i < COUNT_OF(LOWERINGS); i++) {
         if (LOWERINGS[i].op != node->op)
             continue;
         const struct type *x = &node->inputs[0]->type;
         if (shape_count(&x->shape) == 0 && node->op != &op_concat)
             return false;
-        if (node->rounding || !LOWERINGS[i].floats)
+        if (node->rounding || !LOWERINGS[i].floats || (node->op == &op_pool && dtype_is_byte(x->dtype)))
             return LOWERINGS[i].integers && LOWERINGS[i].integers(lowering);
+        if (is_short_float(x->dtype) && node->outputs[0]->type.dtype == x->dtype && !node->op->moved_inputs)
+            return lower_widened(lowering, LOWERINGS[i].floats);
         bool is_float32 = x->dtype == ASSAY_FLOAT32 && node->outputs[0]->type.dtype == ASSAY_FLOAT32;
         return (is_float32 || node->op->moved_inputs) && LOWERINGS[i].floats(lowering);
     }

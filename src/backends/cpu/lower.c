@@ -27,6 +27,10 @@ bool find_function(const struct unary_attrs *attrs, struct function *function) {
         [UNARY_RECIPROCAL] = FUNCTION_RECIPROCAL,
         [UNARY_NEG] = FUNCTION_NEG,
         [UNARY_ABS] = FUNCTION_ABS,
+        [UNARY_RSQRT] = FUNCTION_RSQRT,
+        [UNARY_ROUND] = FUNCTION_ROUND,
+        [UNARY_FLOOR] = FUNCTION_FLOOR,
+        [UNARY_CEIL] = FUNCTION_CEIL,
     };
     *function = (struct function){KINDS[attrs->kind], attrs->alpha, attrs->beta};
     return function->kind != FUNCTION_IDENTITY || attrs->kind == UNARY_IDENTITY;

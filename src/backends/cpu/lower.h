@@ -13,8 +13,20 @@ bool lower_conv(struct lowering *lowering);
 bool lower_matmul(struct lowering *lowering);
 bool lower_pool(struct lowering *lowering);
 
+bool lower_rnn(struct lowering *lowering);
+bool lower_gru(struct lowering *lowering);
+bool lower_lstm(struct lowering *lowering);
+
 bool lower_unary(struct lowering *lowering);
 bool lower_binary(struct lowering *lowering);
+bool lower_cast(struct lowering *lowering);
+bool lower_select(struct lowering *lowering);
+bool lower_predicate(struct lowering *lowering); /* a binary operator that gives bool */
+bool lower_negation(struct lowering *lowering);
+
+bool is_short_float(assay_dtype dtype);
+/* Lowers a node on 16-bit floats as casts around its float32 form. Constants are widened once. */
+bool lower_widened(struct lowering *lowering, bool (*lower_float32)(struct lowering *lowering));
 
 bool lower_reduce(struct lowering *lowering);
 bool lower_softmax(struct lowering *lowering);
@@ -91,6 +103,8 @@ bool is_depthwise(const struct window_geometry *geometry);
 struct spatial_strides filter_strides(const struct node *node);
 void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]);
 
+/* Completes a product that is described up to its strides with its blocks and tasks, and returns how many tasks. */
+size_t divide_gemm(const struct lowering *lowering, struct gemm_params *params);
 /* Packs the weights, divides the product into blocks and tasks, and launches it. `params` describes the product up to
  * its strides; `offsets` is the last operand. */
 void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pack_params packing, size_t weight_groups,

@@ -253,31 +253,23 @@ bool lower_blocks(struct lowering *lowering) {
     return true;
 }
 
-/* Kernels cannot fail, so indices that come from data are left to the reference, which checks them. */
 bool lower_gather(struct lowering *lowering) {
     const struct node *node = lowering->node;
-    const struct value *indices = node->inputs[1];
+    const struct type *indices = &node->inputs[1]->type;
     const assay_shape *x = input_shape(node, 0);
+    if (indices->dtype != ASSAY_INT32 && indices->dtype != ASSAY_INT64)
+        return false;
     int axis = axis_of(node, x);
     struct gather_params params = {.extent = (size_t)x->dims[axis],
-                                   .count = shape_count(&indices->type.shape),
-                                   .bytes = shape_span(x, axis + 1, x->rank) * element_size(lowering)};
-    size_t *table = indices->data ? ARENA_ARRAY(lowering->arena, size_t, params.count) : NULL;
-    if (!table) {
-        lowering->out_of_memory |= indices->data != NULL;
-        return false;
-    }
-    for (size_t i = 0; i < params.count; i++) {
-        int64_t index = constant_integer(indices, i);
-        if (index < -x->dims[axis] || index >= x->dims[axis])
-            return false;
-        table[i] = (size_t)(index < 0 ? index + x->dims[axis] : index);
-    }
+                                   .count = shape_count(&indices->shape),
+                                   .bytes = shape_span(x, axis + 1, x->rank) * element_size(lowering),
+                                   .has_short_indices = indices->dtype == ASSAY_INT32};
     params.slices = shape_span(x, 0, axis) * params.count;
     params.slices_per_task = items_per_task(lowering, params.slices, 16 + params.bytes / 32);
     lowering->step->kernel = "gather";
+    lowering->step->indices = (struct index_guard){.input = 1, .extent = x->dims[axis]};
     lowering_launch(lowering,
                     LAUNCH(kernels_of(lowering)->gather, params, divide_up(params.slices, params.slices_per_task),
-                           lowering_output(lowering, 0), lowering_input(lowering, 0), place_of_table(table)));
+                           lowering_output(lowering, 0), lowering_input(lowering, 0), lowering_input(lowering, 1)));
     return true;
 }

@@ -2,13 +2,16 @@
 
 #include "backends/cpu/kernels/functions.inc"
 
+#include "backends/cpu/kernels/casts.inc"
 #include "backends/cpu/kernels/channelwise.inc"
 #include "backends/cpu/kernels/elementwise.inc"
+#include "backends/cpu/kernels/masks.inc"
 #include "backends/cpu/kernels/movement.inc"
 #include "backends/cpu/kernels/reductions.inc"
 #include "backends/cpu/kernels/tile.inc"
 
 #include "backends/cpu/kernels/gemm.inc"
+#include "backends/cpu/kernels/recurrent.inc"
 #include "backends/cpu/kernels/winograd.inc"
 
 const struct cpu_kernels KERNEL_TABLE = {
@@ -16,6 +19,8 @@ const struct cpu_kernels KERNEL_TABLE = {
     .panel_width = PANEL_WIDTH,
     .unary = unary_kernel,
     .binary = binary_kernel,
+    .cast = cast_kernel,
+    .mask = mask_kernel,
     .copy = copy_kernel,
     .gather = gather_kernel,
     .resample = resample_kernel,
@@ -29,6 +34,8 @@ const struct cpu_kernels KERNEL_TABLE = {
     .average_pool = average_pool_kernel,
     .pack = pack_kernel,
     .gemm = gemm_kernel,
+    .pack_gates = pack_gates_kernel,
+    .recurrence = recurrence_kernel,
     .winograd_pack = winograd_pack_kernel,
     .winograd_input = winograd_input_kernel,
     .winograd = winograd_kernel,

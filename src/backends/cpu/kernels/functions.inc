@@ -95,6 +95,17 @@ INLINE vf vf_erf(vf x) {
                       vf_if_less(x, vf_zero(), -far, far));
 }
 
+/* Ties go to even. From 2^23 on every float is whole, and a zero keeps its sign. */
+INLINE vf vf_round(vf x) {
+    vf whole = vf_splat(0x1p23F), magnitude = vf_abs(x), rounded = (magnitude + whole) - whole;
+    return vf_if_less(magnitude, whole, vf_if_less(x, vf_zero(), -rounded, vf_if_less(vf_zero(), x, rounded, x)), x);
+}
+
+INLINE vf vf_floor(vf x) {
+    vf rounded = vf_round(x);
+    return vf_if_less(x, rounded, rounded - vf_splat(1), rounded);
+}
+
 /* With `kind` a constant, this comes down to the one formula. */
 INLINE vf evaluate_function(const enum function_kind kind, vf x, vf alpha, vf beta) {
     vf zero = vf_zero(), one = vf_splat(1);
@@ -131,6 +142,14 @@ INLINE vf evaluate_function(const enum function_kind kind, vf x, vf alpha, vf be
         return -x;
     case FUNCTION_ABS:
         return vf_abs(x);
+    case FUNCTION_RSQRT:
+        return one / vf_sqrt(x);
+    case FUNCTION_ROUND:
+        return vf_round(x);
+    case FUNCTION_FLOOR:
+        return vf_floor(x);
+    case FUNCTION_CEIL:
+        return -vf_floor(-x);
     default:
         return x;
     }

@@ -60,12 +60,13 @@ static void copy_kernel(const void *params, void *const *operands, size_t task, 
 
 static void gather_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct gather_params *p = params;
-    const size_t *indices = operands[2];
     (void)scratch;
-    for (size_t s = task * p->slices_per_task; s < min_size((task + 1) * p->slices_per_task, p->slices); s++)
-        __builtin_memcpy((char *)operands[0] + s * p->bytes,
-                         (const char *)operands[1] + (s / p->count * p->extent + indices[s % p->count]) * p->bytes,
-                         p->bytes);
+    for (size_t s = task * p->slices_per_task; s < min_size((task + 1) * p->slices_per_task, p->slices); s++) {
+        size_t i = s % p->count;
+        int64_t index = p->has_short_indices ? ((const int32_t *)operands[2])[i] : ((const int64_t *)operands[2])[i];
+        size_t row = s / p->count * p->extent + (size_t)(index < 0 ? index + (int64_t)p->extent : index);
+        __builtin_memcpy((char *)operands[0] + s * p->bytes, (const char *)operands[1] + row * p->bytes, p->bytes);
+    }
 }
 
 INLINE void resample_vector(const struct resample_tap *taps, size_t tap_count, const float *x, size_t inner, float *y,

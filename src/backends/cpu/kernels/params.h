@@ -27,6 +27,10 @@ enum function_kind {
     FUNCTION_RECIPROCAL,
     FUNCTION_NEG,
     FUNCTION_ABS,
+    FUNCTION_RSQRT,
+    FUNCTION_ROUND,
+    FUNCTION_FLOOR,
+    FUNCTION_CEIL,
     FUNCTION_COUNT
 };
 
@@ -77,6 +81,44 @@ struct binary_params {
     struct function activation;
 };
 
+enum storage {
+    STORAGE_FLOAT16,
+    STORAGE_BFLOAT16,
+    STORAGE_BOOL,
+    STORAGE_UINT8,
+    STORAGE_INT8,
+    STORAGE_INT32,
+    STORAGE_COUNT
+};
+
+static inline size_t storage_size(enum storage storage) {
+    return storage == STORAGE_INT32 ? 4 : storage <= STORAGE_BFLOAT16 ? 2 : 1;
+}
+
+/* Operands: y, x, of which one is float32. Nothing narrows to int32. It has no padding, as it may derive weights. */
+struct cast_params {
+    size_t count, per_task;
+    enum storage storage;
+    uint32_t widens;
+};
+
+enum mask_operation {
+    MASK_EQUAL, /* of float32, as are the next two */
+    MASK_LESS,
+    MASK_LESS_EQUAL,
+    MASK_AND, /* of bool, as are the next two */
+    MASK_OR,
+    MASK_XOR,
+    MASK_SELECT, /* between elements of four bytes */
+    MASK_OPERATION_COUNT
+};
+
+/* Operands: y, then two or three inputs, whose strides the nest has. */
+struct mask_params {
+    struct row_division rows;
+    enum mask_operation operation;
+};
+
 /* ---- Data movement ---- */
 
 /* Operands: to, from. The nest has at least two loops; a task is a block of the last two. */
@@ -87,9 +129,10 @@ struct copy_params {
     size_t blocks, blocks_per_task;
 };
 
-/* Operands: y [outer][count][bytes], x [outer][extent][bytes], indices as size_t. */
+/* Operands: y [outer][count][bytes], x [outer][extent][bytes], indices, which may count from the end. */
 struct gather_params {
     size_t extent, count, bytes;
+    bool has_short_indices; /* int32 rather than int64 */
     size_t slices, slices_per_task;
 };
 
@@ -241,6 +284,43 @@ struct winograd_params {
     size_t block_columns, task_blocks;                        /* the outputs are made a block of columns at a time */
     size_t transformed_row, transformed_point, product_point; /* strides */
     struct function activation;
+};
+
+/* ---- Recurrent cells, whose gates are each padded to whole panels ---- */
+
+/* Operands: packed [gates][panels][depth][panel_width], then each gate's [units][depth], or one that stacks them all.
+ * An absent one is zeros. A task is a panel. */
+struct pack_gates_params {
+    size_t units, depth;
+    size_t is_stacked; /* as wide as the others, since parameters are compared by their bytes */
+};
+
+/* Operands: y; the gates' sums over x, a row for each of y's; packed recurrent weights; the hidden states and then an
+ * LSTM's cells, which are updated; [a GRU's recurrent biases or an LSTM's peepholes, packed]; [lengths as int32_t]. */
+enum {
+    RECURRENCE_Y,
+    RECURRENCE_PROJECTED,
+    RECURRENCE_WEIGHTS,
+    RECURRENCE_STATES,
+    RECURRENCE_EXTRAS,
+    RECURRENCE_LENGTHS
+};
+
+/* The rows of thread scratch that a sequence needs: up to four gates, then its state. */
+enum { RECORD_HIDDEN = 4, RECORD_CELL, RECORD_ROWS };
+
+enum cell_form { CELL_RNN, CELL_GRU, CELL_LSTM };
+enum gate_coupling { GATES_INDEPENDENT, INPUT_FROM_FORGET, FORGET_FROM_INPUT };
+
+struct recurrence_params {
+    enum cell_form cell;
+    enum gate_coupling coupling;
+    size_t gates, units, gate_stride;
+    size_t batches, steps, task_batches;
+    size_t batch_rows, step_rows; /* strides, in rows of y */
+    struct function gate, candidate, output, cell_clip;
+    float gate_clip;
+    bool reversed, resets_first;
 };
 
 #endif

@@ -7,10 +7,11 @@
 struct cpu_kernels {
     size_t lanes;       /* floats in a vector */
     size_t panel_width; /* columns of a register tile */
-    kernel_fn *unary, *binary, *copy, *gather, *resample;
+    kernel_fn *unary, *binary, *cast, *mask, *copy, *gather, *resample;
     kernel_fn *reduce, *softmax, *layer_norm, *lrn, *normalizer;
     kernel_fn *depthwise, *max_pool, *average_pool;
     kernel_fn *pack, *gemm;
+    kernel_fn *pack_gates, *recurrence;
     kernel_fn *winograd_pack, *winograd_input, *winograd;
     /* Does nothing but multiply and add, and returns how many operations that was. */
     double (*saturate)(size_t rounds);
