@@ -130,6 +130,15 @@ static uint64_t integer_power(struct integer_pair pair) {
     return power;
 }
 
+static uint64_t integer_shift_left(struct integer_pair pair) {
+    return pair.b < 64 ? pair.a << pair.b : 0;
+}
+
+static uint64_t integer_shift_right(struct integer_pair pair) {
+    uint64_t sign = pair.a_is_negative ? UINT64_MAX : 0;
+    return pair.b < 64 ? sign ^ (sign ^ pair.a) >> pair.b : sign;
+}
+
 static uint64_t integer_and(struct integer_pair pair) {
     return pair.a & pair.b;
 }
@@ -173,6 +182,8 @@ static const char *const NAMES[BINARY_KIND_COUNT + 1] = {
     [BINARY_FLOOR_MOD] = "floor_mod",
     [BINARY_TRUNC_MOD] = "trunc_mod",
     [BINARY_SQUARED_DIFFERENCE] = "squared_difference",
+    [BINARY_SHIFT_LEFT] = "shift_left",
+    [BINARY_SHIFT_RIGHT] = "shift_right",
     [BINARY_AND] = "and",
     [BINARY_OR] = "or",
     [BINARY_XOR] = "xor",
@@ -198,6 +209,8 @@ static const struct binary_function {
     [BINARY_FLOOR_MOD] = {floor_mod, integer_floor_mod, 2, of_result},
     [BINARY_TRUNC_MOD] = {fmod, integer_trunc_mod, 0, NULL},
     [BINARY_SQUARED_DIFFERENCE] = {squared_difference, integer_squared_difference, 8, of_result},
+    [BINARY_SHIFT_LEFT] = {NULL, integer_shift_left, 0, NULL},
+    [BINARY_SHIFT_RIGHT] = {NULL, integer_shift_right, 0, NULL},
     [BINARY_AND] = {NULL, integer_and, 0, NULL},
     [BINARY_OR] = {NULL, integer_or, 0, NULL},
     [BINARY_XOR] = {NULL, integer_xor, 0, NULL},

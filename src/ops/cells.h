@@ -35,14 +35,18 @@ static inline bool integer_less(int64_t a, int64_t b, bool is_signed) {
     return is_signed ? a < b : (uint64_t)a < (uint64_t)b;
 }
 
+/* Room for one element of any type. */
+union any_element {
+    double as_double;
+    float as_float;
+    uint32_t as_word;
+    uint16_t as_short;
+};
+
 /* The nearest value of a float type. */
 static inline double round_to_dtype(assay_dtype dtype, double real) {
     union cell cell = {.real = real};
-    union {
-        double as_double;
-        float as_float;
-        uint16_t as_short;
-    } element;
+    union any_element element;
     cells_store(dtype, &cell, 1, &element);
     cells_load(dtype, &element, 1, &cell);
     return cell.real;

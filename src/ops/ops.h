@@ -48,6 +48,8 @@ enum unary_kind {
     UNARY_ATANH,
     UNARY_NOT, /* logical for bool, bitwise for integers */
     UNARY_RSQRT,
+    UNARY_EXPM1,
+    UNARY_LOG1P,
     UNARY_KIND_COUNT,
     UNARY_LAST_ACTIVATION = UNARY_ELU /* kinds up to this one may be fused into the node before them */
 };
@@ -71,7 +73,9 @@ enum binary_kind {
     BINARY_FLOOR_MOD, /* with the divisor's sign */
     BINARY_TRUNC_MOD, /* with the dividend's sign */
     BINARY_SQUARED_DIFFERENCE,
-    BINARY_AND, /* logical for bool, bitwise for integers, as are the next two */
+    BINARY_SHIFT_LEFT,  /* a negative amount shifts every bit out, as it does for the next */
+    BINARY_SHIFT_RIGHT, /* brings in copies of the sign */
+    BINARY_AND,         /* logical for bool, bitwise for integers, as are the next two */
     BINARY_OR,
     BINARY_XOR,
     BINARY_EQUAL, /* this and the rest give bool */

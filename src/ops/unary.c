@@ -205,6 +205,8 @@ static const struct unary_function {
     [UNARY_ATANH] = {"atanh", POLYNOMIAL, .plain = atanh},
     [UNARY_NOT] = {"not", EXACT, .integer = integer_not},
     [UNARY_RSQRT] = {"rsqrt", 2 * ARITHMETIC, .plain = reciprocal_sqrt},
+    [UNARY_EXPM1] = {"expm1", POLYNOMIAL, .plain = expm1},
+    [UNARY_LOG1P] = {"log1p", POLYNOMIAL, .plain = log1p},
 };
 
 const char *unary_name(enum unary_kind kind) {

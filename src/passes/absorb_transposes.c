@@ -1,4 +1,5 @@
 /* What a change of layout leaves between a network's last window and its classifier. */
+#include "ops/packing.h"
 #include "ops/rules.h"
 #include "passes/passes.h"
 
@@ -23,7 +24,7 @@ static struct value *reshaped(struct builder *builder, struct value *value, cons
 
 static bool only_reshapes(const struct node *node) {
     if (!node || !shape_is_known(output_shape(node, 0)) || !shape_count(output_shape(node, 0)) ||
-        node->outputs[0]->type.quantization)
+        node->outputs[0]->type.quantization || node->op == &op_bit_cast)
         return false;
     return node->op == &op_transpose ? keeps_order(node) : node->op->is_view && !node->inputs[0]->type.quantization;
 }

@@ -14,6 +14,13 @@ static struct value *import_unary(struct node_import *node) {
     return apply(node, (enum unary_kind)node->variant, 0, 0);
 }
 
+/* Its first version takes integers too. */
+static struct value *import_erf(struct node_import *node) {
+    assay_dtype dtype = node->inputs[0]->type.dtype;
+    struct value *x = compose_cast(node->builder, node->inputs[0], dtype_is_integer(dtype) ? ASSAY_FLOAT64 : dtype);
+    return compose_cast(node->builder, compose_unary(node->builder, UNARY_ERF, x), dtype);
+}
+
 static struct value *import_with_alpha(struct node_import *node) {
     float alpha = onnx_float(node, "alpha", node->variant == UNARY_LEAKY_RELU ? 0.01f : 1);
     return apply(node, (enum unary_kind)node->variant, alpha, node->variant == UNARY_ELU ? 1.0f : 0.0f);
@@ -122,6 +129,13 @@ static struct value *import_mod(struct node_import *node) {
     return compose_binary(node->builder, kind, node->inputs[0], node->inputs[1]);
 }
 
+static struct value *import_bit_shift(struct node_import *node) {
+    static const char *const DIRECTIONS[] = {"LEFT", "RIGHT", NULL};
+    onnx_required(node, "direction", ATTRIBUTE_STRING);
+    enum binary_kind kind = onnx_choice(node, "direction", DIRECTIONS) ? BINARY_SHIFT_RIGHT : BINARY_SHIFT_LEFT;
+    return compose_binary(node->builder, kind, node->inputs[0], node->inputs[1]);
+}
+
 static struct value *import_variadic(struct node_import *node) {
     struct value *y = node->inputs[0];
     for (size_t i = 1; i < node->input_count; i++)
@@ -137,25 +151,6 @@ static struct value *import_where(struct node_import *node) {
     return builder_apply(node->builder, &op_select, NULL, node->inputs, 3);
 }
 
-static struct value *cast_input(struct node_import *node, assay_dtype to) {
-    /* Both concern only the 8-bit floats, which are refused as types. */
-    if (node->opset >= 19)
-        onnx_dismiss(node, "saturate");
-    if (node->opset >= 24)
-        onnx_dismiss(node, "round_mode");
-    return compose_cast(node->builder, node->inputs[0], to);
-}
-
-static struct value *import_cast(struct node_import *node) {
-    if (onnx_required_int(node, "to") == 0)
-        builder_fail(node->builder, ASSAY_BAD_MODEL, "attribute \"to\" names no type");
-    return cast_input(node, onnx_dtype_attribute(node, "to", ASSAY_FLOAT32));
-}
-
-static struct value *import_cast_like(struct node_import *node) {
-    return cast_input(node, node->inputs[1]->type.dtype);
-}
-
 const struct onnx_operator ONNX_ELEMENTWISE[] = {
     {"Abs", import_unary, 1, 1, 1, UNARY_ABS},
     {"Acos", import_unary, 7, 1, 1, UNARY_ACOS},
@@ -166,12 +161,11 @@ const struct onnx_operator ONNX_ELEMENTWISE[] = {
     {"Asinh", import_unary, 9, 1, 1, UNARY_ASINH},
     {"Atan", import_unary, 7, 1, 1, UNARY_ATAN},
     {"Atanh", import_unary, 9, 1, 1, UNARY_ATANH},
+    {"BitShift", import_bit_shift, 11, 2, 2, 0},
     {"BitwiseAnd", import_binary, 18, 2, 2, BINARY_AND},
     {"BitwiseNot", import_unary, 18, 1, 1, UNARY_NOT},
     {"BitwiseOr", import_binary, 18, 2, 2, BINARY_OR},
     {"BitwiseXor", import_binary, 18, 2, 2, BINARY_XOR},
-    {"Cast", import_cast, 6, 1, 1, 0},
-    {"CastLike", import_cast_like, 15, 2, 2, 0},
     {"Ceil", import_unary, 1, 1, 1, UNARY_CEIL},
     {"Celu", import_with_alpha, 12, 1, 1, UNARY_CELU},
     {"Clip", import_clip, 1, 1, 3, 0},
@@ -180,8 +174,9 @@ const struct onnx_operator ONNX_ELEMENTWISE[] = {
     {"Div", import_binary, 1, 2, 2, BINARY_DIV},
     {"Elu", import_with_alpha, 1, 1, 1, UNARY_ELU},
     {"Equal", import_binary, 1, 2, 2, BINARY_EQUAL},
-    {"Erf", import_unary, 9, 1, 1, UNARY_ERF},
+    {"Erf", import_erf, 9, 1, 1, 0},
     {"Exp", import_unary, 1, 1, 1, UNARY_EXP},
+    {"Expm1", import_unary, 29, 1, 1, UNARY_EXPM1},
     {"Floor", import_unary, 1, 1, 1, UNARY_FLOOR},
     {"Gelu", import_gelu, 20, 1, 1, 0},
     {"Greater", import_swapped, 1, 2, 2, BINARY_LESS},
@@ -194,6 +189,7 @@ const struct onnx_operator ONNX_ELEMENTWISE[] = {
     {"Less", import_binary, 1, 2, 2, BINARY_LESS},
     {"LessOrEqual", import_binary, 12, 2, 2, BINARY_LESS_EQUAL},
     {"Log", import_unary, 1, 1, 1, UNARY_LOG},
+    {"Log1p", import_unary, 29, 1, 1, UNARY_LOG1P},
     {"Max", import_variadic, 1, 1, ONNX_VARIADIC, BINARY_MAX},
     {"Mean", import_mean, 1, 1, ONNX_VARIADIC, BINARY_ADD},
     {"Min", import_variadic, 1, 1, ONNX_VARIADIC, BINARY_MIN},

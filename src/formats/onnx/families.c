@@ -4,6 +4,7 @@
 #include <string.h>
 
 /* Each ends with a row of zeros. */
+extern const struct onnx_operator ONNX_CASTS[];
 extern const struct onnx_operator ONNX_CONTROL[];
 extern const struct onnx_operator ONNX_ELEMENTWISE[];
 extern const struct onnx_operator ONNX_EINSUM[];
@@ -14,10 +15,11 @@ extern const struct onnx_operator ONNX_NORMALIZATIONS[];
 extern const struct onnx_operator ONNX_QUANTIZERS[];
 extern const struct onnx_operator ONNX_REDUCTIONS[];
 extern const struct onnx_operator ONNX_RESIZERS[];
+extern const struct onnx_operator ONNX_RECURRENT[];
 
 static const struct onnx_operator *const FAMILIES[] = {
-    ONNX_LAYERS,   ONNX_ELEMENTWISE, ONNX_MOVEMENTS, ONNX_NORMALIZATIONS, ONNX_REDUCTIONS,
-    ONNX_RESIZERS, ONNX_INDEXING,    ONNX_EINSUM,    ONNX_QUANTIZERS,     ONNX_CONTROL,
+    ONNX_LAYERS,    ONNX_ELEMENTWISE, ONNX_MOVEMENTS, ONNX_NORMALIZATIONS, ONNX_REDUCTIONS, ONNX_RESIZERS,
+    ONNX_RECURRENT, ONNX_INDEXING,    ONNX_EINSUM,    ONNX_QUANTIZERS,     ONNX_CASTS,      ONNX_CONTROL,
 };
 
 const struct onnx_operator *onnx_find_operator(const char *op_type) {

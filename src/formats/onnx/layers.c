@@ -1,6 +1,7 @@
 /* ONNX's convolutions, pools and matrix products. */
+#include "formats/onnx/layers.h"
+
 #include "formats/compose.h"
-#include "formats/onnx/node.h"
 
 #include <math.h>
 #include <string.h>
@@ -25,7 +26,7 @@ static size_t read_spatial(struct node_import *node, const char *name, size_t pe
     return rank;
 }
 
-static struct window read_window(struct node_import *node, bool has_dilations, bool has_ceil_mode) {
+struct window onnx_window(struct node_import *node, bool has_dilations, bool has_ceil_mode) {
     enum { NOTSET, SAME_UPPER, SAME_LOWER, VALID };
     static const char *const AUTO_PADS[] = {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID", NULL};
     static const enum padding PADDINGS[] = {[NOTSET] = PADDING_EXPLICIT,
@@ -54,7 +55,7 @@ static struct window read_window(struct node_import *node, bool has_dilations, b
 }
 
 static struct value *import_conv(struct node_import *node) {
-    struct conv_attrs attrs = {.window = read_window(node, true, false), .groups = onnx_int(node, "group", 1)};
+    struct conv_attrs attrs = {.window = onnx_window(node, true, false), .groups = onnx_int(node, "group", 1)};
     return builder_apply(node->builder, &op_conv, &attrs, node->inputs, node->input_count);
 }
 
@@ -73,7 +74,7 @@ static void read_output_size(struct node_import *node, struct conv_attrs *attrs)
 }
 
 static struct value *import_conv_transpose(struct node_import *node) {
-    struct conv_attrs attrs = {.window = read_window(node, true, false), .groups = onnx_int(node, "group", 1)};
+    struct conv_attrs attrs = {.window = onnx_window(node, true, false), .groups = onnx_int(node, "group", 1)};
     read_spatial(node, "output_padding", 1, attrs.output_padding, &attrs.window);
     read_output_size(node, &attrs);
     return builder_apply(node->builder, &op_conv_transpose, &attrs, node->inputs, node->input_count);
@@ -86,7 +87,7 @@ static struct value *import_pool(struct node_import *node) {
     struct pool_attrs attrs = {.kind = (enum pool_kind)node->variant};
     onnx_required(node, "kernel_shape", ATTRIBUTE_INTS);
     attrs.window =
-        read_window(node, node->opset >= SINCE[attrs.kind].dilations, node->opset >= SINCE[attrs.kind].ceil_mode);
+        onnx_window(node, node->opset >= SINCE[attrs.kind].dilations, node->opset >= SINCE[attrs.kind].ceil_mode);
     if (attrs.kind == POOL_AVERAGE && node->opset >= 7)
         attrs.count_padding = onnx_flag(node, "count_include_pad", false);
     if (attrs.kind == POOL_LP)
@@ -127,8 +128,11 @@ static struct value *import_matmul(struct node_import *node) {
     return builder_apply(node->builder, &op_matmul, NULL, node->inputs, 2);
 }
 
-/* One of open rank is taken to be a matrix, as it must be before opset 29. */
-static struct value *transpose_matrix(struct builder *builder, struct value *x) {
+/* Swaps the last two axes. Before opset 29 there are no others. */
+static struct value *transpose_matrix(struct node_import *node, struct value *x) {
+    struct builder *builder = node->builder;
+    if (x->type.shape.rank == ASSAY_OPEN && node->opset >= 29)
+        return compose_move_axis(builder, x, -1, -2);
     int32_t rank = x->type.shape.rank == ASSAY_OPEN ? 2 : x->type.shape.rank;
     if (rank < 2)
         return x;
@@ -150,7 +154,7 @@ static struct value *import_gemm(struct node_import *node) {
     if (node->opset < 7)
         onnx_dismiss(node, "broadcast");
     struct matmul_attrs attrs = {.transpose_weights = onnx_flag(node, "transB", false)};
-    struct value *a = onnx_flag(node, "transA", false) ? transpose_matrix(builder, node->inputs[0]) : node->inputs[0];
+    struct value *a = onnx_flag(node, "transA", false) ? transpose_matrix(node, node->inputs[0]) : node->inputs[0];
     struct value *y = scale_by(node, BUILD(builder, &op_matmul, &attrs, a, node->inputs[1]), alpha);
     if (!onnx_input(node, 2) || beta == 0)
         return y;

@@ -2,6 +2,7 @@
 #include "base/arithmetic.h"
 #include "formats/compose.h"
 #include "formats/onnx/node.h"
+#include "ops/dropout.h"
 
 static struct value *import_constant(struct node_import *node) {
     struct builder *builder = node->builder;
@@ -11,6 +12,7 @@ static struct value *import_constant(struct node_import *node) {
     const struct onnx_attribute *integer = onnx_attribute(node, "value_int", ATTRIBUTE_INT);
     struct value *forms[] = {
         onnx_tensor_constant(node, "value"),
+        onnx_sparse_constant(node, "sparse_value"),
         onnx_floats_constant(node, "value_floats"),
         onnx_ints_constant(node, "value_ints"),
         real ? builder_scalar(builder, ASSAY_FLOAT32, real->real) : NULL,
@@ -46,20 +48,25 @@ static bool is_constant_zero(struct node_import *node, size_t index) {
 }
 
 static struct value *import_dropout(struct node_import *node) {
+    enum { RATIO = 1, TRAINS };
     struct builder *builder = node->builder;
-    struct value *x = node->inputs[0];
+    struct value *x = node->inputs[0], *ratio = onnx_input(node, RATIO), *trains = onnx_input(node, TRAINS);
     /* Outside training nothing is dropped. */
     onnx_dismiss(node, node->opset < 12 ? "ratio" : "seed");
     if (node->opset < 7)
         onnx_dismiss(node, "is_test");
-    bool drops_nothing = is_constant_zero(node, 1), is_training = onnx_input(node, 2) && !is_constant_zero(node, 2);
-    if (is_training && !drops_nothing)
+    bool drops_nothing = is_constant_zero(node, RATIO),
+         may_drop = trains && !is_constant_zero(node, TRAINS) && !drops_nothing;
+    if (may_drop && onnx_constant_input(node, TRAINS) && (!ratio || onnx_constant_input(node, RATIO)))
         return onnx_refuse(node, "training mode is not supported");
+    struct value *kept = may_drop ? BUILD(builder, &op_dropout_mask, NULL, trains,
+                                          ratio ? ratio : builder_scalar(builder, ASSAY_FLOAT32, 0.5))
+                                  : NULL;
     if (onnx_wants_output(node, 1)) {
-        struct value *one = builder_scalar(builder, node->opset < 10 ? x->type.dtype : ASSAY_BOOL, 1);
+        struct value *one = kept ? kept : builder_scalar(builder, node->opset < 10 ? x->type.dtype : ASSAY_BOOL, 1);
         onnx_set_output(node, 1, BUILD(builder, &op_expand, NULL, one, compose_shape(builder, x, 0)));
     }
-    return import_identity(node);
+    return kept ? BUILD(builder, &op_select, NULL, kept, x, compose_scalar_like(builder, x, 0)) : import_identity(node);
 }
 
 static int32_t read_clamped(struct node_import *node, const char *name, int32_t fallback) {

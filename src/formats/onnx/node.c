@@ -62,10 +62,15 @@ static struct onnx_attribute *take_attribute(struct node_import *node, const cha
 
 const struct onnx_attribute *onnx_attribute(struct node_import *node, const char *name, enum attribute_type type) {
     static const char *const TYPE_NAMES[] = {
-        [ATTRIBUTE_FLOAT] = "a float",           [ATTRIBUTE_INT] = "an integer",
-        [ATTRIBUTE_STRING] = "a string",         [ATTRIBUTE_TENSOR] = "a tensor",
-        [ATTRIBUTE_GRAPH] = "a graph",           [ATTRIBUTE_FLOATS] = "a list of floats",
-        [ATTRIBUTE_INTS] = "a list of integers", [ATTRIBUTE_STRINGS] = "a list of strings",
+        [ATTRIBUTE_FLOAT] = "a float",
+        [ATTRIBUTE_INT] = "an integer",
+        [ATTRIBUTE_STRING] = "a string",
+        [ATTRIBUTE_TENSOR] = "a tensor",
+        [ATTRIBUTE_GRAPH] = "a graph",
+        [ATTRIBUTE_FLOATS] = "a list of floats",
+        [ATTRIBUTE_INTS] = "a list of integers",
+        [ATTRIBUTE_SPARSE_TENSOR] = "a sparse tensor",
+        [ATTRIBUTE_STRINGS] = "a list of strings",
     };
     const struct onnx_attribute *attribute = take_attribute(node, name);
     if (!attribute || (attribute->type == type && (type != ATTRIBUTE_GRAPH || attribute->graph)))
@@ -175,18 +180,26 @@ struct value *onnx_floats_constant(struct node_import *node, const char *name) {
     return constant;
 }
 
-struct value *onnx_tensor_constant(struct node_import *node, const char *name) {
-    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_TENSOR);
+static struct value *tensor_constant(struct node_import *node, const char *name, enum attribute_type type) {
+    const struct onnx_attribute *attribute = onnx_attribute(node, name, type);
     if (!attribute)
         return NULL;
     struct tensor tensor;
     assay_error cause;
-    assay_status status =
-        onnx_read_model_tensor(attribute->bytes, &node->importer->files, node->builder->arena, &tensor, &cause);
+    assay_status status = (type == ATTRIBUTE_TENSOR ? onnx_read_model_tensor : onnx_read_sparse_tensor)(
+        attribute->bytes, &node->importer->files, node->builder->arena, &tensor, &cause);
     if (!accept_result(node, name, status, &cause))
         return NULL;
     node->importer->model->weight_bytes += type_bytes(&tensor.type);
     return builder_constant(node->builder, &tensor.type, tensor.data);
+}
+
+struct value *onnx_tensor_constant(struct node_import *node, const char *name) {
+    return tensor_constant(node, name, ATTRIBUTE_TENSOR);
+}
+
+struct value *onnx_sparse_constant(struct node_import *node, const char *name) {
+    return tensor_constant(node, name, ATTRIBUTE_SPARSE_TENSOR);
 }
 
 struct value *onnx_list_operand(struct node_import *node, const char *name, size_t index, int input_since) {

@@ -83,6 +83,7 @@ size_t onnx_int_list(struct node_import *node, const char *name, int32_t *items,
 struct value *onnx_ints_constant(struct node_import *node, const char *name);
 struct value *onnx_floats_constant(struct node_import *node, const char *name);
 struct value *onnx_tensor_constant(struct node_import *node, const char *name);
+struct value *onnx_sparse_constant(struct node_import *node, const char *name);
 /* A list of integers that was an attribute until `input_since`, and has been input `index` from then on. */
 struct value *onnx_list_operand(struct node_import *node, const char *name, size_t index, int input_since);
 

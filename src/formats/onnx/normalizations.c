@@ -11,25 +11,59 @@ static assay_dtype common_float(assay_dtype a, assay_dtype b) {
     return a == ASSAY_FLOAT64 || b == ASSAY_FLOAT64 ? ASSAY_FLOAT64 : ASSAY_FLOAT32;
 }
 
+enum { NORM_X, NORM_SCALE, NORM_BIAS, NORM_MEAN, NORM_VARIANCE, NORM_INPUT_COUNT };
+
+/* Puts the batch's own mean and variance among the inputs, and gives the running ones as outputs. */
+static void gather_statistics(struct node_import *node, struct value *inputs[NORM_INPUT_COUNT], float momentum) {
+    enum { SAVED_MEAN = 3 };
+    struct builder *builder = node->builder;
+    struct value *x = BUILD(builder, &op_reshape, NULL, inputs[NORM_X], INTEGERS(builder, 0, 0, -1));
+    struct value *axes = INTEGERS(builder, 0, 2), *mean = compose_reduce(builder, REDUCE_MEAN, x, axes);
+    struct value *squares = compose_binary(builder, BINARY_SQUARED_DIFFERENCE, x, mean);
+    struct value *statistics[] = {mean, compose_reduce(builder, REDUCE_MEAN, squares, axes)};
+    for (size_t i = 0; i < COUNT_OF(statistics); i++) {
+        struct value *given = node->inputs[NORM_MEAN + i],
+                     *current = compose_reshape(builder, statistics[i], INTEGERS(builder, -1));
+        struct value *running = compose_binary(
+            builder, BINARY_ADD, compose_with_scalar(builder, BINARY_MUL, inputs[NORM_MEAN + i], momentum),
+            compose_with_scalar(builder, BINARY_MUL, current, 1.0 - momentum));
+        inputs[NORM_MEAN + i] = current;
+        running = compose_reshape(builder, running, compose_shape(builder, given, 0));
+        onnx_set_output(node, 1 + i, compose_cast(builder, running, given->type.dtype));
+        if (i == 0 && node->opset < 14)
+            onnx_set_output(node, SAVED_MEAN,
+                            compose_cast(builder, compose_reshape(builder, current, compose_shape(builder, given, 0)),
+                                         given->type.dtype));
+    }
+}
+
 static struct value *import_batch_norm(struct node_import *node) {
+    struct builder *builder = node->builder;
     struct batch_norm_attrs attrs = {.epsilon = onnx_float(node, "epsilon", DEFAULT_EPSILON), .axis = 1};
-    onnx_dismiss(node, "momentum"); /* of training */
+    float momentum = onnx_float(node, "momentum", 0.9f);
     if (node->opset < 7)
         onnx_dismiss(node, "is_test"); /* the number of outputs says the same */
-    if (node->opset < 9 && !onnx_flag(node, "spatial", true))
-        onnx_refuse(node, "statistics for each pixel (spatial=0) are not supported");
-    if (node->opset >= 14 ? onnx_flag(node, "training_mode", false) : onnx_wants_output(node, 1))
-        onnx_refuse(node, "training mode is not supported");
+    bool trains = node->opset >= 14 ? onnx_flag(node, "training_mode", false) : onnx_wants_output(node, 1);
+    /* Some exporters clear `spatial`, and yet give vectors. */
+    bool per_pixel =
+        node->opset < 9 && !onnx_flag(node, "spatial", true) && node->inputs[NORM_SCALE]->type.shape.rank != 1;
 
     /* From opset 14 the parameters may be more precise than the data. */
-    assay_dtype dtype = node->inputs[0]->type.dtype, wide = dtype;
-    struct value *inputs[5];
-    for (size_t i = 1; i < COUNT_OF(inputs) && node->opset >= 14; i++)
+    assay_dtype dtype = node->inputs[NORM_X]->type.dtype, wide = trains ? common_float(dtype, ASSAY_FLOAT32) : dtype;
+    struct value *inputs[NORM_INPUT_COUNT];
+    for (size_t i = 1; i < NORM_INPUT_COUNT && node->opset >= 14; i++)
         wide = common_float(wide, node->inputs[i]->type.dtype);
-    for (size_t i = 0; i < COUNT_OF(inputs); i++)
-        inputs[i] = node->opset >= 14 ? compose_cast(node->builder, node->inputs[i], wide) : node->inputs[i];
-    return compose_cast(node->builder, builder_apply(node->builder, &op_batch_norm, &attrs, inputs, COUNT_OF(inputs)),
-                        dtype);
+    for (size_t i = 0; i < NORM_INPUT_COUNT; i++) {
+        inputs[i] = node->opset >= 14 || trains ? compose_cast(builder, node->inputs[i], wide) : node->inputs[i];
+        if (per_pixel)
+            inputs[i] = i == NORM_X ? BUILD(builder, &op_flatten, &(struct axis_attrs){1}, inputs[i])
+                                    : compose_reshape(builder, inputs[i], INTEGERS(builder, -1));
+    }
+    if (trains)
+        gather_statistics(node, inputs, momentum);
+    struct value *y =
+        compose_cast(builder, builder_apply(builder, &op_batch_norm, &attrs, inputs, NORM_INPUT_COUNT), dtype);
+    return per_pixel ? compose_reshape(builder, y, compose_shape(builder, node->inputs[NORM_X], 0)) : y;
 }
 
 static struct value *import_instance_norm(struct node_import *node) {

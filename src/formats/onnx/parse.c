@@ -111,8 +111,8 @@ static assay_status parse_initializer(const struct onnx_parser *parser, struct b
                                       struct onnx_graph *graph) {
     struct onnx_initializer initializer = {.tensor = message, .is_sparse = is_sparse};
     if (is_sparse)
-        TRY(protobuf_find(message, SPARSE_TENSOR_VALUES, &initializer.tensor, "a sparse tensor", parser->error));
-    TRY(find_text(parser, initializer.tensor, TENSOR_NAME, "a tensor", &initializer.name));
+        TRY(protobuf_find(message, SPARSE_TENSOR_VALUES, &message, "a sparse tensor", parser->error));
+    TRY(find_text(parser, message, TENSOR_NAME, "a tensor", &initializer.name));
     return check_memory(parser, LIST_PUSH(parser->scratch, &graph->initializers, initializer));
 }
 
@@ -156,7 +156,8 @@ static assay_status parse_attribute(struct onnx_parser *parser, struct bytes mes
         else if (protobuf_is(&reader, &field, ATTRIBUTE_INT + 1, WIRE_VARINT))
             attribute.integer = (int64_t)field.scalar;
         else if (protobuf_is(&reader, &field, ATTRIBUTE_STRING + 1, WIRE_BYTES) ||
-                 protobuf_is(&reader, &field, ATTRIBUTE_TENSOR + 1, WIRE_BYTES))
+                 protobuf_is(&reader, &field, ATTRIBUTE_TENSOR + 1, WIRE_BYTES) ||
+                 protobuf_is(&reader, &field, ATTRIBUTE_SPARSE, WIRE_BYTES))
             attribute.bytes = field.bytes;
         else if (protobuf_is(&reader, &field, ATTRIBUTE_STRINGS + 1, WIRE_BYTES))
             TRY(check_memory(parser, LIST_PUSH(parser->scratch, &attribute.strings, field.bytes)));

@@ -14,7 +14,8 @@ enum attribute_type {
     ATTRIBUTE_GRAPH = 5,
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
-    ATTRIBUTE_STRINGS = 8
+    ATTRIBUTE_STRINGS = 8,
+    ATTRIBUTE_SPARSE_TENSOR = 11
 };
 
 struct name_list LIST_OF(const char *);

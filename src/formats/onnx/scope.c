@@ -171,12 +171,10 @@ static assay_status translate_node(struct onnx_scope *scope, struct onnx_node *p
 
 static assay_status import_initializer(struct onnx_scope *scope, const struct onnx_initializer *initializer) {
     struct onnx_importer *importer = scope->importer;
-    if (initializer->is_sparse)
-        return bind_stand_in(scope, initializer->name, "sparse tensors are not supported");
     struct tensor tensor;
     assay_error *error = importer->error;
-    assay_status status =
-        onnx_read_model_tensor(initializer->tensor, &importer->files, importer->model->arena, &tensor, error);
+    assay_status status = (initializer->is_sparse ? onnx_read_sparse_tensor : onnx_read_model_tensor)(
+        initializer->tensor, &importer->files, importer->model->arena, &tensor, error);
     if (status == ASSAY_UNSUPPORTED) {
         const char *reason = arena_string(importer->scratch, error->message, strlen(error->message));
         return reason ? bind_stand_in(scope, initializer->name, reason) : fail_no_memory(error);

@@ -97,6 +97,15 @@ static struct symbol *emit_trunc_mod(struct onnx_writer *writer, struct symbol *
     return y;
 }
 
+static struct symbol *emit_shift(struct onnx_writer *writer, enum binary_kind kind, struct symbol *a,
+                                 struct symbol *b) {
+    if (dtype_traits(writer->node->inputs[0]->type.dtype)->kind == KIND_SIGNED)
+        return writer_refuse(writer, "a shift of signed integers");
+    struct symbol *y = EMIT(writer, "BitShift", a, b);
+    set_string(writer, "direction", kind == BINARY_SHIFT_LEFT ? "LEFT" : "RIGHT");
+    return y;
+}
+
 /* For floats ONNX has only the remainder with the dividend's sign. */
 static struct symbol *emit_float_floor_mod(struct onnx_writer *writer, struct symbol *a, struct symbol *b) {
     struct symbol *remainder = emit_trunc_mod(writer, a, b);
@@ -124,6 +133,8 @@ static struct symbol *emit_binary(struct onnx_writer *writer, enum binary_kind k
     assay_dtype dtype = writer->node->inputs[0]->type.dtype;
     if (kind == BINARY_TRUNC_MOD)
         return emit_trunc_mod(writer, a, b);
+    if (kind == BINARY_SHIFT_LEFT || kind == BINARY_SHIFT_RIGHT)
+        return emit_shift(writer, kind, a, b);
     if (kind == BINARY_FLOOR_MOD && dtype_is_float(dtype))
         return emit_float_floor_mod(writer, a, b);
     if (kind == BINARY_SQUARED_DIFFERENCE) {
