@@ -2,19 +2,13 @@
  * because that is what decides between boxes on a device. Of equal scores the earlier class wins, then the earlier box.
  */
 #include "base/arithmetic.h"
+#include "ops/boxes.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/special.h"
 #include "ops/terms.h"
 
 #include <inttypes.h>
-
-enum { BOX_SIZE = 4 };
-
-/* (y, x) of two corners. */
-struct box {
-    float low[2], high[2];
-};
 
 struct detection {
     size_t box, class_index;
@@ -99,20 +93,6 @@ static void decode_boxes(const struct detector *detector) {
         }
 }
 
-static float box_area(const struct box *box) {
-    return (box->high[0] - box->low[0]) * (box->high[1] - box->low[1]);
-}
-
-/* Intersection over union. */
-static float overlap(const struct box *a, const struct box *b) {
-    if (box_area(a) <= 0 || box_area(b) <= 0)
-        return 0;
-    float shared = 1;
-    for (size_t axis = 0; axis < 2; axis++)
-        shared *= fmaxf(fminf(a->high[axis], b->high[axis]) - fmaxf(a->low[axis], b->low[axis]), 0);
-    return shared / (box_area(a) + box_area(b) - shared);
-}
-
 static struct estimate score_of(const struct detector *detector, struct detection detection) {
     size_t at = (detection.box + 1) * detector->score_width - detector->class_count + detection.class_index;
     return estimate_at(&detector->evaluation->inputs[DETECT_SCORES], at);
@@ -143,7 +123,7 @@ static size_t take_best_box(const struct detector *detector) {
     size_t best = take_highest(detector->contenders, detector->box_count);
     for (size_t i = 0; best < detector->box_count && i < detector->box_count; i++)
         if (!isnan(detector->contenders[i]) &&
-            overlap(&detector->boxes[best], &detector->boxes[i]) > detector->attrs->overlap_threshold)
+            box_overlap(&detector->boxes[best], &detector->boxes[i]) > detector->attrs->overlap_threshold)
             detector->contenders[i] = NAN;
     return best;
 }

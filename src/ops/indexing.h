@@ -56,7 +56,7 @@ extern const struct op op_unique; /* x, whose equal slices along the axis form g
 struct suppress_attrs {
     attr_bool centred; /* a box is a centre and two sides, rather than two opposite corners */
 };
-/* boxes [batch, n, 4], scores [batch, classes, n], the most to keep of a class, [overlap threshold], [score threshold]
+/* boxes [batch, n, 4], scores [batch, classes, n], [limit for each class], [overlap threshold], [score threshold]
  */
 enum { SUPPRESS_BOXES, SUPPRESS_SCORES, SUPPRESS_LIMIT, SUPPRESS_OVERLAP, SUPPRESS_SCORE, SUPPRESS_INPUT_COUNT };
 /* Non-maximum suppression. Gives int64 [batch, classes, min(limit, n)]: the kept boxes, best first, and then -1. */

@@ -4,6 +4,8 @@
 
 #include "ops/ops.h"
 
+extern const struct op op_determinant; /* x, whose last two axes form square matrices */
+
 /* Only with a rounding: x of 8 bits over its norm along the last axis, in steps of 1/128 about the type's middle. */
 extern const struct op op_l2_normalize;
 

@@ -9,6 +9,9 @@ extern const struct onnx_operator ONNX_CONTROL[];
 extern const struct onnx_operator ONNX_ELEMENTWISE[];
 extern const struct onnx_operator ONNX_EINSUM[];
 extern const struct onnx_operator ONNX_INDEXING[];
+extern const struct onnx_operator ONNX_LOSSES[];
+extern const struct onnx_operator ONNX_PATCHES[];
+extern const struct onnx_operator ONNX_SELECTIONS[];
 extern const struct onnx_operator ONNX_LAYERS[];
 extern const struct onnx_operator ONNX_MOVEMENTS[];
 extern const struct onnx_operator ONNX_NORMALIZATIONS[];
@@ -18,8 +21,9 @@ extern const struct onnx_operator ONNX_RESIZERS[];
 extern const struct onnx_operator ONNX_RECURRENT[];
 
 static const struct onnx_operator *const FAMILIES[] = {
-    ONNX_LAYERS,    ONNX_ELEMENTWISE, ONNX_MOVEMENTS, ONNX_NORMALIZATIONS, ONNX_REDUCTIONS, ONNX_RESIZERS,
-    ONNX_RECURRENT, ONNX_INDEXING,    ONNX_EINSUM,    ONNX_QUANTIZERS,     ONNX_CASTS,      ONNX_CONTROL,
+    ONNX_LAYERS,   ONNX_ELEMENTWISE, ONNX_MOVEMENTS,  ONNX_NORMALIZATIONS, ONNX_REDUCTIONS,
+    ONNX_RESIZERS, ONNX_SELECTIONS,  ONNX_PATCHES,    ONNX_LOSSES,         ONNX_RECURRENT,
+    ONNX_INDEXING, ONNX_EINSUM,      ONNX_QUANTIZERS, ONNX_CASTS,          ONNX_CONTROL,
 };
 
 const struct onnx_operator *onnx_find_operator(const char *op_type) {
