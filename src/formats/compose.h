@@ -90,4 +90,42 @@ static inline struct value *compose_reduce(struct builder *builder, enum reduce_
     return BUILD(builder, &op_reduce, &attrs, x, axes);
 }
 
+static inline struct value *compose_select(struct builder *builder, struct value *condition, struct value *then,
+                                           struct value *otherwise) {
+    return BUILD(builder, &op_select, NULL, condition, then, otherwise);
+}
+
+/* From `start` to `end`, which are vectors of one, along one axis. */
+static inline struct value *compose_slice(struct builder *builder, struct value *x, int64_t axis, struct value *start,
+                                          struct value *end) {
+    return BUILD(builder, &op_slice, NULL, x, start, end, INTEGERS(builder, axis));
+}
+
+/* As a vector of one bool. */
+static inline struct value *compose_has_rank(struct builder *builder, struct value *x, int rank) {
+    return compose_with_scalar(builder, BINARY_EQUAL, compose_shape(builder, compose_shape(builder, x, 0), 0), rank);
+}
+
+/* `x` itself if the addend is left out. */
+static inline struct value *compose_add_optional(struct builder *builder, struct value *x, struct value *addend) {
+    return addend ? compose_binary(builder, BINARY_ADD, x, addend) : x;
+}
+
+/* Float32 in place of a narrower float, for a composition that should round only its result. */
+static inline assay_dtype compose_working_dtype(assay_dtype dtype) {
+    return dtype == ASSAY_FLOAT16 || dtype == ASSAY_BFLOAT16 ? ASSAY_FLOAT32 : dtype;
+}
+
+static inline struct value *compose_widen(struct builder *builder, struct value *x) {
+    return x ? compose_cast(builder, x, compose_working_dtype(x->type.dtype)) : NULL;
+}
+
+/* x * sigmoid(alpha * x) */
+static inline struct value *compose_swish(struct builder *builder, struct value *x, float alpha) {
+    if (alpha == 1)
+        return compose_unary(builder, UNARY_SILU, x);
+    struct value *gate = compose_unary(builder, UNARY_SIGMOID, compose_with_scalar(builder, BINARY_MUL, x, alpha));
+    return compose_binary(builder, BINARY_MUL, x, gate);
+}
+
 #endif

@@ -49,12 +49,7 @@ static struct value *import_gelu(struct node_import *node) {
 }
 
 static struct value *import_swish(struct node_import *node) {
-    float alpha = onnx_float(node, "alpha", 1);
-    if (alpha == 1)
-        return apply(node, UNARY_SILU, 0, 0);
-    struct value *scaled = compose_with_scalar(node->builder, BINARY_MUL, node->inputs[0], alpha);
-    return compose_binary(node->builder, BINARY_MUL, node->inputs[0],
-                          compose_unary(node->builder, UNARY_SIGMOID, scaled));
+    return compose_swish(node->builder, node->inputs[0], onnx_float(node, "alpha", 1));
 }
 
 /* Whether the input is left out, or is a constant that a float holds exactly. */

@@ -18,12 +18,20 @@ extern const struct onnx_operator ONNX_NORMALIZATIONS[];
 extern const struct onnx_operator ONNX_QUANTIZERS[];
 extern const struct onnx_operator ONNX_REDUCTIONS[];
 extern const struct onnx_operator ONNX_RESIZERS[];
+extern const struct onnx_operator ONNX_TRANSFORMERS[];
+extern const struct onnx_operator ONNX_LINEAR_ATTENTION[];
+extern const struct onnx_operator ONNX_MICROSOFT_ATTENTION[];
+extern const struct onnx_operator ONNX_MICROSOFT_LAYERS[];
 extern const struct onnx_operator ONNX_RECURRENT[];
 
 static const struct onnx_operator *const FAMILIES[] = {
-    ONNX_LAYERS,   ONNX_ELEMENTWISE, ONNX_MOVEMENTS,  ONNX_NORMALIZATIONS, ONNX_REDUCTIONS,
-    ONNX_RESIZERS, ONNX_SELECTIONS,  ONNX_PATCHES,    ONNX_LOSSES,         ONNX_RECURRENT,
-    ONNX_INDEXING, ONNX_EINSUM,      ONNX_QUANTIZERS, ONNX_CASTS,          ONNX_CONTROL,
+    ONNX_TRANSFORMERS,     ONNX_LINEAR_ATTENTION, ONNX_MICROSOFT_ATTENTION,
+    ONNX_MICROSOFT_LAYERS, ONNX_LAYERS,           ONNX_ELEMENTWISE,
+    ONNX_MOVEMENTS,        ONNX_NORMALIZATIONS,   ONNX_REDUCTIONS,
+    ONNX_RESIZERS,         ONNX_SELECTIONS,       ONNX_PATCHES,
+    ONNX_LOSSES,           ONNX_RECURRENT,        ONNX_INDEXING,
+    ONNX_EINSUM,           ONNX_QUANTIZERS,       ONNX_CASTS,
+    ONNX_CONTROL,
 };
 
 const struct onnx_operator *onnx_find_operator(const char *op_type) {
