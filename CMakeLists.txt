@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
-project(assay VERSION 0.1.0 LANGUAGES C)
+file(STRINGS include/assay/base.h version_line REGEX "^#define ASSAY_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(assay VERSION ${version} LANGUAGES C)
 
 option(ASSAY_WERROR "Treat warnings as errors" OFF)
 option(ASSAY_TESTS "Build the C tests, which need cmocka" OFF)
@@ -39,7 +41,9 @@ include(cmake/instruction_sets.cmake)
 add_library(assay SHARED)
 target_link_libraries(assay PRIVATE assay_objects)
 target_include_directories(assay PUBLIC include)
-set_target_properties(assay PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(NOT SKBUILD) # a wheel cannot hold the symbolic links
+  set_target_properties(assay PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+endif()
 
 # The program sees the public headers alone.
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
@@ -54,6 +58,7 @@ foreach(runner ${runners})
 endforeach()
 
 include(cmake/optional_libraries.cmake)
+include(cmake/install.cmake)
 add_subdirectory(examples)
 
 if(ASSAY_TESTS)

@@ -33,6 +33,10 @@ find_missing() {
             ;;
         cmocka) need libcmocka-dev header cmocka.h ;;
         python) need python3-venv succeeds python3 -c 'import ensurepip, venv' ;;
+        package)
+            need git program git
+            need ccache program ccache
+            ;;
         clang)
             need clang program clang
             need clang-format program clang-format

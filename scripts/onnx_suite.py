@@ -3,7 +3,8 @@
 import os
 import pickle
 import warnings
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ BACKENDS = ("cpu", "reference")
 class Case:
     name: str
     kind: str  # "node" or "simple"
+    operator: str | None  # that it tests; None for a model of several
     serialized: bytes
     data_sets: list[tuple[list[Any], list[Any]]]
     rtol: float
@@ -41,22 +43,30 @@ def _as_arrays(values: Sequence[Any]) -> list[Any]:
     return [numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value for value in values]
 
 
-def _convert(case: TestCase) -> Case:
-    assert case.model is not None
+def _operator(model: onnx.ModelProto) -> str | None:
+    names = {f"{node.domain}.{node.op_type}".lstrip(".") for node in model.graph.node}
+    return names.pop() if len(names) == 1 else None
+
+
+def _convert(case: TestCase, models: Mapping[str, onnx.ModelProto]) -> Case:
+    """An expanded case spells out the function of the operator that its namesake tests."""
+    operator = _operator(models.get(case.name.partition("_expanded")[0], models[case.name]))
     data_sets = [(_as_arrays(inputs), _as_arrays(outputs)) for inputs, outputs in case.data_sets or ()]
-    return Case(case.name, case.kind, case.model.SerializeToString(), data_sets, case.rtol, case.atol)
+    return Case(case.name, case.kind, operator, models[case.name].SerializeToString(), data_sets, case.rtol, case.atol)
 
 
 def load_cases() -> dict[str, Case]:
     """Making the cases takes many times as long as running them, so they are kept in pytest's cache."""
-    cache = REPOSITORY / ".pytest_cache" / f"onnx-{onnx.__version__}-numpy-{np.__version__}.pickle"
+    key = zlib.crc32(f"{onnx.__version__} {np.__version__}".encode() + Path(__file__).read_bytes())
+    cache = REPOSITORY / ".pytest_cache" / f"onnx-cases-{key:08x}.pickle"
     if not cache.exists():
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the cases overflow and divide by zero on purpose
             made = [*node_cases.collect_testcases(), *model_cases.collect_testcases()]
+        models = {case.name: case.model for case in made if case.model}
         cache.parent.mkdir(exist_ok=True)
         draft = cache.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(pickle.dumps([_convert(case) for case in made if case.kind != "real"]))
+        draft.write_bytes(pickle.dumps([_convert(case, models) for case in made if case.name in models]))
         draft.replace(cache)
     return {case.name: case for case in pickle.loads(cache.read_bytes())}
 

@@ -2,6 +2,7 @@
 
 from assay import _library
 from assay._values import ValueInfo
+from assay.commands import Conversion, convert, verify
 from assay.errors import (
     BadArgumentError,
     BadFileError,
@@ -21,6 +22,7 @@ __all__ = [
     "BadFileError",
     "BadInputError",
     "BadModelError",
+    "Conversion",
     "Error",
     "Fault",
     "InternalError",
@@ -31,4 +33,6 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "WrongElement",
+    "convert",
+    "verify",
 ]

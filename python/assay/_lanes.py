@@ -34,12 +34,15 @@ class Lane:
         self.handle = c_void_p()
         library.call(library.session_create, model.handle, options, self.handle)
         weakref.finalize(self, _close, self.handle, os.getpid(), model).atexit = False
+        info = library.session_describe(self.handle).contents
+        self.isa = library.decode(info.isa)
+        self.threads: int = info.threads
         declared = {item.name: item for item in model.outputs}
         self._inputs = model.inputs
         self._outputs = [declared.get(name) for name in outputs] if outputs else list(model.outputs)
         self._error = c.Error()
 
-    def _feed(self, feeds: Mapping[str, object]) -> list[object]:
+    def feed(self, feeds: Mapping[str, object]) -> list[object]:
         """Returns what the session now borrows."""
         kept: list[object] = []
         for index, info in enumerate(self._inputs):
@@ -48,23 +51,23 @@ class Lane:
                 raise library.exception(self._error)
         return kept
 
-    def _take(self, index: int) -> Any:
+    def take(self, index: int) -> Any:
         owner = values.OwnedTensor()
         if library.session_take_output(self.handle, index, owner.pointer, self._error):
             raise library.exception(self._error)
         return values.adopt(owner, self._outputs[index])
 
     def run(self, feeds: Mapping[str, object], indices: Sequence[int] | None) -> list[Any]:
-        _borrowed = self._feed(feeds)
+        _borrowed = self.feed(feeds)
         if library.session_run(self.handle, self._error):
             raise library.exception(self._error)
         if indices is None:
-            return [self._take(index) for index in range(len(self._outputs))]
-        taken = {index: self._take(index) for index in set(indices)}
+            return [self.take(index) for index in range(len(self._outputs))]
+        taken = {index: self.take(index) for index in set(indices)}
         return [taken[index] for index in indices]
 
     def verify(self, feeds: Mapping[str, object], options: c.VerifyOptions) -> Report:
-        _borrowed = self._feed(feeds)
+        _borrowed = self.feed(feeds)
         report = POINTER(c.Report)()
         library.call(library.verify, self.handle, options, report)
         try:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
@@ -12,10 +13,10 @@ from assay.errors import BY_STATUS, BadArgumentError, Error, InternalError
 
 
 def _locate() -> tuple[Path, Path]:
-    package = Path(__file__).resolve().parent
-    if (package / "lib").is_dir():
-        return package / "lib" / "libassay.so", package / "bin" / "assay"
-    build = package.parents[1] / os.environ.get("ASSAY_BUILD_DIR", "build")
+    for package in map(Path, sys.modules["assay"].__path__):  # an editable installation has two
+        if (package / "lib").is_dir():
+            return package / "lib" / "libassay.so", package / "bin" / "assay"
+    build = Path(__file__).resolve().parents[2] / os.environ.get("ASSAY_BUILD_DIR", "build")
     return build / "libassay.so", build / "assay"
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from assay import _dtypes as dtypes
 from assay import _library as library
 from assay import _structs as c
-from assay.errors import BadInputError
+from assay.errors import BadInputError, UnsupportedError
 
 SEQUENCE, OPTIONAL = 1, 2  # the bits of assay_container
 TensorPointer = POINTER(c.Tensor)
@@ -87,6 +87,13 @@ def _as_array(value: object, info: ValueInfo) -> NDArray[Any]:
         return np.asarray(value, info.dtype)
     except (ValueError, OverflowError) as cause:
         raise BadInputError(f'input "{info.name}" cannot be made a {info.type}: {cause}') from cause
+
+
+def as_saved(value: object, info: ValueInfo) -> NDArray[Any]:
+    """For an .npy file, which knows neither lists nor the types of ml_dtypes."""
+    if info._container or info._element not in dtypes.NATIVE:
+        raise UnsupportedError(f'input "{info.name}" is a {info.type}, which cannot be handed to another process')
+    return np.asarray(_as_array(value, info), order="C")
 
 
 def _lend_array(value: object, info: ValueInfo, kept: list[object]) -> c.Tensor:

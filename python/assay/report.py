@@ -1,6 +1,5 @@
 """What a verification finds. The members are named as the keys of `assay verify --json`."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -95,8 +94,8 @@ def read_report(report: c.Report) -> Report:
 
 
 def _reals(entry: Mapping[str, Any], *keys: str) -> list[float]:
-    """JSON has no numbers that are not finite."""
-    return [math.nan if entry[key] is None else float(entry[key]) for key in keys]
+    """A number that is not finite comes as a string."""
+    return [float(entry[key]) for key in keys]
 
 
 def _parse_step(entry: Mapping[str, Any]) -> Step:

@@ -58,11 +58,14 @@ class Session:
         self._output_indices = {name: index for index, name in enumerate(names)}
         self._closed = False
         self._forget_lanes()
-        info = library.session_describe(self._lanes_for(self._outputs).first.handle).contents
-        self.backend = library.decode(info.backend)
-        self.isa = library.decode(info.isa)
-        self.threads: int = info.threads
+        first = self._lanes_for(self._outputs).first
+        self.backend, self.isa, self.threads = backend, first.isa, first.threads
         _sessions.add(self)
+
+    def _forget_lanes(self) -> None:
+        self._lanes: dict[Outputs, Lanes] = {}
+        self._setting_up = threading.RLock()
+        self._calls: list[None] = []  # one item for each in progress: unlike a count, a list changes atomically
 
     def get_inputs(self) -> list[ValueInfo]:
         return list(self._open_model().inputs)
@@ -153,11 +156,6 @@ class Session:
                 lanes.release(lane)
         finally:
             self._calls.pop()
-
-    def _forget_lanes(self) -> None:
-        self._lanes: dict[Outputs, Lanes] = {}
-        self._setting_up = threading.RLock()
-        self._calls: list[None] = []  # one item for each in progress: unlike a count, a list changes atomically
 
     def _recover_from_fork(self) -> None:
         """The model stays, and shares the parent's packed weights, unless a lost thread may hold one of its locks."""

@@ -35,13 +35,16 @@ static assay_status fail(assay_error *error, assay_status status, const char *me
     return status;
 }
 
-/* The scripts lie in runners/, beside the program. */
+/* The scripts lie in runners/: beside the program in a build, and under ../share/assay once installed. */
 static const char *script_path(const char *runner) {
     char program[PATH_MAX] = "";
     ssize_t length = readlink("/proc/self/exe", program, sizeof program - 1);
     while (length > 0 && program[length - 1] != '/')
         length--;
-    return length > 0 ? text("%.*srunners/run_%s.py", (int)length, program, runner) : NULL;
+    if (length <= 0)
+        return NULL;
+    const char *beside = text("%.*srunners/run_%s.py", (int)length, program, runner);
+    return path_exists(beside) ? beside : text("%.*s../share/assay/runners/run_%s.py", (int)length, program, runner);
 }
 
 /* With room for the protocol's arguments. NULL, with the error set, on failure. */

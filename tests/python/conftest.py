@@ -16,6 +16,14 @@ import support  # noqa: E402
 PROCESSOR_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}}
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _plain_child_processes() -> None:
+    """A sanitizer that is preloaded for the library's sake must overlook Python's leaks. Children need neither."""
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        del os.environ["LD_PRELOAD"]
+        os.environ["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "").replace("detect_leaks=0", "detect_leaks=1")
+
+
 @pytest.fixture(scope="session")
 def corpus() -> Path:
     return support.find_corpus()

@@ -1,6 +1,5 @@
 """Making small ONNX models, asking outside oracles about them, and holding Assay to the answers."""
 
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,8 @@ import onnxruntime
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
-from support import BACKENDS, assay, assert_all_agree, load_numbered, stage
+from assay import Session
+from support import BACKENDS, assert_all_agree
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -108,14 +108,15 @@ def onnx_reference(model: onnx.ModelProto, inputs: Arrays) -> list[np.ndarray]:
 def outputs_of_each_back_end(
     model: onnx.ModelProto | Path, inputs: Arrays | Sequence[np.ndarray]
 ) -> list[list[np.ndarray]]:
-    """The model must also pass `assay verify`."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        arguments = stage(folder, model, inputs)
-        for backend in BACKENDS:
-            assay("run", *arguments, "--backend", backend, "-o", folder / backend)
-        assay("verify", *arguments)
-        return [load_numbered(folder / backend, "output") for backend in BACKENDS]
+    """The model must also pass verification. Inputs go by name or in the graph's order."""
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    sessions = {backend: Session(source, backend) for backend in BACKENDS}
+    names = [value.name for value in sessions["cpu"].get_inputs()]
+    feeds = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=True))
+    outputs = [session.run(None, feeds) for session in sessions.values()]
+    report = sessions["cpu"].verify(feeds)
+    assert report.passed, str(report)
+    return outputs
 
 
 def check(

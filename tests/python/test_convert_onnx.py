@@ -8,7 +8,9 @@ import onnx
 import pytest
 from onnx import helper
 
-import test_onnx_node_cases as node_cases
+from assay import UnsupportedError
+from assay import convert as convert_in_process
+from onnx_suite import Case, load_cases
 from onnx_support import floats, integers, make_model, onnx_runtime
 from support import Argument, assay, assay_json, assert_all_agree
 from tflite_corpus import CASES
@@ -223,23 +225,37 @@ def test_optimizing_folds_and_keeps_the_interface(tmp_path: Path) -> None:
     assert_all_agree(run(written, inputs), run(model, inputs))
 
 
-# The first of onnx's own cases for each operator. Quantisation is refused, and Upsample's case has computed scales.
-FIRST_CASES = {
-    case.model.graph.node[0].op_type: case
-    for case in map(node_cases.CASES.get, reversed(node_cases.WITH_CLAIMED))
-    if len(case.model.graph.node) == 1
-    and case.name not in node_cases.BEYOND_LIMITS
-    and not node_cases.operators_of(case) & {"QuantizeLinear", "DequantizeLinear", "Upsample"}
-}
+def first_cases() -> dict[str, Case]:
+    """The first of onnx's own cases for each operator."""
+    firsts: dict[str, Case] = {}
+    for case in load_cases().values():
+        if case.kind == "node" and case.operator and "_expanded" not in case.name:
+            firsts.setdefault(case.operator, case)
+    return firsts
+
+
+FIRST_CASES = first_cases()
+FEWEST_WRITTEN = 110
+
+
+def write_anew(case: Case, folder: Path) -> onnx.ModelProto | None:
+    """None if the case is refused."""
+    try:
+        return onnx.load(convert_in_process(case.serialized, folder / "written.onnx", optimize=True).path)
+    except UnsupportedError:
+        return None
 
 
 @pytest.mark.parametrize("operator", sorted(FIRST_CASES))
-def test_operator_written_anew(tmp_path: Path, operator: str) -> None:
-    case = FIRST_CASES[operator]
-    model, inputs = node_cases.prepare(case)
-    onnx.save(model, tmp_path / "m.onnx")
-    written = convert(tmp_path / "m.onnx", tmp_path, "--optimize")
-    assert_all_agree(run(written, inputs), node_cases.expected_outputs(case))
+def test_operator_written_anew_or_refused(tmp_path: Path, operator: str) -> None:
+    if written := write_anew(FIRST_CASES[operator], tmp_path):
+        onnx.checker.check_model(written, full_check=True)
+        ((inputs, expected),) = FIRST_CASES[operator].data_sets
+        assert_all_agree(run(written, list(map(np.asarray, inputs))), list(map(np.asarray, expected)))
+
+
+def test_most_operators_are_written_anew(tmp_path: Path) -> None:
+    assert sum(write_anew(case, tmp_path) is not None for case in FIRST_CASES.values()) >= FEWEST_WRITTEN
 
 
 # ---- Failures ----

@@ -2,12 +2,14 @@
 
 import dataclasses
 import re
+from collections import Counter
 
 import pytest
 
 from assay import UnsupportedError
 from onnx_suite import BACKENDS, Case, assert_similar, load_cases, passes, run_case
 from onnx_support import onnx_reference, onnx_runtime
+from operator_table import PAGE, START, count_by_operator, other_domains
 
 CASES = load_cases()
 REQUIRED_SHARE = 0.92
@@ -17,6 +19,7 @@ REFUSALS = {
     r"string|strnorm|regex_full_match": r"(?i)string|Regex",
     r"ai_onnx_ml": r"ai\.onnx\.ml",
     r"adagrad|adam|momentum|gradient": r"training",
+    r"training_dropout(?!_zero_ratio)": r"training mode",
     r"image_decoder": r"ImageDecoder",
     r"tfidfvectorizer": r"TfIdfVectorizer",
 }
@@ -49,6 +52,13 @@ def test_case(name: str, backend: str) -> None:
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_share_of_passes(backend: str) -> None:
-    verdicts = [passes(case, backend) for case in CASES.values() if case.kind == "node"]
+def test_share_of_passes_and_its_table(backend: str) -> None:
+    cases = [case for case in CASES.values() if case.kind == "node"]
+    verdicts = [passes(case, backend) for case in cases]
     assert sum(verdicts) >= REQUIRED_SHARE * len(verdicts), f"{sum(verdicts)} of {len(verdicts)} pass"
+
+    generated = PAGE.read_text("utf-8").partition(START)[2]
+    rows = re.findall(r"^\| (\S+) \| \d+ \| (\d+) \| (\d+) \|", generated, re.MULTILINE)
+    stated = Counter({name: int(counts[BACKENDS.index(backend)]) for name, *counts in rows})
+    assert stated == count_by_operator(cases, verdicts), "run scripts/operator_table.py"
+    assert other_domains() in generated, "run scripts/operator_table.py"

@@ -1,13 +1,11 @@
 """Seeded recurrent cells against LiteRT's reference kernels, and Circle's GRU against NumPy."""
 
-import ctypes
-from pathlib import Path
-
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from support import PROGRAM, assert_agrees, assert_all_agree, refusal, run_model, verify_model
+from assay import Session
+from support import assert_agrees, assert_all_agree, refusal, run_model, verify_model
 from tflite_models import REFERENCE, Operator, Subgraph, Tensor, circle_options, constant, options, run_litert, save
 
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
@@ -174,38 +172,6 @@ def test_quantized_weights_of_a_float_cell_stand_for_their_values(tmp_path, labe
     assert_all_agree(run_litert(model, inputs), expected, 0.05)  # it rounds the activations to 8 bits too
 
 
-class CTensor(ctypes.Structure):
-    class Shape(ctypes.Structure):
-        _fields_ = (("rank", ctypes.c_int32), ("dims", ctypes.c_int64 * 12))
-
-    _fields_ = (("dtype", ctypes.c_int), ("shape", Shape), ("data", ctypes.c_void_p))
-
-
-def run_in_one_session(path: Path, feeds, result: np.ndarray):
-    """The first output, which is like `result`, for each input in turn. None resets the session."""
-    library = ctypes.CDLL(str(PROGRAM.with_name("libassay.so")))
-    library.assay_session_output.restype = ctypes.POINTER(CTensor)
-    library.assay_dtype_name.restype = ctypes.c_char_p
-    model, session, first = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_size_t(0)
-    assert library.assay_model_open(bytes(path), None, ctypes.byref(model), None) == 0
-    assert library.assay_session_create(model, None, ctypes.byref(session), None) == 0
-    outputs = []
-    for x in feeds:
-        if x is None:
-            library.assay_session_reset(session)
-            continue
-        dtype = next(code for code in range(32) if library.assay_dtype_name(code).decode() == x.dtype.name)
-        tensor = CTensor(dtype, CTensor.Shape(x.ndim, x.shape), x.ctypes.data)
-        assert library.assay_session_set_input(session, first, ctypes.byref(tensor), None) == 0
-        assert library.assay_session_run(session, None) == 0
-        data = ctypes.string_at(library.assay_session_output(session, first).contents.data, result.nbytes)
-        outputs.append(np.frombuffer(data, result.dtype).reshape(result.shape))
-    library.assay_session_close(session)
-    library.assay_model_close(model)
-    return outputs
-
-
-@pytest.mark.loads_library
 @pytest.mark.parametrize(
     "make",
     [lambda rng: lstm(rng, 0, False), lambda rng: lstm(rng, 4, True), rnn, lambda rng: svdf(rng, True)],
@@ -218,15 +184,17 @@ def test_state_lasts_from_run_to_run_until_a_reset(tmp_path, make):
     feeds = [None if index == 4 else sample(rng, cell.inputs[0]) for index in range(7)]
     interpreter = Interpreter(str(model), experimental_op_resolver_type=REFERENCE)
     interpreter.allocate_tensors()
-    expected = []
+    session = Session(model)
+    assert session.stateful
     for x in feeds:
         if x is None:
             interpreter.reset_all_variables()
+            session.reset()
             continue
         interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
         interpreter.invoke()
-        expected.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]))
-    assert_all_agree(run_in_one_session(model, feeds, expected[0]), expected, 2e-5)
+        expected = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+        assert_agrees(session.run(None, {session.get_inputs()[0].name: x})[0], expected, 2e-5)
 
 
 @pytest.mark.parametrize("sequences", [False, True])
