@@ -56,7 +56,7 @@ typedef struct assay_tensor {
     void *data;
 } assay_tensor;
 
-/* NumPy's name for the type ("float32"), or "unknown". */
+/* NumPy's or ml_dtypes' name for the type ("float32"), or "unknown". */
 ASSAY_API const char *assay_dtype_name(assay_dtype dtype);
 /* Bytes per element, or 0 for an unknown type. */
 ASSAY_API size_t assay_dtype_size(assay_dtype dtype);
@@ -76,15 +76,16 @@ ASSAY_API void assay_tensor_free(assay_tensor *tensor);
 typedef struct assay_read_options {
     size_t size;
     const char *name;         /* the member of an .npz archive; an archive with a single member needs none */
-    assay_dtype dtype;        /* for raw bytes, which do not describe themselves */
-    const assay_shape *shape; /* likewise; one dimension may be open, and follows from the file's length */
+    assay_dtype dtype;        /* for raw bytes and opaque .npy elements, which do not describe themselves */
+    const assay_shape *shape; /* for raw bytes; one dimension may be open, and follows from the file's length */
 } assay_read_options;
 
 /* Reads .npy, .npz, an ONNX TensorProto (.pb) or raw bytes. Pictures are read by assay_image_read. A `name` that is
  * no member of the file gives ASSAY_BAD_ARGUMENT. */
 ASSAY_API assay_status assay_tensor_read(const char *path, const assay_read_options *options, assay_tensor **tensor,
                                          assay_error *error);
-/* Writes an .npy file, whole or not at all. */
+/* Writes a TensorProto if the path ends in .pb and an .npy file otherwise, whole or not at all. Only the first can hold
+ * floats of 8 bits or fewer, and integers of fewer. */
 ASSAY_API assay_status assay_tensor_write(const char *path, const assay_tensor *tensor, assay_error *error);
 
 #ifdef __cplusplus

@@ -4,8 +4,12 @@
 #include "formats/compose.h"
 #include "ops/packing.h"
 
+static struct unary_attrs clip_to_range(assay_dtype dtype) {
+    return (struct unary_attrs){UNARY_CLIP, (float)dtype_traits(dtype)->lowest, (float)dtype_traits(dtype)->highest};
+}
+
 struct value *onnx_clip_and_cast(struct builder *builder, struct value *x, assay_dtype to) {
-    struct unary_attrs range = {UNARY_CLIP, (float)dtype_traits(to)->lowest, (float)dtype_traits(to)->highest};
+    struct unary_attrs range = clip_to_range(to);
     return compose_cast(builder, BUILD(builder, &op_unary, &range, x), to);
 }
 
@@ -25,11 +29,10 @@ enum round_mode { ROUND_UP, ROUND_DOWN, ROUND_NEAREST };
 /* Our cast rounds to the nearest power of two, so it changes over at 3/4 of the upper one. */
 static struct value *cast_to_power_of_two(struct builder *builder, struct value *x, enum round_mode mode,
                                           bool saturate) {
-    const struct dtype_traits *traits = dtype_traits(ASSAY_FLOAT8_E8M0);
+    struct unary_attrs range = clip_to_range(ASSAY_FLOAT8_E8M0);
     struct value *size = compose_unary(builder, UNARY_ABS, compose_cast(builder, x, ASSAY_FLOAT64));
     if (saturate)
-        size = BUILD(builder, &op_unary,
-                     (&(struct unary_attrs){UNARY_CLIP, (float)traits->lowest, (float)traits->highest}), size);
+        size = BUILD(builder, &op_unary, &range, size);
     if (mode == ROUND_NEAREST)
         return compose_cast(builder, size, ASSAY_FLOAT8_E8M0);
     struct value *below =
@@ -40,6 +43,14 @@ static struct value *cast_to_power_of_two(struct builder *builder, struct value 
     struct value *is_inexact = compose_binary(builder, BINARY_LESS, below, size);
     struct value *above = compose_with_scalar(builder, BINARY_MUL, below, 2);
     return compose_cast(builder, BUILD(builder, &op_select, NULL, is_inexact, above, below), ASSAY_FLOAT8_E8M0);
+}
+
+/* As int32. ONNX leaves a float beyond the range of `to` undefined; for the narrow integers its reference gives 0. */
+static struct value *truncate_or_zero(struct builder *builder, struct value *x, assay_dtype to) {
+    struct value *whole = compose_cast(builder, x, ASSAY_INT32);
+    struct unary_attrs range = clip_to_range(to);
+    struct value *fits = compose_binary(builder, BINARY_EQUAL, whole, BUILD(builder, &op_unary, &range, whole));
+    return BUILD(builder, &op_select, NULL, fits, whole, compose_scalar_like(builder, whole, 0));
 }
 
 static struct value *cast_input(struct node_import *node, assay_dtype to) {
@@ -54,8 +65,7 @@ static struct value *cast_input(struct node_import *node, assay_dtype to) {
         return cast_to_power_of_two(builder, x, mode, saturate);
     if (dtype_is_float(to))
         return onnx_cast_to_narrow_float(node, x, to, saturate);
-    /* ONNX leaves a float that is out of range undefined, but its tests expect the narrow integers to wrap. */
-    return compose_cast(builder, dtype_is_float(x->type.dtype) ? compose_cast(builder, x, ASSAY_INT32) : x, to);
+    return compose_cast(builder, dtype_is_float(x->type.dtype) ? truncate_or_zero(builder, x, to) : x, to);
 }
 
 static assay_dtype read_target(struct node_import *node) {
