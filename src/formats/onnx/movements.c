@@ -2,7 +2,6 @@
 #include "base/arithmetic.h"
 #include "formats/compose.h"
 #include "formats/onnx/node.h"
-#include "ops/dropout.h"
 
 static struct value *import_constant(struct node_import *node) {
     struct builder *builder = node->builder;
@@ -40,33 +39,6 @@ static struct value *import_constant_of_shape(struct node_import *node) {
 
 static struct value *import_identity(struct node_import *node) {
     return BUILD(node->builder, &op_identity, NULL, node->inputs[0]);
-}
-
-static bool is_constant_zero(struct node_import *node, size_t index) {
-    const struct value *constant = onnx_constant_input(node, index);
-    return constant && shape_count(&constant->type.shape) == 1 && constant_real(constant, 0) == 0;
-}
-
-static struct value *import_dropout(struct node_import *node) {
-    enum { RATIO = 1, TRAINS };
-    struct builder *builder = node->builder;
-    struct value *x = node->inputs[0], *ratio = onnx_input(node, RATIO), *trains = onnx_input(node, TRAINS);
-    /* Outside training nothing is dropped. */
-    onnx_dismiss(node, node->opset < 12 ? "ratio" : "seed");
-    if (node->opset < 7)
-        onnx_dismiss(node, "is_test");
-    bool drops_nothing = is_constant_zero(node, RATIO),
-         may_drop = trains && !is_constant_zero(node, TRAINS) && !drops_nothing;
-    if (may_drop && onnx_constant_input(node, TRAINS) && (!ratio || onnx_constant_input(node, RATIO)))
-        return onnx_refuse(node, "training mode is not supported");
-    struct value *kept = may_drop ? BUILD(builder, &op_dropout_mask, NULL, trains,
-                                          ratio ? ratio : builder_scalar(builder, ASSAY_FLOAT32, 0.5))
-                                  : NULL;
-    if (onnx_wants_output(node, 1)) {
-        struct value *one = kept ? kept : builder_scalar(builder, node->opset < 10 ? x->type.dtype : ASSAY_BOOL, 1);
-        onnx_set_output(node, 1, BUILD(builder, &op_expand, NULL, one, compose_shape(builder, x, 0)));
-    }
-    return kept ? BUILD(builder, &op_select, NULL, kept, x, compose_scalar_like(builder, x, 0)) : import_identity(node);
 }
 
 static int32_t read_clamped(struct node_import *node, const char *name, int32_t fallback) {
@@ -194,7 +166,6 @@ const struct onnx_operator ONNX_MOVEMENTS[] = {
     {"Constant", import_constant, 1, 0, 0, 0},
     {"ConstantOfShape", import_constant_of_shape, 9, 1, 1, 0},
     {"DepthToSpace", import_depth_to_space, 1, 1, 1, 0},
-    {"Dropout", import_dropout, 1, 1, 3, 0},
     {"Expand", import_expand, 8, 2, 2, 0},
     {"Flatten", import_flatten, 1, 1, 1, 0},
     {"Gather", import_gather, 1, 2, 2, 0},

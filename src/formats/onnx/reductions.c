@@ -1,5 +1,6 @@
 /* ONNX's reductions. */
 #include "formats/onnx/node.h"
+#include "ops/special.h"
 
 static struct value *import_reduce(struct node_import *node) {
     struct reduce_attrs attrs = {.kind = (enum reduce_kind)node->variant,
@@ -21,9 +22,14 @@ static struct value *import_arg_reduce(struct node_import *node) {
     return BUILD(node->builder, &op_arg_reduce, &attrs, node->inputs[0]);
 }
 
+static struct value *import_det(struct node_import *node) {
+    return BUILD(node->builder, &op_determinant, NULL, node->inputs[0]);
+}
+
 const struct onnx_operator ONNX_REDUCTIONS[] = {
     {"ArgMax", import_arg_reduce, 1, 1, 1, REDUCE_MAX},
     {"ArgMin", import_arg_reduce, 1, 1, 1, REDUCE_MIN},
+    {"Det", import_det, 11, 1, 1, 0},
     {"ReduceL1", import_reduce, 1, 1, 2, REDUCE_L1},
     {"ReduceL2", import_reduce, 1, 1, 2, REDUCE_L2},
     {"ReduceLogSum", import_reduce, 1, 1, 2, REDUCE_LOG_SUM},

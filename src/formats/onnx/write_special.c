@@ -34,6 +34,15 @@ static struct symbol *write_scatter(struct onnx_writer *writer, const struct nod
     return y;
 }
 
+static struct symbol *write_top_k(struct onnx_writer *writer, const struct node *node) {
+    const struct top_k_attrs *attrs = node->attrs;
+    struct symbol *inputs[] = {writer_input(writer, 0), writer_list_input(writer, 1)};
+    struct symbol *results = writer_emit(writer, "TopK", inputs, COUNT_OF(inputs), node->output_count);
+    set_int(writer, "axis", attrs->axis);
+    set_int(writer, "largest", !attrs->smallest);
+    return results;
+}
+
 static struct symbol *write_cumulate(struct onnx_writer *writer, const struct node *node) {
     const struct cumulate_attrs *attrs = node->attrs;
     if (attrs->kind != CUMULATE_SUM)
@@ -69,10 +78,13 @@ static struct symbol *emit_gru(struct onnx_writer *writer, struct symbol *x, int
 }
 
 static struct symbol *write_gru(struct onnx_writer *writer, const struct node *node) {
-    const struct rnn_attrs *attrs = node->attrs;
+    const struct cell_attrs *attrs = node->attrs;
     const assay_shape *sequence = output_shape(node, 0);
-    if (attrs->activation.kind != UNARY_TANH || sequence->rank != 3)
-        return writer_refuse(writer, "a GRU without tanh, or on anything but a sequence of settled shape,");
+    bool has_usual_functions = attrs->gate.unary.kind == UNARY_SIGMOID && attrs->candidate.unary.kind == UNARY_TANH &&
+                               !attrs->candidate.is_scaled && !(attrs->gate_clip > 0);
+    if (!has_usual_functions || attrs->reversed || attrs->resets_first || node_input(node, GRU_LENGTHS) ||
+        sequence->rank != 3)
+        return writer_refuse(writer, "a GRU with options, or on anything but a sequence of settled shape,");
     struct permutation swap = {attrs->time_major ? 0 : 3, {1, 0, 2}};
     struct symbol *cell = emit_gru(writer, writer_transposed(writer, node->inputs[GRU_X], &swap), sequence->dims[2]);
     struct symbol *results = builder_allocate(writer->builder, node->output_count, sizeof *results);
@@ -92,6 +104,7 @@ const struct onnx_spelling ONNX_WRITTEN_SPECIAL[] = {
     {&op_gather_elements, write_gather_elements},
     {&op_scatter, write_scatter},
     {&op_cumulate, write_cumulate},
+    {&op_top_k, write_top_k},
     {&op_gru, write_gru},
     {0},
 };
