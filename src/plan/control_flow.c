@@ -181,7 +181,11 @@ static assay_status run_measured(struct executor *executor, const struct frame *
     size_t workspace_bytes = evaluation_workspace_bytes(&settled, pool_size(executor->pool));
     if (!buffer_reserve(&executor->plan_arena, executor->arena.allocator, workspace_bytes, 0))
         return fail_no_memory(error);
-    return evaluate_node(&settled, data, data + node->input_count, executor->plan_arena.data, executor->pool, error);
+    assay_status status =
+        evaluate_node(&settled, data, data + node->input_count, executor->plan_arena.data, executor->pool, error);
+    if (status != ASSAY_OK && error && node->source)
+        error_unname_node(error, node->source); /* the caller names it */
+    return status;
 }
 
 assay_status run_dynamic_stage(struct executor *executor, const struct frame *frame, const struct stage *stage,

@@ -24,6 +24,8 @@ extern const struct onnx_operator ONNX_QLINEAR_TRANSFORMERS[];
 extern const struct onnx_operator ONNX_QUANTIZERS[];
 extern const struct onnx_operator ONNX_REDUCTIONS[];
 extern const struct onnx_operator ONNX_RESIZERS[];
+extern const struct onnx_operator ONNX_SCAN[];
+extern const struct onnx_operator ONNX_SEQUENCES[];
 extern const struct onnx_operator ONNX_SPECTRAL[];
 extern const struct onnx_operator ONNX_SAMPLERS[];
 extern const struct onnx_operator ONNX_TRANSFORMERS[];
@@ -60,6 +62,8 @@ static const struct onnx_operator *const FAMILIES[] = {
     ONNX_BLOCK_WEIGHTS,
     ONNX_CASTS,
     ONNX_CONTROL,
+    ONNX_SCAN,
+    ONNX_SEQUENCES,
 };
 
 const struct onnx_operator *onnx_find_operator(const char *op_type) {

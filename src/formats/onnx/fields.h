@@ -17,7 +17,16 @@ enum {
 };
 enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
 enum { TRAINING_INITIALIZATION = 1, TRAINING_ALGORITHM = 2 };
-enum { FUNCTION_NODE = 7, FUNCTION_ATTRIBUTE = 11 };
+enum {
+    FUNCTION_NAME = 1,
+    FUNCTION_INPUT = 4,
+    FUNCTION_OUTPUT = 5,
+    FUNCTION_NODE = 7,
+    FUNCTION_OPSET_IMPORT = 9,
+    FUNCTION_DOMAIN = 10,
+    FUNCTION_ATTRIBUTE = 11,
+    FUNCTION_OVERLOAD = 13
+};
 enum {
     GRAPH_NODE = 1,
     GRAPH_NAME = 2,
@@ -26,18 +35,28 @@ enum {
     GRAPH_OUTPUT = 12,
     GRAPH_SPARSE_INITIALIZER = 15
 };
-enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_ATTRIBUTE = 5, NODE_DOMAIN = 7 };
-/* Up to a list of integers, the value of an attribute of type t is in field t + 1. */
+enum {
+    NODE_INPUT = 1,
+    NODE_OUTPUT = 2,
+    NODE_NAME = 3,
+    NODE_OP_TYPE = 4,
+    NODE_ATTRIBUTE = 5,
+    NODE_DOMAIN = 7,
+    NODE_OVERLOAD = 8
+};
+/* Up to a list of strings, and for a type, the value of an attribute of type t is in field t + 1. */
 enum {
     ATTRIBUTE_NAME = 1,
     ATTRIBUTE_TENSOR_LIST = 10,
     ATTRIBUTE_GRAPH_LIST = 11,
     ATTRIBUTE_DECLARED_TYPE = 20,
+    ATTRIBUTE_REFERENCE = 21,
     ATTRIBUTE_SPARSE = 22,
     ATTRIBUTE_SPARSE_LIST = 23
 };
 enum { VALUE_NAME = 1, VALUE_TYPE = 2 };
 enum { TYPE_TENSOR = 1, TYPE_SEQUENCE = 4, TYPE_MAP = 5, TYPE_SPARSE_TENSOR = 8, TYPE_OPTIONAL = 9 };
+enum { CONTAINER_ITEM_TYPE = 1 };
 enum { TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2, SHAPE_DIM = 1, DIM_VALUE = 1, DIM_NAME = 2 };
 enum {
     TENSOR_DIMS = 1,

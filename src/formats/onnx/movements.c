@@ -169,7 +169,6 @@ const struct onnx_operator ONNX_MOVEMENTS[] = {
     {"Expand", import_expand, 8, 2, 2, 0},
     {"Flatten", import_flatten, 1, 1, 1, 0},
     {"Gather", import_gather, 1, 2, 2, 0},
-    {"Identity", import_identity, 1, 1, 1, 0},
     {"NonZero", import_non_zero, 9, 1, 1, 0},
     {"Pad", import_pad, 2, 1, 4, 0},
     {"Range", import_range, 11, 3, 3, 0},

@@ -71,9 +71,11 @@ const struct onnx_attribute *onnx_attribute(struct node_import *node, const char
         [ATTRIBUTE_INTS] = "a list of integers",
         [ATTRIBUTE_SPARSE_TENSOR] = "a sparse tensor",
         [ATTRIBUTE_STRINGS] = "a list of strings",
+        [ATTRIBUTE_TYPE] = "a type",
     };
     const struct onnx_attribute *attribute = take_attribute(node, name);
-    if (!attribute || (attribute->type == type && (type != ATTRIBUTE_GRAPH || attribute->graph)))
+    if (!attribute || (attribute->type == type && (type != ATTRIBUTE_GRAPH || attribute->graph) &&
+                       (type != ATTRIBUTE_TYPE || attribute->declared.info)))
         return attribute;
     builder_fail(node->builder, ASSAY_BAD_MODEL, "attribute \"%s\" must be %s", name, TYPE_NAMES[type]);
     return NULL;

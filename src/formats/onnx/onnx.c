@@ -92,7 +92,11 @@ static assay_status import_file(struct bytes file, const char *path, struct impo
     if (path && !model->onnx_path)
         return fail_no_memory(error);
 
-    struct onnx_parser parser = {.model = model, .scratch = scratch, .error = error, .opsets = &header.opsets};
+    struct onnx_functions functions;
+    TRY(onnx_read_functions(file, scratch, &functions, error));
+    struct onnx_call outermost = {.prefix = "", .opsets = header.opsets};
+    struct onnx_parser parser = {
+        .model = model, .scratch = scratch, .error = error, .functions = &functions, .call = &outermost};
     struct onnx_importer importer = {
         .model = model, .files = {.model = model, .model_path = path}, .scratch = scratch, .error = error};
     struct onnx_graph graph;

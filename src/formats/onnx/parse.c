@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_NESTING = 32 };
+enum { MAX_NESTING = 32, MAX_PREFIX_LENGTH = 256 };
 _Static_assert(ASSAY_MAX_RANK == 12, "a message below names the limit");
 
 static assay_status check_memory(const struct onnx_parser *parser, bool succeeded) {
@@ -78,33 +78,58 @@ static assay_status parse_tensor_type(const struct onnx_parser *parser, struct b
     return protobuf_check(&reader, "a type", parser->error);
 }
 
+static assay_status parse_type(const struct onnx_parser *parser, struct bytes message, struct onnx_value *value);
+
+static assay_status parse_container(const struct onnx_parser *parser, struct bytes message, assay_container container,
+                                    struct onnx_value *value) {
+    assay_container outer = value->info->container;
+    if (outer != ASSAY_PLAIN_TENSOR && (outer != ASSAY_OPTIONAL || container != ASSAY_SEQUENCE))
+        return set_unsupported(parser, value, "a sequence or an optional value inside another is not supported");
+    value->info->container = outer == ASSAY_OPTIONAL ? ASSAY_OPTIONAL_SEQUENCE : container;
+    struct bytes item;
+    TRY(protobuf_find(message, CONTAINER_ITEM_TYPE, &item, "a type", parser->error));
+    return parse_type(parser, item, value);
+}
+
 static assay_status parse_type(const struct onnx_parser *parser, struct bytes message, struct onnx_value *value) {
-    static const char *const REFUSALS[] = {
-        [TYPE_SEQUENCE] = "sequences are not supported",
-        [TYPE_MAP] = "maps are not supported",
-        [TYPE_SPARSE_TENSOR] = "sparse tensors are not supported",
-        [TYPE_OPTIONAL] = "optional values are not supported",
-    };
     struct protobuf_reader reader = protobuf_open(message);
     for (struct protobuf_field field; protobuf_next(&reader, &field);) {
         if (protobuf_is(&reader, &field, TYPE_TENSOR, WIRE_BYTES))
             TRY(parse_tensor_type(parser, field.bytes, value));
-        else if (field.number < COUNT_OF(REFUSALS) && REFUSALS[field.number])
-            value->unsupported = REFUSALS[field.number];
+        else if (protobuf_is(&reader, &field, TYPE_SEQUENCE, WIRE_BYTES))
+            TRY(parse_container(parser, field.bytes, ASSAY_SEQUENCE, value));
+        else if (protobuf_is(&reader, &field, TYPE_OPTIONAL, WIRE_BYTES))
+            TRY(parse_container(parser, field.bytes, ASSAY_OPTIONAL, value));
+        else if (field.number == TYPE_MAP)
+            value->unsupported = "maps are not supported";
+        else if (field.number == TYPE_SPARSE_TENSOR)
+            value->unsupported = "sparse tensors are not supported";
     }
     return protobuf_check(&reader, "a type", parser->error);
 }
 
-static assay_status parse_value(const struct onnx_parser *parser, struct bytes message, struct onnx_value_list *list) {
-    struct onnx_value value = {.info = ARENA_NEW(parser->model->arena, assay_value_info)};
-    if (!value.info)
+static assay_status start_value(const struct onnx_parser *parser, struct bytes name, struct bytes type,
+                                struct onnx_value *value) {
+    *value = (struct onnx_value){.info = ARENA_NEW(parser->model->arena, assay_value_info)};
+    if (!value->info)
         return fail_no_memory(parser->error);
-    value.info->shape = OPEN_SHAPE;
-    struct bytes type;
-    TRY(find_text(parser, message, VALUE_NAME, "an input or output", &value.info->name));
-    TRY(protobuf_find(message, VALUE_TYPE, &type, "an input or output", parser->error));
-    TRY(parse_type(parser, type, &value));
+    value->info->shape = OPEN_SHAPE;
+    TRY(copy_text(parser, name, &value->info->name));
+    return parse_type(parser, type, value);
+}
+
+static assay_status push_value(const struct onnx_parser *parser, struct bytes name, struct bytes type,
+                               struct onnx_value_list *list) {
+    struct onnx_value value;
+    TRY(start_value(parser, name, type, &value));
     return check_memory(parser, LIST_PUSH(parser->scratch, list, value));
+}
+
+static assay_status parse_value(const struct onnx_parser *parser, struct bytes message, struct onnx_value_list *list) {
+    struct bytes name, type;
+    TRY(protobuf_find(message, VALUE_NAME, &name, "an input or output", parser->error));
+    TRY(protobuf_find(message, VALUE_TYPE, &type, "an input or output", parser->error));
+    return push_value(parser, name, type, list);
 }
 
 static assay_status parse_initializer(const struct onnx_parser *parser, struct bytes message, bool is_sparse,
@@ -130,50 +155,93 @@ static assay_status parse_lists(const struct onnx_parser *parser, struct bytes m
     return protobuf_check(&integers.message, "an attribute", parser->error);
 }
 
-static assay_status parse_subgraph(struct onnx_parser *parser, struct bytes message, struct onnx_graph **graph) {
+static assay_status start_inner_graph(const struct onnx_parser *parser, struct onnx_graph **graph) {
     if (parser->depth == MAX_NESTING)
-        return FAIL(parser->error, ASSAY_UNSUPPORTED, "subgraphs are nested more than %d deep", MAX_NESTING);
+        return FAIL(parser->error, ASSAY_UNSUPPORTED, "subgraphs are nested more than %d deep, function calls included",
+                    MAX_NESTING);
     *graph = ARENA_NEW(parser->scratch, struct onnx_graph);
-    if (!*graph)
-        return fail_no_memory(parser->error);
-    parser->depth++;
-    assay_status status = onnx_parse_graph(parser, message, *graph);
-    parser->depth--;
-    return status;
+    return check_memory(parser, *graph != NULL);
 }
 
-static assay_status parse_attribute(struct onnx_parser *parser, struct bytes message, struct onnx_node *node) {
-    struct onnx_attribute attribute = {0};
+static assay_status parse_subgraph(const struct onnx_parser *parser, struct bytes message, struct onnx_graph **graph) {
+    TRY(start_inner_graph(parser, graph));
+    struct onnx_parser inner = *parser;
+    inner.depth++;
+    return onnx_parse_graph(&inner, message, *graph);
+}
+
+static assay_status parse_attribute_value(const struct onnx_parser *parser, struct bytes message,
+                                          struct onnx_attribute *attribute) {
     uint64_t evident_type = 0; /* the oldest files declare none */
     struct protobuf_reader reader = protobuf_open(message);
     for (struct protobuf_field field; protobuf_next(&reader, &field);) {
         if (field.number > ATTRIBUTE_FLOAT && field.number <= ATTRIBUTE_STRINGS + 1)
             evident_type = field.number - 1;
         if (protobuf_is(&reader, &field, ATTRIBUTE_DECLARED_TYPE, WIRE_VARINT))
-            attribute.type = field.scalar;
+            attribute->type = field.scalar;
         else if (protobuf_is(&reader, &field, ATTRIBUTE_FLOAT + 1, WIRE_FIXED32))
-            attribute.real = protobuf_float(field.scalar);
+            attribute->real = protobuf_float(field.scalar);
         else if (protobuf_is(&reader, &field, ATTRIBUTE_INT + 1, WIRE_VARINT))
-            attribute.integer = (int64_t)field.scalar;
+            attribute->integer = (int64_t)field.scalar;
         else if (protobuf_is(&reader, &field, ATTRIBUTE_STRING + 1, WIRE_BYTES) ||
                  protobuf_is(&reader, &field, ATTRIBUTE_TENSOR + 1, WIRE_BYTES) ||
                  protobuf_is(&reader, &field, ATTRIBUTE_SPARSE, WIRE_BYTES))
-            attribute.bytes = field.bytes;
+            attribute->bytes = field.bytes;
         else if (protobuf_is(&reader, &field, ATTRIBUTE_STRINGS + 1, WIRE_BYTES))
-            TRY(check_memory(parser, LIST_PUSH(parser->scratch, &attribute.strings, field.bytes)));
+            TRY(check_memory(parser, LIST_PUSH(parser->scratch, &attribute->strings, field.bytes)));
         else if (protobuf_is(&reader, &field, ATTRIBUTE_GRAPH + 1, WIRE_BYTES))
-            TRY(parse_subgraph(parser, field.bytes, &attribute.graph));
+            TRY(parse_subgraph(parser, field.bytes, &attribute->graph));
+        else if (protobuf_is(&reader, &field, ATTRIBUTE_TYPE + 1, WIRE_BYTES))
+            TRY(start_value(parser, (struct bytes){0}, field.bytes, &attribute->declared));
     }
     TRY(protobuf_check(&reader, "an attribute", parser->error));
-    attribute.type = attribute.type ? attribute.type : evident_type;
+    attribute->type = attribute->type ? attribute->type : evident_type;
+    return parse_lists(parser, message, attribute);
+}
+
+/* In a function, an attribute may refer to one of the call's, which is then read where it was written. If the call
+ * lacks that one and the function has no default for it, the attribute is absent. */
+static assay_status resolve_attribute(const struct onnx_parser *parser, struct bytes message,
+                                      struct onnx_attribute *attribute, bool *is_present) {
+    struct bytes name;
+    TRY(protobuf_find(message, ATTRIBUTE_REFERENCE, &name, "an attribute", parser->error));
+    *is_present = name.length == 0;
+    if (*is_present)
+        return parse_attribute_value(parser, message, attribute);
+    const struct onnx_call *call = parser->call;
+    if (!call->caller)
+        return FAIL(parser->error, ASSAY_BAD_MODEL, "attribute \"%s\" refers to another outside a function",
+                    attribute->name);
+    const struct onnx_call *writers[] = {call->caller,
+                                         &(struct onnx_call){.prefix = call->prefix, .opsets = call->opsets}};
+    const struct bytes *candidates[] = {map_get(&call->given, name.data, name.length),
+                                        map_get(&call->defaults, name.data, name.length)};
+    for (size_t i = 0; i < COUNT_OF(candidates) && !*is_present; i++) {
+        if (!candidates[i])
+            continue;
+        struct onnx_parser outer = *parser;
+        outer.call = writers[i];
+        TRY(onnx_count_expansion(parser->functions, 0, candidates[i]->length, parser->error));
+        TRY(resolve_attribute(&outer, *candidates[i], attribute, is_present));
+    }
+    if (attribute->graph && attribute->graph->free_names.count > 0)
+        return FAIL(parser->error, ASSAY_UNSUPPORTED, "a graph that is passed to a function cannot capture \"%s\"",
+                    attribute->graph->free_names.items[0]);
+    return ASSAY_OK;
+}
+
+static assay_status parse_attribute(const struct onnx_parser *parser, struct bytes message, struct onnx_node *node) {
+    struct onnx_attribute attribute = {0};
+    bool is_present;
     TRY(find_text(parser, message, ATTRIBUTE_NAME, "an attribute", &attribute.name));
-    TRY(parse_lists(parser, message, &attribute));
-    return check_memory(parser, LIST_PUSH(parser->scratch, &node->attributes, attribute));
+    TRY(resolve_attribute(parser, message, &attribute, &is_present));
+    return check_memory(parser, !is_present || LIST_PUSH(parser->scratch, &node->attributes, attribute));
 }
 
 static assay_status push_name(const struct onnx_parser *parser, struct bytes bytes, struct name_list *list) {
-    const char *name;
-    TRY(copy_text(parser, bytes, &name));
+    const char *name = "";
+    if (bytes.length > 0 && !map_get(&parser->call->left_out, bytes.data, bytes.length))
+        TRY(copy_text(parser, bytes, &name));
     return check_memory(parser, LIST_PUSH(parser->scratch, list, name));
 }
 
@@ -185,13 +253,77 @@ static assay_status describe_node(const struct onnx_parser *parser, struct bytes
     TRY(find_text(parser, message, NODE_DOMAIN, "a node", &domain));
     for (size_t i = 0; !*info->name && i < node->outputs.count; i++)
         info->name = node->outputs.items[i];
-    node->opset = onnx_opset_of(parser->opsets, domain);
+    node->opset = onnx_opset_of(&parser->call->opsets, domain);
+    if (*parser->call->prefix)
+        info->name = arena_format(parser->model->arena, "%s%s", parser->call->prefix, info->name);
     if (!onnx_is_default_domain(domain))
         info->op_type = arena_format(parser->model->arena, "%s.%s", domain, info->op_type);
-    return check_memory(parser, info->op_type != NULL);
+    return check_memory(parser, info->name && info->op_type);
 }
 
-static assay_status parse_node(struct onnx_parser *parser, struct bytes message, struct onnx_graph *graph) {
+static assay_status parse_node(const struct onnx_parser *parser, struct bytes message, struct onnx_graph *graph);
+
+static assay_status parse_function(const struct onnx_parser *parser, struct onnx_call *call, struct onnx_node *node) {
+    size_t input_count = 0;
+    struct protobuf_reader reader = protobuf_open(call->function);
+    for (struct protobuf_field field; protobuf_next(&reader, &field);) {
+        if (protobuf_is(&reader, &field, FUNCTION_OUTPUT, WIRE_BYTES))
+            TRY(push_value(parser, field.bytes, (struct bytes){0}, &node->function->outputs));
+        if (!protobuf_is(&reader, &field, FUNCTION_INPUT, WIRE_BYTES))
+            continue;
+        if (input_count < node->inputs.count && *node->inputs.items[input_count])
+            TRY(push_value(parser, field.bytes, (struct bytes){0}, &node->function->inputs));
+        else
+            TRY(check_memory(parser,
+                             map_put(&call->left_out, parser->scratch, field.bytes.data, field.bytes.length, call)));
+        input_count++;
+    }
+    TRY(protobuf_check(&reader, "a function", parser->error));
+    if (node->inputs.count > input_count || node->outputs.count > node->function->outputs.count)
+        return FAIL(parser->error, ASSAY_BAD_MODEL, "node \"%s\" has more inputs or outputs than its function",
+                    node->source->info.name);
+    reader = protobuf_open(call->function);
+    for (struct protobuf_field field; protobuf_next(&reader, &field);)
+        if (protobuf_is(&reader, &field, FUNCTION_NODE, WIRE_BYTES))
+            TRY(parse_node(parser, field.bytes, node->function));
+    TRY(protobuf_check(&reader, "a function", parser->error));
+    return check_memory(parser, onnx_link_graph(node->function, parser->scratch));
+}
+
+static assay_status parse_call(const struct onnx_parser *parser, struct bytes message, struct bytes function,
+                               struct onnx_node *node) {
+    const char *name = node->source->info.name;
+    size_t excess = strlen(name) > MAX_PREFIX_LENGTH ? strlen(name) - MAX_PREFIX_LENGTH : 0;
+    struct onnx_call call = {.caller = parser->call, .function = function};
+    call.prefix = node->prefix = arena_format(parser->scratch, "%s/", name + excess);
+    TRY(check_memory(parser, call.prefix != NULL));
+    TRY(onnx_start_call(parser->functions, message, &call, parser->error));
+    TRY(start_inner_graph(parser, &node->function));
+    struct onnx_parser inner = *parser;
+    inner.call = &call;
+    inner.depth++;
+    inner.is_expanding = true;
+    return parse_function(&inner, &call, node);
+}
+
+/* The attributes of a call are read where its function refers to them. */
+static assay_status parse_meaning(const struct onnx_parser *parser, struct bytes message, struct onnx_node *node) {
+    const struct bytes *function = NULL;
+    node->custom = custom_operator_find(&parser->model->custom_operators, node->source->info.op_type);
+    if (!node->custom)
+        TRY(onnx_find_function(parser->functions, message, &function, parser->error));
+    if (function)
+        return parse_call(parser, message, *function, node);
+    struct protobuf_reader reader = protobuf_open(message);
+    for (struct protobuf_field field; protobuf_next(&reader, &field);)
+        if (protobuf_is(&reader, &field, NODE_ATTRIBUTE, WIRE_BYTES))
+            TRY(parse_attribute(parser, field.bytes, node));
+    return protobuf_check(&reader, "a node", parser->error);
+}
+
+static assay_status parse_node(const struct onnx_parser *parser, struct bytes message, struct onnx_graph *graph) {
+    if (parser->is_expanding)
+        TRY(onnx_count_expansion(parser->functions, 1, 0, parser->error));
     struct imported_model *model = parser->model;
     struct onnx_node *node = ARENA_NEW(parser->scratch, struct onnx_node);
     struct source_node *source = ARENA_NEW(model->arena, struct source_node);
@@ -209,14 +341,13 @@ static assay_status parse_node(struct onnx_parser *parser, struct bytes message,
             TRY(push_name(parser, field.bytes, &node->inputs));
         else if (protobuf_is(&reader, &field, NODE_OUTPUT, WIRE_BYTES))
             TRY(push_name(parser, field.bytes, &node->outputs));
-        else if (protobuf_is(&reader, &field, NODE_ATTRIBUTE, WIRE_BYTES))
-            TRY(parse_attribute(parser, field.bytes, node));
     }
     TRY(protobuf_check(&reader, "a node", parser->error));
-    return describe_node(parser, message, node);
+    TRY(describe_node(parser, message, node));
+    return parse_meaning(parser, message, node);
 }
 
-assay_status onnx_parse_graph(struct onnx_parser *parser, struct bytes message, struct onnx_graph *graph) {
+assay_status onnx_parse_graph(const struct onnx_parser *parser, struct bytes message, struct onnx_graph *graph) {
     *graph = (struct onnx_graph){0};
     struct protobuf_reader reader = protobuf_open(message);
     for (struct protobuf_field field; protobuf_next(&reader, &field);) {

@@ -3,7 +3,7 @@
 #define FORMATS_ONNX_PARSE_H
 
 #include "formats/import.h"
-#include "formats/onnx/opsets.h"
+#include "formats/onnx/functions.h"
 
 /* The numbers are ONNX's. */
 enum attribute_type {
@@ -15,10 +15,16 @@ enum attribute_type {
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
     ATTRIBUTE_STRINGS = 8,
-    ATTRIBUTE_SPARSE_TENSOR = 11
+    ATTRIBUTE_SPARSE_TENSOR = 11,
+    ATTRIBUTE_TYPE = 13
 };
 
 struct name_list LIST_OF(const char *);
+
+struct onnx_value {
+    assay_value_info *info;  /* without a dtype if none is declared, or it is unsupported */
+    const char *unsupported; /* why its type is, or NULL */
+};
 
 struct onnx_attribute {
     const char *name;
@@ -27,6 +33,7 @@ struct onnx_attribute {
     int64_t integer;
     struct bytes bytes; /* of a string or a tensor */
     struct onnx_graph *graph;
+    struct onnx_value declared; /* of a type */
     struct LIST_OF(float) reals;
     struct LIST_OF(int64_t) integers;
     struct LIST_OF(struct bytes) strings;
@@ -39,11 +46,11 @@ struct onnx_node {
     struct LIST_OF(struct onnx_attribute) attributes;
     int64_t opset;             /* of its domain */
     struct name_list captures; /* what its subgraphs use and do not define */
-};
-
-struct onnx_value {
-    assay_value_info *info;  /* without a dtype if none is declared, or it is unsupported */
-    const char *unsupported; /* why its type is, or NULL */
+    /* If it calls a function of the model: a copy of the body, with this call's attributes filled in. It has an input
+     * for each of the node's that is not left out. */
+    struct onnx_graph *function;
+    const char *prefix; /* of the names that the body's nodes and tensors are reported by */
+    const assay_custom_operator *custom;
 };
 
 struct onnx_initializer {
@@ -66,10 +73,13 @@ struct onnx_parser {
     struct imported_model *model; /* gets the source nodes; names and value infos go in its arena */
     struct arena *scratch;        /* all else */
     assay_error *error;
-    const struct map *opsets; /* of the model, or of the function that is being read */
+    struct onnx_functions *functions;
+    const struct onnx_call *call; /* whose body is being read; outside functions, one that stands for the model */
     int depth;
+    bool is_expanding; /* within a call, at whatever depth */
 };
 
-MUST_USE assay_status onnx_parse_graph(struct onnx_parser *parser, struct bytes message, struct onnx_graph *graph);
+MUST_USE assay_status onnx_parse_graph(const struct onnx_parser *parser, struct bytes message,
+                                       struct onnx_graph *graph);
 
 #endif

@@ -1,10 +1,34 @@
 /* One operator: finding its importer, handing it its inputs, and holding its outputs to what the file declares. */
+#include "formats/flexbuffer.h"
 #include "formats/tflite/operands.h"
 #include "formats/tflite/rounding.h"
 #include "formats/tflite/scope.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+static const assay_custom_operator *find_custom(const struct tflite_node *node) {
+    if (node->parsed->code != TFLITE_CUSTOM)
+        return NULL;
+    return custom_operator_find(&node->scope->import->model->custom_operators, tflite_operator_name(node->parsed));
+}
+
+static struct value *import_custom(struct tflite_node *node) {
+    struct custom_node custom = {.definition = find_custom(node),
+                                 .options = node->parsed->custom_options,
+                                 .inputs = node->inputs,
+                                 .input_count = node->input_count,
+                                 .output_count = node->output_count};
+    for (size_t i = 0; i < node->output_count && i < COUNT_OF(custom.output_dtypes); i++)
+        custom.output_dtypes[i] = tflite_output_type(node, i)->dtype;
+    if (!flexbuffer_read_map(custom.options, node->builder->arena, &custom.attributes))
+        node->builder->status = fail_no_memory(node->builder->error);
+    custom_build(node->builder, &custom, node->outputs);
+    return node->outputs[0];
+}
+
+static const struct tflite_importer CUSTOM_IMPORTER = {
+    .code = TFLITE_CUSTOM, .import = import_custom, .max_inputs = ASSAY_CUSTOM_MAX_OPERANDS};
 
 static const struct tflite_importer *find_importer(const struct tflite_operator *op) {
     static const struct tflite_importer *const TABLES[] = {TFLITE_LAYERS,  TFLITE_ELEMENTWISE, TFLITE_MOVEMENTS,
@@ -62,7 +86,7 @@ static bool is_going_well(const struct tflite_node *node) {
 
 static void run_importer(struct tflite_node *node) {
     const struct tflite_operator *parsed = node->parsed;
-    const struct tflite_importer *row = find_importer(parsed);
+    const struct tflite_importer *row = find_custom(node) ? &CUSTOM_IMPORTER : find_importer(parsed);
     if (!row)
         tflite_refuse(node, parsed->code == TFLITE_CUSTOM ? UNKNOWN_CUSTOM_OPERATOR : UNKNOWN_OPERATOR);
     if (parsed->unsupported)
