@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from assay import UnsupportedError
+from assay.backend import prepare
 from onnx_suite import BACKENDS, Case, assert_similar, load_cases, passes, run_case
 from onnx_support import onnx_reference, onnx_runtime
 from operator_table import PAGE, START, count_by_operator, other_domains
@@ -19,7 +20,6 @@ REFUSALS = {
     r"string|strnorm|regex_full_match": r"(?i)string|Regex",
     r"ai_onnx_ml": r"ai\.onnx\.ml",
     r"adagrad|adam|momentum|gradient": r"training",
-    r"training_dropout(?!_zero_ratio)": r"training mode",
     r"image_decoder": r"ImageDecoder",
     r"tfidfvectorizer": r"TfIdfVectorizer",
 }
@@ -28,9 +28,12 @@ REFUSALS = {
 ERRATA = {
     # It counts the overhang of ceil_mode as padding, which the cases without dilations do not.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": onnx_runtime,
-    # They state the result of LogSoftmax, but their ReduceSum must round 1 + tiny to 1.
-    **{name: onnx_reference for name in CASES if "logsoftmax_small_log_probability" in name and "_expanded" in name},
+    # They state the result of LogSoftmax, but their ReduceSum must round 1 + tiny to 1. Opset 29 mends that function.
+    **{name: onnx_reference for name in CASES if re.search(r"logsoftmax_small_log_prob.*_expanded(_ver18)?$", name)},
 }
+
+# Cases that state one random draw, which the model does not determine. They count as failures; any other draw is right.
+DRAWS = [name for name in CASES if name.startswith("test_bernoulli")]
 
 
 def corrected(case: Case) -> Case:
@@ -42,7 +45,16 @@ def corrected(case: Case) -> Case:
     return dataclasses.replace(case, data_sets=[(inputs, outputs)])
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", DRAWS)
+def test_case_that_states_a_draw(name: str, backend: str) -> None:
+    ((inputs, (stated,)),) = CASES[name].data_sets
+    (drawn,) = prepare(CASES[name].model, backend=backend).run(inputs)
+    assert (drawn.dtype, drawn.shape) == (stated.dtype, stated.shape)
+    assert set(drawn.tolist()) <= {0, 1}
+    run_case(dataclasses.replace(CASES[name], data_sets=[(inputs, [drawn])]), backend)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in DRAWS])
 def test_case(name: str, backend: str) -> None:
     try:
         run_case(corrected(CASES[name]) if name in ERRATA else CASES[name], backend)
