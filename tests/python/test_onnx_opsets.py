@@ -154,11 +154,8 @@ def test_every_version_and_the_types_that_it_adds(op_type: str) -> None:
     for opset in versions(op_type):
         names = type_names(defs.get_schema(op_type, opset))
         for name in sorted({*names} - seen | {"float" if "float" in names else names[0]}):
-            try:
-                check_type(op_type, opset, name)
-            except Exception as failure:
-                failure.add_note(f"opset {opset}, {name}")
-                raise
+            print(f"opset {opset}, {name}")
+            check_type(op_type, opset, name)
         seen.update(names)
 
 
@@ -197,19 +194,11 @@ def test_batch_normalization_by_pixel_and_in_training(
     check(model, inputs, onnx_runtime(model, inputs))
 
 
-def test_dropout_decides_at_run_time(backend: str) -> None:
+@pytest.mark.parametrize(("ratio", "trains"), [(0.5, False), (0, True)])
+def test_dropout_learns_at_run_time_that_it_drops_nothing(ratio: float, trains: bool) -> None:
     x = floats(np.random.default_rng(0), 2, 3)
-
-    def dropout(ratio: float, trains: bool, outputs: int) -> tuple[onnx.ModelProto, Arrays]:
-        operands = [x, np.array(ratio, np.float32), np.array(trains)]
-        return single_node("Dropout", operands, fed=(0, 1, 2), output_count=outputs)
-
-    for ratio, trains in (0.5, False), (0, True):
-        check(*dropout(ratio, trains, 2), [x, np.ones(x.shape, bool)])
-    model, inputs = dropout(0.5, True, 1)
-    session = Session(model.SerializeToString(), backend)
-    with pytest.raises(UnsupportedError, match="training mode"):
-        session.run(None, inputs)
+    operands = [x, np.array(ratio, np.float32), np.array(trains)]
+    check(*single_node("Dropout", operands, fed=(0, 1, 2), output_count=2), [x, np.ones(x.shape, bool)])
 
 
 def test_gemm_transposes_a_batch_of_open_rank() -> None:

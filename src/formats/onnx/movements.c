@@ -37,10 +37,6 @@ static struct value *import_constant_of_shape(struct node_import *node) {
     return BUILD(node->builder, &op_expand, NULL, fill, node->inputs[0]);
 }
 
-static struct value *import_identity(struct node_import *node) {
-    return BUILD(node->builder, &op_identity, NULL, node->inputs[0]);
-}
-
 static int32_t read_clamped(struct node_import *node, const char *name, int32_t fallback) {
     const struct onnx_attribute *attribute = node->opset >= 15 ? onnx_attribute(node, name, ATTRIBUTE_INT) : NULL;
     return attribute ? (int32_t)clamp_int(attribute->integer, INT32_MIN, INT32_MAX) : fallback;

@@ -24,7 +24,8 @@ struct node_import {
     struct value **outputs;
     size_t output_count;
     struct LIST_OF(const struct source_node *) absorbed;
-    bool takes_lists; /* set by an importer that knows what to do with sequences and optional values */
+    const struct graph *loop_body; /* the last that was started for it */
+    bool takes_lists;              /* set by an importer that knows what to do with sequences and optional values */
     const char *refusal;
 };
 

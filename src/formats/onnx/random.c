@@ -2,12 +2,20 @@
 #include "ops/random.h"
 #include "formats/compose.h"
 #include "formats/onnx/scope.h"
+#include "formats/onnx/subgraph.h"
 
 #include <string.h>
 
 static struct value *draw(struct node_import *node, struct random_attrs attrs, struct value *shape) {
-    attrs.stream = (int32_t)node->parsed->source->index;
-    return BUILD(node->builder, &op_random, &attrs, shape);
+    struct onnx_importer *importer = node->importer;
+    attrs.stream = (int32_t)importer->random_streams++;
+    if (importer->loop_depth == 0)
+        return BUILD(node->builder, &op_random, &attrs, shape);
+    /* Each iteration must draw afresh, so its number is the step. */
+    if (node->builder->graph != importer->loop_body)
+        onnx_refuse(node, "random draws in a subgraph of a loop's body are not supported");
+    struct value *iteration = node->refusal ? NULL : subgraph_argument(node->builder, BODY_ITERATION);
+    return BUILD(node->builder, &op_random, &attrs, shape, iteration);
 }
 
 /* The seed is a float, and is taken by its bits. */
@@ -87,7 +95,8 @@ static struct value *import_dropout(struct node_import *node) {
         builder, BUILD(builder, &op_select, NULL, is_training, ratio, compose_scalar_like(builder, ratio, 0)));
     /* ONNX's reference and its tests take a seed to mean NumPy's stream. */
     const struct onnx_attribute *seed = onnx_attribute(node, "seed", ATTRIBUTE_INT);
-    struct random_attrs attrs = {.distribution = seed ? RANDOM_TWISTER : RANDOM_UNIFORM,
+    struct random_attrs attrs = {.distribution =
+                                     seed && node->importer->loop_depth == 0 ? RANDOM_TWISTER : RANDOM_UNIFORM,
                                  .dtype = ASSAY_FLOAT64,
                                  .seed = seed ? (int32_t)seed->integer : 0};
     struct value *mask =

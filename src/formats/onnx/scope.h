@@ -10,8 +10,11 @@ struct onnx_importer {
     struct imported_model *model;
     struct external_files files;
     struct arena *scratch;
-    size_t stand_in_uses; /* how often a stand-in for an unsupported value was looked up */
-    struct map contents;  /* of each value that is a list (contents.h) */
+    size_t stand_in_uses;          /* how often a stand-in for an unsupported value was looked up */
+    struct map contents;           /* of each value that is a list (contents.h) */
+    uint32_t random_streams;       /* how many nodes draw random numbers so far */
+    size_t loop_depth;             /* how many loops enclose the node in hand, */
+    const struct graph *loop_body; /* and the body of the outermost */
     assay_error *error;
 };
 

@@ -78,7 +78,11 @@ struct value **subgraph_import(struct node_import *node, struct builder *inner, 
     if (!results)
         return NULL;
     struct onnx_scope scope = {.importer = node->importer, .builder = inner, .prefix = node->scope->prefix};
+    bool repeats = inner->graph == node->loop_body;
+    if (repeats && node->importer->loop_depth++ == 0)
+        node->importer->loop_body = inner->graph;
     inner->status = import_graph(&scope, node, graph, arguments, results);
+    node->importer->loop_depth -= repeats;
     inner->source = node->parsed->source;
     return inner->status == ASSAY_OK ? results : NULL;
 }
@@ -91,6 +95,7 @@ const struct graph *subgraph_finish(struct builder *outer, const struct builder 
 
 struct builder subgraph_start_body(struct node_import *node, const struct builder *outer) {
     struct builder body = subgraph_start(outer);
+    node->loop_body = body.graph;
     subgraph_input(node, &body, (struct contents){.dtype = ASSAY_INT64});
     subgraph_input(node, &body, (struct contents){.dtype = ASSAY_BOOL});
     return body;
