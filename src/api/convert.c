@@ -102,6 +102,7 @@ static assay_status prepare_graph(const assay_model *model, const struct target 
     builder.shares_data = true; /* or scales would not be folded into weights */
     copy_graph(&builder, model, options, !target->is_onnx || has_channels_last_windows(model->imported.graph));
     const struct pass *const passes[] = {
+        &pass_fold_constants,
         &pass_simplify,
         &pass_recognize_activations,
         &pass_fold_affine,

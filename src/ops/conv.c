@@ -171,9 +171,10 @@ static void widen_for_winograd(const struct evaluation *evaluation, const struct
             }
 }
 
-static assay_status conv_reference(const struct evaluation *evaluation) {
-    const struct conv_attrs *attrs = evaluation->node->attrs;
+void conv_product(const struct evaluation *evaluation, const struct zero_points *zero_points) {
     struct convolution conv = describe(evaluation->node);
+    if (zero_points && zero_points->of_rows.cells)
+        conv.padding = zero_points->of_rows.cells[0];
     struct product product = {
         .batches = (size_t)(conv.geometry.batch * conv.geometry.groups),
         .rows = window_output_pixels(&conv.geometry),
@@ -185,11 +186,17 @@ static assay_status conv_reference(const struct evaluation *evaluation) {
         .locate_row = locate_output,
         .column_stride = (size_t)conv.y.channel,
         .bias_groups = (size_t)conv.geometry.groups,
+        .zero_points = zero_points,
     };
     product_evaluate(evaluation, &product);
     if (evaluation->rounding.winograd_tile && evaluation->outputs[0].bounds)
         for (int64_t first = 0; first < conv.group_outputs; first += NORM_BLOCK)
             widen_for_winograd(evaluation, &conv, first);
+}
+
+static assay_status conv_reference(const struct evaluation *evaluation) {
+    const struct conv_attrs *attrs = evaluation->node->attrs;
+    conv_product(evaluation, NULL);
     product_finish(evaluation, &attrs->activation);
     return ASSAY_OK;
 }

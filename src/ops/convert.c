@@ -99,8 +99,28 @@ static assay_status quantize_types(const struct node *node, assay_error *error) 
     return check_quantized(&node->outputs[0]->type, error);
 }
 
+/* A node on the integers groups the scales in its own way, which costs a few roundings on either side of it. */
+enum { QUANTIZE_ROUNDINGS = 4, DEQUANTIZE_ROUNDINGS = 6 };
+
+static union cell quantize_steps(const struct evaluation *evaluation, double steps, size_t channel) {
+    const struct type *type = &evaluation->outputs[0].type;
+    steps = ((const struct quantize_attrs *)evaluation->node->attrs)->ties_away ? round(steps) : nearbyint(steps);
+    return cell_from_real(type->dtype, steps + (double)type->quantization->zero_points[channel]);
+}
+
+/* How many steps from element `index` the result may land: none, unless x lies within its bound of a tie. */
+static double steps_in_doubt(const struct evaluation *evaluation, size_t index, size_t channel) {
+    const struct wide_tensor *x = &evaluation->inputs[0], *y = &evaluation->outputs[0];
+    double scale = y->type.quantization->scales[channel], steps = x->cells[index].real / scale, farthest = 0;
+    double doubt = bound_at(x, index) / fabs(scale) + rounding_error(x->type.dtype, QUANTIZE_ROUNDINGS, fabs(steps));
+    for (int side = -1; side <= 1 && isfinite(steps); side += 2) {
+        int64_t end = quantize_steps(evaluation, steps + side * doubt, channel).integer;
+        farthest = fmax(farthest, fabs((double)(end - y->cells[index].integer)));
+    }
+    return farthest;
+}
+
 static assay_status quantize_reference(const struct evaluation *evaluation) {
-    const struct quantize_attrs *attrs = evaluation->node->attrs;
     const struct wide_tensor *x = &evaluation->inputs[0];
     struct wide_tensor *y = &evaluation->outputs[0];
     const struct quantization *quantization = y->type.quantization;
@@ -109,8 +129,9 @@ static assay_status quantize_reference(const struct evaluation *evaluation) {
         for (size_t i = first; i < first + run; i++) {
             /* The formats define the quotient in the input's precision, and that decides which values are ties. */
             double steps = round_to_dtype(x->type.dtype, x->cells[i].real / quantization->scales[k]);
-            steps = attrs->ties_away ? round(steps) : nearbyint(steps);
-            y->cells[i] = cell_from_real(y->type.dtype, steps + (double)quantization->zero_points[k]);
+            y->cells[i] = quantize_steps(evaluation, steps, k);
+            if (y->bounds)
+                y->bounds[i] = steps_in_doubt(evaluation, i, k);
         }
     return ASSAY_OK;
 }
@@ -123,6 +144,7 @@ const struct op op_quantize = {
     .max_inputs = 1,
     .attrs_size = sizeof(struct quantize_attrs),
     .fields = QUANTIZE_FIELDS,
+    .aligned_inputs = INPUT(0),
     .infer_types = quantize_types,
     .infer_shapes = quantized_shapes,
     .reference = quantize_reference,
@@ -143,6 +165,7 @@ const struct op op_reinterpret = {
     .min_inputs = 1,
     .max_inputs = 1,
     .moved_inputs = INPUT(0),
+    .aligned_inputs = INPUT(0),
     .is_view = true,
     .infer_types = reinterpret_types,
     .infer_shapes = quantized_shapes,
@@ -166,7 +189,10 @@ static assay_status dequantize_reference(const struct evaluation *evaluation) {
         for (size_t i = first; i < first + run; i++) {
             double real =
                 ((double)x->cells[i].integer - (double)quantization->zero_points[k]) * quantization->scales[k];
-            store_estimate(y, i, (struct estimate){real, rounding_error(y->type.dtype, 2, fabs(real))});
+            double carried = bound_at(x, i) * fabsf(quantization->scales[k]);
+            double own =
+                rounding_error(y->type.dtype, y->type.dtype == ASSAY_FLOAT32 ? DEQUANTIZE_ROUNDINGS : 2, fabs(real));
+            store_estimate(y, i, (struct estimate){real, carried + own});
         }
     return ASSAY_OK;
 }
@@ -177,6 +203,7 @@ const struct op op_dequantize = {
     .max_inputs = 1,
     .attrs_size = sizeof(struct cast_attrs),
     .fields = CAST_FIELDS,
+    .aligned_inputs = INPUT(0),
     .infer_types = dequantize_types,
     .infer_shapes = quantized_shapes,
     .reference = dequantize_reference,

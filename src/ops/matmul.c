@@ -84,8 +84,7 @@ static size_t locate_row(const void *context, size_t batch, size_t row) {
     return (batch * geometry->rows + row) * geometry->columns;
 }
 
-static assay_status matmul_reference(const struct evaluation *evaluation) {
-    const struct matmul_attrs *attrs = evaluation->node->attrs;
+void matmul_product(const struct evaluation *evaluation, const struct zero_points *zero_points) {
     struct matmul_geometry geometry = matmul_geometry(evaluation->node);
     struct product product = {
         .batches = shape_count(&geometry.batch),
@@ -98,8 +97,14 @@ static assay_status matmul_reference(const struct evaluation *evaluation) {
         .locate_row = locate_row,
         .column_stride = 1,
         .bias_groups = 1,
+        .zero_points = zero_points,
     };
     product_evaluate(evaluation, &product);
+}
+
+static assay_status matmul_reference(const struct evaluation *evaluation) {
+    const struct matmul_attrs *attrs = evaluation->node->attrs;
+    matmul_product(evaluation, NULL);
     product_finish(evaluation, &attrs->activation);
     return ASSAY_OK;
 }

@@ -47,6 +47,7 @@ static struct reach reach_at(const struct window_axis *axis, int64_t position) {
 }
 
 struct pooling {
+    const struct node *node;
     const struct pool_attrs *attrs;
     const struct wide_tensor *x;
     struct wide_tensor *y, *indices;
@@ -88,6 +89,13 @@ static int64_t index_of_maximum(const struct pooling *pooling, int64_t plane) {
     return index;
 }
 
+static double average_divisor(const struct pooling *pooling) {
+    double divisor = 1;
+    for (int i = 0; i < MAX_SPATIAL; i++)
+        divisor *= (double)(pooling->attrs->count_padding ? pooling->reach[i].padded_count : pooling->reach[i].count);
+    return fmax(divisor, 1);
+}
+
 static void pool_window(struct pooling *pooling, size_t at) {
     struct terms *terms = &pooling->terms;
     if (pooling->attrs->kind == POOL_MAX) {
@@ -96,13 +104,9 @@ static void pool_window(struct pooling *pooling, size_t at) {
         if (pooling->y->bounds)
             pooling->y->bounds[at] = bound;
     } else if (!dtype_is_float(terms->dtype)) {
-        pooling->y->cells[at].integer = quantized_average(terms);
+        pooling->y->cells[at].integer = quantized_average(pooling->node, terms, average_divisor(pooling));
     } else if (pooling->attrs->kind == POOL_AVERAGE) {
-        double divisor = 1;
-        for (int i = 0; i < MAX_SPATIAL; i++)
-            divisor *=
-                (double)(pooling->attrs->count_padding ? pooling->reach[i].padded_count : pooling->reach[i].count);
-        store_estimate(pooling->y, at, terms_mean(terms, fmax(divisor, 1)));
+        store_estimate(pooling->y, at, terms_mean(terms, average_divisor(pooling)));
     } else {
         store_estimate(pooling->y, at, terms_norm(terms, pooling->attrs->power));
     }
@@ -128,6 +132,7 @@ static void pool_plane(struct pooling *pooling, int64_t image, int64_t channel) 
 static assay_status pool_reference(const struct evaluation *evaluation) {
     const struct pool_attrs *attrs = evaluation->node->attrs;
     struct pooling pooling = {
+        .node = evaluation->node,
         .attrs = attrs,
         .x = &evaluation->inputs[0],
         .y = &evaluation->outputs[0],

@@ -81,6 +81,11 @@ static struct factor take_factor(union cell **scratch, size_t depth, const struc
     return factor;
 }
 
+static void centre(const struct factor *factor, size_t depth, const struct wide_tensor *zero_points, size_t index) {
+    for (size_t k = 0; zero_points->cells && k < depth; k++)
+        factor->values[k].integer -= zero_points->cells[index % zero_points->count].integer;
+}
+
 static void product_task(void *context, size_t task, size_t thread) {
     const struct evaluation *evaluation = ((const struct product_job *)context)->evaluation;
     const struct product *product = ((const struct product_job *)context)->product;
@@ -100,6 +105,8 @@ static void product_task(void *context, size_t task, size_t thread) {
         if (evaluation->node->rounding)
             columns[j].channel = linear_channel(evaluation->node, channel + first + j);
         product->gather_column(product->context, batch, first + j, weights->cells, columns[j].values);
+        if (product->zero_points)
+            centre(&columns[j], depth, &product->zero_points->of_columns, batch * product->columns + first + j);
         if (columns[j].bounds)
             product->gather_column(product->context, batch, first + j, (union cell *)weights->bounds,
                                    columns[j].bounds);
@@ -109,6 +116,8 @@ static void product_task(void *context, size_t task, size_t thread) {
     }
     for (size_t i = 0; i < product->rows; i++) {
         product->gather_row(product->context, batch, i, x->cells, row.values);
+        if (product->zero_points)
+            centre(&row, depth, &product->zero_points->of_rows, batch * product->rows + i);
         if (row.bounds)
             product->gather_row(product->context, batch, i, (union cell *)x->bounds, row.bounds);
         row.repetition = columns_repeat ? term_repetition(row.values, depth, scratch) : 0;

@@ -1,6 +1,7 @@
 /* Changes the layout, in either direction.
  * A converted node gets a transpose before and after it. The one after sinks through every node that can work in either
  * layout, until it cancels against the one before the next converted node. */
+#include "ops/quantized/integer_ops.h"
 #include "ops/rules.h"
 #include "passes/passes.h"
 
@@ -73,7 +74,8 @@ static int convertible_rank(const struct node *node, enum layout target) {
 
 static bool is_worth_converting(const struct node *node, int rank, enum layout target) {
     if (attr_of(node, ATTR_WINDOW))
-        return node->inputs[0]->type.dtype == ASSAY_FLOAT32;
+        return dtype_is_float(node->inputs[0]->type.dtype) ||
+               (target == CHANNELS_LAST && dtype_is_byte(node->inputs[0]->type.dtype));
     if (node->op == &op_softmax && resolve_axis(*(const int32_t *)attr_of(node, ATTR_AXIS), rank) == rank - 1)
         return false;
     size_t following = 0, opposed = 0;
@@ -164,6 +166,23 @@ static void convert(struct builder *builder, struct node *node, int rank, enum l
     }
 }
 
+/* A reshape of the spatial axes alone, such as the one from a picture's patches to a sequence, works in any layout. */
+static void convert_reshape(struct builder *builder, struct node *node, enum layout target) {
+    struct value *x = node->inputs[0], *y = node->outputs[0];
+    const assay_shape *from = &x->type.shape, *to = &y->type.shape;
+    if (target != CHANNELS_LAST || !exists_in(target, x) || x->type.quantization || y->type.quantization ||
+        x->type.dtype != y->type.dtype || to->rank < 3 || from->dims[0] != to->dims[0] || from->dims[1] != to->dims[1])
+        return;
+    struct permutation before = permutation_to(target, from->rank), after = permutation_to(target, to->rank);
+    struct permutation back = permutation_inverse(&after);
+    assay_shape shape = shape_permute(to, &after);
+    struct value *reshaped =
+        BUILD(builder, &op_reshape, &(struct reshape_attrs){.literal_zero = true}, transposed(builder, x, &before),
+              builder_integers(builder, shape.dims, (size_t)shape.rank));
+    value_inherit_origins(builder, reshaped, y, &after);
+    value_replace(builder, y, transposed(builder, reshaped, &back));
+}
+
 static void rule(struct builder *builder, struct node *node, void *state) {
     enum layout target = *(const enum layout *)state;
     if (!shape_is_known(output_shape(node, 0)))
@@ -172,6 +191,10 @@ static void rule(struct builder *builder, struct node *node, void *state) {
         struct permutation permutation = transpose_permutation(node);
         if (value_made_by(node->inputs[0], &op_transpose))
             value_replace(builder, node->outputs[0], transposed(builder, node->inputs[0], &permutation));
+        return;
+    }
+    if (node->op == &op_reshape) {
+        convert_reshape(builder, node, target);
         return;
     }
     int rank = convertible_rank(node, target);

@@ -1,3 +1,4 @@
+#include "passes/integer_nodes.h"
 #include "passes/linear.h"
 #include "passes/passes.h"
 
@@ -32,6 +33,7 @@ static void fuse_activation(struct builder *builder, struct node *unary) {
 
 static void rule(struct builder *builder, struct node *node, void *state) {
     (void)state;
+    fuse_integer_epilogue(builder, node);
     if (is_binary(node, BINARY_ADD))
         fuse_residual(builder, node);
     else if (node->op == &op_unary)

@@ -7,7 +7,8 @@
 /* Copies nodes of `from` into the builder's graph, inferring the shapes that have become known and folding constants
  * as it goes. `values` maps ids in `from` to their copies, and must hold all that the nodes take from outside,
  * constants apart. A value of an imported graph becomes its copy's origin. If `settles_shape` is given, by value id,
- * work on large tensors is folded only where it is marked, and otherwise left to the kernels. */
+ * work on large tensors is folded only where it is marked, and otherwise left to the kernels. If it is not,
+ * all is folded but the dequantising of constants, whose integers a pass may want. */
 void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t count, struct value **values,
                       const bool *settles_shape);
 /* Marks, by id, the values on whose content a shape depends. */
@@ -20,6 +21,10 @@ void specialize_bind(struct builder *builder, const struct value *value, struct 
 /* Drops nodes that change nothing, and moves zero padding into convolutions. */
 extern const struct pass pass_simplify;
 extern const struct pass pass_common_subexpressions;
+/* Turns float nodes between dequantize and quantize into nodes on the integers. It must see weights undequantised. */
+extern const struct pass pass_integer_nodes;
+/* Folds what specialize_nodes has left. */
+extern const struct pass pass_fold_constants;
 /* Shortens the arithmetic on shapes that is left for each plan to do. */
 extern const struct pass pass_take_dimensions;
 /* Folds batch normalisation, and any other constant scale or shift per channel, into the weights and bias before it. */

@@ -68,7 +68,8 @@ void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t
         struct node *copy = builder_node(builder, &spec);
         if (!copy)
             return;
-        if (!settles_shape || any_output_is_marked(node, settles_shape) || is_cheap_to_fold(copy))
+        if (settles_shape ? any_output_is_marked(node, settles_shape) || is_cheap_to_fold(copy)
+                          : node->op != &op_dequantize)
             value_fold(builder, copy->outputs[0]);
         for (size_t i = 0; i < node->output_count; i++)
             specialize_bind(builder, node->outputs[i], copy->outputs[i], values);

@@ -50,7 +50,7 @@ static assay_status build_routine(struct program *program, const struct graph *s
     struct routine *routine = builder_allocate(&builder, 1, sizeof *routine);
     copy_source(&builder, source, outputs);
     TRY(passes_run(&builder, program->backend->model_passes));
-    TRY(passes_run(&builder, (const struct pass *const[]){&pass_own_outputs, NULL}));
+    TRY(passes_run(&builder, (const struct pass *const[]){&pass_fold_constants, &pass_own_outputs, NULL}));
 
     *routine = (struct routine){.index = program->routine_count++, .source = source, .graph = builder.graph};
     routine->settles_shape = ARENA_ARRAY(&program->arena, bool, builder.graph->values.count);

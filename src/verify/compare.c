@@ -67,6 +67,9 @@ static void compare_elements(const struct wide_tensor *actual, const struct wide
             allowed = bound_at(expected, i) + tolerance.absolute;
             allowed += isfinite(wanted) ? tolerance.relative * fabs(wanted) : 0;
             ratio = float_ratio(got, wanted, allowed, highest);
+        } else if (bound_at(expected, i) > 0) {
+            allowed = bound_at(expected, i);
+            ratio = error / allowed;
         }
         if (ratio > difference->max_ratio)
             difference->max_ratio = ratio;

@@ -11,7 +11,6 @@ static struct wide_tensor *new_wide(struct arena *arena, const struct type *type
         return NULL;
     *wide = (struct wide_tensor){.type = *type, .count = shape_count(&type->shape)};
     wide->cells = arena_data(arena, wide->count * sizeof *wide->cells);
-    with_bounds &= dtype_is_float(type->dtype);
     wide->bounds = with_bounds ? ARENA_ARRAY(arena, double, wide->count) : NULL;
     return wide->cells && (wide->bounds || !with_bounds) ? wide : NULL;
 }
@@ -161,6 +160,13 @@ static assay_status round_to_type(struct replay *replay, struct wide_tensor *wid
     return ASSAY_OK;
 }
 
+/* Integers are exact, but for those that were quantised from inexact floats: near a tie they may land a step away. */
+static bool may_be_inexact(const struct node *node, size_t output, const struct wide_tensor *inputs) {
+    if (dtype_is_float(node->outputs[output]->type.dtype))
+        return true;
+    return (node->op == &op_quantize || node->op == &op_reinterpret) && !node->rounding && inputs[0].bounds;
+}
+
 static assay_status evaluate(struct replay *replay, const struct node *node, const struct node *settled,
                              const struct wide_tensor *inputs) {
     /* What is folded at planning time may decide a shape, so it must come out just as it did then. */
@@ -180,7 +186,8 @@ static assay_status evaluate(struct replay *replay, const struct node *node, con
     if (!evaluation.outputs || !evaluation.scratch)
         return fail_no_memory(replay->error);
     for (size_t i = 0; i < node->output_count; i++) {
-        const struct wide_tensor *output = new_wide(replay->arena, &settled->outputs[i]->type, with_bounds);
+        const struct wide_tensor *output =
+            new_wide(replay->arena, &settled->outputs[i]->type, with_bounds && may_be_inexact(settled, i, inputs));
         if (!output)
             return fail_no_memory(replay->error);
         evaluation.outputs[i] = *output;

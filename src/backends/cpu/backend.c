@@ -12,6 +12,8 @@
 
 static const struct pass *const MODEL_PASSES[] = {
     &pass_simplify,
+    &pass_integer_nodes,
+    &pass_fold_constants,
     &pass_take_dimensions,
     &pass_common_subexpressions,
     &pass_recognize_activations,

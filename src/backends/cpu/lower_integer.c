@@ -35,6 +35,10 @@ bool find_scaler(const struct rescale *rescale, double largest, int headroom, do
     double total = ldexp(largest, headroom) + largest_bias;
     if (rescale->rounding == ROUNDING_FLOAT || rescale->rounding == ROUNDING_REAL) {
         scaler->left = 0;
+        /* In float the result saturates, and a bias, which quantisers take to the very limit, wraps as in the recipe.
+         */
+        if (rescale->rounding == ROUNDING_FLOAT)
+            return headroom == 0 && largest < 0x1p31 && isfinite(rescale->real);
         return headroom == 0 && total < 0x1p31 && total * fabs(rescale->real) < 0x1p29;
     }
     double product = ldexp(total, left) * fabs((double)rescale->multiplier) + (double)scaler->nudge;
@@ -64,13 +68,21 @@ bool lower_integer_pool(struct lowering *lowering) {
     const struct node *node = lowering->node;
     const struct pool_attrs *attrs = node->attrs;
     struct window_geometry geometry = window_geometry(node);
-    if (!maps_bytes(node) || attrs->layout != CHANNELS_LAST || attrs->kind == POOL_LP || attrs->count_padding ||
-        node->output_count > 1 || !windows_meet_input(&geometry) || window_taps(&geometry) > MOST_POOLED)
+    const struct type *x = &node->inputs[0]->type;
+    if (!dtype_is_byte(x->dtype) || attrs->layout != CHANNELS_LAST || node->output_count > 1 ||
+        !windows_meet_input(&geometry) || window_taps(&geometry) > MOST_POOLED)
         return false;
+    /* As a rule, the stored integers are pooled as they are. */
     struct integer_pool_params params = {.pooling = attrs->kind == POOL_MAX ? BYTES_MAX : BYTES_AVERAGE,
                                          .channels = (size_t)geometry.output_channels,
-                                         .result = byte_result_of(node, &(struct unary_attrs){0})};
-    params.result.zero_point = 0; /* the stored integers are pooled as they are */
+                                         .result = {.low = INT8_MIN + flip_of(x), .high = INT8_MAX + flip_of(x)}};
+    if (attrs->kind == POOL_AVERAGE && node->rounding == ROUNDING_FLOAT) {
+        params.pooling = BYTES_SCALED_AVERAGE;
+        params.x_zero_point = (int32_t)zero_point_of(x, 0);
+        params.counts_padding = attrs->count_padding;
+        params.scaler.real = average_factor(node);
+        params.result.zero_point = (int32_t)zero_point_of(&node->outputs[0]->type, 0);
+    }
     find_slides(&geometry, params.axes);
     lowering->step->kernel = attrs->kind == POOL_MAX ? "max_pool_int8" : "average_pool_int8";
     launch_pool(lowering, params, window_taps(&geometry));
@@ -141,19 +153,24 @@ static void launch_map(struct lowering *lowering, kernel_fn *kernel, struct inte
                                      lowering_output(lowering, 0), lowering_input(lowering, 0), table));
 }
 
+static void launch_look_up(struct lowering *lowering, struct place table) {
+    lowering->step->kernel = "look_up_int8";
+    lowering->step->overwritable = INPUT(0);
+    launch_map(lowering, integer_kernels_of(lowering)->look_up, (struct integer_map_params){0}, table);
+}
+
 /* A function of one byte is a table, which the reference fills in. */
 bool lower_look_up(struct lowering *lowering) {
-    enum { BYTES = 256 };
     const struct node *node = lowering->node;
     if (!maps_bytes(node))
         return false;
     struct value x = {.type = node->inputs[0]->type}, y = {.type = node->outputs[0]->type};
-    x.type.shape = y.type.shape = (assay_shape){1, {BYTES}};
+    x.type.shape = y.type.shape = (assay_shape){1, {BYTE_VALUES}};
     struct node every_byte = *node;
     every_byte.inputs = (struct value *[]){&x};
     every_byte.outputs = (struct value *[]){&y};
-    uint8_t arguments[BYTES], *table = arena_data(lowering->arena, BYTES);
-    for (int i = 0; i < BYTES; i++)
+    uint8_t arguments[BYTE_VALUES], *table = arena_data(lowering->arena, BYTE_VALUES);
+    for (int i = 0; i < BYTE_VALUES; i++)
         arguments[i] = (uint8_t)i;
     void *workspace = memory_allocate(lowering->arena->allocator, evaluation_workspace_bytes(&every_byte, 1));
     lowering->out_of_memory |= !table || !workspace;
@@ -162,9 +179,12 @@ bool lower_look_up(struct lowering *lowering) {
     memory_release(lowering->arena->allocator, workspace);
     if (!filled)
         return false;
-    lowering->step->kernel = "look_up_int8";
-    lowering->step->overwritable = INPUT(0);
-    launch_map(lowering, integer_kernels_of(lowering)->look_up, (struct integer_map_params){0}, place_of_table(table));
+    launch_look_up(lowering, place_of_table(table));
+    return true;
+}
+
+bool lower_given_table(struct lowering *lowering) {
+    launch_look_up(lowering, lowering_input(lowering, 1));
     return true;
 }
 

@@ -3,6 +3,7 @@
 #define BACKENDS_CPU_LOWER_INTEGER_H
 
 #include "backends/cpu/lower.h"
+#include "ops/quantized/integer_ops.h"
 #include "ops/quantized/rescale.h"
 
 bool lower_integer_conv(struct lowering *lowering);
@@ -12,6 +13,7 @@ bool lower_integer_pool(struct lowering *lowering);
 bool lower_integer_mean(struct lowering *lowering);
 bool lower_integer_binary(struct lowering *lowering);
 bool lower_look_up(struct lowering *lowering);
+bool lower_given_table(struct lowering *lowering);
 bool lower_quantize(struct lowering *lowering);
 bool lower_dequantize(struct lowering *lowering);
 
@@ -22,7 +24,7 @@ static inline const struct integer_kernels *integer_kernels_of(const struct lowe
 }
 
 static inline bool is_quantized_byte(const struct type *type) {
-    return (type->dtype == ASSAY_INT8 || type->dtype == ASSAY_UINT8) && type->quantization;
+    return dtype_is_byte(type->dtype) && type->quantization;
 }
 
 static inline int32_t flip_of(const struct type *type) {

@@ -1,7 +1,8 @@
-/* Quantised convolution and matmul. */
+/* Convolution and matmul of bytes: the recipes, which have a rounding and give bytes, and the integer products. */
 #include "backends/cpu/lower_integer.h"
 #include "ops/matmul.h"
 #include "ops/quantized/linear.h"
+#include "passes/linear.h"
 
 #include <math.h>
 
@@ -61,29 +62,79 @@ static size_t divide_product(const struct lowering *lowering, struct integer_gem
     return params->groups * across * divide_up(tiles, params->task_tiles);
 }
 
-static bool launch_product(struct lowering *lowering, struct integer_gemm_params params, size_t rows,
-                           struct integer_pack_params packing) {
+static size_t input_count_of(const struct node *node, size_t index) {
+    return node_input(node, index) ? shape_count(input_shape(node, index)) : 0;
+}
+
+/* Once they are taken as signed. */
+static bool weights_have_zero_points(const struct node *node) {
+    const struct value *given = node_input(node, INTEGER_WEIGHT_ZERO_POINT);
+    int32_t flip = flip_of(&node->inputs[LINEAR_WEIGHTS]->type);
+    bool has_any = given ? !given->data : flip != 0;
+    for (size_t i = 0; !has_any && i < input_count_of(node, INTEGER_WEIGHT_ZERO_POINT); i++)
+        has_any = constant_integer(given, i) != flip;
+    return has_any;
+}
+
+/* Nothing of x goes into these weights, so constant ones are packed once whatever zero point a run brings. */
+static struct place pack_plain_weights(struct lowering *lowering, struct integer_pack_params packing, size_t panels) {
+    packing.period = max_size(input_count_of(lowering->node, INTEGER_WEIGHT_ZERO_POINT), 1);
+    packing.weight_flip = flip_of(&lowering->node->inputs[LINEAR_WEIGHTS]->type);
+    return lowering_derive(lowering,
+                           LAUNCH(integer_kernels_of(lowering)->pack, packing, panels, NO_OPERAND,
+                                  lowering_input(lowering, LINEAR_WEIGHTS), NO_OPERAND, NO_OPERAND,
+                                  lowering_input(lowering, INTEGER_WEIGHT_ZERO_POINT)),
+                           panels * packing.panel_bytes);
+}
+
+/* Completes the parameters and the operands that depend on what the product gives. False if a sum could overflow. */
+static bool prepare_result(struct lowering *lowering, struct integer_gemm_params *params,
+                           struct integer_pack_params packing, size_t panels, struct place *operands) {
+    const struct node *node = lowering->node;
+    size_t sum = packing.taps * packing.depth;
+    if (node->rounding) {
+        packing.period = params->y_row_stride;
+        struct place scalers = find_scalers(lowering, packing.period, sum, &params->needs_row_sums);
+        if (scalers.space == SPACE_NONE)
+            return false;
+        params->gives_bytes = true;
+        params->result = byte_result_of(node, node_activation(node));
+        params->x_zero_point = signed_zero_point(&node->inputs[LINEAR_X]->type, 0);
+        operands[GEMM_WEIGHTS] = pack_weights(lowering, integer_kernels_of(lowering)->pack, packing, panels, scalers);
+        return true;
+    }
+    if (sum > LONGEST_SAFE_SUM)
+        return false;
+    params->needs_row_sums = weights_have_zero_points(node);
+    params->x_zero_point = -params->x_flip;
+    params->zero_point_count = input_count_of(node, INTEGER_X_ZERO_POINT);
+    params->scale_count = input_count_of(node, INTEGER_SCALES);
+    params->bias_count = input_count_of(node, INTEGER_BIAS);
+    operands[GEMM_WEIGHTS] = pack_plain_weights(lowering, packing, panels);
+    operands[PRODUCT_ZERO_POINTS] = lowering_input(lowering, INTEGER_X_ZERO_POINT);
+    operands[PRODUCT_SCALES] = lowering_input(lowering, INTEGER_SCALES);
+    operands[PRODUCT_BIAS] = lowering_input(lowering, INTEGER_BIAS);
+    return true;
+}
+
+static bool launch_product(struct lowering *lowering, struct integer_gemm_params params,
+                           struct integer_pack_params packing, size_t weight_groups) {
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     const struct type *x = &lowering->node->inputs[LINEAR_X]->type;
     size_t sum = packing.taps * packing.depth, panels = divide_up(params.columns, kernels->panel_width);
-    struct place scalers = find_scalers(lowering, params.groups * params.columns, sum, &params.needs_row_sums);
-    if (scalers.space == SPACE_NONE)
-        return false;
     params.padded_sum = round_up(sum, kernels->dot_depth);
     params.staged_row = round_up(sum + MAX_STAGING_OVERRUN, CACHE_LINE / kernels->operand_bytes);
     params.panel_bytes = packing.panel_bytes = round_up(kernels->panel_width / kernels->lanes * kernels->scalers_bytes +
                                                             params.padded_sum * kernels->panel_width,
                                                         CACHE_LINE);
     params.x_bytes = type_bytes(x);
-    params.x_row_stride = params.groups * params.depth;
-    params.y_row_stride = params.groups * params.columns;
-    params.x_zero_point = signed_zero_point(x, 0);
     params.x_flip = flip_of(x);
-    params.tiling = tiling_of(rows);
-    struct place weights = pack_weights(lowering, kernels->pack, packing, params.groups * panels, scalers);
+    params.tiling = tiling_of(params.rows);
     size_t tasks = divide_product(lowering, &params, panels);
     struct launch launch =
-        LAUNCH(kernels->gemm, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X), weights);
+        LAUNCH(kernels->gemm, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X));
+    if (!prepare_result(lowering, &params, packing, weight_groups * panels, launch.operands))
+        return false;
     launch.thread_scratch_bytes = TILE_ROWS * params.staged_row * kernels->operand_bytes;
     lowering_launch(lowering, launch);
     return true;
@@ -92,23 +143,36 @@ static bool launch_product(struct lowering *lowering, struct integer_gemm_params
 bool lower_integer_matmul(struct lowering *lowering) {
     const struct node *node = lowering->node;
     struct matmul_geometry geometry = matmul_geometry(node);
-    if (!has_byte_operands(node) || shape_count(input_shape(node, LINEAR_WEIGHTS)) != geometry.depth * geometry.columns)
+    if (node->rounding && !has_byte_operands(node))
+        return false;
+    size_t batches = shape_count(&geometry.batch), matrix = geometry.depth * geometry.columns;
+    size_t matrices = input_count_of(node, LINEAR_WEIGHTS) / matrix;
+    /* A matrix that several batches share is packed with one set of zero points. */
+    if (!node->rounding && matrices < batches && input_count_of(node, INTEGER_WEIGHT_ZERO_POINT) > geometry.columns)
         return false;
     struct integer_gemm_params params = {
         .is_dense = true,
         .axes = {{.size = 1}, {.size = 1}, {.size = 1}},
-        .groups = 1,
+        .groups = matrices > 1 ? batches : 1,
+        .rows = matrices > 1 ? geometry.rows : batches * geometry.rows,
         .columns = geometry.columns,
         .depth = geometry.depth,
-        .result = byte_result_of(node, &((const struct matmul_attrs *)node->attrs)->activation),
+        .x_row_stride = geometry.depth,
+        .y_row_stride = geometry.columns,
     };
+    for (int axis = 0; matrices > 1 && axis < geometry.batch.rank; axis++)
+        nest_add(&params.group_nest, (size_t)geometry.batch.dims[axis],
+                 (ptrdiff_t)(shape_span(&geometry.batch, axis + 1, geometry.batch.rank) * params.rows * params.columns),
+                 geometry.x_batch_strides[axis] * (ptrdiff_t)(params.rows * params.depth),
+                 geometry.weight_batch_strides[axis]);
     struct integer_pack_params packing = {.columns = geometry.columns,
                                           .taps = 1,
                                           .depth = geometry.depth,
+                                          .group_stride = matrix,
                                           .column_stride = geometry.weight_column_stride,
                                           .depth_stride = geometry.weight_depth_stride};
     lowering->step->kernel = "matmul_int8";
-    return launch_product(lowering, params, shape_count(&geometry.batch) * geometry.rows, packing);
+    return launch_product(lowering, params, packing, matrices);
 }
 
 static size_t greatest_common_divisor(size_t a, size_t b) {
@@ -181,19 +245,21 @@ static bool launch_depthwise(struct lowering *lowering, const struct window_geom
 bool lower_integer_conv(struct lowering *lowering) {
     const struct node *node = lowering->node;
     const struct conv_attrs *attrs = node->attrs;
-    if (attrs->layout != CHANNELS_LAST || !has_byte_operands(node))
+    if (attrs->layout != CHANNELS_LAST || (node->rounding && !has_byte_operands(node)))
         return false;
     struct window_geometry geometry = window_geometry(node);
-    struct byte_result result = byte_result_of(node, &attrs->activation);
-    if (suits_depthwise_kernel(&geometry))
-        return launch_depthwise(lowering, &geometry, result);
+    if (node->rounding && suits_depthwise_kernel(&geometry))
+        return launch_depthwise(lowering, &geometry, byte_result_of(node, &attrs->activation));
 
     size_t groups = (size_t)geometry.groups;
     struct integer_gemm_params params = {.is_dense = is_pointwise(&geometry),
                                          .groups = groups,
+                                         .rows = (size_t)geometry.batch * window_output_pixels(&geometry),
                                          .columns = (size_t)geometry.output_channels / groups,
                                          .depth = (size_t)geometry.input_channels / groups,
-                                         .result = result};
+                                         .x_row_stride = (size_t)geometry.input_channels,
+                                         .y_row_stride = (size_t)geometry.output_channels};
+    nest_add(&params.group_nest, groups, (ptrdiff_t)params.columns, (ptrdiff_t)params.depth, 1);
     find_slides(&geometry, params.axes);
     struct spatial_strides filter = filter_strides(node);
     struct integer_pack_params packing = {.columns = params.columns,
@@ -204,5 +270,5 @@ bool lower_integer_conv(struct lowering *lowering) {
                                           .tap_stride = (size_t)filter.spatial[WIDTH],
                                           .depth_stride = (size_t)filter.channel};
     lowering->step->kernel = packing.taps == 1 ? "conv_pointwise_int8" : "conv_direct_int8";
-    return launch_product(lowering, params, (size_t)geometry.batch * window_output_pixels(&geometry), packing);
+    return launch_product(lowering, params, packing, groups);
 }

@@ -2,6 +2,7 @@
 #include "formats/onnx/layers.h"
 
 #include "formats/compose.h"
+#include "ops/sampling.h"
 
 #include <math.h>
 #include <string.h>

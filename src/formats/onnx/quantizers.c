@@ -79,8 +79,8 @@ static struct value *shaped_like(struct node_import *node, struct value *y, stru
     return is_scalar ? y : compose_reshape(node->builder, y, compose_shape(node->builder, x, 0));
 }
 
-static struct value *round_to_codes(struct builder *builder, struct value *steps, struct value *zero_point,
-                                    assay_dtype to) {
+struct value *onnx_round_to_codes(struct builder *builder, struct value *steps, struct value *zero_point,
+                                  assay_dtype to) {
     steps = compose_unary(builder, UNARY_ROUND, steps);
     return onnx_clip_and_cast(builder, zero_point ? compose_binary(builder, BINARY_ADD, steps, zero_point) : steps, to);
 }
@@ -98,7 +98,7 @@ static struct value *spell_out_quantize(struct node_import *node, struct value *
     struct value *steps = compose_cast(builder, compose_binary(builder, BINARY_DIV, x, scale), wide);
     steps = shaped_like(node, steps, x, by->scale);
     if (!dtype_is_float(to))
-        return round_to_codes(builder, steps, zero_point, to);
+        return onnx_round_to_codes(builder, steps, zero_point, to);
     if (zero_point)
         steps = compose_binary(builder, BINARY_ADD, steps, zero_point);
     return onnx_cast_to_narrow_float(node, steps, to, !by->overflows);
@@ -177,9 +177,10 @@ struct dynamic_quantization onnx_quantize_dynamically(struct builder *builder, s
     struct value *is_flat = compose_binary(builder, BINARY_EQUAL, high, low);
     struct value *scale = BUILD(builder, &op_select, NULL, is_flat, compose_scalar_like(builder, x, 1), step);
     struct value *depth = compose_binary(builder, BINARY_DIV, compose_unary(builder, UNARY_NEG, low), scale);
-    struct value *zero_point = round_to_codes(builder, depth, NULL, ASSAY_UINT8);
+    struct value *zero_point = onnx_round_to_codes(builder, depth, NULL, ASSAY_UINT8);
     struct value *steps = compose_binary(builder, BINARY_DIV, x, scale);
-    struct value *codes = round_to_codes(builder, steps, compose_cast(builder, zero_point, ASSAY_FLOAT32), ASSAY_UINT8);
+    struct value *codes =
+        onnx_round_to_codes(builder, steps, compose_cast(builder, zero_point, ASSAY_FLOAT32), ASSAY_UINT8);
     return (struct dynamic_quantization){codes, scale, zero_point};
 }
 

@@ -18,6 +18,10 @@ struct linear_quantizer {
 struct value *onnx_quantize(struct node_import *node, struct value *x, assay_dtype to, struct linear_quantizer by);
 struct value *onnx_dequantize(struct node_import *node, struct value *x, struct linear_quantizer by);
 
+/* The last steps of a quantisation, for what has been divided by its scale. The zero point is a float, or NULL. */
+struct value *onnx_round_to_codes(struct builder *builder, struct value *steps, struct value *zero_point,
+                                  assay_dtype to);
+
 /* DynamicQuantizeLinear of float32, with ONNX Runtime's bits. */
 struct dynamic_quantization {
     struct value *codes, *scale, *zero_point; /* uint8, a float32 scalar and a uint8 scalar */

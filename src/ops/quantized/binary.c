@@ -6,6 +6,7 @@
 #include "ops/rules.h"
 #include "ops/walk.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* The functions below take and give steps: stored integers less their zero points. */
@@ -15,10 +16,16 @@ static int64_t aligned(const struct binary_recipe *recipe, size_t input, int64_t
 }
 
 static int64_t add(const struct binary_recipe *recipe, int64_t a, int64_t b) {
+    if (recipe->result.rounding == ROUNDING_FLOAT) {
+        float sum = (float)a * (float)recipe->inputs[0].real + (float)b * (float)recipe->inputs[1].real;
+        return cell_from_real(ASSAY_INT32, nearbyintf(sum)).integer;
+    }
     return rescale_apply(&recipe->result, aligned(recipe, 0, a) + aligned(recipe, 1, b));
 }
 
 static int64_t subtract(const struct binary_recipe *recipe, int64_t a, int64_t b) {
+    if (recipe->result.rounding == ROUNDING_FLOAT)
+        return add(recipe, a, -b);
     return rescale_apply(&recipe->result, aligned(recipe, 0, a) - aligned(recipe, 1, b));
 }
 

@@ -16,6 +16,13 @@ bool binary_recipe(const struct node *node, struct binary_recipe *recipe) {
     }
     if (kind != BINARY_ADD && kind != BINARY_SUB)
         return false;
+    if (node->rounding == ROUNDING_FLOAT) {
+        *recipe = (struct binary_recipe){0,
+                                         {rescale_of_ratio(scale_of(a, 0), 1, scale_of(y, 0), node->rounding),
+                                          rescale_of_ratio(scale_of(b, 0), 1, scale_of(y, 0), node->rounding)},
+                                         rescale_of(1, node->rounding)};
+        return true;
+    }
     int headroom = a->dtype == ASSAY_INT16 ? 15 : 20;
     double common = 2 * fmaxf(scale_of(a, 0), scale_of(b, 0));
     *recipe = (struct binary_recipe){

@@ -7,7 +7,8 @@
 
 /* With a and b less their zero points, the result less its own is, before the clamp,
  *     for add and sub:  result(inputs[0](a << headroom) +- inputs[1](b << headroom))
- *     for mul:          result(a * b) */
+ *     for mul:          result(a * b)
+ * With ROUNDING_FLOAT a sum is inputs[0] * a +- inputs[1] * b in float32, rounded once. */
 struct binary_recipe {
     int headroom;
     struct rescale inputs[2], result;
@@ -16,5 +17,11 @@ bool binary_recipe(const struct node *node, struct binary_recipe *recipe);
 
 /* For a mean or a sum: the result less its zero point is the rescaled sum of the inputs less theirs. */
 bool mean_recipe(const struct node *node, struct rescale *rescale);
+
+/* For an average pool with ROUNDING_FLOAT, which unlike TFLite's heeds the scales: the result less its zero point is
+ * the sum of the inputs less theirs, divided by the divisor, times this, all in float32. */
+static inline float average_factor(const struct node *node) {
+    return scale_of(&node->inputs[0]->type, 0) / scale_of(&node->outputs[0]->type, 0);
+}
 
 #endif

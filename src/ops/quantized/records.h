@@ -11,7 +11,7 @@ extern const struct quantized_op QUANTIZED_UNARY, QUANTIZED_BINARY, QUANTIZED_SO
 /* Pooling and reductions gather their terms as they do for any type. */
 MUST_USE assay_status check_quantized_pool(const struct node *node, assay_error *error);
 /* Of the stored integers, with ties away from zero. */
-int64_t quantized_average(const struct terms *terms);
+int64_t quantized_average(const struct node *node, const struct terms *terms, double divisor);
 
 struct quantized_reduction {
     enum reduce_kind kind;

@@ -1,12 +1,15 @@
-/* Pooling and reductions. Extremes and the average pool take the stored integers as they are, whatever the scales. */
+/* Pooling and reductions. Extremes and TFLite's average pool take the stored integers as they are, whatever the scales.
+ */
 #include "base/arithmetic.h"
 #include "ops/quantized/recipes.h"
 #include "ops/quantized/records.h"
 #include "ops/rules.h"
 
+#include <math.h>
+
 assay_status check_quantized_pool(const struct node *node, assay_error *error) {
     const struct pool_attrs *attrs = node->attrs;
-    if (attrs->kind == POOL_LP || attrs->count_padding || node->output_count > 1)
+    if (attrs->kind == POOL_LP || (attrs->count_padding && node->rounding != ROUNDING_FLOAT) || node->output_count > 1)
         return FAIL(error, ASSAY_UNSUPPORTED, "quantised pooling is a plain maximum or average");
     return check_activations(node, 1, error);
 }
@@ -18,7 +21,16 @@ static int64_t sum_of(const struct terms *terms) {
     return sum;
 }
 
-int64_t quantized_average(const struct terms *terms) {
+static int64_t scaled_average(const struct node *node, const struct terms *terms, double divisor) {
+    const struct type *y = &node->outputs[0]->type;
+    int64_t sum = sum_of(terms) - (int64_t)terms->count * zero_point_of(&node->inputs[0]->type, 0);
+    double steps = nearbyintf((float)sum / (float)divisor * average_factor(node));
+    return cell_from_real(y->dtype, steps + (double)zero_point_of(y, 0)).integer;
+}
+
+int64_t quantized_average(const struct node *node, const struct terms *terms, double divisor) {
+    if (node->rounding == ROUNDING_FLOAT)
+        return scaled_average(node, terms, divisor);
     int64_t sum = sum_of(terms), count = max_int((int64_t)terms->count, 1);
     return (sum + (sum < 0 ? -count : count) / 2) / count;
 }

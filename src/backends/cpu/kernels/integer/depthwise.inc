@@ -6,12 +6,12 @@ static void depthwise_pack_kernel(const void *params, void *const *operands, siz
     const struct integer_pack_params *p = params;
     struct scalers *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
     int16_t *to = (int16_t *)(scalers + 1);
-    const int32_t *bias = operands[2];
+    const int32_t *bias = operands[PACKING_BIAS];
     size_t pairs = divide_up(p->depth, 2);
     (void)scratch;
     for (size_t lane = 0, channel = task * LANES; lane < LANES && channel < p->columns; lane++, channel++) {
-        const struct scaler *scaler = (const struct scaler *)operands[3] + channel;
-        const uint8_t *from = (const uint8_t *)operands[1] + channel * p->column_stride;
+        const struct scaler *scaler = (const struct scaler *)operands[PACKING_SCALERS] + channel;
+        const uint8_t *from = (const uint8_t *)operands[PACKING_WEIGHTS] + channel * p->column_stride;
         int64_t total = 0;
         for (size_t ky = 0; ky < p->taps; ky++)
             for (size_t kx = 0; kx < p->depth; kx++) {
@@ -167,15 +167,20 @@ static void pool_kernel(const void *params, void *const *operands, size_t task, 
         struct pixel pixel = pixel_of_row(p->axes, row);
         struct tap_range taps[WINDOW_AXES];
         for (int axis = 0; axis < WINDOW_AXES; axis++)
-            taps[axis] = taps_at(&p->axes[axis], pixel.at[axis], false);
-        int32_t count = (int32_t)(taps[DEPTH].counted * taps[HEIGHT].counted * taps[WIDTH].counted);
+            taps[axis] = taps_at(&p->axes[axis], pixel.at[axis], p->counts_padding);
+        float divisor = (float)(taps[DEPTH].counted * taps[HEIGHT].counted * taps[WIDTH].counted);
+        int32_t count = 1;
+        for (int axis = 0; axis < WINDOW_AXES; axis++)
+            count *= (int32_t)(taps[axis].end - taps[axis].first);
         for (size_t c = 0; c < p->channels; c += LANES) {
             /* The flip is also what a stored value exceeds its signed one by. */
             const uint8_t *image = x + (size_t)pixel.image * image_bytes + c;
             vi y = p->pooling == BYTES_MAX ? pool_vector(p, taps, image, end, true) + p->x_flip
                                            : pool_vector(p, taps, image, end, false) + p->x_flip * count;
             if (p->pooling == BYTES_AVERAGE)
-                y = round_small(vi_to_float(y) / (float)count, true);
+                y = round_small(vi_to_float(y) / divisor, true);
+            else if (p->pooling == BYTES_SCALED_AVERAGE)
+                y = round_small(vi_to_float(y - p->x_zero_point * count) / divisor * (float)p->scaler.real, false);
             else if (p->pooling == BYTES_SCALED_SUM)
                 y = scale(p->result.scaling, y, &scalers);
             store_result((uint8_t *)operands[0] + row * p->channels + c, y, range, min_size(LANES, p->channels - c));

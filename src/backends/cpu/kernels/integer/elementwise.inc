@@ -10,6 +10,8 @@ static void binary_kernel(const void *params, void *const *operands, size_t task
     size_t first = task / p.rows.row_pieces * p.rows.per_task,
            length = min_size(start + p.rows.piece_length, nest->extents[last]);
     bool a_moves = nest->strides[1][last] != 0, b_moves = nest->strides[2][last] != 0;
+    bool adds_floats = !p.multiplies && p.result.scaling == SCALE_FLOAT;
+    float a_factor = (float)p.inputs[0].real, b_factor = (float)(p.subtracts ? -p.inputs[1].real : p.inputs[1].real);
     struct result_range range = range_of(&p.result);
     struct scalers of_a, of_b, of_result;
     spread_scaler(&of_a, &p.inputs[0]);
@@ -25,6 +27,11 @@ static void binary_kernel(const void *params, void *const *operands, size_t task
         for (size_t at = start; at < length; at += LANES) {
             vi a = load_or_repeat(a_row, a_moves, at, length, p.flip) - p.zero_points[0];
             vi b = load_or_repeat(b_row, b_moves, at, length, p.flip) - p.zero_points[1];
+            if (adds_floats) {
+                vi sum = round_small(vi_to_float(a) * a_factor + vi_to_float(b) * b_factor, false);
+                store_result(y + at, sum, range, min_size(LANES, length - at));
+                continue;
+            }
             if (!p.multiplies) {
                 a = scale(SCALE_FIXED_AWAY, a, &of_a);
                 b = scale(SCALE_FIXED_AWAY, b, &of_b);

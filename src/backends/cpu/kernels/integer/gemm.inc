@@ -9,12 +9,16 @@ static void pack_kernel(const void *params, void *const *operands, size_t task, 
     size_t panels = divide_up(p->columns, PANEL_WIDTH), group = task / panels, first = task % panels * PANEL_WIDTH;
     struct scalers *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
     uint8_t *to = (uint8_t *)(scalers + TILE_VECTORS);
-    const int32_t *bias = operands[2];
+    const int32_t *bias = operands[PACKING_BIAS];
+    const struct scaler *given = operands[PACKING_SCALERS];
+    const uint8_t *weights = operands[PACKING_WEIGHTS], *zero_points = operands[PACKING_ZERO_POINTS];
     (void)scratch;
     for (size_t j = 0; j < min_size(PANEL_WIDTH, p->columns - first); j++) {
-        size_t channel = group * p->columns + first + j;
-        const struct scaler *scaler = (const struct scaler *)operands[3] + channel;
-        const uint8_t *from = (const uint8_t *)operands[1] + group * p->group_stride + (first + j) * p->column_stride;
+        size_t channel = (group * p->columns + first + j) % p->period;
+        struct scaler plain = {.weight_zero_point =
+                                   signed_byte(zero_points ? zero_points[channel] : 0, p->weight_flip)};
+        const struct scaler *scaler = given ? &given[channel] : &plain;
+        const uint8_t *from = weights + group * p->group_stride + (first + j) * p->column_stride;
         int64_t total = 0;
         for (size_t tap = 0, k = 0; tap < p->taps; tap++)
             for (size_t c = 0; c < p->depth; c++, k++) {
@@ -22,6 +26,7 @@ static void pack_kernel(const void *params, void *const *operands, size_t task, 
                 to[(k / DOT_DEPTH * PANEL_WIDTH + j) * DOT_DEPTH + k % DOT_DEPTH] = (uint8_t)weight;
                 total += weight - scaler->weight_zero_point;
             }
+        scalers[j / LANES].weight_sum[j % LANES] = (int32_t)total;
         set_scaler(&scalers[j / LANES], j % LANES, scaler,
                    (bias ? bias[channel] : 0) - (p->x_zero_point + STAGE_OFFSET) * total);
     }
@@ -30,6 +35,7 @@ static void pack_kernel(const void *params, void *const *operands, size_t task, 
 struct stager {
     const struct integer_gemm_params *p;
     const uint8_t *x, *end; /* the group's first channel, and the end of the whole tensor */
+    int32_t zero_point;
 };
 
 /* May write past the run, so runs are staged from left to right. */
@@ -44,7 +50,7 @@ INLINE void stage_run(const struct stager *stager, operand *to, const uint8_t *f
 
 INLINE void stage_padding(const struct stager *stager, operand *to, size_t count) {
     uint8_t zeros[STAGE_CHUNK];
-    __builtin_memset(zeros, stager->p->x_zero_point, sizeof zeros);
+    __builtin_memset(zeros, stager->zero_point, sizeof zeros);
     for (size_t i = 0; i < count; i += STAGE_CHUNK)
         stage_chunk(to + i, zeros, 0);
 }
@@ -148,6 +154,10 @@ struct tile {
     const uint8_t *panels;
     uint8_t *y;
     size_t height, width;
+    /* For all results but bytes: */
+    int32_t staged_zero_points[TILE_ROWS];
+    const float *scales, *bias;
+    size_t first_channel;
 };
 
 /* The sums wait in memory: scaling them needs more registers than the tile leaves. */
@@ -219,12 +229,17 @@ INLINE void finish_vector(const enum scaling scaling, const struct tile *tile, c
  * overlaps. */
 enum { PANELS_PER_ROUND = 8 };
 
-INLINE void finish_panel(const enum scaling scaling, const struct tile *tile, struct tile_sums *sums,
-                         const struct scalers *scalers, uint8_t *y, size_t width, const bool is_lone_row) {
-    size_t height = is_lone_row ? 1 : tile->height, j = 0;
+INLINE void remove_weight_zero_points(const struct tile *tile, struct tile_sums *sums, const struct scalers *scalers,
+                                      size_t height, size_t width) {
     for (size_t i = 0; tile->row_sums && i < height; i++)
         for (size_t v = 0; v < divide_up(width, LANES); v++)
             sums->at[i][v] -= vi_load(scalers[v].weight_zero_point) * tile->row_sums[i];
+}
+
+INLINE void finish_panel(const enum scaling scaling, const struct tile *tile, struct tile_sums *sums,
+                         const struct scalers *scalers, uint8_t *y, size_t width, const bool is_lone_row) {
+    size_t height = is_lone_row ? 1 : tile->height, j = 0;
+    remove_weight_zero_points(tile, sums, scalers, height, width);
     for (; j < width / LANES; j++)
         finish_vector(scaling, tile, sums, j, &scalers[j], y + j * LANES, height, LANES);
     if (width % LANES)
@@ -262,30 +277,82 @@ OUTLINE void multiply_tile(const struct tile *tile) {
     }
 }
 
+/* Of `count` floats, which are one for all channels or one for each. */
+INLINE vf load_channels(const float *from, size_t count, size_t channel, size_t lanes) {
+    float some[LANES] = {0};
+    if (count > 1 && lanes == LANES)
+        return vf_of_bits(vi_load(from + channel % count));
+    for (size_t lane = 0; from && lane < lanes; lane++)
+        some[lane] = from[count > 1 ? channel % count + lane : 0];
+    return vf_of_bits(vi_load(some));
+}
+
+INLINE void finish_wide_vector(const struct tile *tile, const struct tile_sums *sums, size_t j,
+                               const struct scalers *scalers, size_t column, size_t lanes) {
+    const struct integer_gemm_params *p = tile->p;
+    vf scales = load_channels(tile->scales, p->scale_count, tile->first_channel + column, lanes);
+    vf bias = load_channels(tile->bias, p->bias_count, tile->first_channel + column, lanes);
+    for (size_t i = 0; i < tile->height; i++) {
+        vi y = sums->at[i][j] - vi_load(scalers->weight_sum) * tile->staged_zero_points[i];
+        if (tile->scales)
+            y = vi_bits(tile->bias ? vi_to_float(y) * scales + bias : vi_to_float(y) * scales);
+        __builtin_memcpy(tile->y + (i * p->y_row_stride + column) * sizeof(int32_t), &y, lanes * sizeof(int32_t));
+    }
+}
+
+OUTLINE void multiply_wide_tile(const struct tile *tile) {
+    for (size_t first = 0; first < tile->width; first += PANEL_WIDTH) {
+        const void *panel = tile->panels + first / PANEL_WIDTH * tile->p->panel_bytes;
+        const struct scalers *scalers = panel;
+        size_t width = min_size(PANEL_WIDTH, tile->width - first), j = 0;
+        struct tile_sums sums;
+        multiply_any_panel(tile, (const uint8_t *)(scalers + TILE_VECTORS), &sums, divide_up(width, LANES));
+        remove_weight_zero_points(tile, &sums, scalers, tile->height, width);
+        for (; j < width / LANES; j++)
+            finish_wide_vector(tile, &sums, j, &scalers[j], first + j * LANES, LANES);
+        if (width % LANES)
+            finish_wide_vector(tile, &sums, j, &scalers[j], first + j * LANES, width % LANES);
+    }
+}
+
+INLINE int32_t zero_point_of_row(const struct integer_gemm_params *p, const uint8_t *given, size_t row) {
+    return given ? signed_byte(given[row % p->zero_point_count], p->x_flip) : p->x_zero_point;
+}
+
 static void gemm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct integer_gemm_params *p = params;
     size_t panels = divide_up(p->columns, PANEL_WIDTH), across = divide_up(panels, p->task_panels);
     size_t down = divide_up(p->tiling.tiles, p->task_tiles), group = task / across / down;
     size_t first_tile = task / across % down * p->task_tiles, first_panel = task % across * p->task_panels;
     size_t first_column = first_panel * PANEL_WIDTH;
-    const uint8_t *x = operands[GEMM_X];
-    struct stager stager = {p, x + group * p->depth, x + p->x_bytes};
+    size_t result_bytes = p->gives_bytes ? 1 : sizeof(int32_t);
+    ptrdiff_t offsets[3];
+    nest_locate(&p->group_nest, p->group_nest.depth, group, offsets);
+    const uint8_t *x = operands[GEMM_X], *zero_points = operands[PRODUCT_ZERO_POINTS];
+    struct stager stager = {p, x + offsets[GEMM_X], x + p->x_bytes, zero_point_of_row(p, zero_points, 0)};
+    size_t panels_before = (size_t)offsets[GEMM_WEIGHTS] * panels + first_panel;
     int32_t row_sums[TILE_ROWS];
     struct tile tile = {
         .p = p,
         .rows = scratch,
         .row_sums = p->needs_row_sums ? row_sums : NULL,
-        .panels = (const uint8_t *)operands[GEMM_WEIGHTS] + (group * panels + first_panel) * p->panel_bytes,
+        .panels = (const uint8_t *)operands[GEMM_WEIGHTS] + panels_before * p->panel_bytes,
         .width = min_size(p->task_panels * PANEL_WIDTH, p->columns - first_column),
+        .scales = operands[PRODUCT_SCALES],
+        .bias = operands[PRODUCT_BIAS],
+        .first_channel = group * p->columns + first_column,
     };
     size_t sum = p->depth * (size_t)(p->axes[DEPTH].size * p->axes[HEIGHT].size * p->axes[WIDTH].size);
     for (size_t t = first_tile; t < min_size(first_tile + p->task_tiles, p->tiling.tiles); t++) {
         size_t row = tile_first_row(&p->tiling, t);
         tile.height = tile_height(&p->tiling, t);
-        tile.y = (uint8_t *)operands[GEMM_Y] + row * p->y_row_stride + group * p->columns + first_column;
+        tile.y = (uint8_t *)operands[GEMM_Y] +
+                 ((size_t)offsets[GEMM_Y] + row * p->y_row_stride + first_column) * result_bytes;
         stage_rows(&stager, scratch, row, tile.height);
         for (size_t i = 0; p->needs_row_sums && i < tile.height; i++)
             row_sums[i] = sum_row((operand *)scratch + i * p->staged_row, sum);
-        multiply_tile(&tile);
+        for (size_t i = 0; !p->gives_bytes && i < tile.height; i++)
+            tile.staged_zero_points[i] = zero_point_of_row(p, zero_points, group * p->rows + row + i) + STAGE_OFFSET;
+        (p->gives_bytes ? multiply_tile : multiply_wide_tile)(&tile);
     }
 }

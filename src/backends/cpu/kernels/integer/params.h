@@ -32,26 +32,36 @@ struct byte_result {
 
 /* Packs weights, and their scalers with all that is constant in the sum folded in. For a product the result is
  * [groups][panels]{scalers, weights}; for a depthwise convolution, [vectors of channels]{scalers, weights}.
- * Operands: packed, weights, [bias], scalers without the bias [groups][columns]. A task is a panel, or a vector. */
+ * Operands: packed, weights, [bias], [scalers without the bias], [the weights' zero points, if there are no scalers].
+ * A task is a panel, or a vector. */
+enum { PACKING_WEIGHTS = 1, PACKING_BIAS, PACKING_SCALERS, PACKING_ZERO_POINTS };
+
 struct integer_pack_params {
     size_t columns, taps, depth; /* depthwise: channels, kernel rows, kernel columns */
     size_t group_stride, column_stride, tap_stride, depth_stride;
     size_t panel_bytes;
+    size_t period; /* of a product: the last three operands start again after so many columns, counted through groups */
     int32_t x_zero_point, weight_flip;
 };
 
-/* Operands: y, x, packed weights. */
+/* Sums become bytes by the packed scalers. Otherwise they stay int32, or with scales become float32(sum) * scale +
+ * bias. Operands: y, x, packed weights, and for all but bytes [the zero points of x], [scales], [bias]. */
+enum { PRODUCT_ZERO_POINTS = GEMM_WEIGHTS + 1, PRODUCT_SCALES, PRODUCT_BIAS };
+
 struct integer_gemm_params {
     bool is_dense; /* a row of x is a row of the product */
     struct slide axes[WINDOW_AXES];
-    size_t groups, columns, depth; /* the depth of one tap */
-    size_t padded_sum;             /* all taps' depths, rounded up to whole dot products */
-    size_t staged_row;             /* the same, with room for staging to overrun */
+    struct loop_nest group_nest;         /* through y and x in elements, and through the weights in whole groups */
+    size_t groups, rows, columns, depth; /* the depth of one tap */
+    size_t zero_point_count, scale_count, bias_count; /* each is taken round and round */
+    size_t padded_sum;                                /* all taps' depths, rounded up to whole dot products */
+    size_t staged_row;                                /* the same, with room for staging to overrun */
     size_t x_bytes, x_row_stride, y_row_stride, panel_bytes;
     struct tiling tiling;
     size_t task_tiles, task_panels;
     int32_t x_zero_point, x_flip;
     bool needs_row_sums; /* the weights have zero points */
+    bool gives_bytes;
     struct byte_result result;
 };
 
@@ -67,19 +77,21 @@ struct integer_depthwise_params {
     struct byte_result result;
 };
 
-enum byte_pooling { BYTES_MAX, BYTES_AVERAGE, BYTES_SCALED_SUM };
+enum byte_pooling { BYTES_MAX, BYTES_AVERAGE, BYTES_SCALED_AVERAGE, BYTES_SCALED_SUM };
 
 /* Operands: y, x. A task is some output pixels. */
 struct integer_pool_params {
     struct slide axes[WINDOW_AXES];
     enum byte_pooling pooling;
     size_t channels, x_bytes, pixels, task_pixels;
-    int32_t x_flip;
+    int32_t x_flip, x_zero_point; /* the latter as x stores it, for a scaled average */
+    bool counts_padding;
     struct scaler scaler;
     struct byte_result result;
 };
 
-/* y = scale(scale(a) + scale(b)), or y = scale(a * b), less the inputs' zero points. Operands: y, a, b. */
+/* y = scale(scale(a) + scale(b)), or y = scale(a * b), less the inputs' zero points. With SCALE_FLOAT a sum is
+ * rounded only at the end. Operands: y, a, b. */
 struct integer_binary_params {
     struct row_division rows;
     bool multiplies, subtracts;

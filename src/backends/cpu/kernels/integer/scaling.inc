@@ -61,7 +61,7 @@ struct scalers {
     int32_t left[LANES], multiplier[LANES], right[LANES], threshold[LANES];
     int32_t weight_zero_point[LANES], bias[LANES];
     float single[LANES];
-    int32_t padding[LANES]; /* so that the weights which follow stay aligned */
+    int32_t weight_sum[LANES]; /* less their zero point, for a zero point of x that comes only with the run */
     double twice_real[LANES];
 };
 
@@ -90,11 +90,21 @@ INLINE vi scale_in_double(vi x, const struct scalers *scalers) {
     return (twice + 1 + (twice >> 31)) >> 1;
 }
 
+INLINE vi add_wrapping(vi a, vi b) {
+    typedef uint32_t unsigned_lanes __attribute__((vector_size(sizeof(vi))));
+    unsigned_lanes sum, addend;
+    __builtin_memcpy(&sum, &a, sizeof sum);
+    __builtin_memcpy(&addend, &b, sizeof addend);
+    sum += addend;
+    return vi_load(&sum);
+}
+
 INLINE vi scale(enum scaling scaling, vi x, const struct scalers *scalers) {
     if (scaling == SCALE_REAL)
         return scale_in_double(x, scalers);
     if (scaling == SCALE_FLOAT)
-        return round_small(vi_to_float(x + vi_load(scalers->bias)) * vf_of_bits(vi_load(scalers->single)), false);
+        return round_small(vi_to_float(add_wrapping(x, vi_load(scalers->bias))) * vf_of_bits(vi_load(scalers->single)),
+                           false);
     vi high = vi_multiply_high(vi_shift_left(x, vi_load(scalers->left)), vi_load(scalers->multiplier), scalers->nudges);
     if (scaling == SCALE_FIXED_AWAY)
         high += vi_less(high, vi_load(scalers->threshold));
