@@ -64,6 +64,11 @@ struct value *heads_merge_if_packed(struct builder *builder, struct value *x, st
                            JOIN(builder, compose_dims(builder, like, 0, -1), width));
 }
 
+void heads_check_past(struct node_import *node, size_t past_key) {
+    if (!onnx_input(node, past_key) != !onnx_input(node, past_key + 1))
+        builder_fail(node->builder, ASSAY_BAD_MODEL, "it needs both past_key and past_value, or neither");
+}
+
 struct value *heads_append(struct builder *builder, struct value *past, struct value *x) {
     return past ? BUILD(builder, &op_concat, &(struct axis_attrs){2}, past, x) : x;
 }

@@ -23,6 +23,8 @@ struct value *heads_split_if_packed(struct builder *builder, struct value *x, in
 struct value *heads_merge_if_packed(struct builder *builder, struct value *x, struct value *like, int64_t heads);
 /* heads_unpack if the rank is 3. `heads` is a vector of one. */
 struct value *heads_unpack_if_packed(struct builder *builder, struct value *x, struct value *heads);
+/* Input `past_key` and the past value after it must come together. */
+void heads_check_past(struct node_import *node, size_t past_key);
 /* The past, which may be NULL, followed by the new positions. */
 struct value *heads_append(struct builder *builder, struct value *past, struct value *x);
 

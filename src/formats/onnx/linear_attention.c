@@ -1,5 +1,6 @@
 /* The layers that carry a state of fixed size from token to token: LinearAttention and CausalConvWithState. */
 #include "formats/onnx/attention.h"
+#include "formats/onnx/subgraph.h"
 
 /* ---- LinearAttention ---- */
 
@@ -75,34 +76,28 @@ static struct value *update_state(struct builder *builder, struct value *state, 
     return compose_binary(builder, BINARY_ADD, state, compose_binary(builder, BINARY_MUL, token[KEY_COLUMN], written));
 }
 
-static struct value *open_input(struct builder *builder, assay_dtype dtype) {
-    return builder_input(builder, NULL, &(struct type){.dtype = dtype, .shape = OPEN_SHAPE});
-}
-
 /* Carries the state, and scans what the queries read from it and, if asked, the state too. */
-static const struct graph *token_step(struct builder *outer, struct value *const *sequences, bool scans_state) {
-    if (outer->status != ASSAY_OK)
-        return NULL;
-    struct builder body = builder_start(outer->arena, outer->error);
-    body.source = outer->source;
-    body.shares_data = outer->shares_data;
-    struct value *iteration = open_input(&body, ASSAY_INT64), *condition = open_input(&body, ASSAY_BOOL);
-    struct value *state = open_input(&body, ASSAY_FLOAT32), *token[SEQUENCE_COUNT] = {0};
+static const struct graph *token_step(struct node_import *node, struct value *const *sequences, bool scans_state) {
+    const struct contents floats = {.dtype = ASSAY_FLOAT32};
+    struct builder body = subgraph_start_body(node, node->builder);
+    struct value *iteration = subgraph_argument(&body, BODY_ITERATION);
+    struct value *state = subgraph_input(node, &body, floats), *token[SEQUENCE_COUNT] = {0};
     for (size_t i = 0; i < SEQUENCE_COUNT; i++)
         if (sequences[i])
-            token[i] = BUILD(&body, &op_gather, &(struct axis_attrs){1}, open_input(&body, ASSAY_FLOAT32), iteration);
+            token[i] =
+                BUILD(&body, &op_gather, &(struct axis_attrs){1}, subgraph_input(node, &body, floats), iteration);
     state = update_state(&body, state, token);
-    builder_output(&body, condition);
+    builder_output(&body, subgraph_argument(&body, BODY_CONDITION));
     builder_output(&body, state);
     builder_output(&body, BUILD(&body, &op_matmul, NULL, token[QUERY_ROWS], state));
     if (scans_state)
         builder_output(&body, state);
-    outer->status = body.status;
-    return body.graph;
+    return subgraph_finish(node->builder, &body);
 }
 
-static const struct node *run_tokens(struct builder *builder, struct value *state, struct value *const *sequences,
+static const struct node *run_tokens(struct node_import *node, struct value *state, struct value *const *sequences,
                                      bool scans_state) {
+    struct builder *builder = node->builder;
     struct value *tokens = compose_to_scalar(builder, compose_dim(builder, sequences[QUERY_ROWS], 1));
     struct value *inputs[3 + SEQUENCE_COUNT] = {tokens, NULL, state};
     struct loop_attrs attrs = {.carried_count = 1};
@@ -111,7 +106,7 @@ static const struct node *run_tokens(struct builder *builder, struct value *stat
     for (size_t i = 0; i < SEQUENCE_COUNT; i++)
         if (sequences[i])
             inputs[spec.input_count++] = sequences[i];
-    spec.subgraphs[0] = token_step(builder, sequences, scans_state);
+    spec.subgraphs[0] = token_step(node, sequences, scans_state);
     return builder_node(builder, &spec);
 }
 
@@ -138,7 +133,7 @@ static struct value *import_linear_attention(struct node_import *node) {
     struct value *state = past ? compose_reshape(builder, compose_cast(builder, past, ASSAY_FLOAT32), shape)
                                : BUILD(builder, &op_expand, NULL, builder_scalar(builder, ASSAY_FLOAT32, 0), shape);
     bool scans_state = node->opset >= 29 && onnx_wants_output(node, 2);
-    const struct node *loop = run_tokens(builder, state, sequences, scans_state);
+    const struct node *loop = run_tokens(node, state, sequences, scans_state);
     if (!loop)
         return NULL;
 

@@ -47,13 +47,14 @@ static struct value *unpadded_keys(struct builder *builder, struct value *mask, 
     return compose_select(builder, is_vector, in_range, compose_binary(builder, BINARY_OR, is_set, is_dummy));
 }
 
-/* The keys that do not come after the query. A lone query sees all. */
+/* The keys that do not come after the query. The last query sees all, even if there are more keys than queries. */
 static struct value *earlier_keys(struct builder *builder, const struct attention *attention, struct value *past) {
-    struct value *is_lone = compose_with_scalar(builder, BINARY_EQUAL, compose_dim(builder, attention->query, 2), 1);
-    struct value *offset = compose_select(builder, is_lone, compose_dim(builder, attention->key, 2),
-                                          past ? compose_dim(builder, past, 2) : INTEGERS(builder, 0));
-    struct value *queries = attention_query_positions(builder, attention->query, offset);
-    return attention_window(builder, queries, attention_key_positions(builder, attention->key), UNBOUNDED, 0);
+    struct value *rows = attention_query_positions(builder, attention->query, NULL);
+    struct value *last = compose_with_scalar(builder, BINARY_SUB, compose_dim(builder, attention->query, 2), 1);
+    struct value *is_last = compose_binary(builder, BINARY_EQUAL, rows, last);
+    rows = compose_add_optional(builder, rows, past ? compose_dim(builder, past, 2) : NULL);
+    rows = compose_select(builder, is_last, compose_dim(builder, attention->key, 2), rows);
+    return attention_window(builder, rows, attention_key_positions(builder, attention->key), UNBOUNDED, 0);
 }
 
 struct context {
@@ -185,6 +186,7 @@ static struct value *import_multi_head_attention(struct node_import *node) {
     enum { BIAS = 3, MASK, ATTENTION_BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, CACHE_INDIRECTION };
     if (onnx_input(node, PAST_LENGTH) || onnx_input(node, CACHE_INDIRECTION))
         onnx_refuse(node, "a buffer shared by the past and the present is not supported");
+    heads_check_past(node, PAST_KEY);
     struct projections heads = multi_head_projections(node, onnx_input(node, BIAS));
     struct context context = {onnx_input(node, PAST_KEY), onnx_input(node, PAST_VALUE), onnx_input(node, MASK),
                               onnx_input(node, ATTENTION_BIAS)};
@@ -225,6 +227,7 @@ static void check_group_options(struct node_import *node) {
             onnx_refuse(node, "input %zu is not supported", i);
     if (!onnx_input(node, GROUP_LAST_POSITIONS) || !onnx_input(node, GROUP_TOTAL_LENGTH))
         builder_fail(node->builder, ASSAY_BAD_MODEL, "it needs seqlens_k and total_sequence_length");
+    heads_check_past(node, GROUP_PAST_KEY);
 }
 
 static struct projections group_projections(struct node_import *node) {

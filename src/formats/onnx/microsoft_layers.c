@@ -8,6 +8,8 @@
 /* Imports the node, with no more than its first `input_count` inputs, as a standard operator of that opset. */
 static struct value *import_as(struct node_import *node, const char *op_type, int opset, size_t input_count) {
     const struct onnx_operator *row = onnx_find_operator(op_type);
+    if (!row)
+        return onnx_refuse(node, "unknown operator");
     size_t own_count = node->input_count;
     node->opset = opset;
     node->variant = row->variant;

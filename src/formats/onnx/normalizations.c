@@ -203,7 +203,7 @@ const struct onnx_operator ONNX_NORMALIZATIONS[] = {
     {"Hardmax", import_softmax, 1, 1, 1, HARDMAX},
     {"InstanceNormalization", import_instance_norm, 1, 3, 3, 0},
     {"LRN", import_lrn, 1, 1, 1, 0},
-    {"LayerNormalization", import_layer_norm, 17, 2, 3, 0},
+    {"LayerNormalization", import_layer_norm, 1, 2, 3, 0}, /* ONNX Runtime writes it before opset 17 too */
     {"LogSoftmax", import_softmax, 1, 1, 1, LOG_SOFTMAX},
     {"LpNormalization", import_lp_norm, 1, 1, 1, 0},
     {"MeanVarianceNormalization", import_mean_variance_norm, 9, 1, 1, 0},

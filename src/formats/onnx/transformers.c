@@ -1,6 +1,6 @@
 /* ONNX's attention, rotary embedding and gated feed-forward layers, and com.microsoft's rotary embedding. */
 #include "formats/onnx/attention.h"
-#include "formats/onnx/scope.h"
+#include "formats/onnx/subgraph.h"
 
 #include <math.h>
 
@@ -53,8 +53,7 @@ static void mask_attention(struct node_import *node, struct attention *attention
 }
 
 static void check_cache(struct node_import *node) {
-    if (!onnx_input(node, PAST_KEY) != !onnx_input(node, PAST_VALUE))
-        builder_fail(node->builder, ASSAY_BAD_MODEL, "it needs both past_key and past_value, or neither");
+    heads_check_past(node, PAST_KEY);
     if (onnx_input(node, KEY_LENGTHS) && (node->opset < 24 || onnx_input(node, PAST_KEY)))
         builder_fail(node->builder, ASSAY_BAD_MODEL, "nonpad_kv_seqlen needs opset 24, and cannot go with a past");
 }
@@ -104,41 +103,35 @@ static struct value *import_attention(struct node_import *node) {
     return heads < 1 ? y : heads_merge_if_packed(builder, y, node->inputs[QUERY], heads);
 }
 
-/* Builds a subgraph's nodes again in the node's own graph, on `x` and the values that the node captures. */
-static struct value *inline_subgraph(struct node_import *node, const struct graph *graph, struct value *x) {
-    struct builder *builder = node->builder;
-    struct value **copies = builder_allocate(builder, graph->values.count, sizeof(struct value *));
-    if (!copies)
-        return NULL;
-    for (size_t i = 0; i < graph->values.count; i++)
-        if (graph->values.items[i]->data)
-            copies[i] = builder_constant(builder, &graph->values.items[i]->type, graph->values.items[i]->data);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        copies[graph->inputs.items[i]->id] = i ? node->inputs[node->input_count + i - 1] : x;
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const struct node *original = graph->nodes.items[n];
-        struct value **inputs = builder_allocate(builder, original->input_count + 1, sizeof(struct value *));
-        for (size_t i = 0; inputs && i < original->input_count; i++)
-            inputs[i] = original->inputs[i] ? copies[original->inputs[i]->id] : NULL;
-        struct node_spec spec = node_spec_of(original, inputs);
-        const struct node *copy = builder_node(builder, &spec);
-        for (size_t i = 0; copy && i < copy->output_count; i++)
-            copies[original->outputs[i]->id] = copy->outputs[i];
+/* Imports a subgraph of one input and one output into the node's own graph. */
+static assay_status inline_subgraph(struct node_import *node, const struct onnx_graph *graph, struct value **x) {
+    if (graph->inputs.count != 1 || graph->outputs.count != 1)
+        return FAIL(node->builder->error, ASSAY_BAD_MODEL, "its subgraphs must have one input and one output");
+    struct onnx_scope scope = {.importer = node->importer, .builder = node->builder, .prefix = node->scope->prefix};
+    const struct binding *binding;
+    for (size_t i = 0; i < graph->free_names.count; i++) {
+        TRY(onnx_look_up(node->scope, graph->free_names.items[i], &binding));
+        TRY(onnx_bind(&scope, graph->free_names.items[i], *binding));
     }
-    return copies[graph->outputs.items[0]->id];
+    TRY(onnx_bind(&scope, graph->inputs.items[0].info->name, (struct binding){.value = *x}));
+    TRY(onnx_import_body(&scope, graph));
+    TRY(onnx_look_up(&scope, graph->outputs.items[0].info->name, &binding));
+    if (binding->unsupported)
+        onnx_refuse(node, "%s", binding->unsupported);
+    *x = binding->value;
+    return ASSAY_OK;
 }
 
 /* Applies the graph in an optional attribute, which keeps the type of `x`. */
 static struct value *modify(struct node_import *node, const char *name, struct value *x) {
+    struct builder *builder = node->builder;
     const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_GRAPH);
-    if (!attribute || !x)
+    if (!attribute || builder->status != ASSAY_OK)
         return x;
-    const struct graph *graph = onnx_import_subgraph(node, attribute->graph, &x->type, 1);
-    if (!graph || graph->outputs.count != 1) {
-        builder_fail(node->builder, ASSAY_BAD_MODEL, "attribute \"%s\" must have one output", name);
-        return NULL;
-    }
-    return compose_reshape(node->builder, inline_subgraph(node, graph, x), compose_shape(node->builder, x, 0));
+    struct value *result = x;
+    builder->status = inline_subgraph(node, attribute->graph, &result);
+    builder->source = node->parsed->source;
+    return compose_reshape(builder, result, compose_shape(builder, x, 0));
 }
 
 static struct value *import_flex_attention(struct node_import *node) {
