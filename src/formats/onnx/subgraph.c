@@ -40,7 +40,9 @@ static assay_status bind_captures(struct onnx_scope *scope, struct node_import *
         bool is_used = map_get(&used, name, strlen(name)) != NULL; /* or only by another subgraph of the node */
         struct binding inner = {.is_stand_in = outer->is_stand_in};
         scope->builder->source = outer->value->source;
-        if (!outer->value->data)
+        if (scope->builder == owner->builder)
+            inner.value = outer->value;
+        else if (!outer->value->data)
             inner.value = subgraph_input_like(owner, scope->builder, outer->value);
         else if (is_used)
             inner.value = builder_constant(scope->builder, &outer->value->type, outer->value->data);
@@ -85,6 +87,11 @@ struct value **subgraph_import(struct node_import *node, struct builder *inner, 
     node->importer->loop_depth -= repeats;
     inner->source = node->parsed->source;
     return inner->status == ASSAY_OK ? results : NULL;
+}
+
+struct value *subgraph_inline(struct node_import *node, const struct onnx_graph *graph, struct value *argument) {
+    struct value **results = subgraph_import(node, node->builder, graph, &argument, 1, 1);
+    return results ? results[0] : NULL;
 }
 
 const struct graph *subgraph_finish(struct builder *outer, const struct builder *inner) {

@@ -15,6 +15,8 @@ struct value *subgraph_input_like(struct node_import *node, struct builder *inne
  * values of the graph's outputs, which must be `result_count`; NULL if the builder has failed. */
 struct value **subgraph_import(struct node_import *node, struct builder *inner, const struct onnx_graph *graph,
                                struct value *const *arguments, size_t argument_count, size_t result_count);
+/* Imports a graph of one input and one output straight into the node's own, and returns its result. */
+struct value *subgraph_inline(struct node_import *node, const struct onnx_graph *graph, struct value *argument);
 /* Passes a failure on to `outer`. */
 const struct graph *subgraph_finish(struct builder *outer, const struct builder *inner);
 

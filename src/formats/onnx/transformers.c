@@ -103,34 +103,13 @@ static struct value *import_attention(struct node_import *node) {
     return heads < 1 ? y : heads_merge_if_packed(builder, y, node->inputs[QUERY], heads);
 }
 
-/* Imports a subgraph of one input and one output into the node's own graph. */
-static assay_status inline_subgraph(struct node_import *node, const struct onnx_graph *graph, struct value **x) {
-    if (graph->inputs.count != 1 || graph->outputs.count != 1)
-        return FAIL(node->builder->error, ASSAY_BAD_MODEL, "its subgraphs must have one input and one output");
-    struct onnx_scope scope = {.importer = node->importer, .builder = node->builder, .prefix = node->scope->prefix};
-    const struct binding *binding;
-    for (size_t i = 0; i < graph->free_names.count; i++) {
-        TRY(onnx_look_up(node->scope, graph->free_names.items[i], &binding));
-        TRY(onnx_bind(&scope, graph->free_names.items[i], *binding));
-    }
-    TRY(onnx_bind(&scope, graph->inputs.items[0].info->name, (struct binding){.value = *x}));
-    TRY(onnx_import_body(&scope, graph));
-    TRY(onnx_look_up(&scope, graph->outputs.items[0].info->name, &binding));
-    if (binding->unsupported)
-        onnx_refuse(node, "%s", binding->unsupported);
-    *x = binding->value;
-    return ASSAY_OK;
-}
-
 /* Applies the graph in an optional attribute, which keeps the type of `x`. */
 static struct value *modify(struct node_import *node, const char *name, struct value *x) {
     struct builder *builder = node->builder;
     const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_GRAPH);
     if (!attribute || builder->status != ASSAY_OK)
         return x;
-    struct value *result = x;
-    builder->status = inline_subgraph(node, attribute->graph, &result);
-    builder->source = node->parsed->source;
+    struct value *result = subgraph_inline(node, attribute->graph, x);
     return compose_reshape(builder, result, compose_shape(builder, x, 0));
 }
 
