@@ -1,6 +1,6 @@
 /* ONNX's attention, rotary embedding and gated feed-forward layers, and com.microsoft's rotary embedding. */
 #include "formats/onnx/attention.h"
-#include "formats/onnx/scope.h"
+#include "formats/onnx/subgraph.h"
 
 #include <math.h>
 
