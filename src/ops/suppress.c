@@ -70,7 +70,9 @@ static bool overlaps_any(const struct box *box, const struct box *others, size_t
     return false;
 }
 
-static void suppress_row(const struct evaluation *evaluation, size_t row, size_t *memory) {
+static void suppress_row(void *context, size_t row, size_t thread) {
+    const struct evaluation *evaluation = context;
+    size_t *memory = (size_t *)((char *)evaluation->scratch + thread * evaluation->scratch_stride);
     const struct suppress_attrs *attrs = evaluation->node->attrs;
     const assay_shape *scores = &evaluation->inputs[SUPPRESS_SCORES].type.shape;
     size_t box_count = (size_t)scores->dims[2], image = row / (size_t)scores->dims[1];
@@ -92,8 +94,7 @@ static assay_status suppress_reference(const struct evaluation *evaluation) {
     float threshold = overlap_threshold(evaluation);
     if (!(threshold >= 0 && threshold <= 1))
         return FAIL(evaluation->error, ASSAY_BAD_INPUT, "the overlap threshold is %g, outside [0, 1]", threshold);
-    for (size_t row = 0; row < shape_span(&evaluation->outputs[0].type.shape, 0, 2); row++)
-        suppress_row(evaluation, row, evaluation->scratch);
+    pool_run(evaluation->pool, suppress_row, (void *)evaluation, shape_span(&evaluation->outputs[0].type.shape, 0, 2));
     return ASSAY_OK;
 }
 
