@@ -195,7 +195,7 @@ static assay_status gguf_shapes(const struct node *node, assay_error *error) {
 static assay_status gguf_reference(const struct evaluation *evaluation) {
     const struct block_format *format = format_of(evaluation->node);
     struct wide_tensor *y = &evaluation->outputs[0];
-    for (size_t b = 0; b < y->count / format->elements; b++) {
+    for (size_t b = 0; b * format->elements < y->count; b++) {
         uint8_t block[LARGEST_BLOCK];
         cells_store(ASSAY_UINT8, evaluation->inputs[0].cells + b * format->bytes, format->bytes, block);
         for (size_t i = 0; i < format->elements; i++)
