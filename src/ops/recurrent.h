@@ -2,24 +2,39 @@
  *
  * A sequence is [batch, time, features], or [time, batch, features] if time-major, or [batch, features] for one step.
  * The first output is the hidden state after each step, laid out likewise. Weights are [out, in], and a state may have
- * any shape that holds a row for each batch. */
+ * any shape that holds a row for each batch.
+ *
+ * The last input of an RNN, a GRU or an LSTM may give each sequence's length, as int32. Past it the first output is
+ * zero and the state rests. */
 #ifndef OPS_RECURRENT_H
 #define OPS_RECURRENT_H
 
 #include "ops/ops.h"
 
-/* hidden = activation(weights x + recurrent hidden + bias) */
-struct rnn_attrs {
-    attr_bool time_major;
-    struct unary_attrs activation;
+/* If scaled, the identity stands for alpha * x + beta, and any other f for alpha * f(beta * x). */
+struct cell_function {
+    struct unary_attrs unary;
+    attr_bool is_scaled;
 };
-enum { RNN_X, RNN_WEIGHTS, RNN_RECURRENT, RNN_BIAS, RNN_HIDDEN, RNN_INPUT_COUNT };
-extern const struct op op_rnn;
 
-/* The weights stack the update gate, the reset gate and the candidate. The reset gate applies after the recurrent
- * product and its bias. The biases may be left out. */
-enum { GRU_X, GRU_WEIGHTS, GRU_BIAS, GRU_RECURRENT, GRU_RECURRENT_BIAS, GRU_HIDDEN, GRU_INPUT_COUNT };
-extern const struct op op_gru; /* rnn_attrs, with the candidate's activation */
+static const struct cell_function CELL_SIGMOID = {.unary.kind = UNARY_SIGMOID}, CELL_TANH = {.unary.kind = UNARY_TANH};
+
+struct cell_attrs {
+    attr_bool time_major;
+    attr_bool reversed; /* each sequence is taken from its end to its start */
+    struct cell_function gate, candidate;
+    float gate_clip;        /* where positive, the limit of what goes into those two functions */
+    attr_bool resets_first; /* GRU: the reset gate applies before the recurrent product and its bias, not after */
+};
+
+/* hidden = candidate(weights x + recurrent hidden + bias) */
+enum { RNN_X, RNN_WEIGHTS, RNN_RECURRENT, RNN_BIAS, RNN_HIDDEN, RNN_LENGTHS, RNN_INPUT_COUNT };
+extern const struct op op_rnn; /* cell_attrs */
+
+/* The weights and biases stack these. The biases may be left out. */
+enum gru_gate { GRU_UPDATE, GRU_RESET, GRU_CANDIDATE, GRU_GATE_COUNT };
+enum { GRU_X, GRU_WEIGHTS, GRU_BIAS, GRU_RECURRENT, GRU_RECURRENT_BIAS, GRU_HIDDEN, GRU_LENGTHS, GRU_INPUT_COUNT };
+extern const struct op op_gru; /* cell_attrs */
 
 enum lstm_gate { GATE_INPUT, GATE_FORGET, GATE_CELL, GATE_OUTPUT, GATE_COUNT };
 
@@ -36,12 +51,14 @@ enum {
     LSTM_HIDDEN,
     LSTM_CELL,
     LSTM_NORMS,
-    LSTM_INPUT_COUNT = LSTM_NORMS + GATE_COUNT
+    LSTM_LENGTHS = LSTM_NORMS + GATE_COUNT,
+    LSTM_INPUT_COUNT
 };
 
 struct lstm_attrs {
-    attr_bool time_major;
-    struct unary_attrs activation;    /* of the cell gate, and of the cell on its way out */
+    struct cell_attrs cell;           /* first, so that these serve as cell_attrs too */
+    struct cell_function output;      /* of the cell on its way out */
+    attr_bool forgets_by_input;       /* the forget gate is 1 - the input gate, whatever its weights */
     float cell_clip, projection_clip; /* where positive */
     /* Quantised only: the scale of each gate before layer normalisation, and the quantization of the gated cell. */
     float gate_scales[GATE_COUNT];

@@ -51,6 +51,12 @@ static size_t divide_tasks(const struct lowering *lowering, struct gemm_params *
     return params->groups * across * divide_up(params->tiles, params->task_tiles);
 }
 
+size_t divide_gemm(const struct lowering *lowering, struct gemm_params *params) {
+    divide_sum(params);
+    divide_into_tiles(params);
+    return divide_tasks(lowering, params);
+}
+
 void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pack_params packing, size_t weight_groups,
                  struct place offsets) {
     const struct cpu_kernels *kernels = kernels_of(lowering);
@@ -62,9 +68,7 @@ void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pa
         LAUNCH(kernels->pack, packing, weight_groups * panels, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
         weight_groups * params.weight_group_stride * sizeof(float));
 
-    divide_sum(&params);
-    divide_into_tiles(&params);
-    size_t tasks = divide_tasks(lowering, &params);
+    size_t tasks = divide_gemm(lowering, &params);
     struct launch launch =
         LAUNCH(kernels->gemm, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X), weights,
                lowering_input(lowering, LINEAR_BIAS), lowering_input(lowering, LINEAR_RESIDUAL), offsets);

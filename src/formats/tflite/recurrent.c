@@ -50,8 +50,8 @@ static void ignore_input_quantization(struct tflite_node *node, size_t slot) {
 
 static struct value *import_rnn(struct tflite_node *node) {
     size_t activation_slot = node->variant == OF_SEQUENCE ? 1 : 0;
-    struct rnn_attrs attrs = {.time_major = node->variant == OF_SEQUENCE && tflite_option(node, 0)->integer,
-                              .activation = tflite_activation(node, activation_slot)};
+    struct cell_attrs attrs = {.time_major = node->variant == OF_SEQUENCE && tflite_option(node, 0)->integer,
+                               .candidate.unary = tflite_activation(node, activation_slot)};
     ignore_input_quantization(node, activation_slot + 1);
     return build_cell(node, &op_rnn, &attrs, RNN_HIDDEN, 1);
 }
@@ -72,10 +72,12 @@ static void read_inner_scales(const struct tflite_node *node, struct lstm_attrs 
 }
 
 static struct value *import_lstm(struct tflite_node *node) {
-    struct lstm_attrs attrs = {.activation = tflite_activation(node, 0),
+    struct cell_function activation = {.unary = tflite_activation(node, 0)};
+    bool time_major = node->variant == OF_SEQUENCE && tflite_option(node, 3)->integer;
+    struct lstm_attrs attrs = {.cell = {.time_major = time_major, .gate = CELL_SIGMOID, .candidate = activation},
+                               .output = activation,
                                .cell_clip = tflite_option(node, 1)->real,
-                               .projection_clip = tflite_option(node, 2)->real,
-                               .time_major = node->variant == OF_SEQUENCE && tflite_option(node, 3)->integer};
+                               .projection_clip = tflite_option(node, 2)->real};
     ignore_input_quantization(node, 4);
     if (tflite_is_quantized(tflite_input(node, LSTM_X))) {
         if (node->parsed->intermediates.count != LSTM_INTERMEDIATE_COUNT)
@@ -110,10 +112,10 @@ static struct value *import_gru(struct tflite_node *node) {
         builder_fail(node->builder, ASSAY_BAD_MODEL, "the state is missing");
         return NULL;
     }
-    struct rnn_attrs attrs = {gru_is_time_major(node), tflite_activation(node, 0)};
-    if (attrs.activation.kind != UNARY_IDENTITY && attrs.activation.kind != UNARY_TANH)
+    struct cell_attrs attrs = {.time_major = gru_is_time_major(node), .gate = CELL_SIGMOID, .candidate = CELL_TANH};
+    enum unary_kind activation = tflite_activation(node, 0).kind;
+    if (activation != UNARY_IDENTITY && activation != UNARY_TANH)
         return tflite_refuse(node, "its activation is not tanh");
-    attrs.activation.kind = UNARY_TANH;
     struct node_spec spec = {
         .op = &op_gru, .attrs = &attrs, .inputs = node->inputs, .input_count = node->input_count, .output_count = 2};
     const struct node *cell = builder_node(node->builder, &spec);
@@ -126,11 +128,11 @@ static struct value *import_gru(struct tflite_node *node) {
 }
 
 const struct tflite_importer TFLITE_RECURRENT[] = {
-    {TFLITE_UNIDIRECTIONAL_SEQUENCE_LSTM, import_lstm, 1, LSTM_INPUT_COUNT, .variant = OF_SEQUENCE},
-    {TFLITE_LSTM, import_lstm, 1, LSTM_INPUT_COUNT, .variant = OF_ONE_STEP},
-    {TFLITE_UNIDIRECTIONAL_SEQUENCE_RNN, import_rnn, RNN_INPUT_COUNT, RNN_INPUT_COUNT, .variant = OF_SEQUENCE},
-    {TFLITE_RNN, import_rnn, RNN_INPUT_COUNT, RNN_INPUT_COUNT, .variant = OF_ONE_STEP},
+    {TFLITE_UNIDIRECTIONAL_SEQUENCE_LSTM, import_lstm, 1, LSTM_LENGTHS, .variant = OF_SEQUENCE},
+    {TFLITE_LSTM, import_lstm, 1, LSTM_LENGTHS, .variant = OF_ONE_STEP},
+    {TFLITE_UNIDIRECTIONAL_SEQUENCE_RNN, import_rnn, RNN_LENGTHS, RNN_LENGTHS, .variant = OF_SEQUENCE},
+    {TFLITE_RNN, import_rnn, RNN_LENGTHS, RNN_LENGTHS, .variant = OF_ONE_STEP},
     {TFLITE_SVDF, import_svdf, 3, SVDF_INPUT_COUNT, .variant = OF_ONE_STEP},
-    {CIRCLE_GRU, import_gru, 2, GRU_INPUT_COUNT, .variant = OF_SEQUENCE},
+    {CIRCLE_GRU, import_gru, 2, GRU_LENGTHS, .variant = OF_SEQUENCE},
     {0},
 };

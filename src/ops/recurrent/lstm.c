@@ -5,12 +5,6 @@
 
 static const float NORM_EPSILON = 1e-8f;
 
-struct lstm_sizes lstm_sizes(const struct node *node) {
-    const struct lstm_attrs *attrs = node->attrs;
-    return (struct lstm_sizes){sequence_of(node, attrs->time_major), matrix_size(node, LSTM_RECURRENT + GATE_OUTPUT, 0),
-                               matrix_size(node, LSTM_RECURRENT + GATE_OUTPUT, 1)};
-}
-
 assay_status check_lstm_variant(const struct node *node, assay_error *error) {
     bool has_input_gate = node_input(node, LSTM_WEIGHTS + GATE_INPUT) != NULL;
     input_set gates = INPUT(GATE_FORGET) | INPUT(GATE_CELL) | INPUT(GATE_OUTPUT) | (has_input_gate ? INPUT(0) : 0);
@@ -24,7 +18,8 @@ assay_status check_lstm_variant(const struct node *node, assay_error *error) {
         needed |= INPUT(LSTM_PROJECTION);
     TRY(check_present(node, needed, error));
 
-    input_set allowed = needed | INPUT(LSTM_X) | INPUT(LSTM_PROJECTION) | INPUT(LSTM_PROJECTION_BIAS);
+    input_set allowed =
+        needed | INPUT(LSTM_X) | INPUT(LSTM_PROJECTION) | INPUT(LSTM_PROJECTION_BIAS) | INPUT(LSTM_LENGTHS);
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !input_set_has(allowed, i))
             return FAIL(error, ASSAY_BAD_MODEL, "input %zu is given without the others of its kind", i);
@@ -33,12 +28,12 @@ assay_status check_lstm_variant(const struct node *node, assay_error *error) {
 
 static assay_status lstm_types(const struct node *node, assay_error *error) {
     TRY(check_lstm_variant(node, error));
-    return infer_common_float_type(node, error);
+    return infer_cell_types(node, error);
 }
 
 static assay_status lstm_shapes(const struct node *node, assay_error *error) {
-    TRY(check_sequence(node, error));
-    struct lstm_sizes sizes = lstm_sizes(node);
+    TRY(check_cell_sequence(node, error));
+    struct cell_sizes sizes = cell_sizes(node);
     for (size_t gate = GATE_COUNT; gate-- > 0;) {
         TRY(check_matrix(node, LSTM_RECURRENT + gate, sizes.cells, sizes.outputs, error));
         TRY(check_matrix(node, LSTM_WEIGHTS + gate, sizes.cells, sizes.sequence.features, error));
@@ -60,25 +55,11 @@ static assay_status lstm_shapes(const struct node *node, assay_error *error) {
     return infer_state_shape(node, LSTM_CELL, 2, sizes.sequence.batches, sizes.cells, error);
 }
 
-struct lstm_step {
-    const struct wide_tensor *inputs;
-    const struct lstm_attrs *attrs;
-    struct lstm_sizes sizes;
-    struct estimate *x, *hidden, *cell, *gates[GATE_COUNT];
-    struct terms terms;
-};
-
-static size_t lstm_term_count(const struct lstm_sizes *sizes) {
-    return sizes->sequence.features + sizes->outputs + sizes->cells + 2;
+static const struct lstm_attrs *attrs_of(const struct cell_step *step) {
+    return (const struct lstm_attrs *)step->attrs;
 }
 
-static size_t lstm_scratch_bytes(const struct node *node) {
-    struct lstm_sizes sizes = lstm_sizes(node);
-    return step_scratch_bytes(lstm_term_count(&sizes),
-                              sizes.sequence.features + sizes.outputs + (1 + GATE_COUNT) * sizes.cells);
-}
-
-static void normalize_gate(struct lstm_step *step, enum lstm_gate gate) {
+static void normalize_gate(struct cell_step *step, enum lstm_gate gate) {
     struct terms *terms = &step->terms;
     struct estimate *values = step->gates[gate];
     for (size_t i = 0; i < step->sizes.cells; i++)
@@ -95,7 +76,7 @@ static void normalize_gate(struct lstm_step *step, enum lstm_gate gate) {
     }
 }
 
-static void compute_gate(struct lstm_step *step, enum lstm_gate gate) {
+static void compute_gate(struct cell_step *step, enum lstm_gate gate) {
     const struct wide_tensor *inputs = step->inputs, *peephole = lstm_peephole(inputs, gate);
     struct terms *terms = &step->terms;
     struct estimate *values = step->gates[gate];
@@ -112,15 +93,10 @@ static void compute_gate(struct lstm_step *step, enum lstm_gate gate) {
     if (normalizes)
         normalize_gate(step, gate);
     for (size_t i = 0; i < step->sizes.cells; i++)
-        values[i] = step_activate(terms, gate == GATE_CELL ? &step->attrs->activation : &GATE_ACTIVATION, values[i]);
+        values[i] = activate_gate(step, gate == GATE_CELL ? &step->attrs->candidate : &step->attrs->gate, values[i]);
 }
 
-static struct estimate take_clipped_sum(struct terms *terms, float limit) {
-    struct unary_attrs clip = {limit > 0 ? UNARY_CLIP : UNARY_IDENTITY, -limit, limit};
-    return step_activate(terms, &clip, take_sum(terms));
-}
-
-static void update_cell(struct lstm_step *step) {
+static void update_cell(struct cell_step *step) {
     struct terms *terms = &step->terms;
     bool has_input_gate = step->inputs[LSTM_WEIGHTS + GATE_INPUT].cells != NULL;
     for (enum lstm_gate gate = has_input_gate ? GATE_INPUT : GATE_FORGET; gate < GATE_OUTPUT; gate++)
@@ -128,65 +104,56 @@ static void update_cell(struct lstm_step *step) {
     for (size_t i = 0; i < step->sizes.cells; i++) {
         struct estimate forget = step->gates[GATE_FORGET][i];
         struct estimate input = has_input_gate ? step->gates[GATE_INPUT][i] : step_complement(terms, forget);
+        if (attrs_of(step)->forgets_by_input)
+            forget = step_complement(terms, input);
         add_term(terms, step_product(terms, forget, step->cell[i]));
         add_term(terms, step_product(terms, input, step->gates[GATE_CELL][i]));
-        step->cell[i] = take_clipped_sum(terms, step->attrs->cell_clip);
+        step->cell[i] = clip_to(terms, attrs_of(step)->cell_clip, take_sum(terms));
     }
 }
 
-static void update_hidden(struct lstm_step *step) {
+static void update_hidden(struct cell_step *step) {
     struct terms *terms = &step->terms;
     const struct wide_tensor *projection = &step->inputs[LSTM_PROJECTION];
     compute_gate(step, GATE_OUTPUT);
     struct estimate *gated = projection->cells ? step->gates[GATE_OUTPUT] : step->hidden;
     for (size_t i = 0; i < step->sizes.cells; i++)
         gated[i] = step_product(terms, step->gates[GATE_OUTPUT][i],
-                                step_activate(terms, &step->attrs->activation, step->cell[i]));
+                                apply_cell_function(terms, &attrs_of(step)->output, step->cell[i]));
     for (size_t i = 0; projection->cells && i < step->sizes.outputs; i++) {
         add_products(terms, projection, i, gated, step->sizes.cells);
         add_element(terms, &step->inputs[LSTM_PROJECTION_BIAS], i);
-        step->hidden[i] = take_clipped_sum(terms, step->attrs->projection_clip);
+        step->hidden[i] = clip_to(terms, attrs_of(step)->projection_clip, take_sum(terms));
     }
+}
+
+static void advance_lstm(struct cell_step *step) {
+    update_cell(step);
+    update_hidden(step);
 }
 
 static assay_status lstm_reference(const struct evaluation *evaluation) {
-    struct lstm_sizes sizes = lstm_sizes(evaluation->node);
-    struct lstm_step step = {.inputs = evaluation->inputs,
-                             .attrs = evaluation->node->attrs,
-                             .sizes = sizes,
-                             .x = step_estimates(evaluation, lstm_term_count(&sizes)),
-                             .terms = terms_start(evaluation, lstm_term_count(&sizes))};
-    step.hidden = step.x + sizes.sequence.features;
-    step.cell = step.hidden + sizes.outputs;
-    for (size_t gate = 0; gate < GATE_COUNT; gate++)
-        step.gates[gate] = step.cell + (1 + gate) * sizes.cells;
-
-    for (size_t batch = 0; batch < sizes.sequence.batches; batch++) {
-        load_row(&step.inputs[LSTM_HIDDEN], batch, sizes.outputs, step.hidden);
-        load_row(&step.inputs[LSTM_CELL], batch, sizes.cells, step.cell);
-        for (size_t time = 0; time < sizes.sequence.steps; time++) {
-            size_t row = sequence_row(&sizes.sequence, batch, time);
-            load_row(&step.inputs[LSTM_X], row, sizes.sequence.features, step.x);
-            update_cell(&step);
-            update_hidden(&step);
-            store_row(evaluation, 0, row, sizes.outputs, step.hidden);
-        }
-        store_row(evaluation, 1, batch, sizes.outputs, step.hidden);
-        store_row(evaluation, 2, batch, sizes.cells, step.cell);
-    }
-    return ASSAY_OK;
+    return run_cell(evaluation, LSTM_HIDDEN, advance_lstm);
 }
 
 static double lstm_flops(const struct node *node) {
-    struct lstm_sizes sizes = lstm_sizes(node);
+    struct cell_sizes sizes = cell_sizes(node);
     size_t depth = GATE_COUNT * (sizes.sequence.features + sizes.outputs);
     depth += node->inputs[LSTM_PROJECTION] ? sizes.outputs : 0;
     return 2 * (double)(sizes.sequence.batches * sizes.sequence.steps) * (double)sizes.cells * (double)depth;
 }
 
 static const struct attr_field LSTM_FIELDS[] = {
-    ATTR_FIELD(struct lstm_attrs, time_major, ATTR_BOOL),
-    ATTR_FIELD(struct lstm_attrs, activation, ATTR_UNARY),
+    ATTR_FIELD(struct lstm_attrs, cell.time_major, ATTR_BOOL),
+    ATTR_FIELD(struct lstm_attrs, cell.reversed, ATTR_BOOL),
+    ATTR_FIELD(struct lstm_attrs, cell.gate.unary, ATTR_UNARY),
+    ATTR_FIELD(struct lstm_attrs, cell.gate.is_scaled, ATTR_BOOL),
+    ATTR_FIELD(struct lstm_attrs, cell.candidate.unary, ATTR_UNARY),
+    ATTR_FIELD(struct lstm_attrs, cell.candidate.is_scaled, ATTR_BOOL),
+    ATTR_FIELD(struct lstm_attrs, cell.gate_clip, ATTR_FLOAT),
+    ATTR_FIELD(struct lstm_attrs, output.unary, ATTR_UNARY),
+    ATTR_FIELD(struct lstm_attrs, output.is_scaled, ATTR_BOOL),
+    ATTR_FIELD(struct lstm_attrs, forgets_by_input, ATTR_BOOL),
     ATTR_FIELD(struct lstm_attrs, cell_clip, ATTR_FLOAT),
     ATTR_FIELD(struct lstm_attrs, projection_clip, ATTR_FLOAT),
     ATTR_FIELD(struct lstm_attrs, gate_scales[0], ATTR_FLOAT),
@@ -205,10 +172,11 @@ const struct op op_lstm = {
     .max_outputs = 3,
     .attrs_size = sizeof(struct lstm_attrs),
     .fields = LSTM_FIELDS,
+    .shape_operands = INPUT(LSTM_LENGTHS),
     .infer_types = lstm_types,
     .infer_shapes = lstm_shapes,
     .reference = lstm_reference,
-    .scratch_bytes = lstm_scratch_bytes,
+    .scratch_bytes = cell_scratch_bytes,
     .flops = lstm_flops,
     .quantized = &QUANTIZED_LSTM,
 };

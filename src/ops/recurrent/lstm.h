@@ -2,14 +2,8 @@
 #ifndef OPS_RECURRENT_LSTM_H
 #define OPS_RECURRENT_LSTM_H
 
-#include "ops/recurrent/sequence.h"
+#include "ops/recurrent/cell.h"
 
-struct lstm_sizes {
-    struct sequence sequence;
-    size_t cells, outputs; /* they differ only with a projection */
-};
-
-struct lstm_sizes lstm_sizes(const struct node *node);
 /* That the inputs which are present make up one of the cell's variants. */
 MUST_USE assay_status check_lstm_variant(const struct node *node, assay_error *error);
 

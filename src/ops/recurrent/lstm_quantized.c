@@ -46,7 +46,7 @@ static assay_status lstm_check_types(const struct node *node, assay_error *error
     if (node->outputs[0]->type.dtype != ASSAY_INT8)
         return FAIL(error, ASSAY_UNSUPPORTED, "the integer recipe gives int8");
     TRY(check_scales(&node->outputs[0]->type, "the result", false, error));
-    if (attrs->activation.kind != UNARY_TANH)
+    if (attrs->cell.candidate.unary.kind != UNARY_TANH)
         return FAIL(error, ASSAY_UNSUPPORTED, "the integer recipe has no activation but tanh");
     for (size_t i = 1; i < node->output_count; i++) {
         node->outputs[i]->type = node->inputs[LSTM_HIDDEN + i - 1]->type;
@@ -59,14 +59,14 @@ struct integer_step {
     const struct node *node;
     const struct wide_tensor *inputs;
     const struct lstm_attrs *attrs;
-    struct lstm_sizes sizes;
+    struct cell_sizes sizes;
     int cell_exponent;
     const union cell *x;
     union cell *hidden, *cell, *gates[GATE_COUNT];
 };
 
 static size_t lstm_scratch_bytes(const struct node *node) {
-    struct lstm_sizes sizes = lstm_sizes(node);
+    struct cell_sizes sizes = cell_sizes(node);
     return (sizes.outputs + (1 + GATE_COUNT) * sizes.cells) * sizeof(union cell);
 }
 
@@ -190,7 +190,7 @@ static void store_integers(const struct evaluation *evaluation, size_t output, s
 
 static assay_status lstm_reference(const struct evaluation *evaluation) {
     const struct node *node = evaluation->node;
-    struct lstm_sizes sizes = lstm_sizes(node);
+    struct cell_sizes sizes = cell_sizes(node);
     struct integer_step step = {.node = node,
                                 .inputs = evaluation->inputs,
                                 .attrs = node->attrs,

@@ -62,8 +62,6 @@ struct estimate step_product(const struct terms *terms, struct estimate a, struc
 struct estimate step_complement(const struct terms *terms, struct estimate gate); /* 1 - gate */
 struct estimate step_activate(const struct terms *terms, const struct unary_attrs *activation, struct estimate x);
 
-static const struct unary_attrs GATE_ACTIVATION = {.kind = UNARY_SIGMOID};
-
 /* ---- Integers ---- */
 
 /* The product of a row of the weights with a vector less its zero point. */
