@@ -96,10 +96,7 @@ static double integer_range_length(int64_t start, int64_t limit, int64_t delta) 
 }
 
 static assay_status range_shapes(const struct node *node, assay_error *error) {
-    for (size_t i = 0; i < node->input_count; i++)
-        if (shape_count(input_shape(node, i)) != 1)
-            return FAIL(error, ASSAY_BAD_MODEL, "input %zu must be one number, not of shape %s", i,
-                        shape_text(input_shape(node, i)).text);
+    TRY(check_single_numbers(node, ALL_INPUTS, error));
     const struct value *start = node->inputs[RANGE_START], *limit = node->inputs[RANGE_LIMIT];
     const struct value *delta = node->inputs[RANGE_DELTA];
     if (constant_real(delta, 0) == 0)

@@ -58,6 +58,14 @@ assay_status check_index(int64_t index, int64_t extent, assay_error *error) {
                 extent);
 }
 
+assay_status check_single_numbers(const struct node *node, input_set inputs, assay_error *error) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && input_set_has(inputs, i) && shape_count(input_shape(node, i)) != 1)
+            return FAIL(error, ASSAY_BAD_MODEL, "input %zu must be one number, not of shape %s", i,
+                        shape_text(input_shape(node, i)).text);
+    return ASSAY_OK;
+}
+
 assay_status check_index_types(const struct node *node, input_set inputs, assay_error *error) {
     for (size_t i = 0; i < node->input_count; i++) {
         if (!node->inputs[i] || !input_set_has(inputs, i))
@@ -140,6 +148,22 @@ double count_input_elements(const struct node *node) {
 
 assay_status infer_indexed_type(const struct node *node, assay_error *error) {
     return check_index_types(node, ALL_INPUTS & ~INPUT(0), error);
+}
+
+assay_status infer_floats_and_indices(const struct node *node, input_set indices, assay_error *error) {
+    assay_dtype dtype = node->inputs[0]->type.dtype;
+    if (!dtype_is_float(dtype))
+        return FAIL(error, ASSAY_UNSUPPORTED, "it does not work on %s", assay_dtype_name(dtype));
+    for (size_t i = 1; i < node->input_count; i++)
+        if (node->inputs[i] && !input_set_has(indices, i) && node->inputs[i]->type.dtype != dtype)
+            return FAIL(error, ASSAY_BAD_MODEL, "input %zu is %s, but input 0 is %s", i,
+                        assay_dtype_name(node->inputs[i]->type.dtype), assay_dtype_name(dtype));
+    set_output_dtype(node, 0, dtype);
+    return check_index_types(node, indices, error);
+}
+
+assay_status infer_indexed_float_type(const struct node *node, assay_error *error) {
+    return infer_floats_and_indices(node, ~INPUT(0), error);
 }
 
 assay_status infer_broadcast_shape(const struct node *node, assay_error *error) {

@@ -27,6 +27,9 @@ MUST_USE assay_status check_index_types(const struct node *node, input_set input
 /* For an index that comes from data, and may count from the end. */
 MUST_USE assay_status check_index(int64_t index, int64_t extent, assay_error *error);
 
+/* Those of the given inputs that are present have one element. */
+MUST_USE assay_status check_single_numbers(const struct node *node, input_set inputs, assay_error *error);
+
 /* The values of a shape operand: at most a start and an end for each axis. */
 struct integer_list {
     int count;
@@ -61,6 +64,10 @@ MUST_USE assay_status infer_common_type(const struct node *node, assay_error *er
 MUST_USE assay_status infer_common_float_type(const struct node *node, assay_error *error);
 /* Type rule: the outputs are like input 0, and all other inputs hold indices. */
 MUST_USE assay_status infer_indexed_type(const struct node *node, assay_error *error);
+/* Type rules: the given inputs hold indices, and the others one float type, which the output takes; for the second, all
+ * inputs but the first hold indices. */
+MUST_USE assay_status infer_floats_and_indices(const struct node *node, input_set indices, assay_error *error);
+MUST_USE assay_status infer_indexed_float_type(const struct node *node, assay_error *error);
 /* Shape rule: all inputs broadcast together. */
 MUST_USE assay_status infer_broadcast_shape(const struct node *node, assay_error *error);
 /* Shape rule: that of input 0. */
