@@ -243,14 +243,25 @@ static struct projections group_projections(struct node_import *node) {
     return projections_split(builder, all, 1, INTEGERS(builder, heads, shared, shared));
 }
 
+/* The position_ids as [batch, 1, queries]. A first prompt counts on from the very first of them. */
+static struct value *given_positions(struct builder *builder, struct value *ids, struct value *length,
+                                     struct value *total) {
+    struct value *first = take(builder, compose_reshape(builder, ids, INTEGERS(builder, -1)), 0, 0);
+    struct value *counted = compose_binary(builder, BINARY_ADD, first, compose_iota(builder, length));
+    struct value *is_prompt = compose_binary(builder, BINARY_EQUAL, length, total);
+    return compose_unsqueeze(builder, compose_select(builder, is_prompt, counted, ids), 1);
+}
+
 /* `positions` is [batch, 1, queries, 1]. */
-static void rotate_group(struct node_import *node, struct projections *heads, struct value *positions) {
+static void rotate_group(struct node_import *node, struct projections *heads, struct value *positions,
+                         struct value *total) {
     struct builder *builder = node->builder;
     struct rotation rotation = {.interleaved = onnx_flag(node, "rotary_interleaved", false)};
     if (!onnx_flag(node, "do_rotary", false))
         return;
     struct value *given = onnx_input(node, GROUP_POSITIONS), *cosines = onnx_input(node, GROUP_COSINES);
-    struct value *rows = given ? compose_unsqueeze(builder, given, 1) : compose_squeeze(builder, positions, -1);
+    struct value *rows = given ? given_positions(builder, given, compose_dim(builder, heads->query, 2), total)
+                               : compose_squeeze(builder, positions, -1);
     rotation.cosines = compose_widen(builder, BUILD(builder, &op_gather, NULL, cosines, rows));
     rotation.sines = compose_widen(builder, BUILD(builder, &op_gather, NULL, onnx_input(node, GROUP_SINES), rows));
     rotation.width = compose_with_scalar(builder, BINARY_MUL, compose_dim(builder, cosines, -1), 2);
@@ -313,7 +324,7 @@ static struct value *import_group_query_attention(struct node_import *node) {
     struct value *kept = compose_binary(builder, BINARY_SUB, ends, compose_dim(builder, heads.query, 2));
     kept = compose_binary(builder, BINARY_MAX, kept, zero);
     struct value *queries = attention_query_positions(builder, heads.query, kept);
-    rotate_group(node, &heads, queries);
+    rotate_group(node, &heads, queries, total);
 
     struct value *sources = cache_sources(builder, heads.key, past ? compose_dim(builder, past, 2) : zero, kept, total);
     heads.key = update_cache(builder, past, heads.key, sources);
