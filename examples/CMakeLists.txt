@@ -1,6 +1,9 @@
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE assay)
 
+add_executable(custom_operator custom_operator.c)
+target_link_libraries(custom_operator PRIVATE assay)
+
 add_executable(nnfw_run nnfw_run.c)
 target_include_directories(nnfw_run PRIVATE ${PROJECT_SOURCE_DIR}/include/assay/nnfw)
 target_link_libraries(nnfw_run PRIVATE assay)

@@ -11,8 +11,8 @@ extern "C" {
 enum { ASSAY_CUSTOM_MAX_OPERANDS = 64 }; /* the most inputs, and the most outputs, of a node */
 
 /* An ONNX attribute, or an entry of a TFLite operator's FlexBuffer options. Integers and bools are int64; floats are
- * float32 in ONNX and float64 in TFLite; lists are vectors. A string is a vector of uint8, with a zero after its end.
- */
+ * float32 in ONNX and float64 in TFLite; lists are vectors. A string is a vector of uint8, with a zero after its end;
+ * several strings are a list (list.h) of such vectors, without the zeros. */
 typedef struct assay_attribute {
     const char *name;
     assay_tensor value;

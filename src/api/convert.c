@@ -94,10 +94,21 @@ static void copy_graph(struct builder *builder, const assay_model *model, const 
         remove_dead_code(builder->graph);
 }
 
+static assay_status check_plain_tensors(const assay_value_info *const *values, size_t count, assay_error *error) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i]->container != ASSAY_PLAIN_TENSOR)
+            return FAIL(error, ASSAY_UNSUPPORTED,
+                        "\"%s\" is a sequence or an optional value, which only a plain copy to ONNX keeps",
+                        values[i]->name);
+    return ASSAY_OK;
+}
+
 static assay_status prepare_graph(const assay_model *model, const struct target *target,
                                   const assay_write_options *options, struct arena *arena, const struct graph **graph,
                                   assay_error *error) {
     TRY(model_check_supported(model, error));
+    TRY(check_plain_tensors(model->info.inputs, model->info.input_count, error));
+    TRY(check_plain_tensors(model->info.outputs, model->info.output_count, error));
     struct builder builder = builder_start(arena, error);
     builder.shares_data = true; /* or scales would not be folded into weights */
     copy_graph(&builder, model, options, !target->is_onnx || has_channels_last_windows(model->imported.graph));

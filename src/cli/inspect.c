@@ -8,14 +8,19 @@
 
 static void report_values(const char *title, const char *key, const assay_value_info *const *values, size_t count,
                           struct json *json) {
+    static const char *const CONTAINERS[] = {"tensor", "sequence", "optional", "optional sequence"};
     struct json *list = add_array(json, key);
     struct table table = {.alignment = "lll"};
     for (size_t i = 0; i < count; i++) {
         const assay_value_info *value = values[i];
         table_cell(&table, PLAIN, value->name);
-        table_cell(&table, PLAIN, assay_dtype_name(value->dtype));
+        table_cell(&table, PLAIN,
+                   value->container ? text("%s of %s", CONTAINERS[value->container], assay_dtype_name(value->dtype))
+                                    : assay_dtype_name(value->dtype));
         table_cell(&table, PLAIN, declared_shape_string(value));
-        struct json *names = add_array(add_tensor_type(list, value->name, value->dtype, &value->shape), "dim_names");
+        struct json *entry = add_tensor_type(list, value->name, value->dtype, &value->shape);
+        add_string(entry, "container", CONTAINERS[value->container]);
+        struct json *names = add_array(entry, "dim_names");
         for (int axis = 0; axis < value->shape.rank; axis++)
             add_string(names, NULL, value->dim_names[axis]);
     }

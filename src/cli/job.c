@@ -75,6 +75,10 @@ void job_start_session(struct job *job) {
     job_check(job, job_create_session(job, job->settings->backend, &job->session));
 }
 
+const char *tensor_extent(const assay_tensor *tensor) {
+    return tensor->dtype == ASSAY_LIST ? counted(assay_list_length(tensor), "item") : shape_string(&tensor->shape);
+}
+
 void job_describe(const struct job *job, struct json *json) {
     const assay_session_info *session = assay_session_describe(job->session);
     say(BOLD, "%s", job->path);
@@ -93,7 +97,7 @@ void job_describe(const struct job *job, struct json *json) {
                                                 input_shape_is_assumed(input) ? " in an assumed shape" : "");
         table_cell(&table, PLAIN, input->info->name);
         table_cell(&table, PLAIN, assay_dtype_name(input->tensor->dtype));
-        table_cell(&table, PLAIN, shape_string(&input->tensor->shape));
+        table_cell(&table, PLAIN, tensor_extent(input->tensor));
         table_cell(&table, input->file ? DIM : YELLOW, source);
         struct json *entry = add_tensor_type(inputs, input->info->name, input->tensor->dtype, &input->tensor->shape);
         add_string(entry, "file", input->file);

@@ -50,5 +50,7 @@ void job_start_session(struct job *job);
 
 /* Prints, and records, the model, the back end and the inputs. */
 void job_describe(const struct job *job, struct json *json);
+/* A tensor's shape, or the length of a list. */
+const char *tensor_extent(const assay_tensor *tensor);
 
 #endif

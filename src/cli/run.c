@@ -41,38 +41,61 @@ static void summarise(const assay_tensor *tensor, struct table *table, struct js
     add_integer(entry, "not_finite", (int64_t)(count - finite));
 }
 
-/* An .npy header has no name for the types after bfloat16. */
-static const char *output_file(const struct job *job, size_t index) {
-    return text("output_%zu.%s", index,
-                assay_session_output(job->session, index)->dtype > ASSAY_BFLOAT16 ? "pb" : "npy");
+struct output_report {
+    struct job *job;
+    struct table table;
+    const char *first_file, *last_file;
+};
+
+static const char *write_output(struct output_report *report, const char *stem, const assay_tensor *tensor) {
+    struct job *job = report->job;
+    /* An .npy header has no name for the types after bfloat16. */
+    report->last_file = text("%s.%s", stem, tensor->dtype > ASSAY_BFLOAT16 ? "pb" : "npy");
+    report->first_file = report->first_file ? report->first_file : report->last_file;
+    const char *path = path_join(job->settings->output_folder, report->last_file);
+    check(assay_tensor_write(path, tensor, &job->error), &job->error);
+    return path;
 }
 
-static const char *write_output(struct job *job, size_t index) {
-    const char *path = path_join(job->settings->output_folder, output_file(job, index));
-    check(assay_tensor_write(path, assay_session_output(job->session, index), &job->error), &job->error);
-    return path;
+/* Returns its entry in `siblings`. The items of a list follow it, as "name[0]" in the file "stem_0". */
+static struct json *report_output(struct output_report *report, const char *name, const char *stem,
+                                  const assay_tensor *output, struct json *siblings) {
+    bool is_list = output->dtype == ASSAY_LIST;
+    const assay_shape shape = is_list ? (assay_shape){1, {(int64_t)assay_list_length(output)}} : output->shape;
+    struct json *entry = add_tensor_type(siblings, name, output->dtype, &shape);
+    add_string(entry, "file",
+               report->job->settings->output_folder && !is_list ? write_output(report, stem, output) : NULL);
+    table_cell(&report->table, PLAIN, name);
+    table_cell(&report->table, PLAIN, assay_dtype_name(output->dtype));
+    table_cell(&report->table, PLAIN, tensor_extent(output));
+    if (!is_list) {
+        summarise(output, &report->table, entry);
+        return entry;
+    }
+    table_cell(&report->table, PLAIN, "");
+    table_cell(&report->table, PLAIN, "");
+    struct json *items = add_array(entry, "items");
+    for (size_t i = 0; i < assay_list_length(output); i++) {
+        assay_tensor item;
+        check(assay_list_item(output, i, &item, &report->job->error), &report->job->error);
+        report_output(report, text("%s[%zu]", name, i), text("%s_%zu", stem, i), &item, items);
+    }
+    return entry;
 }
 
 /* Returns each output's entry in the JSON. */
 static struct json **report_outputs(struct job *job, struct json *json) {
     const assay_session_info *session = assay_session_describe(job->session);
-    const char *folder = job->settings->output_folder;
     struct json *outputs = add_array(json, "outputs"), **entries = keep(session->output_count, sizeof(struct json *));
-    struct table table = {.alignment = "lllll"};
-    for (size_t i = 0; i < session->output_count; i++) {
-        const assay_tensor *output = assay_session_output(job->session, i);
-        entries[i] = add_tensor_type(outputs, session->output_names[i], output->dtype, &output->shape);
-        add_string(entries[i], "file", folder ? write_output(job, i) : NULL);
-        table_cell(&table, PLAIN, session->output_names[i]);
-        table_cell(&table, PLAIN, assay_dtype_name(output->dtype));
-        table_cell(&table, PLAIN, shape_string(&output->shape));
-        summarise(output, &table, entries[i]);
-    }
+    struct output_report report = {.job = job, .table.alignment = "lllll"};
+    for (size_t i = 0; i < session->output_count; i++)
+        entries[i] = report_output(&report, session->output_names[i], text("output_%zu", i),
+                                   assay_session_output(job->session, i), outputs);
     say_heading("Outputs");
-    table_print(&table);
-    if (folder && session->output_count > 0) {
-        say(DIM, "  written to %s", path_join(folder, output_file(job, 0)));
-        say(DIM, "%s", session->output_count > 1 ? text(" ... %s", output_file(job, session->output_count - 1)) : "");
+    table_print(&report.table);
+    if (report.first_file) {
+        say(DIM, "  written to %s", path_join(job->settings->output_folder, report.first_file));
+        say(DIM, "%s", report.last_file != report.first_file ? text(" ... %s", report.last_file) : "");
         end_line();
     }
     return entries;
@@ -107,8 +130,9 @@ static enum exit_code run(const struct settings *settings, struct json *json) {
     struct json **entries = report_outputs(&job, json);
     const assay_session_info *session = assay_session_describe(job.session);
     for (size_t i = 0; i < session->output_count && (settings->top || settings->labels); i++)
-        report_ranking(session->output_names[i], assay_session_output(job.session, i),
-                       settings->top ? settings->top : DEFAULT_TOP, labels, entries[i]);
+        if (assay_session_output(job.session, i)->dtype != ASSAY_LIST)
+            report_ranking(session->output_names[i], assay_session_output(job.session, i),
+                           settings->top ? settings->top : DEFAULT_TOP, labels, entries[i]);
     job_close(&job);
     return EXIT_DONE;
 }

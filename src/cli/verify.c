@@ -215,6 +215,14 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
     return code;
 }
 
+/* End results are exchanged and compared as tensors. */
+static void refuse_lists(const assay_value_info *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i]->container != ASSAY_PLAIN_TENSOR)
+            quit(EXIT_BAD_INPUT, "\"%s\" is a sequence or an optional value, which only --against reference can judge",
+                 values[i]->name);
+}
+
 static enum exit_code verify(const struct settings *settings, struct json *json) {
     const char *against = settings->against ? settings->against : "reference";
     enum oracle oracle = find_oracle(against);
@@ -231,6 +239,10 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     };
     struct job job;
     job_open(&job, settings, false);
+    if (oracle == RUNNER_OUTPUTS)
+        refuse_lists(job.info->inputs, job.info->input_count);
+    if (oracle != REFERENCE_STEPS && settings->outputs.count == 0)
+        refuse_lists(job.info->outputs, job.info->output_count);
     job_read_inputs(&job);
     if (oracle == FOLDER_OUTPUTS && settings->inputs.count == 0)
         job_read_input_folder(&job, against);

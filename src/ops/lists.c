@@ -251,7 +251,6 @@ static assay_status list_types(const struct node *node, assay_error *error) {
         if (!node_input(node, i))
             return FAIL(error, ASSAY_BAD_MODEL, "input %zu is missing", i);
     set_output_dtype(node, 0, attrs->dtype);
-    TRY(check_not_quantized(node, error));
     return check_index_types(node, KINDS[attrs->kind].index_inputs, error);
 }
 

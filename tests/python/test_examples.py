@@ -65,3 +65,11 @@ def test_a_program_for_ones_runtime_runs(corpus: Path, tmp_path: Path, file: str
     command = [PROGRAM.parent / "examples" / "nnfw_run", model, tmp_path / "in", tmp_path / "out"]
     subprocess.run(command, timeout=60, check=True)
     assert_agrees(np.fromfile(tmp_path / "out", expected.dtype).reshape(expected.shape), expected)
+
+
+def test_a_custom_operator_runs_in_a_circle_loop(corpus: Path) -> None:
+    folder = corpus / "circle" / "while-000"
+    files = [folder / name for name in ("model.circle", "input_0.npy", "input_1.npy")]
+    command = [PROGRAM.parent / "examples" / "custom_operator", *files]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
+    assert result.stdout.endswith(" 0 faults\n")

@@ -208,7 +208,7 @@ def test_broken_wiring(edges: list[tuple[str, str]], cause: str) -> None:
 
 
 def test_all_that_is_unsupported_is_listed_at_once(tmp_path: Path) -> None:
-    body = make_graph([helper.make_node("Inner", ["x"], ["r"], "inner")], [], ["r"])
+    body = make_graph([helper.make_node("Inner", ["row"], ["r"], "inner")], [onnx.ValueInfoProto(name="row")], ["r"])
     nodes = [
         helper.make_node("Mystery", ["x"], ["a"], "mystery"),
         helper.make_node("Gather", ["x", "a"], ["b"], "innocent"),  # its index type can only be guessed
@@ -224,7 +224,6 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path: Path) -> None:
     for part in (
         "Mystery",
         "Inner",
-        "Scan",
         "com.example.Relu",
         '"foo"',
         '"allowzero"',

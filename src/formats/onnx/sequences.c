@@ -47,14 +47,18 @@ static struct value *build_list(struct node_import *node, struct contents result
 
 /* ---- Seeing through a sequence ---- */
 
-/* The node that made input 0, if it is of that kind. */
-static const struct node *maker(const struct node_import *node, enum list_kind kind) {
+/* The node that made input 0, if it is of that kind. It then counts as absorbed by this one. */
+static const struct node *maker(struct node_import *node, enum list_kind kind) {
     const struct value *list = node->builder->status == ASSAY_OK ? onnx_input(node, 0) : NULL;
     while (value_made_by(list, &op_identity))
         list = list->producer->inputs[0];
     const struct node *made = value_made_by(list, &op_list);
     bool suits = made && ((const struct list_attrs *)made->attrs)->kind == kind;
-    return suits && made->input_count <= MAX_SEEN_MEMBERS ? made : NULL;
+    if (!suits || made->input_count > MAX_SEEN_MEMBERS)
+        return NULL;
+    if (!LIST_PUSH(node->builder->arena, &node->absorbed, made->source))
+        node->builder->status = fail_no_memory(node->builder->error);
+    return made;
 }
 
 static const struct value *constant_position(struct node_import *node, size_t index) {
