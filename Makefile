@@ -36,6 +36,7 @@ models: ## download the pretrained models and export them, for tests and benchma
 	@scripts/install-packages.sh python
 	@scripts/prepare-venv.sh .venv-bench requirements/bench.txt
 	.venv-bench/bin/python -m bench.export
+	.venv-bench/bin/python -m bench.export_transformers
 
 mobilenet: ## export MobileNetV2 int8, for benchmarks only (installs TensorFlow)
 	@scripts/install-packages.sh python

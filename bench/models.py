@@ -82,3 +82,18 @@ MODELS: dict[str, Model | Int8Model] = {**FLOAT_MODELS, **INT8_MODELS}
 
 def default_folder() -> Path:
     return Path(os.environ.get("ASSAY_MODELS_DIR") or ROOT / "build" / "models")
+
+
+MINILM = "Xenova/all-MiniLM-L6-v2"  # published as ONNX
+TRANSFORMERS = {
+    "distilbert": "distilbert/distilbert-base-uncased",
+    "vit": "google/vit-base-patch16-224",
+    "detr": "facebook/detr-resnet-50",
+    "whisper": "openai/whisper-tiny",
+    "distilgpt2": "distilbert/distilgpt2",
+}
+EXPORTERS = ("torchscript", "dynamo")
+
+
+def transformer_file(folder: Path, name: str, exporter: str | None = None) -> Path:
+    return folder / (f"{name}-{exporter}" if exporter else name) / "model.onnx"

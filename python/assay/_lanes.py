@@ -57,6 +57,10 @@ class Lane:
             raise library.exception(self._error)
         return values.adopt(owner, self._outputs[index])
 
+    def prepare(self, feeds: Mapping[str, object]) -> None:
+        _borrowed = self.feed(feeds)
+        library.call(library.session_prepare, self.handle)
+
     def run(self, feeds: Mapping[str, object], indices: Sequence[int] | None) -> list[Any]:
         _borrowed = self.feed(feeds)
         if library.session_run(self.handle, self._error):

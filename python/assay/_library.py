@@ -66,6 +66,7 @@ session_create = _bind(
 session_close = _bind(_releasing_gil, "session_close", None, c_void_p)
 session_describe = _bind(_holding_gil, "session_describe", POINTER(c.SessionInfo), c_void_p)
 session_set_input = _bind(_holding_gil, "session_set_input", c_int, c_void_p, c_size_t, _TENSOR, _ERROR)
+session_prepare = _bind(_releasing_gil, "session_prepare", c_int, c_void_p, _ERROR)
 session_run = _bind(_releasing_gil, "session_run", c_int, c_void_p, _ERROR)
 session_take_output = _bind(_holding_gil, "session_take_output", c_int, c_void_p, c_size_t, POINTER(_TENSOR), _ERROR)
 session_reset = _bind(_holding_gil, "session_reset", None, c_void_p)

@@ -94,6 +94,11 @@ class Session:
         chosen = tuple(sorted(set(names)))
         return self._on_lane(chosen, Lane.run, input_feed, [chosen.index(name) for name in names])
 
+    def prepare(self, input_feed: Feeds) -> None:
+        """Does ahead of time the planning and packing that the first run on these shapes would do."""
+        self._open_model().check_feeds(input_feed)
+        self._on_lane(self._outputs, Lane.prepare, input_feed)
+
     def verify(
         self, input_feed: Feeds, *, atol: float | None = None, rtol: float | None = None, cumulative: bool = False
     ) -> Report:

@@ -35,11 +35,26 @@ static int64_t integer_dot(const struct factor *a, const struct factor *b, size_
 }
 
 static struct sum_profile real_dot(const struct factor *a, const struct factor *b, size_t depth, double bias) {
-    double total = bias, magnitude = fabs(bias);
-    for (size_t k = 0; k < depth; k++) {
+    /* Several sums side by side, since each addition to one must wait for the last. */
+    enum { SUMS = 8 };
+    double totals[SUMS] = {0}, magnitudes[SUMS] = {0}, total = bias, magnitude = fabs(bias);
+    size_t k = 0;
+    for (; k + SUMS <= depth; k += SUMS) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < SUMS; i++) {
+            double term = a->values[k + i].real * b->values[k + i].real;
+            totals[i] += term;
+            magnitudes[i] += fabs(term);
+        }
+    }
+    for (; k < depth; k++) {
         double term = a->values[k].real * b->values[k].real;
         total += term;
         magnitude += fabs(term);
+    }
+    for (size_t i = 0; i < SUMS && depth >= SUMS; i++) {
+        total += totals[i];
+        magnitude += magnitudes[i];
     }
     /* Two products are equal, bar coincidence, only where both of their factors are. */
     return (struct sum_profile){total, magnitude, depth, fmin(a->repetition, b->repetition)};

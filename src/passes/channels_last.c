@@ -159,8 +159,9 @@ static void convert(struct builder *builder, struct node *node, int rank, enum l
     spec.attrs = attrs;
     spec.input_count = input_count;
     const struct node *converted = builder_node(builder, &spec);
-    struct permutation layout = result_layout(node, &forth), restore = permutation_inverse(&layout);
     for (size_t i = 0; converted && i < node->output_count; i++) {
+        struct permutation layout = output_shape(node, i)->rank ? result_layout(node, &forth) : (struct permutation){0};
+        struct permutation restore = permutation_inverse(&layout);
         value_inherit_origins(builder, converted->outputs[i], node->outputs[i], &layout);
         value_replace(builder, node->outputs[i], transposed(builder, converted->outputs[i], &restore));
     }

@@ -82,7 +82,8 @@ static struct network loop_network(void) {
     struct value *goes_on = add_binary(network, "less", BINARY_LESS, x, FLOATS(network, 100));
     const struct graph *body = end_subgraph(network, outer, COUNTED(struct value *, goes_on, x, x));
 
-    struct node_spec spec = {&op_loop, &(struct loop_attrs){1}, inputs, COUNT_OF(inputs), 2, .subgraphs = {body}};
+    struct node_spec spec = {&op_loop,           &(struct loop_attrs){.carried_count = 1}, inputs, COUNT_OF(inputs), 2,
+                             .subgraphs = {body}};
     const struct node *loop = network_node(network, "loop", &spec);
     network_output(network, loop->outputs[0]);
     network_finish(network, loop->outputs[1]);

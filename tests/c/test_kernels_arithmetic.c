@@ -39,7 +39,8 @@ static void rescale(struct network *network, const struct value *input) {
 }
 
 static struct value *unary_functions(struct network *network) {
-    static const enum unary_kind OTHERS[] = {UNARY_ERF, UNARY_EXP, UNARY_SQRT, UNARY_RECIPROCAL, UNARY_NEG, UNARY_ABS};
+    static const enum unary_kind OTHERS[] = {UNARY_ERF, UNARY_EXP,   UNARY_SQRT,  UNARY_RECIPROCAL, UNARY_NEG,
+                                             UNARY_ABS, UNARY_RSQRT, UNARY_ROUND, UNARY_FLOOR,      UNARY_CEIL};
     struct value *x = random_tensor(network, 0, random_one_in(&network->random, 8) ? 41000 : 1300);
     spread_widely(network, x);
     for (size_t i = 0; i < COUNT_OF(OTHERS); i++)
@@ -161,10 +162,56 @@ static struct value *local_responses(struct network *network) {
     return NODE(network, NULL, &op_lrn, &attrs, network_input(network, ASSAY_FLOAT32, shape));
 }
 
+/* Verification holds casts to the reference's very bits. */
+static struct value *casts(struct network *network) {
+    static const assay_dtype STORED[] = {ASSAY_FLOAT16, ASSAY_BFLOAT16, ASSAY_BOOL, ASSAY_UINT8, ASSAY_INT8};
+    struct value *x = random_tensor(network, 0, random_one_in(&network->random, 8) ? 41000 : 1300);
+    spread_widely(network, x);
+    float *data = data_of(network, x);
+    for (size_t i = 0; i < shape_count(&x->type.shape); i += 3) /* ties of both 16-bit floats, subnormal ones too */
+        data[i] = ldexpf((float)random_int(&network->random, -4096, 4096), random_int(&network->random, -25, 5));
+    const struct cast_attrs widen = {ASSAY_FLOAT32};
+    for (size_t i = 0; i < COUNT_OF(STORED); i++) {
+        struct value *stored = NODE(network, NULL, &op_cast, &(struct cast_attrs){STORED[i]}, x);
+        network_output(network, NODE(network, NULL, &op_cast, &widen, stored));
+    }
+    return NODE(network, NULL, &op_cast, &widen, network_input(network, ASSAY_INT32, x->type.shape));
+}
+
+static struct value *masks(struct network *network) {
+    struct random *random = &network->random;
+    assay_shape shape = random_shape(network, random_int(random, 0, 4), random_one_in(random, 4) ? 41000 : 1300);
+    struct value *a = network_input(network, ASSAY_FLOAT32, random_narrowing(network, shape));
+    struct value *b = network_input(network, ASSAY_FLOAT32, random_narrowing(network, shape));
+    spread_widely(network, a);
+    spread_widely(network, b);
+    struct value *mask = add_binary(network, NULL, ONE_OF(random, BINARY_EQUAL, BINARY_LESS, BINARY_LESS_EQUAL), a, b);
+    struct value *other = network_input(network, ASSAY_BOOL, random_narrowing(network, shape));
+    mask = add_binary(network, NULL, ONE_OF(random, BINARY_AND, BINARY_OR, BINARY_XOR), mask, other);
+    network_output(network, NODE(network, NULL, &op_select, NULL, other, a, b));
+    return NODE(network, NULL, &op_select, NULL, add_unary(network, NULL, UNARY_NOT, mask), a, b);
+}
+
+static struct value *short_floats(struct network *network) {
+    struct random *random = &network->random;
+    const struct cast_attrs narrow = {ONE_OF(random, ASSAY_FLOAT16, ASSAY_BFLOAT16)};
+    int64_t depth = random_extent(network, 200), columns = random_extent(network, 70);
+    struct value *x = network_input(network, narrow.to, SHAPE(random_extent(network, 20), depth));
+    struct value *weights = NODE(network, NULL, &op_cast, &narrow, random_operand(network, SHAPE(depth, columns)));
+    struct value *y = NODE(network, NULL, &op_matmul, NULL, x, weights);
+    y = add_binary(network, NULL, BINARY_ADD, y, add_unary(network, NULL, UNARY_GELU, y));
+    y = NODE(network, NULL, &op_layer_norm, (&(struct layer_norm_attrs){.first_axis = -1, .epsilon = 1e-5f}), y);
+    return NODE(network, NULL, &op_softmax, &(struct softmax_attrs){.axis = -1}, y);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FAMILY(unary_functions, .cases = 30, .kernels = "sigmoid tanh erf exp gelu"),
         FAMILY(broadcast_arithmetic, .cases = 200, .kernels = "add sub mul div max min prelu pow"),
+        FAMILY(casts, .cases = 30, .kernels = "cast"),
+        FAMILY(masks, .cases = 100, .kernels = "equal less less_equal and or xor not select",
+               .may_use_reference = true),
+        FAMILY(short_floats, .cases = 30, .kernels = "matmul gelu add layer_norm softmax"),
         FAMILY(reductions, .cases = 150,
                .kernels = "reduce_sum reduce_mean reduce_max reduce_min reduce_l2 reduce_sum_square"),
         FAMILY(softmaxes, .cases = 80, .kernels = "softmax"),

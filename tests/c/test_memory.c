@@ -134,6 +134,47 @@ static void the_plan_cache_keeps_the_most_recent_shapes(void **state) {
     network_close(&network);
 }
 
+/* Self-attention on [batch, length, WIDTH], with weights that are packed and a mask that is made from the length. */
+static struct network attention_network(const assay_allocator *allocator, int64_t width) {
+    struct network network = network_start(1, allocator);
+    struct value *x = network_input(&network, ASSAY_FLOAT32, SHAPE(ASSAY_OPEN, ASSAY_OPEN, width));
+    struct value *keys = NODE(&network, NULL, &op_matmul, NULL, x, network_weights(&network, SHAPE(width, width), 1));
+    struct value *scores = NODE(&network, NULL, &op_matmul, &(struct matmul_attrs){.transpose_weights = true}, x, keys);
+    struct value *length = NODE(&network, NULL, &op_shape, (&(struct shape_attrs){1, 2}), x);
+    struct value *mask = NODE(&network, NULL, &op_expand, NULL, FLOATS(&network, -1), length);
+    scores = add_binary(&network, NULL, BINARY_ADD, scores, mask);
+    scores = NODE(&network, NULL, &op_softmax, &(struct softmax_attrs){.axis = -1}, scores);
+    network_finish(&network, NODE(&network, NULL, &op_matmul, NULL, scores, x));
+    return network;
+}
+
+static void memory_stays_flat_over_ten_thousand_shapes(void **state) {
+    (void)state;
+    enum { BATCHES = 1250, LENGTHS = 8, WIDTH = 2, SETTLED_AFTER = 100 };
+    struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    struct network network = attention_network(&counter.allocator, WIDTH);
+    assay_session *session = open_cpu_session(&network);
+    assay_tensor input = network_data(&network, SHAPE(BATCHES, LENGTHS, WIDTH));
+    size_t settled = 0, packed = 0;
+    for (int64_t i = 0; i < (int64_t)BATCHES * LENGTHS; i++) {
+        input.shape = SHAPE(BATCHES - i / LENGTHS, LENGTHS - i % LENGTHS, WIDTH);
+        ASSERT_OK(assay_session_set_input(session, 0, &input, &test_error));
+        /* Running them all would take minutes under emulation. */
+        if (i % 97 == 0)
+            run_session(session);
+        else
+            ASSERT_OK(assay_session_prepare(session, &test_error));
+        packed = i == 0 ? session->executor.program->weights.bytes : packed;
+        settled = i == SETTLED_AFTER ? counter.live_bytes : settled;
+    }
+    assert_true(packed > 0);
+    assert_int_equal(session->executor.program->weights.bytes, packed);
+    assert_in_range(counter.live_bytes, 0, settled);
+    assay_session_close(session);
+    network_close(&network);
+}
+
 enum { ROWS = 16, ROW_BYTES = ROWS * sizeof(float) };
 
 /* Matmuls of ROWS rows on a back end whose kernels do nothing, so that scratch memory does not enter into it. */
@@ -196,6 +237,7 @@ int main(void) {
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(a_session_recovers_from_a_failed_allocation),
         cmocka_unit_test(the_plan_cache_keeps_the_most_recent_shapes),
+        cmocka_unit_test(memory_stays_flat_over_ten_thousand_shapes),
         cmocka_unit_test(a_chain_needs_its_largest_pair_of_neighbours),
         cmocka_unit_test(a_residual_block_keeps_its_input_alive),
         cmocka_unit_test(views_and_overwriting_steps_need_no_memory),

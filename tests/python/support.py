@@ -113,3 +113,9 @@ def find_corpus() -> Path:
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the model corpus is not at {folder}")
     return folder
+
+
+def find_pretrained(file: Path) -> Path:
+    if not file.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{file} is missing: `make models` exports it")
+    return file

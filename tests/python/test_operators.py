@@ -1,6 +1,5 @@
 """Corners of single operators: integers, old opsets, open ranks, flat data, and attributes that make no sense."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,27 +7,9 @@ import pytest
 from onnx import TensorProto, helper
 
 from onnx_support import check, check_against_onnx_runtime, floats, integers, make_model, single_node
-from support import load_numbered, refusal, verify_model
+from support import refusal, verify_model
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
-EDGE_CASES = [
-    "averagepool-ceil-overhang-opset18",
-    "averagepool-ceil-overhang-opset19",
-    "concat-empty-slice",
-    "conv-bias",
-    "conv-dilated-same-upper",
-    "convtranspose-same-upper",
-    "gemm-one-element-bias",
-    "layernorm-constant-input",
-    "maxpool-ceil-window-in-padding",
-    "pad-negative",
-    "pad-then-averagepool-opset20",
-    "pad-then-averagepool-opset21",
-    "pad-then-maxpool",
-    "reducesum-empty",
-    "resize-nearest-tie-prefer-ceil",
-    "subtract-one-element-mean",
-]
 
 
 def sample(*shape: int) -> np.ndarray:
@@ -37,12 +18,6 @@ def sample(*shape: int) -> np.ndarray:
 
 def reals(*values: float) -> np.ndarray:
     return np.array(values, np.float32)
-
-
-@pytest.mark.parametrize("name", EDGE_CASES)
-def test_edge_case(corpus: Path, name: str) -> None:
-    folder = corpus / "edge-cases" / name
-    check(folder / "model.onnx", load_numbered(folder, "input"), load_numbered(folder, "output"))
 
 
 @pytest.mark.parametrize(

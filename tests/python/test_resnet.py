@@ -1,6 +1,5 @@
 """A pretrained ResNet-50, from PNG files to names, with batch norm folded by the exporter and by Assay."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 from PIL import Image
 
 from bench.models import LABELS_FILE, MODELS, default_folder
-from support import assay, assay_json, assert_agrees
+from support import assay, assay_json, assert_agrees, find_pretrained
 
 pytestmark = pytest.mark.pretrained
 
@@ -24,10 +23,7 @@ PYTORCH_ANSWERS = [
 
 @pytest.fixture(scope="module", params=["resnet50", "resnet50-unfolded"])
 def model(request: pytest.FixtureRequest) -> Path:
-    file = MODELS[request.param].file(default_folder())
-    if not file.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{file} is missing: `make models` exports it")
-    return file
+    return find_pretrained(MODELS[request.param].file(default_folder()))
 
 
 def preprocess(picture: Path) -> np.ndarray:

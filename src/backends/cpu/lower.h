@@ -89,8 +89,8 @@ static inline size_t even_part(size_t count, size_t limit) {
     return divide_up(count, divide_up(count, max_size(limit, 1)));
 }
 
-/* y = combiner(a, b, c) over the nest, whose strides are those of y, a and b. */
-void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[4]);
+/* Over the nest, whose strides are those of y, a and b. */
+void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[5]);
 
 /* False unless the reduced axes are adjacent, leaving aside those of size 1. */
 bool find_reduced_run(const struct node *node, int *first, int *end);

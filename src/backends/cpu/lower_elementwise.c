@@ -45,14 +45,14 @@ size_t divide_rows(const struct lowering *lowering, struct row_division *rows, s
     return divide_up(rows->count, rows->per_task) * rows->row_pieces;
 }
 
-void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[4]) {
+void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[5]) {
     /* An activation other than a clamp goes over a task's result again, which should still be in the cache. */
     enum { CACHED_FLOATS = 8192 };
     const struct cpu_kernels *kernels = kernels_of(lowering);
     size_t tasks = divide_rows(lowering, &params.rows, kernels->lanes, cost_of(&params.activation),
                                params.activation.kind > FUNCTION_CLIP ? CACHED_FLOATS : SIZE_MAX);
-    lowering_launch(lowering,
-                    LAUNCH(kernels->binary, params, tasks, operands[0], operands[1], operands[2], operands[3]));
+    lowering_launch(lowering, LAUNCH(kernels->binary, params, tasks, operands[0], operands[1], operands[2], operands[3],
+                                     operands[4]));
 }
 
 static bool squares(const struct node *node) {
@@ -83,6 +83,6 @@ bool lower_binary(struct lowering *lowering) {
             lowering->step->overwritable |= INPUT(i);
     launch_binary(lowering, params,
                   (struct place[]){lowering_output(lowering, 0), lowering_input(lowering, 0),
-                                   lowering_input(lowering, second), NO_OPERAND});
+                                   lowering_input(lowering, second), NO_OPERAND, NO_OPERAND});
     return true;
 }

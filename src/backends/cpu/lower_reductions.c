@@ -140,8 +140,8 @@ static void launch_normalization(struct lowering *lowering, struct normalizer_pa
         lowering_derive(lowering,
                         LAUNCH(kernels_of(lowering)->normalizer, params, params.images, NO_OPERAND,
                                lowering_input(lowering, 1), lowering_input(lowering, 2), means, variances),
-                        2 * bytes);
-    struct binary_params scaling = {.combiner = COMBINE_SCALE_SHIFT};
+                        3 * bytes);
+    struct binary_params scaling = {.combiner = COMBINE_NORMALIZE};
     int64_t strides[ASSAY_MAX_RANK];
     shape_strides(shape, strides);
     for (int i = 0; i < shape->rank; i++)
@@ -150,9 +150,9 @@ static void launch_normalization(struct lowering *lowering, struct normalizer_pa
                  : i == 0 && params.images > 1 ? (ptrdiff_t)params.channels
                                                : 0);
     lowering->step->overwritable = INPUT(0);
-    launch_binary(
-        lowering, scaling,
-        (struct place[]){lowering_output(lowering, 0), lowering_input(lowering, 0), scales, place_at(scales, bytes)});
+    launch_binary(lowering, scaling,
+                  (struct place[]){lowering_output(lowering, 0), lowering_input(lowering, 0), scales,
+                                   place_at(scales, bytes), place_at(scales, 2 * bytes)});
 }
 
 bool lower_batch_norm(struct lowering *lowering) {
@@ -179,7 +179,8 @@ bool lower_group_norm(struct lowering *lowering) {
 
     struct place means = lowering_scratch(lowering, images * channels * sizeof(float));
     struct place variances = lowering_scratch(lowering, images * channels * sizeof(float));
-    struct reduce_params moments = {.axis = along_axes(lowering, shape, first, first + shape->rank - 2, 2)};
+    struct reduce_params moments = {.axis = along_axes(lowering, shape, first, first + shape->rank - 2, 2),
+                                    .reducer = REDUCER_DEVIATION};
     moments.divisor = (float)moments.axis.length;
     launch_reduce(lowering, moments, means, NO_OPERAND);
     moments.reducer = REDUCER_SQUARED_DEVIATION;

@@ -6,7 +6,7 @@ static void unary_kernel(const void *params, void *const *operands, size_t task,
                  min_size(p->per_task, p->count - first));
 }
 
-INLINE vf combine(const enum combiner combiner, vf a, vf b, vf c) {
+INLINE vf combine(const enum combiner combiner, vf a, vf b) {
     switch (combiner) {
     case COMBINE_ADD:
         return a + b;
@@ -20,17 +20,15 @@ INLINE vf combine(const enum combiner combiner, vf a, vf b, vf c) {
         return vf_strict_max(a, b);
     case COMBINE_MIN:
         return vf_strict_min(a, b);
-    case COMBINE_PRELU:
-        return vf_if_less(a, vf_zero(), a * b, a);
     default:
-        return vf_madd(a, b, c);
+        return vf_if_less(a, vf_zero(), a * b, a);
     }
 }
 
 /* Rows of a binary operation. An operand that does not move repeats its one element along a row. */
 struct binary_rows {
     float *y;
-    const float *a, *b, *c;
+    const float *a, *b, *shifts, *centres;
     size_t count, length;
     ptrdiff_t y_stride, a_stride, b_stride;
     bool a_moves, b_moves;
@@ -44,8 +42,10 @@ INLINE vf load_or_repeat(const float *row, const bool moves, size_t at, size_t c
 INLINE void combine_vector(const enum combiner combiner, const struct binary_rows *rows, const bool a_moves,
                            const bool b_moves, size_t at, size_t count) {
     vf a = load_or_repeat(rows->a, a_moves, at, count), b = load_or_repeat(rows->b, b_moves, at, count);
-    vf c = combiner == COMBINE_SCALE_SHIFT ? load_or_repeat(rows->c, b_moves, at, count) : b;
-    vf y = vf_clamp(combine(combiner, a, b, c), vf_splat(rows->clamp.low), vf_splat(rows->clamp.high));
+    vf y = combiner == COMBINE_NORMALIZE ? vf_madd(a - load_or_repeat(rows->centres, b_moves, at, count), b,
+                                                   load_or_repeat(rows->shifts, b_moves, at, count))
+                                         : combine(combiner, a, b);
+    y = vf_clamp(y, vf_splat(rows->clamp.low), vf_splat(rows->clamp.high));
     vf_store_some(rows->y + at, y, count);
 }
 
@@ -62,7 +62,8 @@ INLINE void combine_rows(const enum combiner combiner, struct binary_rows rows, 
         rows.y += rows.y_stride;
         rows.a += rows.a_stride;
         rows.b += rows.b_stride;
-        rows.c += rows.b_stride;
+        rows.shifts += rows.b_stride;
+        rows.centres += rows.b_stride;
     }
 }
 
@@ -102,7 +103,8 @@ static void binary_kernel(const void *params, void *const *operands, size_t task
         rows.y = (float *)operands[0] + offsets[0] + start;
         rows.a = (const float *)operands[1] + offsets[1] + (rows.a_moves ? start : 0);
         rows.b = (const float *)operands[2] + b_offset;
-        rows.c = operands[3] ? (const float *)operands[3] + b_offset : rows.b;
+        rows.shifts = operands[3] ? (const float *)operands[3] + b_offset : rows.b;
+        rows.centres = operands[4] ? (const float *)operands[4] + b_offset : rows.b;
         combine_rows_by(p->combiner, &rows);
         finish_activation(&p->activation, rows.y, rows.count * rows.length);
     }

@@ -62,7 +62,7 @@ enum combiner {
     COMBINE_MAX,
     COMBINE_MIN,
     COMBINE_PRELU,
-    COMBINE_SCALE_SHIFT, /* a * b + c, where c lies like b */
+    COMBINE_NORMALIZE, /* (a - centre) * b + shift, where the centres and the shifts lie like b */
     COMBINER_COUNT
 };
 
@@ -74,7 +74,7 @@ struct row_division {
     size_t piece_length;
 };
 
-/* Operands: y, a, b, [c]. */
+/* Operands: y, a, b, [shifts], [centres]. */
 struct binary_params {
     struct row_division rows;
     enum combiner combiner;
@@ -149,7 +149,7 @@ struct resample_params {
 
 /* ---- Reductions, on x [outer][length][inner] ---- */
 
-enum reducer { REDUCER_SUM, REDUCER_SQUARED_DEVIATION, REDUCER_MAX, REDUCER_MIN, REDUCER_COUNT };
+enum reducer { REDUCER_SUM, REDUCER_DEVIATION, REDUCER_SQUARED_DEVIATION, REDUCER_MAX, REDUCER_MIN, REDUCER_COUNT };
 
 /* A task is some outer indices if inner is 1, and otherwise a stretch of the inner axis. */
 struct axis_params {
@@ -157,7 +157,8 @@ struct axis_params {
     size_t per_task;
 };
 
-/* Operands: y [outer][inner], x, and for squared deviations [centres like y]. */
+/* Operands: y [outer][inner], x, and for squared deviations [centres like y]. Plain deviations are taken from
+ * the first element, which is added back: so the mean of equal numbers is exact. */
 struct reduce_params {
     struct axis_params axis;
     enum reducer reducer;
@@ -183,7 +184,7 @@ struct lrn_params {
     bool three_quarters;
 };
 
-/* Turns statistics into a scale and a shift for each channel. Operands: scales then shifts [2][images][channels],
+/* Turns statistics into a scale, a shift and a centre for each channel. Operands: those [3][images][channels],
  * gamma, beta, means [images][channels], variances likewise. The channels of a group share their statistics. */
 struct normalizer_params {
     uint32_t images, channels, group_size;

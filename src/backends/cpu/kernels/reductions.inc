@@ -49,20 +49,21 @@ INLINE vf merge_lanes(const enum reducer reducer, vf v) {
 }
 
 INLINE vf reduce_strip(const enum reducer reducer, const struct strip *strip, const float *x, vf centre) {
-    vf filler = reducer == REDUCER_SQUARED_DEVIATION ? centre : reducer_start(reducer);
+    vf filler = reducer == REDUCER_DEVIATION || reducer == REDUCER_SQUARED_DEVIATION ? centre : reducer_start(reducer);
     vf total = reducer_start(reducer), lost = vf_zero();
     for (size_t first = 0; first < strip->vectors; first += SUM_BLOCK) {
         vf part = reducer_start(reducer);
         for (size_t i = first; i < min_size(first + SUM_BLOCK, strip->vectors); i++) {
             vf term = strip_load(strip, x, i, filler);
-            part = reducer == REDUCER_SQUARED_DEVIATION ? vf_madd(term - centre, term - centre, part)
-                                                        : reducer_merge(reducer, term, part);
+            part = reducer == REDUCER_SQUARED_DEVIATION
+                       ? vf_madd(term - centre, term - centre, part)
+                       : reducer_merge(reducer, reducer == REDUCER_DEVIATION ? term - centre : term, part);
         }
         vf merged = reducer_merge(reducer, part, total);
         lost = lost + (part - (merged - total)); /* Kahan's compensation between the blocks of a sum */
         total = merged;
     }
-    if (reducer == REDUCER_SUM || reducer == REDUCER_SQUARED_DEVIATION)
+    if (reducer != REDUCER_MAX && reducer != REDUCER_MIN)
         total = vf_if_nan(total + lost, total, total + lost);
     return strip->is_row ? merge_lanes(reducer, total) : total;
 }
@@ -112,9 +113,12 @@ static void reduce_kernel(const void *params, void *const *operands, size_t task
     const float *centres = operands[2];
     (void)scratch;
     for (struct strip_walk walk = strips_of_task(&p->axis, task); walk.result < walk.end; next_strip(&p->axis, &walk)) {
-        vf centre = centres ? load_or_repeat(centres + walk.result, !walk.strip.is_row, 0, walk.lanes) : vf_zero();
-        vf y = reduce_strip_by(p->reducer, &walk.strip, (const float *)operands[1] + walk.offset, centre) /
-               vf_splat(p->divisor);
+        const float *x = (const float *)operands[1] + walk.offset;
+        const float *given = p->reducer == REDUCER_DEVIATION ? x : optional_at(centres, walk.result);
+        vf centre = given ? load_or_repeat(given, !walk.strip.is_row, 0, walk.lanes) : vf_zero();
+        vf y = reduce_strip_by(p->reducer, &walk.strip, x, centre) / vf_splat(p->divisor);
+        if (p->reducer == REDUCER_DEVIATION)
+            y += centre;
         vf_store_some((float *)operands[0] + walk.result, p->takes_root ? vf_sqrt(y) : y, walk.lanes);
     }
 }
@@ -143,14 +147,9 @@ static void layer_norm_kernel(const void *params, void *const *operands, size_t 
         const struct strip strip = walk.strip;
         const float *x = (const float *)operands[1] + walk.offset;
         float *y = (float *)operands[0] + walk.offset;
-        vf mean = zero;
-        if (p->is_centred) {
-            /* Taken from the first element, the deviations of a constant row are exactly zero. */
-            vf origin = vf_splat(*x);
-            for (size_t i = 0; i < strip.vectors; i++)
-                strip_store(&strip, y, i, strip_load(&strip, x, i, origin) - origin);
-            mean = origin + reduce_strip_by(REDUCER_SUM, &strip, y, zero) / length;
-        }
+        /* Taken from the first element, the deviations of a constant row are exactly zero. */
+        vf origin = vf_splat(*x);
+        vf mean = p->is_centred ? origin + reduce_strip_by(REDUCER_DEVIATION, &strip, x, origin) / length : zero;
         vf variance = reduce_strip_by(REDUCER_SQUARED_DEVIATION, &strip, x, mean) / length;
         vf scale = vf_splat(1) / vf_sqrt(variance + vf_splat(p->epsilon));
         for (size_t i = 0; i < strip.vectors; i++) {
@@ -190,17 +189,20 @@ static void normalizer_kernel(const void *params, void *const *operands, size_t 
     const float *gamma = operands[1], *beta = operands[2];
     const float *means = (const float *)operands[3] + image, *variances = (const float *)operands[4] + image;
     float *scales = (float *)operands[0] + image, *shifts = scales + (size_t)p->images * p->channels;
+    float *centres = shifts + (size_t)p->images * p->channels;
     (void)scratch;
     for (size_t first = 0; first < p->channels; first += p->group_size) {
         size_t end = first + p->group_size;
         double mean = 0, variance = 0;
         for (size_t c = first; c < end; c++)
-            mean += (double)means[c] / p->group_size;
+            mean += means[c];
+        mean /= p->group_size;
         for (size_t c = first; c < end; c++)
             variance += (variances[c] + (means[c] - mean) * (means[c] - mean)) / p->group_size;
         for (size_t c = first; c < end; c++) {
             scales[c] = (float)(gamma[c / p->channels_per_gamma] / __builtin_sqrt(variance + p->epsilon));
-            shifts[c] = (float)(beta[c / p->channels_per_gamma] - mean * scales[c]);
+            shifts[c] = beta[c / p->channels_per_gamma];
+            centres[c] = (float)mean;
         }
     }
 }
