@@ -1,7 +1,8 @@
 /* Inputs for a user who has none: the graph is searched for what their shapes and values must be for it to run. */
 #include "api/model.h"
 #include "base/arithmetic.h"
-#include "ops/ops.h"
+#include "ops/indexing.h"
+#include "ops/sampling.h"
 
 #include <assay/list.h>
 #include <math.h>
@@ -134,12 +135,30 @@ struct integer_use {
     bool settles_shape;
 };
 
-static void note_gather(const struct node *node, struct integer_use *use) {
+/* The size of an axis of a node's first input; 1 if that is open, since index 0 is always there. */
+static int64_t table_size(const struct node *node, int axis) {
     const assay_shape *table = &node->inputs[0]->type.shape;
-    int axis = ((const struct axis_attrs *)node->attrs)->axis;
     axis += axis < 0 ? table->rank : 0;
-    int64_t rows = axis >= 0 && axis < table->rank ? max_int(table->dims[axis], 1) : 1; /* row 0 is always there */
-    use->index_limit = use->index_limit ? min_int(use->index_limit, rows) : rows;
+    return axis >= 0 && axis < table->rank ? max_int(table->dims[axis], 1) : 1;
+}
+
+/* What a node's input must stay below; 0 if that holds no indices. */
+static int64_t index_limit(const struct node *node, size_t operand) {
+    if (node->op == &op_roi_align)
+        return operand == REGION_IMAGES ? table_size(node, 0) : 0;
+    if (operand != 1)
+        return 0;
+    if (node->op == &op_gather || node->op == &op_gather_elements)
+        return table_size(node, ((const struct axis_attrs *)node->attrs)->axis);
+    const struct scatter_attrs *scatter = node->op == &op_scatter ? node->attrs : NULL;
+    if (scatter && !scatter->by_tuples)
+        return table_size(node, scatter->axis);
+    if (!scatter && node->op != &op_gather_nd)
+        return 0;
+    int64_t shortest = table_size(node, 0);
+    for (int axis = 1; axis < node->inputs[0]->type.shape.rank; axis++)
+        shortest = min_int(shortest, table_size(node, axis));
+    return shortest;
 }
 
 static bool passes_values_on(const struct op *op, size_t operand) {
@@ -155,8 +174,9 @@ static assay_status trace_integers(const struct graph *graph, bool *carries, str
         for (size_t i = 0; i < node->input_count; i++) {
             if (!node->inputs[i] || !carries[node->inputs[i]->id])
                 continue;
-            if (node->op == &op_gather && i == 1 && node->inputs[0])
-                note_gather(node, use);
+            int64_t limit = index_limit(node, i);
+            if (limit)
+                use->index_limit = use->index_limit ? min_int(use->index_limit, limit) : limit;
             use->settles_shape |= input_set_has(node->op->shape_operands, i);
             for (size_t o = 0; o < node->output_count && passes_values_on(node->op, i); o++)
                 carries[node->outputs[o]->id] = true;

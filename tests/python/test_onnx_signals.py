@@ -19,6 +19,7 @@ from onnx_support import (
     pick,
     single_node,
 )
+from support import run_model
 
 EVERY_INPUT = range(5)
 
@@ -87,6 +88,11 @@ def test_roi_align(seed: int) -> None:
     options = {"mode": pick(rng, "avg", "max"), "sampling_ratio": pick(rng, 0, 2), "spatial_scale": pick(rng, 1.0, 0.3)}
     options |= {"output_height": 3, "output_width": 2, "opset": pick(rng, 10, 16)}
     check_against_onnx_runtime(*single_node("RoiAlign", operands, fed=EVERY_INPUT, is_open=True, **options))
+
+
+def test_random_batch_indices_suit_roi_align() -> None:
+    model, _ = single_node("RoiAlign", [zeros(2, 1, 4, 4), zeros(9, 4), np.zeros(9, np.int64)], fed=EVERY_INPUT)
+    run_model(model, {})
 
 
 @pytest.mark.parametrize("scale", [1.0, 0.5])
