@@ -153,6 +153,7 @@ def test_integer_mean_rounds_down_and_does_not_overflow(dtype):
         ("i...j,j...->...i", [(2, 3, 4, 5), (5, 3, 4)]),
         ("ij,...j->i...", [(2, 3), (3,)]),
         ("a...b->b...", [(2, 3, 4, 5)]),
+        ("ijk,jkl->li", [(2, 3, 1), (1, 4, 5)]),
         ("i,j", [(3,), (4,)]),
         ("ij,ij->ij", [(3, 4), (1, 4)]),
         ("ij,jk", [(3, 1), (4, 2)]),
@@ -258,6 +259,14 @@ def test_optimized_model_is_written(tmp_path, op_type, operands, settings):
     model, inputs = single_node(op_type, operands, **settings)
     assay("convert", *stage(tmp_path, model), tmp_path / "out.onnx", "--optimize")
     assert_all_agree(onnx_runtime(onnx.load(tmp_path / "out.onnx"), inputs), onnx_runtime(model, inputs), TOLERANCE)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "operands", "settings"), [case for case in CASES if case[0].startswith(("Gather", "Scatter"))]
+)
+def test_made_up_indices_are_valid(op_type, operands, settings):
+    session = Session(all_fed(op_type, operands, **settings)[0].SerializeToString())
+    assert session.verify(session.random_feeds()).passed
 
 
 # ---- Random draws ----

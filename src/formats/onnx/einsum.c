@@ -8,7 +8,7 @@
 
 /* A bit for each letter, in the order of ASCII. */
 typedef uint64_t letter_set;
-enum { FIRST_LETTER = 'A', NO_ELLIPSIS = -1 };
+enum { NO_ELLIPSIS = -1 };
 
 /* Stand-ins for two occurrences of one letter. They lie between the two cases. */
 static const char TWINS[] = "^_";
@@ -25,7 +25,7 @@ struct operand {
 };
 
 static letter_set set_of(char letter) {
-    return (letter_set)1 << (letter - FIRST_LETTER);
+    return (letter_set)1 << ((unsigned char)letter % 64);
 }
 
 static letter_set letters_of(const struct term *term) {
@@ -103,7 +103,7 @@ static struct term implied_result(struct builder *builder, const struct operand 
             seen |= set_of(operand->term.letters[i]);
         }
     }
-    for (int letter = FIRST_LETTER; letter <= 'z'; letter++)
+    for (int letter = 'A'; letter <= 'z'; letter++)
         if (set_of((char)letter) & seen & ~repeated)
             append_letter(builder, &result, (char)letter);
     return result;
@@ -229,39 +229,52 @@ static struct operand sum_all_but(struct builder *builder, const struct operand 
 
 /* ---- Two operands ---- */
 
-/* An operand as [..., batch, own, summed], where it shares the first letters and the last with the other. */
+/* An operand as [..., batch, own, summed], or with the last two groups swapped. The other has its batch and its summed
+ * letters too. */
 struct factor {
     struct value *value;
-    int own, summed;
+    int own, summed; /* how many letters */
+    bool summed_first;
 };
 
 /* Shared letters take the order that they have in `leader`. */
 static struct factor make_factor(struct builder *builder, const struct operand *x, const struct term *leader,
-                                 letter_set batch, letter_set summed) {
+                                 letter_set batch, letter_set summed, bool summed_first) {
     struct term term = start_term(&x->term);
-    struct factor factor;
+    struct factor factor = {.summed_first = summed_first};
     append_letters(builder, &term, leader, batch);
+    factor.summed = append_letters(builder, &term, leader, summed_first ? summed : 0);
     factor.own = append_letters(builder, &term, &x->term, ~(batch | summed));
-    factor.summed = append_letters(builder, &term, leader, summed);
+    factor.summed += append_letters(builder, &term, leader, summed_first ? 0 : summed);
     factor.value = arrange(builder, x, &term).value;
     return factor;
 }
 
-static struct value *product_of(struct builder *builder, struct value *dims) {
-    return compose_reduce(builder, REDUCE_PRODUCT, dims, NULL);
+static struct value *own_dims(struct builder *builder, const struct factor *x) {
+    return trailing_dims(builder, x->value, x->own, x->summed_first ? 0 : x->summed);
 }
 
-/* With one axis for its own letters and one for the summed, of which one of size 1 broadcasts. */
-static struct value *as_matrices(struct builder *builder, const struct factor *x, const struct factor *other) {
-    struct value *value = x->value;
-    if (x->summed)
-        value = BUILD(builder, &op_expand, NULL, value, trailing_dims(builder, other->value, x->summed, 0));
-    if (x->own == 1 && x->summed == 1)
-        return value;
-    return compose_reshape(builder, value,
-                           JOIN(builder, leading_dims(builder, value, x->own + x->summed),
-                                product_of(builder, trailing_dims(builder, value, x->own, x->summed)),
-                                product_of(builder, trailing_dims(builder, value, x->summed, 0))));
+static struct value *summed_dims(struct builder *builder, const struct factor *x) {
+    return trailing_dims(builder, x->value, x->summed, x->summed_first ? x->own : 0);
+}
+
+/* The last dimensions of a shape for x. */
+static struct value *join_groups(struct builder *builder, const struct factor *x, struct value *own,
+                                 struct value *summed) {
+    return x->summed_first ? JOIN(builder, summed, own) : JOIN(builder, own, summed);
+}
+
+/* With one axis for each of the two groups. A summed letter of size 1 is first broadcast to the other's size. */
+static struct value *as_matrices(struct builder *builder, struct factor x, const struct factor *other) {
+    if (x.summed)
+        x.value = BUILD(builder, &op_expand, NULL, x.value,
+                        join_groups(builder, &x, own_dims(builder, &x), summed_dims(builder, other)));
+    if (x.own == 1 && x.summed == 1)
+        return x.value;
+    struct value *own = compose_reduce(builder, REDUCE_PRODUCT, own_dims(builder, &x), NULL);
+    struct value *summed = compose_reduce(builder, REDUCE_PRODUCT, summed_dims(builder, &x), NULL);
+    struct value *batch = leading_dims(builder, x.value, x.own + x.summed);
+    return compose_reshape(builder, x.value, JOIN(builder, batch, join_groups(builder, &x, own, summed)));
 }
 
 /* Sums over the letters that are not `needed` later. */
@@ -269,21 +282,20 @@ static struct operand contract(struct builder *builder, const struct operand *fi
                                letter_set needed) {
     letter_set shared = letters_of(&first->term) & letters_of(&second->term);
     struct operand a = sum_all_but(builder, first, needed | shared), b = sum_all_but(builder, second, needed | shared);
-    struct factor left = make_factor(builder, &a, &a.term, shared & needed, shared & ~needed);
-    struct factor right = make_factor(builder, &b, &a.term, shared & needed, shared & ~needed);
-    struct value *rows = as_matrices(builder, &left, &right), *columns = as_matrices(builder, &right, &left), *y;
-    if (left.summed)
-        y = BUILD(builder, &op_matmul, &(struct matmul_attrs){.transpose_weights = true}, rows, columns);
-    else
-        y = compose_binary(builder, BINARY_MUL, rows,
-                           compose_unsqueeze(builder, compose_squeeze(builder, columns, -1), -2));
+    letter_set batch = shared & needed, summed = shared & ~needed;
+    /* The product takes its second operand either way round, so that one keeps its last axis. */
+    struct matmul_attrs attrs = {.transpose_weights = summed && (set_of(b.term.letters[b.term.count - 1]) & summed)};
+    struct factor left = make_factor(builder, &a, &a.term, batch, summed, false);
+    struct factor right = make_factor(builder, &b, &a.term, batch, summed, !attrs.transpose_weights);
+    struct value *rows = as_matrices(builder, left, &right), *columns = as_matrices(builder, right, &left);
+    struct value *y =
+        summed ? BUILD(builder, &op_matmul, &attrs, rows, columns) : compose_binary(builder, BINARY_MUL, rows, columns);
     if (left.own != 1 || right.own != 1)
-        y = compose_reshape(builder, y,
-                            JOIN(builder, leading_dims(builder, y, 2),
-                                 trailing_dims(builder, left.value, left.own, left.summed),
-                                 trailing_dims(builder, right.value, right.own, right.summed)));
+        y = compose_reshape(
+            builder, y,
+            JOIN(builder, leading_dims(builder, y, 2), own_dims(builder, &left), own_dims(builder, &right)));
     struct term term = start_term(has_ellipsis(&a.term) ? &a.term : &b.term);
-    append_letters(builder, &term, &a.term, shared & needed);
+    append_letters(builder, &term, &a.term, batch);
     append_letters(builder, &term, &a.term, ~shared);
     append_letters(builder, &term, &b.term, ~shared);
     return (struct operand){y, term};
