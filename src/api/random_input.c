@@ -161,6 +161,13 @@ static int64_t index_limit(const struct node *node, size_t operand) {
     return shortest;
 }
 
+static void note_use(const struct node *node, size_t operand, struct integer_use *use) {
+    int64_t limit = index_limit(node, operand);
+    if (limit)
+        use->index_limit = use->index_limit ? min_int(use->index_limit, limit) : limit;
+    use->settles_shape |= input_set_has(node->op->shape_operands, operand);
+}
+
 static bool passes_values_on(const struct op *op, size_t operand) {
     return input_set_has(op->moved_inputs, operand) || (operand == 0 && (op->is_view || op == &op_cast)) ||
            (operand > 0 && op == &op_select);
@@ -174,10 +181,7 @@ static assay_status trace_integers(const struct graph *graph, bool *carries, str
         for (size_t i = 0; i < node->input_count; i++) {
             if (!node->inputs[i] || !carries[node->inputs[i]->id])
                 continue;
-            int64_t limit = index_limit(node, i);
-            if (limit)
-                use->index_limit = use->index_limit ? min_int(use->index_limit, limit) : limit;
-            use->settles_shape |= input_set_has(node->op->shape_operands, i);
+            note_use(node, i, use);
             for (size_t o = 0; o < node->output_count && passes_values_on(node->op, i); o++)
                 carries[node->outputs[o]->id] = true;
         }
