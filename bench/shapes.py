@@ -1,4 +1,4 @@
-"""What a new input shape costs on pretrained transformers: the time to plan it, and the memory that it leaves behind."""
+"""What a new input shape costs on pretrained transformers: the time to plan it, and the memory that it leaves."""
 
 import argparse
 import resource

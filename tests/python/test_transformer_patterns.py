@@ -43,13 +43,17 @@ def kernels_of(model: onnx.ModelProto, feeds: dict[str, np.ndarray]) -> list[str
         (f"{ERF} p = Mul(half, x) y = Mul(p, g)", "gelu"),
         (f"{ERF} p = Div(g, two) y = Mul(p, x)", "gelu"),
         (
-            "p = Pow(x, three) q = Mul(p, k) s = Add(x, q) a = Mul(s, c) t = Tanh(a) g = Add(t, one) "
-            "h = Mul(x, half) y = Mul(h, g)",
+            (
+                "p = Pow(x, three) q = Mul(p, k) s = Add(x, q) a = Mul(s, c) t = Tanh(a) g = Add(t, one) "
+                "h = Mul(x, half) y = Mul(h, g)"
+            ),
             "gelu_tanh",
         ),
         (
-            "p = Mul(x, k) q = Mul(p, x) s = Add(one, q) u = Mul(x, c) a = Mul(u, s) t = Tanh(a) g = Add(one, t) "
-            "h = Mul(x, half) y = Mul(h, g)",
+            (
+                "p = Mul(x, k) q = Mul(p, x) s = Add(one, q) u = Mul(x, c) a = Mul(u, s) t = Tanh(a) g = Add(one, t) "
+                "h = Mul(x, half) y = Mul(h, g)"
+            ),
             "gelu_tanh",
         ),
         (f"{CENTRED} s = Pow(d, two) {SPREAD} n = Div(d, r) z = Mul(n, gamma) y = Add(z, beta)", "layer_norm"),
