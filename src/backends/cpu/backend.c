@@ -44,6 +44,7 @@ static const struct {
     {&op_integer_matmul, NULL, lower_integer_matmul},
     {&op_look_up, NULL, lower_given_table},
     {&op_quantize, NULL, lower_quantize},
+    {&op_dynamic_quantize, NULL, lower_dynamic_quantize},
     {&op_dequantize, NULL, lower_dequantize},
     {&op_rnn, lower_rnn, NULL},
     {&op_gru, lower_gru, NULL},

@@ -144,13 +144,19 @@ bool lower_integer_binary(struct lowering *lowering) {
     return true;
 }
 
+/* Returns the number of tasks. */
+static size_t divide_map(const struct lowering *lowering, struct integer_map_params *params) {
+    size_t lanes = integer_kernels_of(lowering)->lanes;
+    params->count = shape_count(output_shape(lowering->node, 0));
+    params->per_task = lanes * items_per_task(lowering, divide_up(params->count, lanes), 8);
+    return divide_up(params->count, params->per_task);
+}
+
 static void launch_map(struct lowering *lowering, kernel_fn *kernel, struct integer_map_params params,
                        struct place table) {
-    size_t lanes = integer_kernels_of(lowering)->lanes;
-    params.count = shape_count(output_shape(lowering->node, 0));
-    params.per_task = lanes * items_per_task(lowering, divide_up(params.count, lanes), 8);
-    lowering_launch(lowering, LAUNCH(kernel, params, divide_up(params.count, params.per_task),
-                                     lowering_output(lowering, 0), lowering_input(lowering, 0), table));
+    size_t tasks = divide_map(lowering, &params);
+    lowering_launch(lowering,
+                    LAUNCH(kernel, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, 0), table));
 }
 
 static void launch_look_up(struct lowering *lowering, struct place table) {
@@ -206,6 +212,19 @@ bool lower_quantize(struct lowering *lowering) {
     params.ties_away = ((const struct quantize_attrs *)node->attrs)->ties_away;
     lowering->step->kernel = "quantize";
     launch_map(lowering, integer_kernels_of(lowering)->quantize, params, NO_OPERAND);
+    return true;
+}
+
+bool lower_dynamic_quantize(struct lowering *lowering) {
+    const struct integer_kernels *kernels = integer_kernels_of(lowering);
+    struct integer_map_params params = {.flip = SIGN_FLIP};
+    size_t tasks = divide_map(lowering, &params);
+    struct place x = lowering_input(lowering, 0), extents = lowering_scratch(lowering, tasks * sizeof(struct extent));
+    lowering->step->kernel = "dynamic_quantize";
+    lowering_launch(lowering, LAUNCH(kernels->measure, params, tasks, extents, x));
+    lowering_launch(lowering, LAUNCH(kernels->dynamic_quantize, params, tasks, lowering_output(lowering, DYNAMIC_CODES),
+                                     x, extents, lowering_output(lowering, DYNAMIC_SCALE),
+                                     lowering_output(lowering, DYNAMIC_ZERO_POINT)));
     return true;
 }
 

@@ -15,6 +15,7 @@ bool lower_integer_binary(struct lowering *lowering);
 bool lower_look_up(struct lowering *lowering);
 bool lower_given_table(struct lowering *lowering);
 bool lower_quantize(struct lowering *lowering);
+bool lower_dynamic_quantize(struct lowering *lowering);
 bool lower_dequantize(struct lowering *lowering);
 
 /* ---- Shared among them ---- */

@@ -4,8 +4,7 @@
 
 #include "formats/compose.h"
 #include "formats/onnx/casts.h"
-
-#include <math.h>
+#include "ops/quantized/integer_ops.h"
 
 enum { QUANTIZER_X, QUANTIZER_SCALE, QUANTIZER_ZERO_POINT };
 
@@ -161,27 +160,14 @@ struct value *onnx_dequantize(struct node_import *node, struct value *x, struct 
                  convert(node->builder, &op_reinterpret, x, quantized));
 }
 
-/* The least or the greatest of the elements and 0. */
-static struct value *range_end(struct builder *builder, struct value *x, enum reduce_kind kind) {
-    struct unary_attrs beyond_zero = {UNARY_CLIP, kind == REDUCE_MIN ? -INFINITY : 0,
-                                      kind == REDUCE_MIN ? 0 : INFINITY};
-    return BUILD(builder, &op_unary, &beyond_zero, BUILD(builder, &op_reduce, &(struct reduce_attrs){.kind = kind}, x));
-}
-
 struct dynamic_quantization onnx_quantize_dynamically(struct builder *builder, struct value *x) {
-    if (x && x->type.dtype != ASSAY_FLOAT32)
-        builder_fail(builder, ASSAY_BAD_MODEL, "it works on float32, not on %s", assay_dtype_name(x->type.dtype));
-    struct value *low = range_end(builder, x, REDUCE_MIN), *high = range_end(builder, x, REDUCE_MAX);
-    struct value *step =
-        compose_with_scalar(builder, BINARY_DIV, compose_binary(builder, BINARY_SUB, high, low), UINT8_MAX);
-    struct value *is_flat = compose_binary(builder, BINARY_EQUAL, high, low);
-    struct value *scale = BUILD(builder, &op_select, NULL, is_flat, compose_scalar_like(builder, x, 1), step);
-    struct value *depth = compose_binary(builder, BINARY_DIV, compose_unary(builder, UNARY_NEG, low), scale);
-    struct value *zero_point = onnx_round_to_codes(builder, depth, NULL, ASSAY_UINT8);
-    struct value *steps = compose_binary(builder, BINARY_DIV, x, scale);
-    struct value *codes =
-        onnx_round_to_codes(builder, steps, compose_cast(builder, zero_point, ASSAY_FLOAT32), ASSAY_UINT8);
-    return (struct dynamic_quantization){codes, scale, zero_point};
+    struct node_spec spec = {
+        .op = &op_dynamic_quantize, .inputs = &x, .input_count = 1, .output_count = DYNAMIC_OUTPUT_COUNT};
+    const struct node *node = builder_node(builder, &spec);
+    if (!node)
+        return (struct dynamic_quantization){0};
+    return (struct dynamic_quantization){node->outputs[DYNAMIC_CODES], node->outputs[DYNAMIC_SCALE],
+                                         node->outputs[DYNAMIC_ZERO_POINT]};
 }
 
 /* ---- The operators ---- */

@@ -21,6 +21,10 @@ extern const struct op op_integer_matmul; /* matmul_attrs, likewise */
 /* No int32 sum of up to so many products can overflow. */
 enum { LONGEST_SAFE_SUM = INT32_MAX / (255 * 255) };
 
+/* x of float32; gives uint8 over the range of x and 0, with their scale and zero point as scalars. */
+enum { DYNAMIC_CODES, DYNAMIC_SCALE, DYNAMIC_ZERO_POINT, DYNAMIC_OUTPUT_COUNT };
+extern const struct op op_dynamic_quantize;
+
 enum { BYTE_VALUES = 256 };
 /* x of bytes, and a table of the result's type whose element i belongs to the byte with the bits of i. */
 extern const struct op op_look_up;

@@ -22,4 +22,6 @@ const struct integer_kernels KERNEL_TABLE = {
     .look_up = look_up_kernel,
     .quantize = quantize_kernel,
     .dequantize = dequantize_kernel,
+    .measure = measure_kernel,
+    .dynamic_quantize = dynamic_quantize_kernel,
 };

@@ -51,19 +51,67 @@ static void look_up_kernel(const void *params, void *const *operands, size_t tas
         y[i] = table[x[i]];
 }
 
+INLINE vi load_float_bits(const float *x, size_t lanes) {
+    float tail[LANES] = {0};
+    return vi_load(lanes == LANES ? x : __builtin_memcpy(tail, x, lanes * sizeof *x));
+}
+
 static void quantize_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     enum { BITS_OF_INFINITY = 0x7f800000 };
     const struct integer_map_params p = *(const struct integer_map_params *)params;
     (void)scratch;
     for (size_t i = task * p.per_task, end = min_size(i + p.per_task, p.count); i < end; i += LANES) {
         size_t lanes = min_size(LANES, end - i);
-        float tail[LANES] = {0};
-        const float *x = (const float *)operands[1] + i;
-        vf steps = vf_of_bits(vi_load(lanes == LANES ? x : __builtin_memcpy(tail, x, lanes * sizeof *x))) / p.scale;
+        vf steps = vf_of_bits(load_float_bits((const float *)operands[1] + i, lanes)) / p.scale;
         vi y = round_small(steps, p.ties_away) + p.zero_point;
         y = vi_min(vi_max(y, vi_splat(INT8_MIN + p.flip)), vi_splat(INT8_MAX + p.flip));
         vi is_nan = vi_less(vi_splat(BITS_OF_INFINITY), vi_bits(steps) & INT32_MAX);
         vi_store_some_bytes((uint8_t *)operands[0] + i, y & ~is_nan, lanes);
+    }
+}
+
+INLINE void widen_extent(struct extent *extent, int32_t above, int32_t below) {
+    *extent =
+        (struct extent){above > extent->above ? above : extent->above, below > extent->below ? below : extent->below};
+}
+
+static void measure_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_map_params *p = params;
+    vi above = vi_splat(0), below = vi_splat(0);
+    (void)scratch;
+    for (size_t i = task * p->per_task, end = min_size(i + p->per_task, p->count); i < end; i += LANES) {
+        vi bits = load_float_bits((const float *)operands[1] + i, min_size(LANES, end - i));
+        above = vi_max(above, bits);
+        below = vi_max(below, bits ^ INT32_MIN);
+    }
+    int32_t lanes[2][LANES];
+    vi_store(lanes[0], above);
+    vi_store(lanes[1], below);
+    struct extent extent = {0};
+    for (size_t i = 0; i < LANES; i++)
+        widen_extent(&extent, lanes[0][i], lanes[1][i]);
+    ((struct extent *)operands[0])[task] = extent;
+}
+
+static void dynamic_quantize_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    enum { EXTENTS = 2, SCALE, ZERO_POINT };
+    struct integer_map_params p = *(const struct integer_map_params *)params;
+    const struct extent *parts = operands[EXTENTS];
+    struct extent whole = {0};
+    for (size_t i = 0; i < divide_up(p.count, p.per_task); i++)
+        widen_extent(&whole, parts[i].above, parts[i].below);
+    float above, below;
+    __builtin_memcpy(&above, &whole.above, sizeof above);
+    __builtin_memcpy(&below, &whole.below, sizeof below);
+    p.scale = above + below == 0 ? 1 : (above + below) / UINT8_MAX;
+    uint8_t zero_point;
+    quantize_kernel(&(struct integer_map_params){.count = 1, .per_task = 1, .scale = p.scale, .flip = p.flip},
+                    (void *[]){&zero_point, &below}, 0, scratch);
+    p.zero_point = zero_point;
+    quantize_kernel(&p, operands, task, scratch);
+    if (task == 0) {
+        *(float *)operands[SCALE] = p.scale;
+        *(uint8_t *)operands[ZERO_POINT] = zero_point;
     }
 }
 

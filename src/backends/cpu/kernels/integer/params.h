@@ -100,7 +100,13 @@ struct integer_binary_params {
     struct byte_result result;
 };
 
-/* Operands: y, x, and a table of 256 results for the look-up. */
+/* The magnitudes of the greatest positive and negative elements of a task, as bits, whose order is theirs. */
+struct extent {
+    int32_t above, below;
+};
+
+/* Operands: y, x, and a table of 256 results for the look-up. Measuring gives an extent for each task. Dynamic
+ * quantisation takes those, and then where to put the scale and the zero point. */
 struct integer_map_params {
     size_t count, per_task;
     float scale;

@@ -10,7 +10,7 @@ struct integer_kernels {
     size_t operand_bytes; /* of a staged activation */
     size_t scalers_bytes; /* for a vector of channels */
     kernel_fn *pack, *gemm, *depthwise_pack, *depthwise;
-    kernel_fn *pool, *binary, *look_up, *quantize, *dequantize;
+    kernel_fn *pool, *binary, *look_up, *quantize, *dequantize, *measure, *dynamic_quantize;
 };
 
 extern const struct integer_kernels scalar_integer_kernels, avx2_integer_kernels, vnni_integer_kernels,
