@@ -71,6 +71,7 @@ class Session:
         return list(self._open_model().inputs)
 
     def get_outputs(self) -> list[ValueInfo]:
+        """Those that the model declares, whatever `outputs=` names."""
         return list(self._open_model().outputs)
 
     @property

@@ -231,11 +231,12 @@ def first_cases() -> dict[str, Case]:
     for case in load_cases().values():
         if case.kind == "node" and case.operator and "_expanded" not in case.name:
             firsts.setdefault(case.operator, case)
+    del firsts["Bernoulli"]  # its stated output is one random draw
     return firsts
 
 
 FIRST_CASES = first_cases()
-FEWEST_WRITTEN = 110
+FEWEST_WRITTEN = 158
 
 
 def write_anew(case: Case, folder: Path) -> onnx.ModelProto | None:

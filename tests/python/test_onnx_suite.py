@@ -12,7 +12,7 @@ from assay import UnsupportedError
 from assay.backend import prepare
 from onnx_suite import BACKENDS, Case, assert_similar, load_cases, passes, run_case
 from onnx_support import Arrays, onnx_reference, onnx_runtime
-from operator_table import PAGE, START, count_by_operator, other_domains
+from operator_table import PAGE, START, count_by_operator, untested_operators
 
 CASES = load_cases()
 REQUIRED_SHARE = 0.92
@@ -90,4 +90,4 @@ def test_share_of_passes_and_its_table(backend: str) -> None:
     rows = re.findall(r"^\| (\S+) \| \d+ \| (\d+) \| (\d+) \|", generated, re.MULTILINE)
     stated = Counter({name: int(counts[BACKENDS.index(backend)]) for name, *counts in rows})
     assert stated == count_by_operator(cases, verdicts), "run scripts/operator_table.py"
-    assert other_domains() in generated, "run scripts/operator_table.py"
+    assert untested_operators(cases) in generated, "run scripts/operator_table.py"
