@@ -25,14 +25,15 @@ static bool is_stored_like(const struct value *value, const struct type *type) {
 
 /* The inputs that the node picks its results from, if it makes up none of its own. */
 static input_set picked_inputs(const struct node *node) {
-    static const struct op *const MOVEMENTS[] = {&op_transpose, &op_slice, &op_gather,         &op_concat,
-                                                 &op_expand,    &op_tile,  &op_depth_to_space, &op_space_to_depth};
+    static const struct op *const MOVEMENTS[] = {&op_reshape,   &op_flatten, &op_squeeze,        &op_unsqueeze,
+                                                 &op_transpose, &op_slice,   &op_gather,         &op_concat,
+                                                 &op_expand,    &op_tile,    &op_depth_to_space, &op_space_to_depth};
     if (node->op == &op_pool)
         return ((const struct pool_attrs *)node->attrs)->kind == POOL_MAX ? INPUT(0) : 0;
     for (size_t i = 0; i < COUNT_OF(MOVEMENTS); i++)
         if (node->op == MOVEMENTS[i])
             return node->op->moved_inputs;
-    return node->op->is_view ? INPUT(0) : 0;
+    return 0;
 }
 
 static struct value *build_movement(struct builder *builder, const struct value *value, const struct type *result) {

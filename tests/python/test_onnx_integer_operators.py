@@ -1,6 +1,7 @@
 """ONNX's and ONNX Runtime's operators on quantised tensors, one at a time."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import ml_dtypes
@@ -20,7 +21,7 @@ from onnx_support import (
     pick,
     single_node,
 )
-from support import assert_all_agree, refusal, run_model
+from support import assay, assert_all_agree, refusal, run_model, stage
 
 BYTES = (np.uint8, np.int8)
 Operands = Sequence[np.ndarray | None]
@@ -78,8 +79,8 @@ def test_matmuls(seed: int) -> None:
 @pytest.mark.parametrize("seed", range(40))
 def test_convolutions(seed: int) -> None:
     rng = np.random.default_rng(seed)
-    rank, groups = pick(rng, 1, 2, 2, 3), pick(rng, 1, 1, 3)
-    inputs, outputs = pick(rng, (1, 1), (3, 19), (18, 5))
+    rank, groups = pick(rng, 1, 2, 2, 3), pick(rng, 1, 3, 19)
+    inputs, outputs = (1, 1) if groups == 19 else pick(rng, (1, 2), (3, 19), (18, 5))
     x = codes(rng, pick(rng, *BYTES), 2, groups * inputs, *draw(rng, 5, 7, rank))
     w = codes(rng, pick(rng, *BYTES), groups * outputs, inputs, *draw(rng, 1, 3, rank))
     w_shape = pick(rng, (), (len(w),))
@@ -115,6 +116,14 @@ def test_dynamic_quantization(isa: dict[str, str]) -> None:
 def test_dynamic_quantization_of_odd_values_verifies(odd: float) -> None:
     x = np.array([0, odd, -0.0, odd / 3], np.float32)
     assert_all_agree(*outputs_of_each_back_end(*single_node("DynamicQuantizeLinear", [x], output_count=3)), 0)
+
+
+def test_conversion_to_tflite_is_refused(tmp_path: Path) -> None:
+    """TFLite's average pool would ignore the result's scale."""
+    rng = np.random.default_rng(0)
+    operands = [*quantized(rng, np.int8, 1, 4, 4, 3), *quantized(rng, np.int8)[1:]]
+    model, _ = microsoft("QLinearAveragePool", operands, kernel_shape=[2, 2], channels_last=1)
+    assert "QLinearAveragePool" in assay("convert", *stage(tmp_path, model), tmp_path / "model.tflite", expect=2).stderr
 
 
 def test_zero_points_must_fit() -> None:

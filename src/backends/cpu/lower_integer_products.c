@@ -38,16 +38,6 @@ static struct place find_scalers(struct lowering *lowering, size_t channels, siz
     return place;
 }
 
-static struct place pack_weights(struct lowering *lowering, kernel_fn *kernel, struct integer_pack_params packing,
-                                 size_t panels, struct place scalers) {
-    packing.x_zero_point = signed_zero_point(&lowering->node->inputs[LINEAR_X]->type, 0);
-    packing.weight_flip = flip_of(&lowering->node->inputs[LINEAR_WEIGHTS]->type);
-    return lowering_derive(lowering,
-                           LAUNCH(kernel, packing, panels, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS),
-                                  lowering_input(lowering, LINEAR_BIAS), scalers),
-                           panels * packing.panel_bytes);
-}
-
 static size_t divide_product(const struct lowering *lowering, struct integer_gemm_params *params, size_t panels) {
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     size_t tiles = params->tiling.tiles, work = params->groups * tiles * panels;
@@ -76,44 +66,46 @@ static bool weights_have_zero_points(const struct node *node) {
     return has_any;
 }
 
-/* Nothing of x goes into these weights, so constant ones are packed once whatever zero point a run brings. */
-static struct place pack_plain_weights(struct lowering *lowering, struct integer_pack_params packing, size_t panels) {
-    packing.period = max_size(input_count_of(lowering->node, INTEGER_WEIGHT_ZERO_POINT), 1);
-    packing.weight_flip = flip_of(&lowering->node->inputs[LINEAR_WEIGHTS]->type);
-    return lowering_derive(lowering,
-                           LAUNCH(integer_kernels_of(lowering)->pack, packing, panels, NO_OPERAND,
-                                  lowering_input(lowering, LINEAR_WEIGHTS), NO_OPERAND, NO_OPERAND,
-                                  lowering_input(lowering, INTEGER_WEIGHT_ZERO_POINT)),
-                           panels * packing.panel_bytes);
-}
+/* `packing` holds all but what concerns scales and zero points. */
+struct packing_job {
+    kernel_fn *kernel;
+    struct integer_pack_params packing;
+    size_t panels, channels;
+};
 
-/* Completes the parameters and the operands that depend on what the product gives. False if a sum could overflow. */
-static bool prepare_result(struct lowering *lowering, struct integer_gemm_params *params,
-                           struct integer_pack_params packing, size_t panels, struct place *operands) {
+/* Packs the weights, and completes the form and the operands of a launch. False if a sum could overflow. */
+static bool prepare_product(struct lowering *lowering, struct packing_job job, struct product_form *form,
+                            struct place *operands) {
     const struct node *node = lowering->node;
-    size_t sum = packing.taps * packing.depth;
+    const struct type *x = &node->inputs[LINEAR_X]->type;
+    size_t sum = job.packing.taps * job.packing.depth;
+    struct launch pack =
+        LAUNCH(job.kernel, job.packing, job.panels, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS));
+    job.packing.weight_flip = flip_of(&node->inputs[LINEAR_WEIGHTS]->type);
     if (node->rounding) {
-        packing.period = params->y_row_stride;
-        struct place scalers = find_scalers(lowering, packing.period, sum, &params->needs_row_sums);
-        if (scalers.space == SPACE_NONE)
-            return false;
-        params->gives_bytes = true;
-        params->result = byte_result_of(node, node_activation(node));
-        params->x_zero_point = signed_zero_point(&node->inputs[LINEAR_X]->type, 0);
-        operands[GEMM_WEIGHTS] = pack_weights(lowering, integer_kernels_of(lowering)->pack, packing, panels, scalers);
-        return true;
+        *form = (struct product_form){signed_zero_point(x, 0), flip_of(x), .gives_bytes = true,
+                                      .result = byte_result_of(node, node_activation(node))};
+        job.packing.period = job.channels;
+        job.packing.x_zero_point = form->x_zero_point;
+        pack.operands[PACKING_BIAS] = lowering_input(lowering, LINEAR_BIAS);
+        pack.operands[PACKING_SCALERS] = find_scalers(lowering, job.channels, sum, &form->weights_have_zero_points);
+    } else {
+        /* Nothing of x goes into these weights, so constant ones are packed once whatever zero point a run brings. */
+        *form = (struct product_form){-flip_of(x),
+                                      flip_of(x),
+                                      weights_have_zero_points(node),
+                                      .zero_point_count = input_count_of(node, INTEGER_X_ZERO_POINT),
+                                      .scale_count = input_count_of(node, INTEGER_SCALES),
+                                      .bias_count = input_count_of(node, INTEGER_BIAS)};
+        job.packing.period = max_size(input_count_of(node, INTEGER_WEIGHT_ZERO_POINT), 1);
+        pack.operands[PACKING_ZERO_POINTS] = lowering_input(lowering, INTEGER_WEIGHT_ZERO_POINT);
+        operands[PRODUCT_ZERO_POINTS] = lowering_input(lowering, INTEGER_X_ZERO_POINT);
+        operands[PRODUCT_SCALES] = lowering_input(lowering, INTEGER_SCALES);
+        operands[PRODUCT_BIAS] = lowering_input(lowering, INTEGER_BIAS);
     }
-    if (sum > LONGEST_SAFE_SUM)
+    if (node->rounding ? pack.operands[PACKING_SCALERS].space == SPACE_NONE : sum > LONGEST_SAFE_SUM)
         return false;
-    params->needs_row_sums = weights_have_zero_points(node);
-    params->x_zero_point = -params->x_flip;
-    params->zero_point_count = input_count_of(node, INTEGER_X_ZERO_POINT);
-    params->scale_count = input_count_of(node, INTEGER_SCALES);
-    params->bias_count = input_count_of(node, INTEGER_BIAS);
-    operands[GEMM_WEIGHTS] = pack_plain_weights(lowering, packing, panels);
-    operands[PRODUCT_ZERO_POINTS] = lowering_input(lowering, INTEGER_X_ZERO_POINT);
-    operands[PRODUCT_SCALES] = lowering_input(lowering, INTEGER_SCALES);
-    operands[PRODUCT_BIAS] = lowering_input(lowering, INTEGER_BIAS);
+    operands[GEMM_WEIGHTS] = lowering_derive(lowering, pack, job.panels * job.packing.panel_bytes);
     return true;
 }
 
@@ -128,12 +120,12 @@ static bool launch_product(struct lowering *lowering, struct integer_gemm_params
                                                             params.padded_sum * kernels->panel_width,
                                                         CACHE_LINE);
     params.x_bytes = type_bytes(x);
-    params.x_flip = flip_of(x);
     params.tiling = tiling_of(params.rows);
     size_t tasks = divide_product(lowering, &params, panels);
     struct launch launch =
         LAUNCH(kernels->gemm, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X));
-    if (!prepare_result(lowering, &params, packing, weight_groups * panels, launch.operands))
+    struct packing_job job = {kernels->pack, packing, weight_groups * panels, params.y_row_stride};
+    if (!prepare_product(lowering, job, &params.form, launch.operands))
         return false;
     launch.thread_scratch_bytes = TILE_ROWS * params.staged_row * kernels->operand_bytes;
     lowering_launch(lowering, launch);
@@ -198,19 +190,10 @@ static size_t divide_depthwise(const struct lowering *lowering, struct integer_d
     return images * divide_up(lines, params->task_lines) * blocks;
 }
 
-static bool launch_depthwise(struct lowering *lowering, const struct window_geometry *geometry,
-                             struct byte_result result) {
+static bool launch_depthwise(struct lowering *lowering, const struct window_geometry *geometry) {
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     const struct type *x = &lowering->node->inputs[LINEAR_X]->type;
-    struct integer_depthwise_params params = {.channels = (size_t)geometry->output_channels,
-                                              .x_bytes = type_bytes(x),
-                                              .x_zero_point = signed_zero_point(x, 0),
-                                              .x_flip = flip_of(x),
-                                              .result = result};
-    bool has_zero_points = false;
-    struct place scalers = find_scalers(lowering, params.channels, window_taps(geometry), &has_zero_points);
-    if (scalers.space == SPACE_NONE)
-        return false;
+    struct integer_depthwise_params params = {.channels = (size_t)geometry->output_channels, .x_bytes = type_bytes(x)};
     find_slides(geometry, params.axes);
     const struct slide *down = &params.axes[HEIGHT], *across = &params.axes[WIDTH];
     size_t pairs = divide_up((size_t)across->size, 2), vector_bytes = kernels->lanes * sizeof(int32_t);
@@ -230,12 +213,14 @@ static bool launch_depthwise(struct lowering *lowering, const struct window_geom
                                           .tap_stride = (size_t)filter.spatial[HEIGHT],
                                           .depth_stride = (size_t)filter.spatial[WIDTH],
                                           .panel_bytes = params.vector_bytes};
-    struct place weights =
-        pack_weights(lowering, kernels->depthwise_pack, packing, divide_up(params.channels, kernels->lanes), scalers);
     size_t ring_bytes = (params.ring_mask + 1) * params.staged_width * vector_bytes;
     size_t tasks = divide_depthwise(lowering, &params, (size_t)geometry->batch, ring_bytes);
-    struct launch launch = LAUNCH(kernels->depthwise, params, tasks, lowering_output(lowering, 0),
-                                  lowering_input(lowering, LINEAR_X), weights);
+    struct launch launch =
+        LAUNCH(kernels->depthwise, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X));
+    struct packing_job job = {kernels->depthwise_pack, packing, divide_up(params.channels, kernels->lanes),
+                              params.channels};
+    if (!prepare_product(lowering, job, &params.form, launch.operands))
+        return false;
     launch.thread_scratch_bytes = params.block_vectors * ring_bytes;
     lowering->step->kernel = "conv_depthwise_int8";
     lowering_launch(lowering, launch);
@@ -248,8 +233,8 @@ bool lower_integer_conv(struct lowering *lowering) {
     if (attrs->layout != CHANNELS_LAST || (node->rounding && !has_byte_operands(node)))
         return false;
     struct window_geometry geometry = window_geometry(node);
-    if (node->rounding && suits_depthwise_kernel(&geometry))
-        return launch_depthwise(lowering, &geometry, byte_result_of(node, &attrs->activation));
+    if (suits_depthwise_kernel(&geometry))
+        return launch_depthwise(lowering, &geometry);
 
     size_t groups = (size_t)geometry.groups;
     struct integer_gemm_params params = {.is_dense = is_pointwise(&geometry),

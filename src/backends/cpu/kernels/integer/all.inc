@@ -3,6 +3,8 @@
 
 #include "backends/cpu/kernels/integer/scaling.inc"
 
+#include "backends/cpu/kernels/integer/products.inc"
+
 #include "backends/cpu/kernels/integer/depthwise.inc"
 #include "backends/cpu/kernels/integer/elementwise.inc"
 #include "backends/cpu/kernels/integer/gemm.inc"

@@ -10,17 +10,18 @@ static void depthwise_pack_kernel(const void *params, void *const *operands, siz
     size_t pairs = divide_up(p->depth, 2);
     (void)scratch;
     for (size_t lane = 0, channel = task * LANES; lane < LANES && channel < p->columns; lane++, channel++) {
-        const struct scaler *scaler = (const struct scaler *)operands[PACKING_SCALERS] + channel;
+        struct scaler scaler = channel_scaler(p, operands, channel % p->period);
         const uint8_t *from = (const uint8_t *)operands[PACKING_WEIGHTS] + channel * p->column_stride;
         int64_t total = 0;
         for (size_t ky = 0; ky < p->taps; ky++)
             for (size_t kx = 0; kx < p->depth; kx++) {
                 int32_t weight = signed_byte(from[ky * p->tap_stride + kx * p->depth_stride], p->weight_flip) -
-                                 scaler->weight_zero_point;
+                                 scaler.weight_zero_point;
                 to[((ky * pairs + kx / 2) * LANES + lane) * 2 + kx % 2] = (int16_t)weight;
                 total += weight;
             }
-        set_scaler(scalers, lane, scaler, (bias ? bias[channel] : 0) - p->x_zero_point * total);
+        scalers->weight_sum[lane] = (int32_t)total;
+        set_scaler(scalers, lane, &scaler, (bias ? bias[channel] : 0) - p->x_zero_point * total);
     }
 }
 
@@ -31,7 +32,7 @@ INLINE void stage_line_of(const struct integer_depthwise_params *p, const uint8_
     ptrdiff_t spacing = (ptrdiff_t)p->spacing, channels = (ptrdiff_t)p->channels, gap = across.dilation * channels;
     ptrdiff_t column = -across.pad_begin, stop = column + (ptrdiff_t)p->staged_width * spacing;
     ptrdiff_t inner_stop = min_int(across.input - across.dilation - (is_near_end ? LANES : 0), stop - spacing);
-    int32_t flip = p->x_flip;
+    int32_t flip = p->form.x_flip;
     for (; column < stop; column += spacing) {
         for (; column >= 0 && column < inner_stop; column += spacing)
             *to++ = vi_load_pairs(line + column * channels, line + column * channels + gap, flip);
@@ -51,7 +52,8 @@ INLINE void stage_line_of(const struct integer_depthwise_params *p, const uint8_
 INLINE void stage_line(const struct integer_depthwise_params *p, const uint8_t *line, const uint8_t *end,
                        const uint8_t *padding, vi *to) {
     if (!line)
-        for (const vi *stop = to + p->staged_width, zeros = vi_load_pairs(padding, padding, p->x_flip); to < stop; to++)
+        for (const vi *stop = to + p->staged_width, zeros = vi_load_pairs(padding, padding, p->form.x_flip); to < stop;
+             to++)
             *to = zeros;
     else if (end - line >= (p->axes[WIDTH].input - 1) * (ptrdiff_t)p->channels + LANES)
         stage_line_of(p, line, end, padding, to, false);
@@ -66,10 +68,12 @@ struct depthwise_line {
     const struct scalers *scalers;
     uint8_t *y;
     size_t lanes;
+    int32_t zero_point;
+    struct wide_ending ending;
 };
 
 INLINE void convolve_line_of(const enum scaling scaling, const struct depthwise_line *line, const size_t height,
-                             const size_t pairs, size_t lanes) {
+                             const size_t pairs, size_t lanes, const bool gives_bytes) {
     const struct integer_depthwise_params *p = line->p;
     const struct scalers *restrict scalers = line->scalers;
     const vi *restrict weights = (const vi *)(scalers + 1), *rows[MAX_KERNEL_ROWS];
@@ -77,29 +81,36 @@ INLINE void convolve_line_of(const enum scaling scaling, const struct depthwise_
         rows[ky] = line->rows[ky];
     size_t step = (size_t)p->axes[WIDTH].stride / p->spacing, gap = 2 * (size_t)p->axes[WIDTH].dilation / p->spacing;
     size_t channels = p->channels, end = (size_t)p->axes[WIDTH].output * step;
-    struct result_range range = range_of(&p->result);
+    struct result_range range = range_of(&p->form.result);
     uint8_t *restrict y = line->y;
     for (size_t at = 0, offset = 0; at < end; at += step, offset += channels) {
         vi sum = vi_splat(0);
         UNROLLED_UP_TO_3_FOR (size_t ky = 0; ky < height; ky++)
             UNROLLED_UP_TO_3_FOR (size_t pair = 0; pair < pairs; pair++)
                 sum = vi_dot_pairs(sum, rows[ky][at + pair * gap], weights[ky * pairs + pair]);
-        store_result(y + offset, scale(scaling, sum, scalers), range, lanes);
+        if (gives_bytes)
+            store_result(y + offset, scale(scaling, sum, scalers), range, lanes);
+        else
+            store_wide(y + offset * sizeof(int32_t), sum, line->zero_point, &line->ending, lanes);
     }
 }
 
 OUTLINE void convolve_line(const struct depthwise_line *line) {
     const struct integer_depthwise_params *p = line->p;
     size_t height = (size_t)p->axes[HEIGHT].size, pairs = divide_up((size_t)p->axes[WIDTH].size, 2);
-    enum scaling scaling = p->result.scaling;
-    if (height != 3 || pairs != 2)
-        convolve_line_of(scaling, line, height, pairs, line->lanes);
+    enum scaling scaling = p->form.result.scaling;
+    if (!p->form.gives_bytes)
+        convolve_line_of(scaling, line, height, pairs, line->lanes, false);
+    else if (height != 3 || pairs != 2)
+        convolve_line_of(scaling, line, height, pairs, line->lanes, true);
     else if (line->lanes == LANES && scaling == SCALE_FIXED)
-        convolve_line_of(SCALE_FIXED, line, 3, 2, LANES);
+        convolve_line_of(SCALE_FIXED, line, 3, 2, LANES, true);
     else if (line->lanes == LANES && scaling == SCALE_FIXED_AWAY)
-        convolve_line_of(SCALE_FIXED_AWAY, line, 3, 2, LANES);
+        convolve_line_of(SCALE_FIXED_AWAY, line, 3, 2, LANES, true);
+    else if (line->lanes == LANES && scaling == SCALE_FLOAT)
+        convolve_line_of(SCALE_FLOAT, line, 3, 2, LANES, true);
     else
-        convolve_line_of(scaling, line, 3, 2, line->lanes);
+        convolve_line_of(scaling, line, 3, 2, line->lanes, true);
 }
 
 /* A task is some lines of one image, for a block of channels. The scratch memory holds, for each of its vectors, a ring
@@ -113,9 +124,10 @@ static void depthwise_kernel(const void *params, void *const *operands, size_t t
     size_t x_line = (size_t)across->input * p->channels, y_line = (size_t)across->output * p->channels;
     const uint8_t *x = operands[GEMM_X], *end = x + p->x_bytes;
     x += image * (size_t)down->input * x_line;
-    struct depthwise_line line = {.p = p};
+    struct depthwise_line line = {.p = p, .zero_point = zero_point_of_row(&p->form, operands[PRODUCT_ZERO_POINTS], 0)};
+    size_t result_bytes = p->form.gives_bytes ? 1 : sizeof(int32_t);
     uint8_t padding[LANES];
-    __builtin_memset(padding, p->x_zero_point ^ p->x_flip, sizeof padding);
+    __builtin_memset(padding, line.zero_point ^ p->form.x_flip, sizeof padding);
     size_t staged_end = 0; /* in lines of the padded input */
     for (size_t y = first_line; y < min_size(first_line + p->task_lines, (size_t)down->output); y++) {
         size_t top = y * (size_t)down->stride;
@@ -129,8 +141,11 @@ static void depthwise_kernel(const void *params, void *const *operands, size_t t
             for (ptrdiff_t ky = 0; ky < down->size; ky++)
                 line.rows[ky] = ring + ((top + (size_t)(ky * down->dilation)) & p->ring_mask) * p->staged_width;
             line.scalers = (const struct scalers *)((const char *)operands[GEMM_WEIGHTS] + v * p->vector_bytes);
-            line.y = (uint8_t *)operands[GEMM_Y] + (image * (size_t)down->output + y) * y_line + v * LANES;
+            line.y =
+                (uint8_t *)operands[GEMM_Y] + ((image * (size_t)down->output + y) * y_line + v * LANES) * result_bytes;
             line.lanes = min_size(LANES, p->channels - v * LANES);
+            if (!p->form.gives_bytes)
+                line.ending = wide_ending_of(&p->form, operands, line.scalers, v * LANES, line.lanes);
             convolve_line(&line);
             ring += (p->ring_mask + 1) * p->staged_width;
         }

@@ -10,24 +10,21 @@ static void pack_kernel(const void *params, void *const *operands, size_t task, 
     struct scalers *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
     uint8_t *to = (uint8_t *)(scalers + TILE_VECTORS);
     const int32_t *bias = operands[PACKING_BIAS];
-    const struct scaler *given = operands[PACKING_SCALERS];
-    const uint8_t *weights = operands[PACKING_WEIGHTS], *zero_points = operands[PACKING_ZERO_POINTS];
+    const uint8_t *weights = operands[PACKING_WEIGHTS];
     (void)scratch;
     for (size_t j = 0; j < min_size(PANEL_WIDTH, p->columns - first); j++) {
         size_t channel = (group * p->columns + first + j) % p->period;
-        struct scaler plain = {.weight_zero_point =
-                                   signed_byte(zero_points ? zero_points[channel] : 0, p->weight_flip)};
-        const struct scaler *scaler = given ? &given[channel] : &plain;
+        struct scaler scaler = channel_scaler(p, operands, channel);
         const uint8_t *from = weights + group * p->group_stride + (first + j) * p->column_stride;
         int64_t total = 0;
         for (size_t tap = 0, k = 0; tap < p->taps; tap++)
             for (size_t c = 0; c < p->depth; c++, k++) {
                 int32_t weight = signed_byte(from[tap * p->tap_stride + c * p->depth_stride], p->weight_flip);
                 to[(k / DOT_DEPTH * PANEL_WIDTH + j) * DOT_DEPTH + k % DOT_DEPTH] = (uint8_t)weight;
-                total += weight - scaler->weight_zero_point;
+                total += weight - scaler.weight_zero_point;
             }
         scalers[j / LANES].weight_sum[j % LANES] = (int32_t)total;
-        set_scaler(&scalers[j / LANES], j % LANES, scaler,
+        set_scaler(&scalers[j / LANES], j % LANES, &scaler,
                    (bias ? bias[channel] : 0) - (p->x_zero_point + STAGE_OFFSET) * total);
     }
 }
@@ -40,7 +37,7 @@ struct stager {
 
 /* May write past the run, so runs are staged from left to right. */
 INLINE void stage_run(const struct stager *stager, operand *to, const uint8_t *from, size_t count) {
-    int32_t flip = stager->p->x_flip;
+    int32_t flip = stager->p->form.x_flip;
     size_t i = 0, chunked = min_size(count, (size_t)(stager->end - from) / STAGE_CHUNK * STAGE_CHUNK);
     for (; i < chunked; i += STAGE_CHUNK)
         stage_chunk(to + i, from + i, flip);
@@ -104,7 +101,7 @@ INLINE size_t stage_inner_windows(const struct stager *stager, operand *to, cons
     size_t start = (size_t)(pixel->image * down.input + top) * line, line_step = (size_t)down.dilation * line;
     size_t reach = (size_t)(bottom - top) * line + round_up(run, STAGE_CHUNK), x_bytes = p->x_bytes, done = 0;
     const uint8_t *x = stager->x;
-    int32_t flip = p->x_flip;
+    int32_t flip = p->form.x_flip;
     for (; done < count && left + across.size <= across.input; done++, left += across.stride, to += staged_row) {
         size_t corner = start + (size_t)left * depth;
         if (corner + reach > x_bytes)
@@ -156,7 +153,7 @@ struct tile {
     size_t height, width;
     /* For all results but bytes: */
     int32_t staged_zero_points[TILE_ROWS];
-    const float *scales, *bias;
+    void *const *operands;
     size_t first_channel;
 };
 
@@ -219,7 +216,7 @@ OUTLINE void multiply_any_panel(const struct tile *tile, const uint8_t *weights,
 
 INLINE void finish_vector(const enum scaling scaling, const struct tile *tile, const struct tile_sums *sums, size_t j,
                           const struct scalers *restrict scalers, uint8_t *restrict y, size_t height, size_t lanes) {
-    struct result_range range = range_of(&tile->p->result);
+    struct result_range range = range_of(&tile->p->form.result);
     size_t stride = tile->p->y_row_stride;
     for (size_t i = 0; i < height; i++)
         store_result(y + i * stride, scale(scaling, sums->at[i][j], scalers), range, lanes);
@@ -270,33 +267,10 @@ INLINE void multiply_tile_scaling(const enum scaling scaling, const struct tile 
 
 OUTLINE void multiply_tile(const struct tile *tile) {
     UNROLLED_FOR (int scaling = 0; scaling <= SCALE_REAL; scaling++) {
-        if (scaling == (int)tile->p->result.scaling && tile->height == 1)
+        if (scaling == (int)tile->p->form.result.scaling && tile->height == 1)
             multiply_tile_scaling((enum scaling)scaling, tile, true);
-        else if (scaling == (int)tile->p->result.scaling)
+        else if (scaling == (int)tile->p->form.result.scaling)
             multiply_tile_scaling((enum scaling)scaling, tile, false);
-    }
-}
-
-/* Of `count` floats, which are one for all channels or one for each. */
-INLINE vf load_channels(const float *from, size_t count, size_t channel, size_t lanes) {
-    float some[LANES] = {0};
-    if (count > 1 && lanes == LANES)
-        return vf_of_bits(vi_load(from + channel % count));
-    for (size_t lane = 0; from && lane < lanes; lane++)
-        some[lane] = from[count > 1 ? channel % count + lane : 0];
-    return vf_of_bits(vi_load(some));
-}
-
-INLINE void finish_wide_vector(const struct tile *tile, const struct tile_sums *sums, size_t j,
-                               const struct scalers *scalers, size_t column, size_t lanes) {
-    const struct integer_gemm_params *p = tile->p;
-    vf scales = load_channels(tile->scales, p->scale_count, tile->first_channel + column, lanes);
-    vf bias = load_channels(tile->bias, p->bias_count, tile->first_channel + column, lanes);
-    for (size_t i = 0; i < tile->height; i++) {
-        vi y = sums->at[i][j] - vi_load(scalers->weight_sum) * tile->staged_zero_points[i];
-        if (tile->scales)
-            y = vi_bits(tile->bias ? vi_to_float(y) * scales + bias : vi_to_float(y) * scales);
-        __builtin_memcpy(tile->y + (i * p->y_row_stride + column) * sizeof(int32_t), &y, lanes * sizeof(int32_t));
     }
 }
 
@@ -304,19 +278,19 @@ OUTLINE void multiply_wide_tile(const struct tile *tile) {
     for (size_t first = 0; first < tile->width; first += PANEL_WIDTH) {
         const void *panel = tile->panels + first / PANEL_WIDTH * tile->p->panel_bytes;
         const struct scalers *scalers = panel;
-        size_t width = min_size(PANEL_WIDTH, tile->width - first), j = 0;
+        size_t width = min_size(PANEL_WIDTH, tile->width - first);
         struct tile_sums sums;
         multiply_any_panel(tile, (const uint8_t *)(scalers + TILE_VECTORS), &sums, divide_up(width, LANES));
         remove_weight_zero_points(tile, &sums, scalers, tile->height, width);
-        for (; j < width / LANES; j++)
-            finish_wide_vector(tile, &sums, j, &scalers[j], first + j * LANES, LANES);
-        if (width % LANES)
-            finish_wide_vector(tile, &sums, j, &scalers[j], first + j * LANES, width % LANES);
+        for (size_t j = 0; j * LANES < width; j++) {
+            size_t column = first + j * LANES, lanes = min_size(LANES, width - j * LANES);
+            struct wide_ending ending =
+                wide_ending_of(&tile->p->form, tile->operands, &scalers[j], tile->first_channel + column, lanes);
+            for (size_t i = 0; i < tile->height; i++)
+                store_wide(tile->y + (i * tile->p->y_row_stride + column) * sizeof(int32_t), sums.at[i][j],
+                           tile->staged_zero_points[i], &ending, lanes);
+        }
     }
-}
-
-INLINE int32_t zero_point_of_row(const struct integer_gemm_params *p, const uint8_t *given, size_t row) {
-    return given ? signed_byte(given[row % p->zero_point_count], p->x_flip) : p->x_zero_point;
 }
 
 static void gemm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
@@ -325,21 +299,20 @@ static void gemm_kernel(const void *params, void *const *operands, size_t task, 
     size_t down = divide_up(p->tiling.tiles, p->task_tiles), group = task / across / down;
     size_t first_tile = task / across % down * p->task_tiles, first_panel = task % across * p->task_panels;
     size_t first_column = first_panel * PANEL_WIDTH;
-    size_t result_bytes = p->gives_bytes ? 1 : sizeof(int32_t);
+    size_t result_bytes = p->form.gives_bytes ? 1 : sizeof(int32_t);
     ptrdiff_t offsets[3];
     nest_locate(&p->group_nest, p->group_nest.depth, group, offsets);
     const uint8_t *x = operands[GEMM_X], *zero_points = operands[PRODUCT_ZERO_POINTS];
-    struct stager stager = {p, x + offsets[GEMM_X], x + p->x_bytes, zero_point_of_row(p, zero_points, 0)};
+    struct stager stager = {p, x + offsets[GEMM_X], x + p->x_bytes, zero_point_of_row(&p->form, zero_points, 0)};
     size_t panels_before = (size_t)offsets[GEMM_WEIGHTS] * panels + first_panel;
     int32_t row_sums[TILE_ROWS];
     struct tile tile = {
         .p = p,
         .rows = scratch,
-        .row_sums = p->needs_row_sums ? row_sums : NULL,
+        .row_sums = p->form.weights_have_zero_points ? row_sums : NULL,
         .panels = (const uint8_t *)operands[GEMM_WEIGHTS] + panels_before * p->panel_bytes,
         .width = min_size(p->task_panels * PANEL_WIDTH, p->columns - first_column),
-        .scales = operands[PRODUCT_SCALES],
-        .bias = operands[PRODUCT_BIAS],
+        .operands = operands,
         .first_channel = group * p->columns + first_column,
     };
     size_t sum = p->depth * (size_t)(p->axes[DEPTH].size * p->axes[HEIGHT].size * p->axes[WIDTH].size);
@@ -349,10 +322,11 @@ static void gemm_kernel(const void *params, void *const *operands, size_t task, 
         tile.y = (uint8_t *)operands[GEMM_Y] +
                  ((size_t)offsets[GEMM_Y] + row * p->y_row_stride + first_column) * result_bytes;
         stage_rows(&stager, scratch, row, tile.height);
-        for (size_t i = 0; p->needs_row_sums && i < tile.height; i++)
+        for (size_t i = 0; p->form.weights_have_zero_points && i < tile.height; i++)
             row_sums[i] = sum_row((operand *)scratch + i * p->staged_row, sum);
-        for (size_t i = 0; !p->gives_bytes && i < tile.height; i++)
-            tile.staged_zero_points[i] = zero_point_of_row(p, zero_points, group * p->rows + row + i) + STAGE_OFFSET;
-        (p->gives_bytes ? multiply_tile : multiply_wide_tile)(&tile);
+        for (size_t i = 0; !p->form.gives_bytes && i < tile.height; i++)
+            tile.staged_zero_points[i] =
+                zero_point_of_row(&p->form, zero_points, group * p->rows + row + i) + STAGE_OFFSET;
+        (p->form.gives_bytes ? multiply_tile : multiply_wide_tile)(&tile);
     }
 }

@@ -40,7 +40,7 @@ struct integer_pack_params {
     size_t columns, taps, depth; /* depthwise: channels, kernel rows, kernel columns */
     size_t group_stride, column_stride, tap_stride, depth_stride;
     size_t panel_bytes;
-    size_t period; /* of a product: the last three operands start again after so many columns, counted through groups */
+    size_t period; /* the last three operands start again after so many columns, counted through groups */
     int32_t x_zero_point, weight_flip;
 };
 
@@ -48,24 +48,27 @@ struct integer_pack_params {
  * bias. Operands: y, x, packed weights, and for all but bytes [the zero points of x], [scales], [bias]. */
 enum { PRODUCT_ZERO_POINTS = GEMM_WEIGHTS + 1, PRODUCT_SCALES, PRODUCT_BIAS };
 
+struct product_form {
+    int32_t x_zero_point, x_flip; /* the first unless an operand gives it */
+    bool weights_have_zero_points, gives_bytes;
+    struct byte_result result;
+    size_t zero_point_count, scale_count, bias_count; /* each is taken round and round */
+};
+
 struct integer_gemm_params {
     bool is_dense; /* a row of x is a row of the product */
     struct slide axes[WINDOW_AXES];
     struct loop_nest group_nest;         /* through y and x in elements, and through the weights in whole groups */
     size_t groups, rows, columns, depth; /* the depth of one tap */
-    size_t zero_point_count, scale_count, bias_count; /* each is taken round and round */
-    size_t padded_sum;                                /* all taps' depths, rounded up to whole dot products */
-    size_t staged_row;                                /* the same, with room for staging to overrun */
+    size_t padded_sum;                   /* all taps' depths, rounded up to whole dot products */
+    size_t staged_row;                   /* the same, with room for staging to overrun */
     size_t x_bytes, x_row_stride, y_row_stride, panel_bytes;
     struct tiling tiling;
     size_t task_tiles, task_panels;
-    int32_t x_zero_point, x_flip;
-    bool needs_row_sums; /* the weights have zero points */
-    bool gives_bytes;
-    struct byte_result result;
+    struct product_form form;
 };
 
-/* Operands: y, x, packed weights. Two spatial axes only. */
+/* Operands as for a product. Two spatial axes only. */
 struct integer_depthwise_params {
     struct slide axes[WINDOW_AXES];
     size_t channels, x_bytes, vector_bytes;
@@ -73,8 +76,7 @@ struct integer_depthwise_params {
     size_t spacing, staged_width, staged_lines, block_vectors;
     size_t ring_mask; /* staged_lines, rounded up to a power of two, less one */
     size_t task_lines;
-    int32_t x_zero_point, x_flip;
-    struct byte_result result;
+    struct product_form form;
 };
 
 enum byte_pooling { BYTES_MAX, BYTES_AVERAGE, BYTES_SCALED_AVERAGE, BYTES_SCALED_SUM };
