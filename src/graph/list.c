@@ -71,7 +71,7 @@ void *list_writer_reserve(struct list_writer *writer, const struct type *item) {
 
 void list_writer_add(struct list_writer *writer, const struct tensor *item) {
     void *data = list_writer_reserve(writer, &item->type);
-    if (type_bytes(&item->type) > 0)
+    if (item->data) /* an empty item may have none */
         memcpy(data, item->data, type_bytes(&item->type));
 }
 

@@ -7,9 +7,12 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from flatbuffers import flexbuffers
 from PIL import Image
 
-from support import PROGRAM, REPOSITORY, assay_json, assert_agrees, run_model
+from onnx_support import floats, single_node
+from support import PROGRAM, REPOSITORY, assay_json, assert_agrees, run_model, stage
+from tflite_models import Operator, Tensor, save
 
 MODEL = REPOSITORY / "examples" / "digits" / "digits.onnx"
 PICTURE = MODEL.with_name("three.png")
@@ -67,9 +70,26 @@ def test_a_program_for_ones_runtime_runs(corpus: Path, tmp_path: Path, file: str
     assert_agrees(np.fromfile(tmp_path / "out", expected.dtype).reshape(expected.shape), expected)
 
 
+def run_with_custom_operator(model: Path, folder: Path) -> str:
+    """On the folder's two inputs. The verification must pass."""
+    command = [PROGRAM.parent / "examples" / "custom_operator", model, folder / "input_0.npy", folder / "input_1.npy"]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
+
+
 def test_a_custom_operator_runs_in_a_circle_loop(corpus: Path) -> None:
     folder = corpus / "circle" / "while-000"
-    files = [folder / name for name in ("model.circle", "input_0.npy", "input_1.npy")]
-    command = [PROGRAM.parent / "examples" / "custom_operator", *files]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
-    assert result.stdout.endswith(" 0 faults\n")
+    assert run_with_custom_operator(folder / "model.circle", folder).endswith(" 0 faults\n")
+
+
+@pytest.mark.parametrize("kind", ["onnx", "tflite", "circle"])
+def test_a_custom_operator_reads_its_attributes_in_every_format(tmp_path: Path, kind: str) -> None:
+    rng = np.random.default_rng(0)
+    a, b = floats(rng, 2, 3, 4), floats(rng, 2, 5, 4)
+    stage(tmp_path, *single_node("BatchMatMulV2", [a, b], fed=(0, 1), adj_y=1))
+    options = bytes(flexbuffers.Dumps({"adj_x": False, "adj_y": True}))
+    operator = Operator(
+        "BatchMatMulV2", [Tensor(a.shape), Tensor(b.shape)], [Tensor((2, 3, 5))], custom_options=options
+    )
+    model = tmp_path / "model.onnx" if kind == "onnx" else save(tmp_path, operator, circle=kind == "circle")
+    values = run_with_custom_operator(model, tmp_path).splitlines()[0].split(": ")[1].split()
+    assert_agrees(np.array(values, np.float32), (a @ b.transpose(0, 2, 1)).ravel(), 1e-5)

@@ -160,7 +160,7 @@ static assay_status start_inner_graph(const struct onnx_parser *parser, struct o
         return FAIL(parser->error, ASSAY_UNSUPPORTED, "subgraphs are nested more than %d deep, function calls included",
                     MAX_NESTING);
     *graph = ARENA_NEW(parser->scratch, struct onnx_graph);
-    return check_memory(parser, *graph != NULL);
+    return *graph ? ASSAY_OK : fail_no_memory(parser->error);
 }
 
 static assay_status parse_subgraph(const struct onnx_parser *parser, struct bytes message, struct onnx_graph **graph) {
