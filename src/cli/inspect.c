@@ -19,7 +19,8 @@ static void report_values(const char *title, const char *key, const assay_value_
                                     : assay_dtype_name(value->dtype));
         table_cell(&table, PLAIN, declared_shape_string(value));
         struct json *entry = add_tensor_type(list, value->name, value->dtype, &value->shape);
-        add_string(entry, "container", CONTAINERS[value->container]);
+        if (value->container != ASSAY_PLAIN_TENSOR)
+            add_string(entry, "container", CONTAINERS[value->container]);
         struct json *names = add_array(entry, "dim_names");
         for (int axis = 0; axis < value->shape.rank; axis++)
             add_string(names, NULL, value->dim_names[axis]);

@@ -113,7 +113,11 @@ def test_sequences_cross_the_models_edge() -> None:
 
 def test_the_commands_take_sequences(tmp_path: Path) -> None:
     (model,) = stage(tmp_path, map_model())
-    assert [value["container"] for value in assay_json("inspect", model)["inputs"]] == ["tensor", *["sequence"] * 2]
+    assert [value.get("container") for value in assay_json("inspect", model)["inputs"]] == [
+        None,
+        "sequence",
+        "sequence",
+    ]
     assert assay_json("verify", model)["verdict"] == "pass"
     (output,) = assay_json("run", model, "-o", tmp_path)["outputs"]
     assert output["items"][0]["shape"] == list(np.load(tmp_path / "output_0_0.npy").shape)
