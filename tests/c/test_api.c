@@ -207,6 +207,25 @@ static void outputs_go_to_the_users_buffer(void **state) {
     assay_session_close(session);
 }
 
+static void a_taken_output_outlives_its_session(void **state) {
+    assay_session *session = start(*state, (assay_session_options){0});
+    assay_tensor *taken, *refused;
+    ASSERT_FAILS(assay_session_take_output(session, 0, &refused, &test_error), ASSAY_BAD_ARGUMENT, "no output 0");
+    const void *data = run_session(session)->data;
+    ASSERT_OK(assay_session_take_output(session, 0, &taken, &test_error));
+    assert_ptr_equal(taken->data, data);
+    assert_null(assay_session_output(session, 0));
+    assert_ptr_not_equal(run_session(session)->data, data);
+
+    float buffer[3];
+    ASSERT_OK(assay_session_set_output_buffer(session, 0, buffer, sizeof buffer, &test_error));
+    run_session(session);
+    ASSERT_FAILS(assay_session_take_output(session, 0, &refused, &test_error), ASSAY_BAD_ARGUMENT, "a buffer of yours");
+    assay_session_close(session);
+    ASSERT_VALUES(taken, 3, 2, 0);
+    assay_tensor_free(taken);
+}
+
 static void any_tensor_can_be_read_by_name(void **state) {
     const char *names[] = {"shifted", "input0", "result", "scaled", "shifted"};
     assay_session *session = start(*state, (assay_session_options){.outputs = names, .output_count = COUNT_OF(names)});
@@ -310,6 +329,7 @@ int main(void) {
         cmocka_unit_test(bad_inputs_are_refused),
         cmocka_unit_test(a_shape_that_the_model_cannot_take_is_the_inputs_fault),
         cmocka_unit_test(outputs_go_to_the_users_buffer),
+        cmocka_unit_test(a_taken_output_outlives_its_session),
         cmocka_unit_test(any_tensor_can_be_read_by_name),
         cmocka_unit_test(a_tensor_that_fusion_would_remove_comes_in_the_files_layout),
         cmocka_unit_test(a_model_in_memory_is_the_same_as_in_its_file),
