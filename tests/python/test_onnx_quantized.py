@@ -104,7 +104,17 @@ def test_static(
         kernels[network] = agreeing_kernels(tmp_path / "model.onnx", inputs)
     assert kernels[convolutional] >= {
         f"{name}_int8"
-        for name in "conv_direct conv_depthwise conv_pointwise matmul add mul look_up average_pool reduce".split()
+        for name in [
+            "conv_direct",
+            "conv_depthwise",
+            "conv_pointwise",
+            "matmul",
+            "add",
+            "mul",
+            "look_up",
+            "average_pool",
+            "reduce",
+        ]
     }
     assert "matmul_int8" in kernels[attention]
     assert not FLOAT_PRODUCTS & (kernels[convolutional] | kernels[attention])

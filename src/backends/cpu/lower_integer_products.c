@@ -135,9 +135,9 @@ static bool launch_product(struct lowering *lowering, struct integer_gemm_params
 bool lower_integer_matmul(struct lowering *lowering) {
     const struct node *node = lowering->node;
     struct matmul_geometry geometry = matmul_geometry(node);
-    if (node->rounding && !has_byte_operands(node))
-        return false;
     size_t batches = shape_count(&geometry.batch), matrix = geometry.depth * geometry.columns;
+    if (batches == 0 || matrix == 0 || (node->rounding && !has_byte_operands(node)))
+        return false;
     size_t matrices = input_count_of(node, LINEAR_WEIGHTS) / matrix;
     /* A matrix that several batches share is packed with one set of zero points. */
     if (!node->rounding && matrices < batches && input_count_of(node, INTEGER_WEIGHT_ZERO_POINT) > geometry.columns)
