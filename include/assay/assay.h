@@ -18,6 +18,7 @@
 #include <assay/profile.h>
 #include <assay/session.h>
 #include <assay/tensor.h>
+#include <assay/train.h>
 #include <assay/verify.h>
 
 #endif

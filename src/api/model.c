@@ -19,7 +19,7 @@ assay_status model_create(const assay_allocator *allocator, assay_model **create
     assay_model *model = memory_allocate(allocator, sizeof *model);
     if (!model)
         return fail_no_memory(error);
-    *model = (assay_model){.allocator = *allocator};
+    *model = (assay_model){.allocator = *allocator, .holders = 1};
     model->arena.allocator = &model->allocator;
     model->imported.arena = &model->arena;
     model->programs = ARENA_NEW(&model->arena, struct program_cache);
@@ -32,9 +32,12 @@ assay_status model_create(const assay_allocator *allocator, assay_model **create
     return ASSAY_OK;
 }
 
-void assay_model_close(assay_model *model) {
-    if (!model)
-        return;
+const assay_model *model_retain(const assay_model *model) {
+    atomic_fetch_add(&((assay_model *)model)->holders, 1);
+    return model;
+}
+
+static void model_destroy(assay_model *model) {
     if (model->programs)
         program_cache_release(model->programs);
     for (size_t i = 0; i < model->imported.mappings.count; i++)
@@ -43,6 +46,14 @@ void assay_model_close(assay_model *model) {
     arena_release(&model->arena);
     assay_allocator allocator = model->allocator;
     memory_release(&allocator, model);
+}
+
+void assay_model_close(assay_model *model) {
+    while (model && atomic_fetch_sub(&model->holders, 1) == 1) {
+        assay_model *parent = (assay_model *)model->parent;
+        model_destroy(model);
+        model = parent;
+    }
 }
 
 assay_status model_finish(assay_model *model, assay_error *error) {

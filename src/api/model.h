@@ -4,9 +4,14 @@
 
 #include "formats/import.h"
 
+#include <assay/train.h>
+#include <stdatomic.h>
+
 struct assay_model {
     assay_allocator allocator;
     struct arena arena;
+    atomic_size_t holders;     /* its user, and the trainers and models that borrow from it */
+    const assay_model *parent; /* which this one borrows from; may be NULL */
     struct bytes file;
     struct imported_model imported;
     assay_model_info info;
@@ -16,6 +21,14 @@ struct assay_model {
 /* An empty model, whose `imported` member is to be filled in before model_finish. `allocator` may be NULL. */
 MUST_USE assay_status model_create(const assay_allocator *allocator, assay_model **model, assay_error *error);
 MUST_USE assay_status model_finish(assay_model *model, assay_error *error);
+
+/* Keeps the model until one more assay_model_close. */
+const assay_model *model_retain(const assay_model *model);
+
+/* A model like the given one, with copies of the weights as its constants of the same names. It must have one of them
+ * at least, and those that it has must agree in type and shape. */
+MUST_USE assay_status model_with_weights(const assay_model *model, const assay_weight *const *weights, size_t count,
+                                         assay_model **changed, assay_error *error);
 
 /* Fails, listing every unsupported operator, unless the model can run. */
 MUST_USE assay_status model_check_supported(const assay_model *model, assay_error *error);

@@ -62,39 +62,58 @@ static assay_status choose_outputs(assay_session *session, const assay_session_o
     return ASSAY_OK;
 }
 
+assay_status session_select_backend(const char *name, const char *isa, const struct backend **backend,
+                                    assay_error *error) {
+    const char *isa_cap = isa ? isa : getenv("ASSAY_ISA");
+    return backend_select(name, isa_cap && *isa_cap ? isa_cap : NULL, backend, error);
+}
+
+assay_status session_create_pool(const assay_model *model, size_t threads, struct thread_pool **pool,
+                                 assay_error *error) {
+    if (threads > MAX_THREADS)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "%zu threads are more than the limit of %d", threads, MAX_THREADS);
+    return pool_create(&model->allocator, threads ? threads : available_processors(), pool, error);
+}
+
 static assay_status start_session(assay_session *session, const struct backend *backend,
                                   const assay_session_options *options, assay_error *error) {
     const assay_model *model = session->model;
-    if (options->threads > MAX_THREADS)
-        return FAIL(error, ASSAY_BAD_ARGUMENT, "%zu threads are more than the limit of %d", options->threads,
-                    MAX_THREADS);
-    session->info = (assay_session_info){.backend = backend->name,
-                                         .isa = backend->isa,
-                                         .threads = options->threads ? options->threads : available_processors()};
+    if (!session->borrows_pool)
+        TRY(session_create_pool(model, options->threads, &session->pool, error));
+    session->info =
+        (assay_session_info){.backend = backend->name, .isa = backend->isa, .threads = pool_size(session->pool)};
     struct value_list outputs;
     TRY(choose_outputs(session, options, &outputs, error));
     struct program *program;
     TRY(program_cache_get(model->programs, model->imported.graph, backend, &outputs, &program, error));
-    TRY(pool_create(&model->allocator, session->info.threads, &session->pool, error));
     return executor_start(&session->executor, program, session->pool,
                           options->cached_plans ? options->cached_plans : DEFAULT_CACHED_PLANS, error);
 }
 
-assay_status session_create(const assay_model *model, const struct backend *backend,
-                            const assay_session_options *options, assay_session **created, assay_error *error) {
+static assay_status new_session(const assay_model *model, const struct backend *backend, struct thread_pool *pool,
+                                const assay_session_options *options, assay_session **created, assay_error *error) {
     TRY(model_check_supported(model, error));
     struct arena arena = {.allocator = &model->allocator};
     assay_session *session = ARENA_NEW(&arena, assay_session);
     if (!session)
         return fail_no_memory(error);
-    session->model = model;
-    session->arena = arena;
+    *session = (assay_session){.model = model, .arena = arena, .pool = pool, .borrows_pool = pool != NULL};
     assay_status status = start_session(session, backend, options, error);
     if (status != ASSAY_OK)
         assay_session_close(session);
     else
         *created = session;
     return status;
+}
+
+assay_status session_create(const assay_model *model, const struct backend *backend,
+                            const assay_session_options *options, assay_session **session, assay_error *error) {
+    return new_session(model, backend, NULL, options, session, error);
+}
+
+assay_status session_create_on(const assay_model *model, const struct backend *backend, struct thread_pool *pool,
+                               assay_session **session, assay_error *error) {
+    return new_session(model, backend, pool, &(assay_session_options){0}, session, error);
 }
 
 assay_status assay_session_create(const assay_model *model, const assay_session_options *given, assay_session **session,
@@ -105,9 +124,8 @@ assay_status assay_session_create(const assay_model *model, const assay_session_
         return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_session_create needs a model and a place for the session");
     assay_session_options options;
     TRY(options_copy(&options, sizeof options, given, error));
-    const char *isa_cap = options.isa ? options.isa : getenv("ASSAY_ISA");
     const struct backend *backend;
-    TRY(backend_select(options.backend, isa_cap && *isa_cap ? isa_cap : NULL, &backend, error));
+    TRY(session_select_backend(options.backend, options.isa, &backend, error));
     return session_create(model, backend, &options, session, error);
 }
 
@@ -115,7 +133,8 @@ void assay_session_close(assay_session *session) {
     if (!session)
         return;
     executor_release(&session->executor);
-    pool_destroy(session->pool);
+    if (!session->borrows_pool)
+        pool_destroy(session->pool);
     arena_release(&session->arena);
 }
 

@@ -280,6 +280,9 @@ size_t resize_taps(const struct node *node, int axis, int64_t position, struct r
 
 /* ---- Shapes and data movement ---- */
 
+struct identity_attrs {
+    float dropout; /* the share of the elements that training drops here; below 1 */
+};
 extern const struct op op_identity; /* x */
 
 struct reshape_attrs {

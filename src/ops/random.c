@@ -1,5 +1,6 @@
 #include "ops/random.h"
 
+#include "base/twister.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/terms.h"
@@ -35,34 +36,6 @@ static struct block philox(const struct random_attrs *attrs, uint64_t index, uin
                                 (uint32_t)(first >> 32) ^ block.words[3] ^ key[1], (uint32_t)first}};
     }
     return block;
-}
-
-/* MT19937, by Matsumoto and Nishimura. */
-enum { TWISTER_WORDS = 624, TWISTER_REACH = 397 };
-
-struct twister {
-    uint32_t state[TWISTER_WORDS];
-    size_t next;
-};
-
-static void twister_seed(struct twister *twister, uint32_t seed) {
-    twister->next = 0;
-    for (uint32_t i = 0; i < TWISTER_WORDS; i++) {
-        twister->state[i] = seed;
-        seed = 1812433253U * (seed ^ seed >> 30) + i + 1;
-    }
-}
-
-static uint32_t twister_draw(struct twister *twister) {
-    uint32_t *state = twister->state;
-    size_t at = twister->next;
-    twister->next = (at + 1) % TWISTER_WORDS;
-    uint32_t joined = (state[at] & 0x80000000U) | (state[twister->next] & 0x7fffffffU);
-    uint32_t word = state[at] = state[(at + TWISTER_REACH) % TWISTER_WORDS] ^ joined >> 1 ^ (joined & 1) * 0x9908b0dfU;
-    word ^= word >> 11;
-    word ^= word << 7 & 0x9d2c5680U;
-    word ^= word << 15 & 0xefc60000U;
-    return word ^ word >> 18;
 }
 
 static double fraction(const uint32_t words[2]) {

@@ -3,10 +3,14 @@
 
 #include <inttypes.h>
 
+static const struct attr_field IDENTITY_FIELDS[] = {ATTR_FIELD(struct identity_attrs, dropout, ATTR_FLOAT), {0}};
+
 const struct op op_identity = {
     .name = "identity",
     .min_inputs = 1,
     .max_inputs = 1,
+    .attrs_size = sizeof(struct identity_attrs),
+    .fields = IDENTITY_FIELDS,
     .moved_inputs = INPUT(0),
     .is_view = true,
     .infer_shapes = infer_same_shape,

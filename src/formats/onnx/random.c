@@ -74,14 +74,20 @@ static bool is_constant_zero(struct node_import *node, size_t index) {
 static struct value *drop_nothing(struct node_import *node) {
     struct builder *builder = node->builder;
     struct value *x = node->inputs[0];
-    onnx_dismiss(node, node->opset < 12 ? "ratio" : "seed");
+    struct identity_attrs attrs = {node->opset < 12 ? onnx_float(node, "ratio", 0.5F) : 0.5F};
+    if (node->opset >= 12)
+        onnx_dismiss(node, "seed");
+    const struct value *ratio = onnx_constant_input(node, 1);
+    if (ratio && shape_count(&ratio->type.shape) == 1)
+        attrs.dropout = (float)constant_real(ratio, 0);
+    attrs.dropout = attrs.dropout > 0 && attrs.dropout < 1 ? attrs.dropout : 0;
     if (node->opset < 7)
         onnx_dismiss(node, "is_test");
     if (onnx_wants_output(node, 1)) {
         struct value *one = builder_scalar(builder, node->opset < 10 ? x->type.dtype : ASSAY_BOOL, 1);
         onnx_set_output(node, 1, BUILD(builder, &op_expand, NULL, one, compose_shape(builder, x, 0)));
     }
-    return BUILD(builder, &op_identity, NULL, x);
+    return BUILD(builder, &op_identity, &attrs, x);
 }
 
 static struct value *import_dropout(struct node_import *node) {

@@ -1,0 +1,217 @@
+#include "train/weights.h"
+
+#include "base/arithmetic.h"
+#include "ops/ops.h"
+#include "train/initial_weights.h"
+
+#include <string.h>
+
+bool *find_trained_nodes(const struct graph *graph, struct arena *arena) {
+    bool *wanted = ARENA_ARRAY(arena, bool, graph->nodes.count);
+    const struct node *last = graph->outputs.items[0]->producer;
+    if (!wanted || !last)
+        return wanted;
+    wanted[last->id] = true;
+    for (size_t n = last->id + 1; n-- > 0;) {
+        const struct node *node = graph->nodes.items[n];
+        for (size_t i = 0; i < node->input_count && wanted[n]; i++)
+            if (node->inputs[i] && node->inputs[i]->producer)
+                wanted[node->inputs[i]->producer->id] = true;
+    }
+    return wanted;
+}
+
+/* Files and importers often reshape or transpose a weight on the way to its layer. */
+static const struct value *constant_behind(const struct value *value) {
+    while (value && value->producer && value->producer->op->moved_inputs == INPUT(0) &&
+           value->producer->op != &op_gather)
+        value = value->producer->inputs[0];
+    return value && value->data ? value : NULL;
+}
+
+static const struct {
+    const struct op *op;
+    size_t input;
+    enum weight_role role;
+} ROLES[] = {
+    {&op_conv, LINEAR_WEIGHTS, ROLE_MULTIPLIER},
+    {&op_conv, LINEAR_BIAS, ROLE_BIAS},
+    {&op_conv_transpose, LINEAR_WEIGHTS, ROLE_MULTIPLIER},
+    {&op_conv_transpose, LINEAR_BIAS, ROLE_BIAS},
+    {&op_matmul, LINEAR_X, ROLE_MULTIPLIER},
+    {&op_matmul, LINEAR_WEIGHTS, ROLE_MULTIPLIER},
+    {&op_matmul, LINEAR_BIAS, ROLE_BIAS},
+    {&op_gather, 0, ROLE_MULTIPLIER},
+    {&op_batch_norm, 1, ROLE_SCALE},
+    {&op_batch_norm, 2, ROLE_SHIFT},
+    {&op_batch_norm, 3, ROLE_MEAN},
+    {&op_batch_norm, 4, ROLE_VARIANCE},
+    {&op_layer_norm, 1, ROLE_SCALE},
+    {&op_layer_norm, 2, ROLE_SHIFT},
+    {&op_group_norm, 1, ROLE_SCALE},
+    {&op_group_norm, 2, ROLE_SHIFT},
+};
+
+/* Arithmetic counts only once the data has met a weight: what comes before prepares the input. Single numbers are parts
+ * of formulas. */
+static bool find_role(const struct node *node, size_t input, size_t count, bool follows_weight,
+                      enum weight_role *role) {
+    for (size_t i = 0; i < COUNT_OF(ROLES); i++)
+        if (ROLES[i].op == node->op && ROLES[i].input == input) {
+            *role = ROLES[i].role;
+            return true;
+        }
+    if (node->op != &op_binary)
+        return false;
+    enum binary_kind kind = ((const struct binary_attrs *)node->attrs)->kind;
+    *role = kind == BINARY_ADD ? ROLE_BIAS : kind == BINARY_MUL ? ROLE_SCALE : ROLE_SLOPE;
+    bool is_layers_bias = kind == BINARY_ADD && value_made_by(node->inputs[1 - input], &op_matmul);
+    return (kind == BINARY_PRELU && input == 1) ||
+           ((kind == BINARY_ADD || kind == BINARY_MUL) && follows_weight && (count > 1 || is_layers_bias));
+}
+
+/* How many of the weights go into one result. */
+static size_t find_fan_in(const struct node *layer, size_t input, const struct value *constant) {
+    const struct value *operand = layer->inputs[input];
+    const assay_shape *shape = shape_is_known(&operand->type.shape) ? &operand->type.shape : &constant->type.shape;
+    if (shape->rank < 2 || shape_count(shape) == 0 || layer->op == &op_gather)
+        return 1;
+    if (layer->op != &op_matmul)
+        return shape_span(shape, 1, shape->rank);
+    bool sums_last = input == LINEAR_X || ((const struct matmul_attrs *)layer->attrs)->transpose_weights;
+    return (size_t)shape->dims[shape->rank - (sums_last ? 1 : 2)];
+}
+
+static bool matches(const char *pattern, const char *name) {
+    const char *after_star = NULL, *resume = NULL;
+    while (*name) {
+        if (*pattern == '*') {
+            after_star = ++pattern;
+            resume = name;
+        } else if (*pattern == *name) {
+            pattern++;
+            name++;
+        } else if (after_star) {
+            pattern = after_star;
+            name = ++resume;
+        } else {
+            return false;
+        }
+    }
+    return pattern[strspn(pattern, "*")] == '\0';
+}
+
+struct search {
+    struct weights *weights;
+    struct arena *arena;
+    size_t *number_of;    /* by value id: a weight's place in the list, from 1 */
+    bool *follows_weight; /* by node id */
+    const char *const *frozen;
+    bool *has_matched;
+    size_t frozen_count;
+};
+
+static void apply_patterns(const struct search *search, struct weight *weight, const struct node *user) {
+    for (size_t i = 0; i < search->frozen_count; i++)
+        if (matches(search->frozen[i], weight->constant->name) ||
+            (user->source && matches(search->frozen[i], user->source->info.name)))
+            weight->is_frozen = search->has_matched[i] = true;
+}
+
+static bool search_node(const struct search *search, const struct node *node) {
+    bool *follows_weight = &search->follows_weight[node->id];
+    for (size_t i = 0; i < node->input_count && !node->op->reads_only_type; i++)
+        *follows_weight |=
+            node->inputs[i] && node->inputs[i]->producer && search->follows_weight[node->inputs[i]->producer->id];
+    for (size_t i = 0; i < node->input_count; i++) {
+        const struct value *constant = constant_behind(node->inputs[i]);
+        if (!constant || !constant->name || constant->type.dtype != ASSAY_FLOAT32)
+            continue;
+        struct weight weight = {.constant = constant, .layer = node, .count = shape_count(&constant->type.shape)};
+        if (!weight.count || !find_role(node, i, weight.count, *follows_weight, &weight.role))
+            continue;
+        *follows_weight = true;
+        weight.fan_in = weight.role == ROLE_MULTIPLIER ? find_fan_in(node, i, constant) : 1;
+        size_t *number = &search->number_of[constant->id];
+        if (!*number && !LIST_PUSH(search->arena, &search->weights->list, weight))
+            return false;
+        *number = *number ? *number : search->weights->list.count;
+        apply_patterns(search, &search->weights->list.items[*number - 1], node);
+    }
+    return true;
+}
+
+/* A batch norm gathers statistics only if it learns too, and if both of them are plain weights. */
+static void freeze_statistics(const struct search *search, const struct node *norm) {
+    const size_t *number_of = search->number_of;
+    struct weight *list = search->weights->list.items;
+    const struct value *scale = constant_behind(norm->inputs[1]);
+    bool gathers = scale && number_of[scale->id] && !list[number_of[scale->id] - 1].is_frozen;
+    for (size_t i = 3; i < 5; i++) {
+        size_t number = number_of[norm->inputs[i]->id];
+        gathers &= number && !list[number - 1].is_frozen && list[number - 1].layer == norm;
+    }
+    for (size_t i = 3; i < 5 && !gathers; i++) {
+        const struct value *statistic = constant_behind(norm->inputs[i]);
+        if (statistic && number_of[statistic->id])
+            list[number_of[statistic->id] - 1].is_frozen = true;
+    }
+}
+
+assay_status weights_find(const struct graph *graph, const char *const *frozen, size_t frozen_count,
+                          struct arena *arena, struct weights *weights, assay_error *error) {
+    *weights = (struct weights){0};
+    struct search search = {.weights = weights,
+                            .arena = arena,
+                            .number_of = ARENA_ARRAY(arena, size_t, graph->values.count),
+                            .follows_weight = ARENA_ARRAY(arena, bool, graph->nodes.count),
+                            .frozen = frozen,
+                            .has_matched = ARENA_ARRAY(arena, bool, frozen_count),
+                            .frozen_count = frozen_count};
+    const bool *wanted = find_trained_nodes(graph, arena);
+    if (!wanted || !search.number_of || !search.follows_weight || !search.has_matched)
+        return fail_no_memory(error);
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (wanted[n] && !search_node(&search, graph->nodes.items[n]))
+            return fail_no_memory(error);
+    if (weights->list.count == 0)
+        return FAIL(error, ASSAY_UNSUPPORTED, "the model has no float32 weights to train");
+    for (size_t i = 0; i < frozen_count; i++)
+        if (!search.has_matched[i])
+            return FAIL(error, ASSAY_BAD_ARGUMENT,
+                        "no weight or layer is named \"%s\"; the first weight is \"%s\" and the last \"%s\"", frozen[i],
+                        weights->list.items[0].constant->name,
+                        weights->list.items[weights->list.count - 1].constant->name);
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (wanted[n] && graph->nodes.items[n]->op == &op_batch_norm)
+            freeze_statistics(&search, graph->nodes.items[n]);
+
+    for (size_t i = 0; i < weights->list.count; i++) {
+        struct weight *weight = &weights->list.items[i];
+        size_t *total = weight_is_statistic(weight) ? &weights->statistic_floats : &weights->trained_floats;
+        weight->offset = *total;
+        *total += weight->is_frozen ? 0 : round_up(weight->count, CACHE_LINE / sizeof(float));
+    }
+    return ASSAY_OK;
+}
+
+struct weight *weights_look_up(const struct weights *weights, const char *name) {
+    for (size_t i = 0; i < weights->list.count; i++)
+        if (strcmp(weights->list.items[i].constant->name, name) == 0)
+            return &weights->list.items[i];
+    return NULL;
+}
+
+void weights_redraw(const struct weights *weights, uint64_t seed) {
+    const float starts[] = {[ROLE_BIAS] = INITIAL_BIAS, [ROLE_SCALE] = 1, [ROLE_SLOPE] = 0.25F, [ROLE_VARIANCE] = 1};
+    struct twister twister = initial_weights_start(seed);
+    for (size_t i = 0; i < weights->list.count; i++) {
+        const struct weight *weight = &weights->list.items[i];
+        if (weight->is_frozen)
+            continue;
+        if (weight->role == ROLE_MULTIPLIER)
+            initial_weights_draw(&twister, weight->fan_in, weight->data, weight->count);
+        for (size_t j = 0; j < weight->count && weight->role != ROLE_MULTIPLIER; j++)
+            weight->data[j] = starts[weight->role];
+    }
+}
