@@ -11,7 +11,7 @@ struct assay_model {
     assay_allocator allocator;
     struct arena arena;
     atomic_size_t holders;     /* its user, and the trainers and models that borrow from it */
-    const assay_model *parent; /* which this one borrows from; may be NULL */
+    const assay_model *parent; /* of a model with new weights: the original, which has none; otherwise NULL */
     struct bytes file;
     struct imported_model imported;
     assay_model_info info;
@@ -29,6 +29,9 @@ const assay_model *model_retain(const assay_model *model);
  * at least, and those that it has must agree in type and shape. */
 MUST_USE assay_status model_with_weights(const assay_model *model, const assay_weight *const *weights, size_t count,
                                          assay_model **changed, assay_error *error);
+/* The constants of its graph that differ from those of its file. */
+MUST_USE assay_status model_new_weights(const assay_model *model, struct arena *arena, struct value_list *weights,
+                                        assay_error *error);
 
 /* Fails, listing every unsupported operator, unless the model can run. */
 MUST_USE assay_status model_check_supported(const assay_model *model, assay_error *error);
