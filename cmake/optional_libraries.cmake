@@ -15,6 +15,6 @@ endfunction()
 
 use_if_found(PNG PNG::PNG assay_objects "PNG input" libpng-dev)
 use_if_found(JPEG JPEG::JPEG assay_objects "JPEG input" libjpeg-dev)
-use_if_found(ZLIB ZLIB::ZLIB assay_objects "compressed .npz input" zlib1g-dev)
+use_if_found(ZLIB ZLIB::ZLIB assay_objects "compressed .npz and IDX input" zlib1g-dev)
 use_if_found(Jansson Jansson::Jansson assay_objects "nnpackage folders" libjansson-dev)
 use_if_found(Jansson Jansson::Jansson assay_program "JSON output" libjansson-dev)

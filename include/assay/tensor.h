@@ -80,8 +80,8 @@ typedef struct assay_read_options {
     const assay_shape *shape; /* for raw bytes; one dimension may be open, and follows from the file's length */
 } assay_read_options;
 
-/* Reads .npy, .npz, an ONNX TensorProto (.pb) or raw bytes. Pictures are read by assay_image_read. A `name` that is
- * no member of the file gives ASSAY_BAD_ARGUMENT. */
+/* Reads .npy, .npz, IDX (gzipped or not), an ONNX TensorProto (.pb) or raw bytes. Pictures are read by
+ * assay_image_read. A `name` that is no member of the file gives ASSAY_BAD_ARGUMENT. */
 ASSAY_API assay_status assay_tensor_read(const char *path, const assay_read_options *options, assay_tensor **tensor,
                                          assay_error *error);
 /* Writes a TensorProto if the path ends in .pb and an .npy file otherwise, whole or not at all. Only the first can hold

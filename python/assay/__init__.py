@@ -15,6 +15,7 @@ from assay.errors import (
 )
 from assay.report import Fault, Report, Step, WrongElement
 from assay.session import Session
+from assay.trainer import Score, Trainer
 
 __version__ = _library.decode(_library.version())
 __all__ = [
@@ -28,8 +29,10 @@ __all__ = [
     "InternalError",
     "NoResourcesError",
     "Report",
+    "Score",
     "Session",
     "Step",
+    "Trainer",
     "UnsupportedError",
     "ValueInfo",
     "WrongElement",

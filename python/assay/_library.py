@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +73,28 @@ session_reset = _bind(_holding_gil, "session_reset", None, c_void_p)
 
 verify = _bind(_releasing_gil, "verify", c_int, c_void_p, POINTER(c.VerifyOptions), POINTER(POINTER(c.Report)), _ERROR)
 report_free = _bind(_holding_gil, "report_free", None, POINTER(c.Report))
+
+_DATASET, _SCORE = POINTER(c.Dataset), POINTER(c.Score)
+trainer_create = _bind(_releasing_gil, "trainer_create", c_int, c_void_p, POINTER(c.TrainOptions), _HANDLE_OUT, _ERROR)
+trainer_close = _bind(_releasing_gil, "trainer_close", None, c_void_p)
+trainer_describe = _bind(_holding_gil, "trainer_describe", POINTER(c.TrainerInfo), c_void_p)
+trainer_run = _bind(_releasing_gil, "trainer_run", c_int, c_void_p, _DATASET, c_size_t, _SCORE, _ERROR)
+trainer_evaluate = _bind(_releasing_gil, "trainer_evaluate", c_int, c_void_p, _DATASET, _SCORE, _ERROR)
+trainer_verify = _bind(
+    _releasing_gil,
+    "trainer_verify",
+    c_int,
+    c_void_p,
+    _DATASET,
+    POINTER(c.VerifyOptions),
+    POINTER(POINTER(c.Report)),
+    _ERROR,
+)
+trainer_set_learning_rate = _bind(_holding_gil, "trainer_set_learning_rate", c_int, c_void_p, c_double, _ERROR)
+trainer_set_weight = _bind(_holding_gil, "trainer_set_weight", c_int, c_void_p, c_char_p, _TENSOR, _ERROR)
+trainer_freeze = _bind(_releasing_gil, "trainer_freeze", c_int, c_void_p, c_void_p, _HANDLE_OUT, _ERROR)
+trainer_save = _bind(_releasing_gil, "trainer_save", c_int, c_void_p, c_char_p, _ERROR)
+trainer_resume = _bind(_releasing_gil, "trainer_resume", c_int, c_void_p, c_char_p, _ERROR)
 
 
 def decode(text: bytes | None) -> str:

@@ -4,7 +4,7 @@ import difflib
 import os
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from ctypes import c_void_p
+from ctypes import POINTER, c_void_p, pointer
 from typing import Any, Literal, get_args
 
 from assay import _library as library
@@ -15,6 +15,7 @@ from assay.errors import BadArgumentError
 StrPath = str | os.PathLike[str]
 ModelSource = StrPath | bytes | bytearray | memoryview
 Shapes = Mapping[str, Sequence[int]]
+Format = Literal["onnx", "tflite", "circle"]
 Rounding = Literal["double", "litert", "single", "float", "double-up"]  # in the order of assay_rounding
 ROUNDINGS: tuple[str, ...] = get_args(Rounding)
 
@@ -32,6 +33,12 @@ def quoted(names: Iterable[object]) -> str:
     return ", ".join(f'"{name}"' for name in names) or "none"
 
 
+def index_of(kind: str, choice: str, choices: Sequence[str]) -> int:
+    if choice not in choices:
+        raise BadArgumentError(f'there is no {kind} "{choice}"; there are {quoted(choices)}')
+    return choices.index(choice)
+
+
 def _close(handle: c_void_p, _borrowed: str | bytes) -> None:
     library.model_close(handle)
 
@@ -47,11 +54,9 @@ class Model:
         *,
         keep_unsupported: bool = False,
     ) -> None:
-        if rounding is not None and rounding not in ROUNDINGS:
-            raise BadArgumentError(f'there is no rounding "{rounding}"; there are {quoted(ROUNDINGS)}')
         options = c.ModelOptions(
             keep_unsupported=keep_unsupported,
-            rounding=ROUNDINGS.index(rounding) if rounding else 0,
+            rounding=0 if rounding is None else index_of("rounding", rounding, ROUNDINGS),
             signature=library.encode(signature),
         )
         self.handle = c_void_p()
@@ -86,9 +91,20 @@ class Model:
         if missing:
             raise BadArgumentError(f"the feeds lack {quoted(missing)}; the model takes {quoted(self.input_names)}")
 
+    def as_feeds(self, samples: object) -> Mapping[str, object]:
+        """What is no mapping is meant for the first input."""
+        feeds = samples if isinstance(samples, Mapping) else dict(zip(self.input_names, [samples], strict=False))
+        self.check_feeds(feeds)
+        return feeds
+
     def input_shapes(self, shapes: Shapes) -> list[c.Shape | None]:
         self.check_known(shapes)
         return [c.Shape.of(shapes[item.name]) if item.name in shapes else None for item in self.inputs]
+
+    def write_options(self, to: Format | None, optimize: bool, shapes: Shapes) -> c.WriteOptions:
+        settled = [pointer(shape) if shape else POINTER(c.Shape)() for shape in self.input_shapes(shapes)]
+        input_shapes = (POINTER(c.Shape) * len(settled))(*settled)
+        return c.WriteOptions(format=library.encode(to), optimize=optimize, input_shapes=input_shapes)
 
     def random_feeds(self, shapes: Shapes, seed: int) -> dict[str, Any]:
         feeds = {}

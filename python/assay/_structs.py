@@ -144,6 +144,11 @@ class VerifyOptions(Options):
         ("cumulative", c_bool),
     )
 
+    @classmethod
+    def of(cls, atol: float | None, rtol: float | None, cumulative: bool) -> "VerifyOptions":
+        fixed_rule = atol is not None or rtol is not None
+        return cls(fixed_rule=fixed_rule, atol=atol or 0, rtol=rtol or 0, cumulative=cumulative)
+
 
 class StepVerdict(Structure):
     _fields_ = (("step", POINTER(StepInfo)), ("tensor", c_char_p), ("difference", POINTER(Difference)))
@@ -165,4 +170,54 @@ class WriteOptions(Options):
         ("format", c_char_p),
         ("optimize", c_bool),
         ("input_shapes", POINTER(POINTER(Shape))),
+    )
+
+
+class TrainOptions(Options):
+    _fields_ = (
+        ("size", c_size_t),
+        ("backend", c_char_p),
+        ("threads", c_size_t),
+        ("batch_size", c_size_t),
+        ("loss", c_int),
+        ("optimizer", c_int),
+        ("learning_rate", c_double),
+        ("momentum", c_double),
+        ("l1", c_double),
+        ("l2", c_double),
+        ("weight_decay", c_double),
+        ("beta1", c_double),
+        ("beta2", c_double),
+        ("epsilon", c_double),
+        ("glow_formula", c_bool),
+        ("seed", c_uint64),
+        ("shuffle", c_bool),
+        ("redraw", c_bool),
+        ("frozen", POINTER(c_char_p)),
+        ("frozen_count", c_size_t),
+    )
+
+
+class Dataset(Options):
+    _fields_ = (("size", c_size_t), ("inputs", POINTER(Tensor)), ("input_count", c_size_t), ("labels", POINTER(Tensor)))
+
+
+class Score(Options):
+    _fields_ = (("size", c_size_t), ("samples", c_uint64), ("loss", c_double), ("accuracy", c_double))
+
+
+class Weight(Structure):
+    _fields_ = (("name", c_char_p), ("tensor", Tensor), ("is_trained", c_bool))
+
+
+class TrainerInfo(Structure):
+    _fields_ = (
+        ("backend", c_char_p),
+        ("isa", c_char_p),
+        ("threads", c_size_t),
+        ("batch_size", c_size_t),
+        ("learning_rate", c_double),
+        ("steps", c_uint64),
+        ("weight_count", c_size_t),
+        ("weights", POINTER(POINTER(Weight))),
     )

@@ -68,7 +68,7 @@ class _View:
 
     __slots__ = ("__array_interface__", "owner")
 
-    def __init__(self, tensor: c.Tensor, typestr: str, owner: OwnedTensor) -> None:
+    def __init__(self, tensor: c.Tensor, typestr: str, owner: OwnedTensor | None) -> None:
         shape, data = tensor.shape.as_tuple(), (tensor.data, False)
         self.__array_interface__ = {"version": 3, "shape": shape, "typestr": typestr, "data": data}
         self.owner = owner
@@ -102,6 +102,19 @@ def _lend_array(value: object, info: ValueInfo, kept: list[object]) -> c.Tensor:
     if number is None:
         given = array.dtype.name if isinstance(value, np.ndarray) else type(value).__name__
         raise BadInputError(f'input "{info.name}" has type {given}, but the model takes {info.type}')
+    return _lend_dense(array, number, kept)
+
+
+def lend_untyped(value: object, role: str, kept: list[object]) -> c.Tensor:
+    """For what the model does not declare. The tensor is valid for as long as `kept` lives."""
+    array = np.asarray(value)
+    number = dtypes.from_numpy(array.dtype)
+    if number is None:
+        raise BadInputError(f"{role} cannot have type {array.dtype.name}")
+    return _lend_dense(array, number, kept)
+
+
+def _lend_dense(array: NDArray[Any], number: int, kept: list[object]) -> c.Tensor:
     flags = array.flags
     if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
         array = np.array(array, dtypes.to_numpy(number), order="C")
@@ -149,3 +162,8 @@ def adopt(owner: OwnedTensor, info: ValueInfo | None) -> Any:
     if info and info._container & OPTIONAL:
         return value[0] if value else None
     return value
+
+
+def copy(tensor: c.Tensor) -> NDArray[Any]:
+    """Of a tensor that the library keeps, in a type that NumPy has."""
+    return np.array(_View(tensor, dtypes.to_numpy(tensor.dtype).str, None))

@@ -3,18 +3,15 @@
 import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from ctypes import POINTER, pointer
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from assay import _library as library
 from assay import _program as program
-from assay import _structs as c
 from assay import _values as values
-from assay._model import Model, ModelSource, Rounding, Shapes, StrPath, settle_source
+from assay._model import Format, Model, ModelSource, Rounding, Shapes, StrPath, settle_source
 from assay._values import ValueInfo
 from assay.report import Report, parse_report
 from assay.session import Feeds, Session
@@ -98,16 +95,14 @@ def convert(
     model: ModelSource,
     destination: StrPath,
     *,
-    to: Literal["onnx", "tflite", "circle"] | None = None,
+    to: Format | None = None,
     optimize: bool = False,
     shapes: Shapes | None = None,
     signature: str | None = None,
 ) -> Conversion:
     """`assay convert`. The format is by default the one that the destination's extension names."""
     opened = Model(settle_source(model), signature=signature, keep_unsupported=True)
-    settled = [pointer(shape) if shape else POINTER(c.Shape)() for shape in opened.input_shapes(shapes or {})]
-    input_shapes = (POINTER(c.Shape) * len(settled))(*settled)
-    options = c.WriteOptions(format=library.encode(to), optimize=optimize, input_shapes=input_shapes)
+    options = opened.write_options(to, optimize, shapes or {})
     library.call(library.model_write, opened.handle, library.encode(destination), options)
     written = Model(os.fsdecode(destination), keep_unsupported=True)
     return Conversion(Path(destination), written.format, written.inputs, written.outputs)

@@ -105,9 +105,7 @@ class Session:
     ) -> Report:
         """Runs once, and holds every step against the reference. `atol` and `rtol` give a fixed rule."""
         self._open_model().check_feeds(input_feed)
-        fixed_rule = atol is not None or rtol is not None
-        options = c.VerifyOptions(fixed_rule=fixed_rule, atol=atol or 0, rtol=rtol or 0, cumulative=cumulative)
-        return self._on_lane(self._outputs, Lane.verify, input_feed, options)
+        return self._on_lane(self._outputs, Lane.verify, input_feed, c.VerifyOptions.of(atol, rtol, cumulative))
 
     def random_feeds(self, shapes: Shapes | None = None, seed: int = 0) -> dict[str, Any]:
         """Values that suit each input: indices stay within what they index, and masks are ones."""

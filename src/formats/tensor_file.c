@@ -1,5 +1,7 @@
 /* Telling the kinds of tensor file apart, and reading those that have no signature. */
 #include "formats/foreign.h"
+#include "formats/idx.h"
+#include "formats/inflate.h"
 #include "formats/numpy/numpy.h"
 #include "formats/onnx/tensor.h"
 
@@ -34,7 +36,8 @@ static assay_status settle_raw_shape(size_t length, const assay_read_options *op
                                      assay_error *error) {
     size_t size = assay_dtype_size(options->dtype);
     if (size == 0 || !options->shape || options->shape->rank < 0)
-        return FAIL(error, ASSAY_BAD_FILE, "this is no .npy, .npz or .pb file, and raw bytes need a type and a shape");
+        return FAIL(error, ASSAY_BAD_FILE,
+                    "this is no .npy, .npz, IDX or .pb file, and raw bytes need a type and a shape");
     *shape = *options->shape;
     int open_axis = -1;
     for (int axis = 0; axis < shape->rank && axis < ASSAY_MAX_RANK; axis++) {
@@ -57,13 +60,18 @@ static assay_status settle_raw_shape(size_t length, const assay_read_options *op
     return ASSAY_OK;
 }
 
-/* Neither raw bytes nor a TensorProto has a signature. The exact length of a known shape decides for the first; raw
- * numbers are most unlikely to parse as the second. */
+/* Neither raw bytes nor a TensorProto has a signature, and IDX hardly. The exact length of a known shape decides for
+ * the first; raw numbers are most unlikely to parse as the others. */
 static assay_status read_unmarked(struct bytes file, const assay_read_options *options, assay_tensor **tensor,
                                   assay_error *error) {
     assay_shape shape;
     assay_status as_raw = settle_raw_shape(file.length, options, &shape, error);
     bool certainly_raw = as_raw == ASSAY_OK && shape_is_known(options->shape);
+    if (starts_like_idx(file)) {
+        assay_status as_idx = idx_read(file, tensor, error);
+        if (as_idx != ASSAY_BAD_FILE || !certainly_raw)
+            return as_idx;
+    }
     if (!certainly_raw && read_proto(file, tensor, NULL) == ASSAY_OK)
         return ASSAY_OK;
     TRY(as_raw);
@@ -79,6 +87,8 @@ static assay_status read_tensor(struct bytes file, const char *path, const assay
         return FAIL(error, ASSAY_BAD_ARGUMENT, "this is no .npz archive, so it has no array \"%s\"", options->name);
     if (is_npy(file))
         return npy_read(file, options->dtype, tensor, error);
+    if (is_gzip(file))
+        return idx_read_gzipped(file, tensor, error);
     TRY(refuse_foreign(file, "a tensor", error));
     for (size_t i = 0; i < COUNT_OF(signed_formats); i++)
         if (has_extension(path, signed_formats[i]))

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "formats/byte_order.h"
 #include "formats/foreign.h"
+#include "formats/inflate.h"
 
 #ifdef ASSAY_HAVE_ZLIB
 #include <zlib.h>
@@ -12,7 +13,7 @@
 /* The fixed part of each kind of record. */
 enum { LOCAL_HEADER = 30, DIRECTORY_ENTRY = 46, END_RECORD = 22, ZIP64_LOCATOR = 20, ZIP64_END_RECORD = 56 };
 enum { STORED = 0, DEFLATED = 8, ENCRYPTED_FLAG = 1, ZIP64_FIELD = 1 };
-enum { LONGEST_COMMENT = 0xffff, BEST_DEFLATE_RATIO = 1032, NAMES_LISTED = 12 };
+enum { LONGEST_COMMENT = 0xffff, NAMES_LISTED = 12 };
 
 struct member {
     struct bytes name; /* without ".npy" */
@@ -118,62 +119,26 @@ static assay_status find_member(struct bytes file, const char *name, struct memb
     return ASSAY_BAD_ARGUMENT;
 }
 
-#ifdef ASSAY_HAVE_ZLIB
-
-static uInt take_chunk(size_t *left) {
-    size_t chunk = *left < UINT_MAX ? *left : UINT_MAX;
-    *left -= chunk;
-    return (uInt)chunk;
-}
-
-static assay_status inflate_all(struct bytes packed, uint8_t *contents, size_t size, assay_error *error) {
-    z_stream stream = {.next_in = (Bytef *)packed.data};
-    stream.next_out = contents;
-    if (inflateInit2(&stream, -MAX_WBITS) != Z_OK)
-        return fail_no_memory(error);
-    int result = Z_OK;
-    while (result == Z_OK) {
-        if (stream.avail_in == 0)
-            stream.avail_in = take_chunk(&packed.length);
-        if (stream.avail_out == 0)
-            stream.avail_out = take_chunk(&size);
-        result = inflate(&stream, Z_NO_FLUSH);
-    }
-    bool whole = result == Z_STREAM_END && size == 0 && stream.avail_out == 0;
-    inflateEnd(&stream);
-    if (result == Z_MEM_ERROR)
-        return fail_no_memory(error);
-    return whole ? ASSAY_OK : fail_damaged(error);
-}
-
 static assay_status unpack(const struct member *member, struct arena *arena, struct bytes *contents,
                            assay_error *error) {
     if (member->method == DEFLATED) {
         if (member->size / BEST_DEFLATE_RATIO > member->packed_size)
             return fail_damaged(error);
-        uint8_t *inflated = arena_data(arena, member->size);
-        if (!inflated)
+        uint8_t *unpacked = arena_data(arena, member->size);
+        if (!unpacked)
             return fail_no_memory(error);
-        TRY(inflate_all(*contents, inflated, member->size, error));
-        *contents = (struct bytes){inflated, member->size};
+        struct inflated inflated;
+        TRY(inflate_bytes(*contents, BARE_DEFLATE, unpacked, member->size, &inflated, error));
+        if (inflated.outcome != INFLATED_WHOLE || inflated.length != member->size)
+            return fail_damaged(error);
+        *contents = (struct bytes){unpacked, member->size};
     }
+#ifdef ASSAY_HAVE_ZLIB
     if (crc32_z(0, contents->data, contents->length) != member->checksum)
         return FAIL(error, ASSAY_BAD_FILE, "the archive is damaged: the checksum does not match");
-    return ASSAY_OK;
-}
-
-#else
-
-static assay_status unpack(const struct member *member, struct arena *arena, struct bytes *contents,
-                           assay_error *error) {
-    (void)arena, (void)contents;
-    if (member->method == DEFLATED)
-        return FAIL(error, ASSAY_UNSUPPORTED,
-                    "this build cannot read compressed arrays: install zlib1g-dev and rebuild");
-    return ASSAY_OK;
-}
-
 #endif
+    return ASSAY_OK;
+}
 
 static assay_status read_member(struct bytes file, const struct member *member, assay_dtype opaque_dtype,
                                 struct arena *arena, assay_tensor **tensor, assay_error *error) {
