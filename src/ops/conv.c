@@ -1,5 +1,6 @@
-/* Convolution and transposed convolution. */
+/* Convolution, transposed convolution, and the gradient of a filter. */
 #include "base/arithmetic.h"
+#include "ops/gradients.h"
 #include "ops/product.h"
 #include "ops/quantized/linear.h"
 #include "ops/rounding.h"
@@ -219,6 +220,81 @@ static double conv_flops(const struct node *node) {
            (double)depth_of(&conv);
 }
 
+/* In a filter's gradient, a batch is a group, a row is a (tap, channel), and the depth runs over all output pixels. */
+static struct convolution describe_gradient(const struct node *node) {
+    enum layout layout = ((const struct conv_attrs *)node->attrs)->layout;
+    struct convolution conv = describe(node);
+    conv.filter = spatial_strides(output_shape(node, 0), layout);
+    conv.y = spatial_strides(input_shape(node, 1), layout);
+    return conv;
+}
+
+static void gather_tap(const void *context, size_t group, size_t row, const union cell *x, union cell *to) {
+    const struct convolution *conv = context;
+    const struct window_axis *axes = conv->geometry.axes;
+    int64_t tap = (int64_t)row / conv->group_inputs, at[MAX_SPATIAL];
+    int64_t kz = tap / axes[2].size / axes[1].size, ky = tap / axes[2].size % axes[1].size, kx = tap % axes[2].size;
+    int64_t channel = (int64_t)group * conv->group_inputs + (int64_t)row % conv->group_inputs;
+    for (int64_t plane = 0; plane < conv->geometry.batch * axes[0].output; plane++) {
+        int64_t start = plane / axes[0].output * conv->x.batch + channel * conv->x.channel;
+        at[0] = tap_source(conv, 0, plane % axes[0].output, kz);
+        for (int64_t i = 0; i < axes[1].output; i++) {
+            at[1] = tap_source(conv, 1, i, ky);
+            for (int64_t j = 0; j < axes[2].output; j++) {
+                at[2] = tap_source(conv, 2, j, kx);
+                bool inside = at[0] >= 0 && at[1] >= 0 && at[2] >= 0;
+                *to++ = inside ? x[start + index_offset(MAX_SPATIAL, at, conv->x.spatial)] : conv->padding;
+            }
+        }
+    }
+}
+
+static void gather_incoming(const void *context, size_t group, size_t column, const union cell *y, union cell *to) {
+    const struct convolution *conv = context;
+    int64_t pixels = (int64_t)window_output_pixels(&conv->geometry);
+    int64_t start = ((int64_t)group * conv->group_outputs + (int64_t)column) * conv->y.channel;
+    for (int64_t image = 0; image < conv->geometry.batch; image++)
+        for (int64_t pixel = 0; pixel < pixels; pixel++)
+            *to++ = y[start + image * conv->y.batch + pixel * conv->y.spatial[MAX_SPATIAL - 1]];
+}
+
+static size_t locate_tap(const void *context, size_t group, size_t row) {
+    const struct convolution *conv = context;
+    return (size_t)((int64_t)group * conv->group_outputs * conv->filter.batch +
+                    (int64_t)row / conv->group_inputs * conv->filter.spatial[MAX_SPATIAL - 1] +
+                    (int64_t)row % conv->group_inputs * conv->filter.channel);
+}
+
+static size_t pixels_of(const struct window_geometry *geometry) {
+    return (size_t)geometry->batch * window_output_pixels(geometry);
+}
+
+static assay_status filter_gradient_reference(const struct evaluation *evaluation) {
+    struct convolution conv = describe_gradient(evaluation->node);
+    const struct wide_tensor factors[LINEAR_INPUT_COUNT] = {evaluation->inputs[0], evaluation->inputs[1]};
+    struct evaluation without_bias = *evaluation;
+    without_bias.inputs = factors;
+    struct product product = {
+        .batches = (size_t)conv.geometry.groups,
+        .rows = depth_of(&conv),
+        .columns = (size_t)conv.group_outputs,
+        .depth = pixels_of(&conv.geometry),
+        .context = &conv,
+        .gather_row = gather_tap,
+        .gather_column = gather_incoming,
+        .locate_row = locate_tap,
+        .column_stride = (size_t)conv.filter.batch,
+        .bias_groups = 1,
+    };
+    product_evaluate(&without_bias, &product);
+    return ASSAY_OK;
+}
+
+static size_t filter_gradient_scratch_bytes(const struct node *node) {
+    struct window_geometry geometry = window_geometry(node);
+    return product_scratch_bytes(pixels_of(&geometry));
+}
+
 static const char *const LAYOUT_NAMES[] = {[CHANNELS_FIRST] = "channels_first", [CHANNELS_LAST] = "channels_last"};
 
 static const struct attr_field CONV_FIELDS[] = {
@@ -260,4 +336,18 @@ const struct op op_conv_transpose = {
     .scratch_bytes = conv_scratch_bytes,
     .flops = conv_flops,
     .quantized = &QUANTIZED_CONV,
+};
+
+const struct op op_filter_gradient = {
+    .name = "filter_gradient",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .attrs_size = sizeof(struct conv_attrs),
+    .fields = CONV_FIELDS,
+    .aligned_inputs = INPUT(0) | INPUT(1),
+    .infer_types = infer_common_float_type,
+    .infer_shapes = window_infer_gradient_shape,
+    .reference = filter_gradient_reference,
+    .scratch_bytes = filter_gradient_scratch_bytes,
+    .flops = conv_flops,
 };

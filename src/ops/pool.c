@@ -1,6 +1,8 @@
-/* Maximum, average and Lp pooling. */
+/* Maximum, average and Lp pooling, and the gradients of the first two. */
 #include "base/arithmetic.h"
+#include "ops/gradients.h"
 #include "ops/quantized/records.h"
+#include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/terms.h"
 #include "ops/window.h"
@@ -50,6 +52,7 @@ struct pooling {
     const struct node *node;
     const struct pool_attrs *attrs;
     const struct wide_tensor *x;
+    const struct wide_tensor *incoming; /* if set, y is the gradient of x, and y_strides are these */
     struct wide_tensor *y, *indices;
     struct window_geometry geometry;
     struct spatial_strides x_strides, y_strides;
@@ -72,15 +75,21 @@ static void gather_window(struct pooling *pooling, int64_t plane_offset) {
             terms_append(&pooling->terms, pooling->x, first + d * steps[0] + h * steps[1], reach[2].count, steps[2]);
 }
 
-/* Counted with channels first whatever the layout, so that a change of layout only moves the indices. */
-static int64_t index_of_maximum(const struct pooling *pooling, int64_t plane) {
-    if (pooling->terms.count == 0)
-        return -1;
-    int64_t tap = (int64_t)terms_find_extreme(&pooling->terms, false, false), place[MAX_SPATIAL];
+/* Where in the input the window's term lies. */
+static void locate_term(const struct pooling *pooling, size_t term, int64_t place[MAX_SPATIAL]) {
+    int64_t tap = (int64_t)term;
     for (int i = MAX_SPATIAL - 1; i >= 0; i--) {
         place[i] = pooling->reach[i].first + tap % pooling->reach[i].count * pooling->geometry.axes[i].dilation;
         tap /= pooling->reach[i].count;
     }
+}
+
+/* Counted with channels first whatever the layout, so that a change of layout only moves the indices. */
+static int64_t index_of_maximum(const struct pooling *pooling, int64_t plane) {
+    if (pooling->terms.count == 0)
+        return -1;
+    int64_t place[MAX_SPATIAL];
+    locate_term(pooling, terms_find_extreme(&pooling->terms, false, false), place);
     int64_t index = plane;
     for (int i = 0; i < MAX_SPATIAL; i++) {
         int axis = pooling->attrs->column_major_indices ? MAX_SPATIAL - 1 - i : i;
@@ -112,40 +121,86 @@ static void pool_window(struct pooling *pooling, size_t at) {
     }
 }
 
+static void add_share(struct wide_tensor *gradient, int64_t at, struct estimate share, bool is_rounded) {
+    double before = gradient->cells[at].real, magnitude = fabs(before) + fabs(share.value);
+    gradient->cells[at].real += share.value;
+    if (gradient->bounds)
+        gradient->bounds[at] += share.bound + (is_rounded ? rounding_error(gradient->type.dtype, 3, magnitude) : 0);
+}
+
+static bool windows_overlap(const struct window_geometry *geometry) {
+    for (const struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++)
+        if ((axis->size - 1) * axis->dilation >= axis->stride)
+            return true;
+    return false;
+}
+
+static void spread_gradient(struct pooling *pooling, int64_t plane_offset, size_t at) {
+    const struct terms *terms = &pooling->terms;
+    bool is_max = pooling->attrs->kind == POOL_MAX, is_rounded = !is_max || windows_overlap(&pooling->geometry);
+    size_t first = is_max && terms->count ? terms_find_extreme(terms, false, false) : 0;
+    double divisor = is_max ? 1 : average_divisor(pooling);
+    struct estimate share = {pooling->incoming->cells[at].real / divisor, bound_at(pooling->incoming, at) / divisor};
+    for (size_t term = first; term < (is_max && terms->count ? first + 1 : terms->count); term++) {
+        int64_t place[MAX_SPATIAL];
+        locate_term(pooling, term, place);
+        add_share(pooling->y, plane_offset + index_offset(MAX_SPATIAL, place, pooling->x_strides.spatial), share,
+                  is_rounded);
+    }
+}
+
 static void pool_plane(struct pooling *pooling, int64_t image, int64_t channel) {
     const struct window_axis *axes = pooling->geometry.axes;
     assay_shape pixels = {MAX_SPATIAL, {axes[0].output, axes[1].output, axes[2].output}};
     int64_t pixel[ASSAY_MAX_RANK] = {0};
+    int64_t plane_offset = image * pooling->x_strides.batch + channel * pooling->x_strides.channel;
     do {
         int64_t at = image * pooling->y_strides.batch + channel * pooling->y_strides.channel +
                      index_offset(MAX_SPATIAL, pixel, pooling->y_strides.spatial);
         for (int i = 0; i < MAX_SPATIAL; i++)
             pooling->reach[i] = reach_at(&axes[i], pixel[i]);
-        gather_window(pooling, image * pooling->x_strides.batch + channel * pooling->x_strides.channel);
+        gather_window(pooling, plane_offset);
         if (pooling->indices)
             pooling->indices->cells[at].integer =
                 index_of_maximum(pooling, image * pooling->geometry.input_channels + channel);
-        pool_window(pooling, at);
+        if (pooling->incoming)
+            spread_gradient(pooling, plane_offset, at);
+        else
+            pool_window(pooling, at);
     } while (shape_next_index(&pixels, pixel));
 }
 
 static assay_status pool_reference(const struct evaluation *evaluation) {
     const struct pool_attrs *attrs = evaluation->node->attrs;
+    const struct wide_tensor *incoming = evaluation->node->op == &op_pool_gradient ? &evaluation->inputs[1] : NULL;
     struct pooling pooling = {
         .node = evaluation->node,
         .attrs = attrs,
         .x = &evaluation->inputs[0],
+        .incoming = incoming,
         .y = &evaluation->outputs[0],
         .indices = evaluation->node->output_count > 1 ? &evaluation->outputs[1] : NULL,
         .geometry = window_geometry(evaluation->node),
         .x_strides = spatial_strides(&evaluation->inputs[0].type.shape, attrs->layout),
-        .y_strides = spatial_strides(&evaluation->outputs[0].type.shape, attrs->layout),
+        .y_strides = spatial_strides(&(incoming ? incoming : &evaluation->outputs[0])->type.shape, attrs->layout),
     };
     pooling.terms = terms_start(evaluation, window_capacity(&pooling.geometry));
     for (int64_t image = 0; image < pooling.geometry.batch; image++)
         for (int64_t channel = 0; channel < pooling.geometry.input_channels; channel++)
             pool_plane(&pooling, image, channel);
     return ASSAY_OK;
+}
+
+static assay_status pool_gradient_reference(const struct evaluation *evaluation) {
+    for (size_t i = 0; i < evaluation->outputs[0].count; i++)
+        store_estimate(&evaluation->outputs[0], i, (struct estimate){0, 0});
+    return evaluation->inputs[1].count ? pool_reference(evaluation) : ASSAY_OK;
+}
+
+static assay_status pool_gradient_types(const struct node *node, assay_error *error) {
+    if (((const struct pool_attrs *)node->attrs)->kind == POOL_LP)
+        return FAIL(error, ASSAY_UNSUPPORTED, "Lp pooling has no gradient");
+    return infer_common_float_type(node, error);
 }
 
 static double pool_flops(const struct node *node) {
@@ -180,4 +235,18 @@ const struct op op_pool = {
     .scratch_bytes = pool_scratch_bytes,
     .flops = pool_flops,
     .quantized = &QUANTIZED_POOL,
+};
+
+const struct op op_pool_gradient = {
+    .name = "pool_gradient",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .attrs_size = sizeof(struct pool_attrs),
+    .fields = POOL_FIELDS,
+    .aligned_inputs = INPUT(0) | INPUT(1),
+    .infer_types = pool_gradient_types,
+    .infer_shapes = window_infer_gradient_shape,
+    .reference = pool_gradient_reference,
+    .scratch_bytes = pool_scratch_bytes,
+    .flops = count_output_elements,
 };

@@ -1,6 +1,7 @@
 #include "ops/window.h"
 
 #include "base/arithmetic.h"
+#include "ops/gradients.h"
 #include "ops/rules.h"
 
 #include <inttypes.h>
@@ -92,6 +93,24 @@ static assay_status settle_channels(const struct node *node, struct window_geome
     return ASSAY_OK;
 }
 
+static assay_status settle_gradient_channels(const struct node *node, struct window_geometry *geometry,
+                                             assay_error *error) {
+    const struct conv_attrs *attrs = node->attrs;
+    const assay_shape *x = input_shape(node, 0), *incoming = input_shape(node, 1);
+    if (incoming->rank != x->rank)
+        return FAIL(error, ASSAY_BAD_MODEL, "a gradient of shape %s does not suit an input of shape %s",
+                    shape_text(incoming).text, shape_text(x).text);
+    geometry->groups = attrs->groups;
+    geometry->output_channels = incoming->dims[channel_axis(attrs->layout, incoming->rank)];
+    if (attrs->groups < 1 || geometry->input_channels % attrs->groups || geometry->output_channels % attrs->groups)
+        return FAIL(error, ASSAY_BAD_MODEL, "its channels cannot be divided into %d groups", attrs->groups);
+    return ASSAY_OK;
+}
+
+static bool has_filter(const struct node *node) {
+    return node->op != &op_pool && node->op != &op_pool_gradient && node->op != &op_filter_gradient;
+}
+
 static const struct window *node_window(const struct node *node) {
     return (const struct window *)((const char *)node->attrs + op_find_field(node->op, ATTR_WINDOW)->offset);
 }
@@ -110,7 +129,7 @@ static assay_status settle_axis(const struct node *node, int index, struct windo
         .pad_begin = window->pad_begin[index],
         .pad_end = window->pad_end[index],
     };
-    if (node->op != &op_pool) {
+    if (has_filter(node)) {
         const struct conv_attrs *attrs = node->attrs;
         axis->size = input_shape(node, LINEAR_WEIGHTS)->dims[first_spatial_axis(attrs->filter_layout) + index];
         if (window->size[index] && window->size[index] != axis->size)
@@ -138,8 +157,10 @@ static assay_status settle(const struct node *node, struct window_geometry *geom
     int64_t channels = x->dims[channel_axis(node_layout(node), x->rank)];
     *geometry = (struct window_geometry){
         .batch = x->dims[0], .input_channels = channels, .output_channels = channels, .groups = channels};
-    if (node->op != &op_pool)
+    if (has_filter(node))
         TRY(settle_channels(node, geometry, error));
+    if (node->op == &op_filter_gradient)
+        TRY(settle_gradient_channels(node, geometry, error));
     for (int i = 0; i < MAX_SPATIAL; i++) {
         int index = i - (MAX_SPATIAL - spatial_rank);
         geometry->axes[i] = (struct window_axis){.input = 1, .output = 1, .size = 1, .stride = 1, .dilation = 1};
@@ -150,7 +171,7 @@ static assay_status settle(const struct node *node, struct window_geometry *geom
     return shape_check(&taps, ASSAY_BAD_MODEL, error);
 }
 
-assay_status window_infer_shapes(const struct node *node, assay_error *error) {
+static assay_status forward_shape(const struct node *node, assay_shape *result, assay_error *error) {
     struct window_geometry geometry;
     TRY(settle(node, &geometry, error));
     enum layout layout = node_layout(node);
@@ -159,8 +180,31 @@ assay_status window_infer_shapes(const struct node *node, assay_error *error) {
     shape.dims[channel_axis(layout, shape.rank)] = geometry.output_channels;
     for (int i = 0; i < spatial_rank; i++)
         shape.dims[first_spatial_axis(layout) + i] = geometry.axes[MAX_SPATIAL - spatial_rank + i].output;
-    for (size_t i = 0; i < node->output_count; i++)
-        *output_shape(node, i) = shape;
+    *result = shape;
+    return ASSAY_OK;
+}
+
+assay_status window_infer_shapes(const struct node *node, assay_error *error) {
+    TRY(forward_shape(node, output_shape(node, 0), error));
+    for (size_t i = 1; i < node->output_count; i++)
+        *output_shape(node, i) = *output_shape(node, 0);
+    return ASSAY_OK;
+}
+
+assay_status window_infer_gradient_shape(const struct node *node, assay_error *error) {
+    assay_shape result, *shape = output_shape(node, 0);
+    TRY(forward_shape(node, &result, error));
+    if (!shape_equal(&result, input_shape(node, 1)))
+        return FAIL(error, ASSAY_BAD_MODEL, "a gradient of shape %s does not suit a result of shape %s",
+                    shape_text(input_shape(node, 1)).text, shape_text(&result).text);
+    *shape = *input_shape(node, 0);
+    if (node->op != &op_filter_gradient)
+        return ASSAY_OK;
+    struct window_geometry geometry = window_geometry(node);
+    shape->dims[0] = geometry.output_channels;
+    shape->dims[channel_axis(node_layout(node), shape->rank)] /= geometry.groups;
+    for (int i = 0; i < shape->rank - 2; i++)
+        shape->dims[first_spatial_axis(node_layout(node)) + i] = node_window(node)->size[i];
     return ASSAY_OK;
 }
 

@@ -28,7 +28,9 @@ struct spatial_strides spatial_strides(const assay_shape *shape, enum layout lay
 
 /* For a conv, conv_transpose or pool node whose inputs' shapes are settled. */
 MUST_USE assay_status window_infer_shapes(const struct node *node, assay_error *error);
-/* For such a node once its shape rule has passed. */
+/* Likewise, for a filter_gradient or pool_gradient node. */
+MUST_USE assay_status window_infer_gradient_shape(const struct node *node, assay_error *error);
+/* For any of these once its shape rule has passed. A gradient has the geometry of its forward node. */
 struct window_geometry window_geometry(const struct node *node);
 
 size_t window_input_pixels(const struct window_geometry *geometry);
