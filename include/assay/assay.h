@@ -15,6 +15,7 @@
 #include <assay/image.h>
 #include <assay/list.h>
 #include <assay/model.h>
+#include <assay/network.h>
 #include <assay/profile.h>
 #include <assay/session.h>
 #include <assay/tensor.h>

@@ -27,6 +27,9 @@ struct origin {
     const struct origin *next;
 };
 
+/* What the author of a built model has declared a constant to be. Without a claim, a trainer goes by its uses. */
+enum weight_claim { CLAIM_NONE, CLAIM_PARAMETER, CLAIM_CONSTANT };
+
 struct value {
     size_t id;        /* its place in graph->values */
     const char *name; /* in the user's file; NULL inside a composition */
@@ -35,6 +38,7 @@ struct value {
     struct type type;
     const void *data;                 /* of a constant, aligned for its type; otherwise NULL */
     bool data_is_shared;              /* the data outlives every plan, so its address can identify it */
+    enum weight_claim claim;          /* of a constant */
     struct node *producer;            /* NULL for inputs and constants */
     const struct source_node *source; /* the file's node that made it, if any */
 

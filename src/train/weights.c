@@ -125,10 +125,12 @@ static bool search_node(const struct search *search, const struct node *node) {
             node->inputs[i] && node->inputs[i]->producer && search->follows_weight[node->inputs[i]->producer->id];
     for (size_t i = 0; i < node->input_count; i++) {
         const struct value *constant = constant_behind(node->inputs[i]);
-        if (!constant || !constant->name || constant->type.dtype != ASSAY_FLOAT32)
+        if (!constant || !constant->name || constant->type.dtype != ASSAY_FLOAT32 || constant->claim == CLAIM_CONSTANT)
             continue;
         struct weight weight = {.constant = constant, .layer = node, .count = shape_count(&constant->type.shape)};
-        if (!weight.count || !find_role(node, i, weight.count, *follows_weight, &weight.role))
+        if (!find_role(node, i, weight.count, *follows_weight, &weight.role))
+            weight.role = ROLE_UNKNOWN;
+        if (!weight.count || (weight.role == ROLE_UNKNOWN && constant->claim != CLAIM_PARAMETER))
             continue;
         *follows_weight = true;
         weight.fan_in = weight.role == ROLE_MULTIPLIER ? find_fan_in(node, i, constant) : 1;
@@ -136,7 +138,12 @@ static bool search_node(const struct search *search, const struct node *node) {
         if (!*number && !LIST_PUSH(search->arena, &search->weights->list, weight))
             return false;
         *number = *number ? *number : search->weights->list.count;
-        apply_patterns(search, &search->weights->list.items[*number - 1], node);
+        struct weight *listed = &search->weights->list.items[*number - 1];
+        if (listed->role == ROLE_UNKNOWN) {
+            weight.is_frozen = listed->is_frozen;
+            *listed = weight;
+        }
+        apply_patterns(search, listed, node);
     }
     return true;
 }
@@ -207,7 +214,7 @@ void weights_redraw(const struct weights *weights, uint64_t seed) {
     struct twister twister = initial_weights_start(seed);
     for (size_t i = 0; i < weights->list.count; i++) {
         const struct weight *weight = &weights->list.items[i];
-        if (weight->is_frozen)
+        if (weight->is_frozen || weight->role == ROLE_UNKNOWN)
             continue;
         if (weight->role == ROLE_MULTIPLIER)
             initial_weights_draw(&twister, weight->fan_in, weight->data, weight->count);

@@ -10,7 +10,8 @@ enum weight_role {
     ROLE_SCALE, /* of a normalisation, as is the next */
     ROLE_SHIFT,
     ROLE_SLOPE,
-    ROLE_MEAN, /* this and the next are running statistics */
+    ROLE_UNKNOWN, /* a declared parameter in any other use */
+    ROLE_MEAN,    /* this and the next are running statistics */
     ROLE_VARIANCE
 };
 
@@ -45,7 +46,7 @@ MUST_USE assay_status weights_find(const struct graph *graph, const char *const 
                                    struct arena *arena, struct weights *weights, assay_error *error);
 /* NULL if there is none of that name. */
 struct weight *weights_look_up(const struct weights *weights, const char *name);
-/* Starts all afresh that are not frozen. */
+/* Starts all afresh that are not frozen and have a known role. */
 void weights_redraw(const struct weights *weights, uint64_t seed);
 
 #endif
