@@ -151,6 +151,7 @@ struct pool_attrs {
     attr_bool count_padding;        /* average: the divisor counts padding, but never an overhang */
     int32_t power;                  /* of POOL_LP */
     attr_bool column_major_indices; /* POOL_MAX may have a second output: each maximum's channels-first index */
+    struct unary_attrs input_clip;  /* of a maximum's gradient only: the clip that made x, whose gradient is fused */
 };
 extern const struct op op_pool; /* x */
 
@@ -323,6 +324,8 @@ enum { PAD_X, PAD_AMOUNTS, PAD_VALUE, PAD_AXES };
 extern const struct op op_pad; /* x, amounts (all the starts, then all the ends; negative crops), [value], [axes] */
 /* The amounts along every axis, for a node whose shapes are settled. */
 void pad_amounts(const struct node *node, int64_t begin[ASSAY_MAX_RANK], int64_t end[ASSAY_MAX_RANK]);
+/* Likewise, the index in x that a position along one axis of the result takes its value from; -1 for the constant. */
+int64_t pad_source(const struct node *node, int axis, int64_t position);
 
 struct block_attrs {
     int32_t block_size;

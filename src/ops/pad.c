@@ -82,6 +82,12 @@ void pad_amounts(const struct node *node, int64_t begin[ASSAY_MAX_RANK], int64_t
     }
 }
 
+int64_t pad_source(const struct node *node, int axis, int64_t position) {
+    struct pad_geometry pad;
+    return read_padding(node, &pad, NULL) == ASSAY_OK ? source_index(&pad, input_shape(node, PAD_X), axis, position)
+                                                      : -1;
+}
+
 static assay_status pad_types(const struct node *node, assay_error *error) {
     const struct value *x = node->inputs[PAD_X], *value = node_input(node, PAD_VALUE);
     if (value && value->type.dtype != x->type.dtype)

@@ -82,19 +82,15 @@ static void conv_transpose_gradient(const struct backward *back) {
     struct conv_attrs mirror = plain_convolution(back->node, axes);
     int rank = back->y->type.shape.rank, first = mirror.layout == CHANNELS_FIRST ? 2 : 1;
     /* Cells of the result that no tap reaches are cut off, since a convolution's padding cannot be negative. */
-    int64_t cuts[2 * ASSAY_MAX_RANK] = {0};
-    bool is_cut = false;
+    int64_t before[ASSAY_MAX_RANK] = {0}, after[ASSAY_MAX_RANK] = {0};
     for (int i = 0; i < mirror.window.rank; i++) {
         int64_t beyond = overhang(&axes[i], axes[i].input, axes[i].output);
         mirror.window.pad_begin[i] = (int32_t)max_int(axes[i].pad_begin, 0);
         mirror.window.pad_end[i] = (int32_t)max_int(beyond, 0);
-        cuts[first + i] = min_int(axes[i].pad_begin, 0);
-        cuts[rank + first + i] = min_int(beyond, 0);
-        is_cut |= axes[i].pad_begin < 0 || beyond < 0;
+        before[first + i] = min_int(axes[i].pad_begin, 0);
+        after[first + i] = min_int(beyond, 0);
     }
-    struct value *reached = back->incoming;
-    if (is_cut)
-        reached = BUILD(builder, &op_pad, NULL, reached, builder_integers(builder, cuts, 2 * (size_t)rank));
+    struct value *reached = pad_or_crop(builder, back->incoming, before, after);
     give_addends(back, channel_axis(mirror.layout, rank));
     if (wants(back, LINEAR_WEIGHTS))
         give_filter(back, &mirror, reached, back->x);

@@ -1,14 +1,6 @@
 #include "train/gradients/rules.h"
 
-const struct gradient_rule *gradient_rule_of(const struct op *op) {
-    static const struct gradient_rule *const FAMILIES[] = {UNARY_GRADIENTS, BINARY_GRADIENTS, LINEAR_GRADIENTS,
-                                                           REDUCTION_GRADIENTS, MOVEMENT_GRADIENTS};
-    for (size_t i = 0; i < COUNT_OF(FAMILIES); i++)
-        for (const struct gradient_rule *rule = FAMILIES[i]; rule->op; rule++)
-            if (rule->op == op)
-                return rule;
-    return NULL;
-}
+#include "base/arithmetic.h"
 
 bool wants(const struct backward *back, size_t input) {
     const struct value *value = node_input(back->node, input);
@@ -41,7 +33,13 @@ static struct value *dimensions_of(struct builder *builder, const assay_shape *s
 }
 
 struct value *reshape_to(struct builder *builder, struct value *x, const assay_shape *shape) {
-    return !x || shape_equal(&x->type.shape, shape) ? x : compose_reshape(builder, x, dimensions_of(builder, shape));
+    if (!x || shape_equal(&x->type.shape, shape))
+        return x;
+    /* Going back to the original lets what is built on it merge with the forward pass's own nodes. */
+    const struct node *reshape = value_made_by(x, &op_reshape);
+    return reshape && shape_equal(input_shape(reshape, 0), shape)
+               ? reshape->inputs[0]
+               : compose_reshape(builder, x, dimensions_of(builder, shape));
 }
 
 struct value *expand_to(struct builder *builder, struct value *x, const assay_shape *shape) {
@@ -56,7 +54,9 @@ struct value *reduce_over(struct builder *builder, enum reduce_kind kind, struct
     for (int i = 0; x && i < x->type.shape.rank; i++)
         if (axes >> i & 1 && x->type.shape.dims[i] != 1)
             listed[count++] = i;
-    return count ? compose_reduce(builder, kind, x, builder_integers(builder, listed, count)) : x;
+    if (count == 0)
+        return kind == REDUCE_SUM_SQUARE ? squared(builder, x) : x;
+    return compose_reduce(builder, kind, x, builder_integers(builder, listed, count));
 }
 
 struct value *sum_to(struct builder *builder, struct value *x, const assay_shape *shape) {
@@ -66,6 +66,24 @@ struct value *sum_to(struct builder *builder, struct value *x, const assay_shape
     for (int i = 0, added = x->type.shape.rank - shape->rank; i < x->type.shape.rank; i++)
         axes |= (uint32_t)(i < added || shape->dims[i - added] == 1) << i;
     return reshape_to(builder, reduce_over(builder, REDUCE_SUM, x, axes), shape);
+}
+
+struct value *pad_or_crop(struct builder *builder, struct value *x, const int64_t *before, const int64_t *after) {
+    int64_t starts[ASSAY_MAX_RANK], ends[ASSAY_MAX_RANK], amounts[2 * ASSAY_MAX_RANK];
+    size_t rank = x ? (size_t)x->type.shape.rank : 0;
+    bool crops = false, pads = false;
+    for (size_t i = 0; i < rank; i++) {
+        starts[i] = max_int(-before[i], 0);
+        ends[i] = x->type.shape.dims[i] + min_int(after[i], 0);
+        amounts[i] = max_int(before[i], 0);
+        amounts[rank + i] = max_int(after[i], 0);
+        crops |= before[i] < 0 || after[i] < 0;
+        pads |= before[i] > 0 || after[i] > 0;
+    }
+    if (crops)
+        x = BUILD(builder, &op_slice, NULL, x, builder_integers(builder, starts, rank),
+                  builder_integers(builder, ends, rank));
+    return pads ? BUILD(builder, &op_pad, NULL, x, builder_integers(builder, amounts, 2 * rank)) : x;
 }
 
 struct value *zeros_of(struct builder *builder, assay_dtype dtype, const assay_shape *shape) {

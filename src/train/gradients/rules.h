@@ -1,31 +1,21 @@
-/* What a gradient rule is, and what rules have in common. Like the builder's, these functions accept the NULL that
+/* What gradient rules have in common. Like the builder's, these functions accept the NULL that
  * follows a failure. */
 #ifndef TRAIN_GRADIENTS_RULES_H
 #define TRAIN_GRADIENTS_RULES_H
 
 #include "formats/compose.h"
 #include "ops/rules.h"
+#include "train/gradients/table.h"
 
 /* One node, on the way back from the result. */
 struct backward {
     struct builder *builder;
     const struct node *node;
     struct value *x, *y;    /* its first input and its first output */
-    struct value *incoming; /* the gradient of y, in y's shape */
+    struct value *incoming; /* the gradient of y, in y's shape; NULL only if another output has one */
     const bool *varies;     /* by value id: it depends on a variable */
     struct value **totals;  /* by value id: its gradient so far. NULL stands for zeros. */
 };
-
-struct gradient_rule {
-    const struct op *op; /* NULL ends a table */
-    void (*apply)(const struct backward *back);
-};
-
-extern const struct gradient_rule UNARY_GRADIENTS[], BINARY_GRADIENTS[], LINEAR_GRADIENTS[], REDUCTION_GRADIENTS[],
-    MOVEMENT_GRADIENTS[];
-
-/* NULL if the operator has none. */
-const struct gradient_rule *gradient_rule_of(const struct op *op);
 
 /* Whether that input is present and leads to a variable. */
 bool wants(const struct backward *back, size_t input);
@@ -42,10 +32,12 @@ void refuse_gradient(const struct backward *back, const char *what);
 /* These build nothing where there is nothing to do. */
 struct value *reshape_to(struct builder *builder, struct value *x, const assay_shape *shape);
 struct value *expand_to(struct builder *builder, struct value *x, const assay_shape *shape);
-/* Over the axes whose bits are set, which stay as dimensions of 1. */
+/* A sum, mean, product or sum of squares over the axes whose bits are set, which stay as dimensions of 1. */
 struct value *reduce_over(struct builder *builder, enum reduce_kind kind, struct value *x, uint32_t axes);
 /* Undoes a broadcast. */
 struct value *sum_to(struct builder *builder, struct value *x, const assay_shape *shape);
+/* Adds so many zeros before and after each axis. A negative amount crops. */
+struct value *pad_or_crop(struct builder *builder, struct value *x, const int64_t *before, const int64_t *after);
 struct value *zeros_of(struct builder *builder, assay_dtype dtype, const assay_shape *shape);
 
 static inline struct value *plus(struct builder *builder, struct value *a, struct value *b) {
