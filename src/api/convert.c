@@ -126,6 +126,19 @@ static assay_status prepare_graph(const assay_model *model, const struct target 
     return passes_run(&builder, passes);
 }
 
+/* Leaves the file without data if the model has to be written anew. */
+static assay_status copy_file(const assay_model *model, const struct target *target, struct arena *arena,
+                              struct bytes *file, assay_error *error) {
+    const struct imported_model *imported = &model->imported;
+    struct value_list weights;
+    TRY(model_new_weights(model, arena, &weights, error));
+    if (target->is_onnx && imported->onnx.data)
+        return onnx_copy(imported, &weights, arena, file, error);
+    if (!target->is_onnx && imported->tflite)
+        return tflite_copy(imported, &weights, target->dialect, arena, file, error);
+    return ASSAY_OK;
+}
+
 static assay_status write_model(const assay_model *model, const char *path, const assay_write_options *options,
                                 struct arena *arena, assay_error *error) {
     const struct imported_model *imported = &model->imported;
@@ -133,13 +146,15 @@ static assay_status write_model(const assay_model *model, const char *path, cons
     bool settles_shapes;
     TRY(find_target(options->format, path, &target, error));
     TRY(check_given_shapes(model, options, &settles_shapes, error));
-    bool is_same_family = target->is_onnx ? imported->onnx.data != NULL : imported->tflite != NULL;
-    const struct graph *graph = NULL;
-    if (!is_same_family || options->optimize || settles_shapes)
+    struct bytes file = {0};
+    if (!options->optimize && !settles_shapes)
+        TRY(copy_file(model, target, arena, &file, error));
+    if (!file.data) {
+        const struct graph *graph;
         TRY(prepare_graph(model, target, options, arena, &graph, error));
-    struct bytes file;
-    TRY(target->is_onnx ? onnx_export(imported, graph, arena, &file, error)
-                        : tflite_export(imported, graph, target->dialect, arena, &file, error));
+        TRY(target->is_onnx ? onnx_export(imported, graph, arena, &file, error)
+                            : tflite_export(imported, graph, target->dialect, arena, &file, error));
+    }
     return file_write(path, &file, 1, error);
 }
 

@@ -75,10 +75,13 @@ static bool write_all(int descriptor, struct bytes bytes) {
 assay_status file_write(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error) {
     static atomic_uint serial;
     char temporary[PATH_MAX];
-    int length = snprintf(temporary, sizeof temporary, "%s.%ld-%u.tmp", path, (long)getpid(), serial++);
-    if (length < 0 || (size_t)length >= sizeof temporary)
-        return FAIL(error, ASSAY_BAD_FILE, "the path is too long");
-    int descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    int descriptor;
+    do { /* in a container, a process that was killed while writing may have had the same number */
+        int length = snprintf(temporary, sizeof temporary, "%s.%ld-%u.tmp", path, (long)getpid(), serial++);
+        if (length < 0 || (size_t)length >= sizeof temporary)
+            return FAIL(error, ASSAY_BAD_FILE, "the path is too long");
+        descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (descriptor < 0 && errno == EEXIST);
     if (descriptor < 0)
         return fail_system(error, "write");
 

@@ -31,6 +31,7 @@ struct imported_model {
 
     /* The file as its format sees it, for a writer of the same family. At most one is set. */
     const struct tflite_model *tflite;
+    size_t tflite_subgraph; /* that the graph was made of */
     struct bytes onnx;
     const char *onnx_path; /* which locates its external data; NULL for a model in memory */
 };

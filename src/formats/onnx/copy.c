@@ -1,4 +1,5 @@
-#include "formats/onnx/copy.h"
+/* Gives an ONNX file back field by field, with its external data moved into it and any new weights in their places. */
+#include "formats/export.h"
 
 #include "formats/onnx/external.h"
 #include "formats/onnx/fields.h"
@@ -6,7 +7,9 @@
 #include "formats/onnx/tensor.h"
 #include "formats/protobuf_writer.h"
 
-enum { MAX_DEPTH = 128 };
+#include <string.h>
+
+enum { MAIN_GRAPH_DEPTH = 1, MAX_DEPTH = 128 };
 
 enum message_kind { IN_MODEL, IN_TRAINING, IN_FUNCTION, IN_GRAPH, IN_NODE, IN_ATTRIBUTE, IN_SPARSE, IN_TENSOR };
 
@@ -44,28 +47,72 @@ static const struct nesting *find_nesting(enum message_kind outer, const struct 
     return NULL;
 }
 
-static assay_status copy_tensor(struct external_files *files, struct bytes message, struct protobuf_message *copy,
-                                assay_error *error) {
+struct copying {
+    struct external_files files;
+    struct map initializers; /* the new weights that the main graph may hold, by name */
+    struct map constants;    /* those that Constant nodes give, by the address of the node's bytes */
+    size_t weights_placed;
+};
+
+static bool holds_elements(uint32_t number) {
+    return number == TENSOR_FLOAT_DATA || number == TENSOR_RAW_DATA || number == TENSOR_EXTERNAL_DATA ||
+           number == TENSOR_DATA_LOCATION;
+}
+
+/* `weight` is NULL, or the tensor's new value. */
+static assay_status copy_tensor(struct copying *copying, struct bytes message, const struct value *weight,
+                                struct protobuf_message *copy, assay_error *error) {
     uint64_t is_external = 0;
     struct protobuf_repeated locations = protobuf_repeated(message, TENSOR_DATA_LOCATION, WIRE_VARINT);
     for (uint64_t location; protobuf_next_scalar(&locations, &location);)
         is_external = location;
     struct protobuf_reader reader = protobuf_open(message);
     for (struct protobuf_field field; protobuf_next(&reader, &field);)
-        if (!is_external || (field.number != TENSOR_EXTERNAL_DATA && field.number != TENSOR_DATA_LOCATION))
+        if (!(is_external || weight) || !holds_elements(field.number))
             protobuf_put_field(copy, &field);
-    if (is_external) {
+    if (weight) {
+        onnx_put_raw_data(copy, &weight->type, weight->data);
+    } else if (is_external) {
         struct tensor tensor;
-        TRY(onnx_read_model_tensor(message, files, copy->arena, &tensor, error));
+        TRY(onnx_read_model_tensor(message, &copying->files, copy->arena, &tensor, error));
         onnx_put_raw_data(copy, &tensor.type, tensor.data);
     }
     return protobuf_check(&reader, "a tensor", error);
 }
 
-static assay_status copy_message(struct external_files *files, enum message_kind kind, struct bytes message, int depth,
+/* The node has one attribute, of whatever form, which becomes a plain tensor. */
+static assay_status renew_constant(struct bytes node, const struct value *weight, struct protobuf_message *copy,
+                                   assay_error *error) {
+    struct protobuf_reader reader = protobuf_open(node);
+    for (struct protobuf_field field; protobuf_next(&reader, &field);)
+        if (field.number != NODE_ATTRIBUTE)
+            protobuf_put_field(copy, &field);
+    struct protobuf_message attribute = {.arena = copy->arena}, tensor = {.arena = copy->arena};
+    onnx_put_tensor(&tensor, &weight->type, weight->data);
+    protobuf_put_string(&attribute, ATTRIBUTE_NAME, "value");
+    protobuf_put_message(&attribute, ATTRIBUTE_TENSOR + 1, &tensor);
+    protobuf_put_integer(&attribute, ATTRIBUTE_DECLARED_TYPE, ATTRIBUTE_TENSOR);
+    protobuf_put_message(copy, NODE_ATTRIBUTE, &attribute);
+    return protobuf_check(&reader, "a node", error);
+}
+
+/* NULL unless the message is a node, or an initializer of the main graph, that has a new value. */
+static const struct value *find_weight(const struct copying *copying, enum message_kind kind, struct bytes message,
+                                       int depth) {
+    if (kind == IN_NODE)
+        return map_get(&copying->constants, (const void *)&message.data, sizeof message.data);
+    struct bytes name = {0};
+    if (depth != MAIN_GRAPH_DEPTH + 1 || (kind != IN_TENSOR && kind != IN_SPARSE))
+        return NULL;
+    if (kind == IN_SPARSE && protobuf_find(message, SPARSE_TENSOR_VALUES, &message, "", NULL) != ASSAY_OK)
+        return NULL;
+    if (protobuf_find(message, TENSOR_NAME, &name, "", NULL) != ASSAY_OK || name.length == 0)
+        return NULL;
+    return map_get(&copying->initializers, name.data, name.length);
+}
+
+static assay_status copy_message(struct copying *copying, enum message_kind kind, struct bytes message, int depth,
                                  struct protobuf_message *copy, assay_error *error) {
-    if (kind == IN_TENSOR)
-        return copy_tensor(files, message, copy, error);
     if (depth == MAX_DEPTH)
         return FAIL(error, ASSAY_UNSUPPORTED, "the model's messages are nested more than %d deep", MAX_DEPTH);
     struct protobuf_reader reader = protobuf_open(message);
@@ -75,21 +122,55 @@ static assay_status copy_message(struct external_files *files, enum message_kind
             protobuf_put_field(copy, &field);
             continue;
         }
+        const struct value *weight = find_weight(copying, nesting->inner, field.bytes, depth + 1);
+        copying->weights_placed += weight != NULL;
         struct protobuf_message inner = {.arena = copy->arena};
-        TRY(copy_message(files, nesting->inner, field.bytes, depth + 1, &inner, error));
+        if (nesting->inner == IN_TENSOR) {
+            TRY(copy_tensor(copying, field.bytes, weight, &inner, error));
+        } else if (!weight) {
+            TRY(copy_message(copying, nesting->inner, field.bytes, depth + 1, &inner, error));
+        } else if (nesting->inner == IN_NODE) {
+            TRY(renew_constant(field.bytes, weight, &inner, error));
+        } else { /* training has left it sparse no longer */
+            field.number = GRAPH_INITIALIZER;
+            protobuf_put_string(&inner, TENSOR_NAME, weight->name);
+            onnx_put_tensor(&inner, &weight->type, weight->data);
+        }
         protobuf_put_message(copy, field.number, &inner);
     }
     return protobuf_check(&reader, "a part of the model", error);
 }
 
-assay_status onnx_copy(const struct imported_model *model, struct arena *arena, struct bytes *file,
-                       assay_error *error) {
+/* A node in a function stands for as many as the function has calls, and so cannot hold the value of just one. */
+static bool has_own_constant_node(const struct imported_model *model, const struct value *weight) {
+    size_t uses = 0;
+    for (size_t i = 0; i < model->nodes.count; i++)
+        uses += model->nodes.items[i]->encoding == weight->source->encoding;
+    return uses == 1 && strcmp(weight->source->info.op_type, "Constant") == 0;
+}
+
+/* False if memory has run out. */
+static bool index_weight(struct copying *copying, const struct imported_model *model, struct value *weight,
+                         struct arena *arena) {
+    if (!weight->source)
+        return map_put(&copying->initializers, arena, weight->name, strlen(weight->name), weight);
+    const void *const *address = &weight->source->encoding;
+    return !has_own_constant_node(model, weight) ||
+           map_put(&copying->constants, arena, (const void *)address, sizeof *address, weight);
+}
+
+assay_status onnx_copy(const struct imported_model *model, const struct value_list *weights, struct arena *arena,
+                       struct bytes *file, assay_error *error) {
     /* The model cannot change, and has not mapped the files of tensors that it does not use. */
     struct imported_model owner = {.arena = arena};
-    struct external_files files = {.model = &owner, .model_path = model->onnx_path};
+    struct copying copying = {.files = {.model = &owner, .model_path = model->onnx_path}};
+    for (size_t i = 0; i < weights->count; i++)
+        if (!index_weight(&copying, model, weights->items[i], arena))
+            return fail_no_memory(error);
     struct protobuf_message copy = {.arena = arena};
-    assay_status status = copy_message(&files, IN_MODEL, model->onnx, 0, &copy, error);
-    if (status == ASSAY_OK)
+    assay_status status = copy_message(&copying, IN_MODEL, model->onnx, 0, &copy, error);
+    *file = (struct bytes){0};
+    if (status == ASSAY_OK && copying.weights_placed == weights->count)
         status = protobuf_finish(&copy, file, error);
     for (size_t i = 0; i < owner.mappings.count; i++)
         file_unmap(&owner.mappings.items[i]);

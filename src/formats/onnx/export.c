@@ -1,7 +1,6 @@
 /* From a graph to an ONNX file. */
 #include "formats/export.h"
 
-#include "formats/onnx/copy.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/writer.h"
 
@@ -137,8 +136,6 @@ static void keep_metadata(struct bytes original, struct protobuf_message *messag
 
 assay_status onnx_export(const struct imported_model *model, const struct graph *graph, struct arena *arena,
                          struct bytes *file, assay_error *error) {
-    if (!graph)
-        return onnx_copy(model, arena, file, error);
     struct builder builder = builder_start(arena, error);
     struct map names = {0};
     struct onnx_writer writer = {.builder = &builder, .names = &names, .graph.arena = arena};

@@ -2,6 +2,7 @@
 #include "formats/tflite/import.h"
 
 #include "formats/tflite/scope.h"
+#include "formats/tflite/weights.h"
 
 #include <string.h>
 
@@ -114,6 +115,23 @@ static assay_status check_supported(struct tflite_scope *scope, const struct tfl
     return ASSAY_OK;
 }
 
+/* Weights go by their names, which a file need not keep apart. */
+static assay_status name_constants(struct tflite_scope *scope) {
+    struct tflite_import *import = scope->import;
+    const char **names = tflite_distinct_names(import->model->tflite, scope->index, import->scratch);
+    if (!names)
+        return fail_no_memory(import->error);
+    for (size_t i = 0; i < scope->subgraph->tensors.count; i++) {
+        struct value *value = scope->bindings[i].value;
+        if (!value || !value->data || !value->name || strcmp(value->name, names[i]) == 0)
+            continue;
+        value->name = arena_string(import->model->arena, names[i], strlen(names[i]));
+        if (!value->name)
+            return fail_no_memory(import->error);
+    }
+    return ASSAY_OK;
+}
+
 static assay_status import_main_graph(struct tflite_import *import) {
     struct imported_model *model = import->model;
     struct tflite_signature entry = {0};
@@ -145,7 +163,8 @@ static assay_status import_main_graph(struct tflite_import *import) {
     TRY(check_supported(&scope, &entry.inputs, "input"));
     TRY(check_supported(&scope, &entry.outputs, "output"));
     model->graph = scope.builder.graph;
-    return ASSAY_OK;
+    model->tflite_subgraph = scope.index;
+    return name_constants(&scope);
 }
 
 assay_status tflite_import(struct bytes file, struct imported_model *model, assay_error *error) {

@@ -81,6 +81,11 @@ static bool has_different_scales(const struct value *weights) {
     return false;
 }
 
+/* What is done to such a tensor is left for the passes to fold, so that a trainer finds it under its name. */
+static struct value *fold_unless_trainable(struct builder *builder, const struct value *tensor, struct value *result) {
+    return tensor && tensor->name && tensor->type.dtype == ASSAY_FLOAT32 ? result : value_fold(builder, result);
+}
+
 /* An option repeats the bias's type. */
 static struct value *bias_for(struct tflite_node *node, const struct value *x, size_t index, size_t type_slot) {
     tflite_option(node, type_slot);
@@ -89,13 +94,16 @@ static struct value *bias_for(struct tflite_node *node, const struct value *x, s
         return bias;
     if (shape_count(&bias->type.shape) == 0)
         return NULL;
-    return bias->type.shape.rank == 1 ? bias : operand_flatten(node->builder, bias);
+    if (bias->type.shape.rank == 1)
+        return bias;
+    struct value *flat = compose_reshape(node->builder, bias, operand_list_of(node->builder, -1));
+    return fold_unless_trainable(node->builder, bias, flat);
 }
 
 /* Exchanges the first axis and the last. */
 static struct value *turn_filter(struct builder *builder, struct value *filter) {
     struct transpose_attrs attrs = {{4, {3, 1, 2, 0}}};
-    struct value *turned = FOLD(builder, &op_transpose, &attrs, filter);
+    struct value *turned = fold_unless_trainable(builder, filter, BUILD(builder, &op_transpose, &attrs, filter));
     if (!turned || !turned->data || !turned->type.quantization || turned->type.quantization->count == 1)
         return turned;
     struct quantization *moved = builder_allocate(builder, 1, sizeof *moved);

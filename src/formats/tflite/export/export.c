@@ -2,6 +2,7 @@
 #include "formats/export.h"
 
 #include "formats/tflite/export/draft.h"
+#include "formats/tflite/weights.h"
 
 static node_exporter *find_exporter(const struct op *op) {
     static const struct tflite_exporter *const TABLES[] = {EXPORTED_LAYERS, EXPORTED_ARITHMETIC, EXPORTED_MOVEMENTS};
@@ -123,12 +124,16 @@ static assay_status draft_model(struct draft *draft, const struct imported_model
     return ASSAY_OK;
 }
 
+assay_status tflite_copy(const struct imported_model *model, const struct value_list *weights,
+                         enum tflite_dialect dialect, struct arena *arena, struct bytes *file, assay_error *error) {
+    struct tflite_model copy = *model->tflite;
+    if (weights->count > 0)
+        TRY(tflite_put_weights(&copy, model->tflite_subgraph, weights, arena, error));
+    return tflite_serialize(&copy, dialect, arena, file, error);
+}
+
 assay_status tflite_export(const struct imported_model *model, const struct graph *graph, enum tflite_dialect dialect,
                            struct arena *arena, struct bytes *file, assay_error *error) {
-    if (!graph && !model->tflite)
-        return FAIL(error, ASSAY_INTERNAL, "a model of another family can be written only from its graph");
-    if (!graph)
-        return tflite_serialize(model->tflite, dialect, arena, file, error);
     struct draft draft = {.arena = arena,
                           .error = error,
                           .model = {.dialect = dialect, .description = "Assay " ASSAY_VERSION},
