@@ -7,3 +7,6 @@ target_link_libraries(custom_operator PRIVATE assay)
 add_executable(nnfw_run nnfw_run.c)
 target_include_directories(nnfw_run PRIVATE ${PROJECT_SOURCE_DIR}/include/assay/nnfw)
 target_link_libraries(nnfw_run PRIVATE assay)
+
+add_executable(mnist mnist.c)
+target_link_libraries(mnist PRIVATE assay)
