@@ -32,7 +32,7 @@ find_package(Threads REQUIRED)
 
 # The library's objects. The C tests link them directly, and so reach what libassay.so hides.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/cli/(mpi/)?[^/]*$")
 add_library(assay_objects OBJECT ${library_sources})
 target_include_directories(assay_objects PUBLIC include src)
 target_link_libraries(assay_objects PUBLIC Threads::Threads m)
@@ -48,7 +48,7 @@ endif()
 # The program sees the public headers alone.
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(assay_program ${program_sources})
-target_link_libraries(assay_program PRIVATE assay m)
+target_link_libraries(assay_program PRIVATE assay m ${CMAKE_DL_LIBS})
 set_target_properties(assay_program PROPERTIES OUTPUT_NAME assay BUILD_RPATH_USE_ORIGIN ON)
 
 # The program looks for the runners beside itself.

@@ -25,7 +25,7 @@ demo: ## install what is missing, build, then classify and verify a sample pictu
 	$(ASSAY_BUILD_DIR)/assay verify $(DEMO)
 
 test: ## install what is missing, build, then run the C and Python tests
-	@scripts/install-packages.sh build libraries cmocka python
+	@scripts/install-packages.sh build libraries mpi cmocka python
 	@scripts/prepare-venv.sh .venv requirements/test.txt
 	$(CONFIGURE) -DASSAY_TESTS=ON
 	$(BUILD)
@@ -50,7 +50,7 @@ bench: ## time Assay beside ONNX Runtime, OpenVINO and LiteRT; BENCH_FLAGS=--hel
 	.venv-bench/bin/python -m bench $(BENCH_FLAGS)
 
 lint: ## check all code with clang-format, ruff, mypy and clang-tidy
-	@scripts/install-packages.sh build libraries cmocka python clang
+	@scripts/install-packages.sh build libraries mpi cmocka python clang
 	@scripts/prepare-venv.sh .venv requirements/lint.txt
 	@clang-format --dry-run --Werror $(C_FILES)
 	.venv/bin/ruff format --check

@@ -31,6 +31,10 @@ find_missing() {
             need zlib1g-dev header zlib.h
             need libjansson-dev header jansson.h
             ;;
+        mpi)
+            need libopenmpi-dev succeeds mpicc -E -include mpi.h -x c /dev/null
+            need openmpi-bin program mpirun
+            ;;
         cmocka) need libcmocka-dev header cmocka.h ;;
         python) need python3-venv succeeds python3 -c 'import ensurepip, venv' ;;
         package)

@@ -2,7 +2,7 @@
 
 from assay import _library
 from assay._values import ValueInfo
-from assay.commands import Conversion, convert, verify
+from assay.commands import Conversion, Epoch, Training, convert, train, verify
 from assay.errors import (
     BadArgumentError,
     BadFileError,
@@ -24,6 +24,7 @@ __all__ = [
     "BadInputError",
     "BadModelError",
     "Conversion",
+    "Epoch",
     "Error",
     "Fault",
     "InternalError",
@@ -33,9 +34,11 @@ __all__ = [
     "Session",
     "Step",
     "Trainer",
+    "Training",
     "UnsupportedError",
     "ValueInfo",
     "WrongElement",
     "convert",
+    "train",
     "verify",
 ]

@@ -5,34 +5,46 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from assay import _library as library
 from assay import _program as program
 from assay import _values as values
 from assay._model import Format, Model, ModelSource, Rounding, Shapes, StrPath, settle_source
 from assay._values import ValueInfo
+from assay.errors import Error
 from assay.report import Report, parse_report
 from assay.session import Feeds, Session
+from assay.trainer import Loss, Optimizer, Samples, frozen_names
 
 
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _input_flags(model: Model, inputs: Feeds, folder: Path) -> Iterator[str]:
+def _input_flags(model: Model, inputs: Feeds, folder: Path, flag: str = "input") -> Iterator[str]:
     for index, info in enumerate(model.inputs):
         path = inputs.get(info.name)
         if not _is_path(path):
-            path = folder / f"input_{index}.npy"
+            path = folder / f"{flag}_{index}.npy"
             np.save(path, values.as_saved(inputs.get(info.name), info), allow_pickle=False)
-        yield f"--input={info.name}={path}"
+        yield f"--{flag}={info.name}={path}"
 
 
 def _flags(options: Mapping[str, object]) -> list[str]:
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
+
+
+def _model_file(source: str | bytes, model: Model, folder: Path) -> str:
+    if isinstance(source, str):
+        return source
+    path = folder / f"model.{model.format.split()[0].lower()}"  # some runtimes go by the extension
+    path.write_bytes(source)
+    return str(path)
 
 
 def verify(
@@ -74,11 +86,7 @@ def verify(
         if inputs is not None:
             opened.check_feeds(inputs)
             arguments += _input_flags(opened, inputs, Path(folder))
-        if isinstance(source, bytes):
-            path = Path(folder, f"model.{opened.format.split()[0].lower()}")  # some runtimes go by the extension
-            path.write_bytes(source)
-            source = str(path)
-        return parse_report(program.ask([*arguments, "--", source]))
+        return parse_report(program.ask([*arguments, "--", _model_file(source, opened, Path(folder))]))
 
 
 @dataclass(frozen=True)
@@ -106,3 +114,90 @@ def convert(
     library.call(library.model_write, opened.handle, library.encode(destination), options)
     written = Model(os.fsdecode(destination), keep_unsupported=True)
     return Conversion(Path(destination), written.format, written.inputs, written.outputs)
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What was not measured is None."""
+
+    step: int
+    loss: float
+    accuracy: float | None
+    validation_loss: float | None
+    validation_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Training:
+    """The file that was written, and the epochs of this call: a resumed run lacks the earlier ones."""
+
+    path: Path
+    steps: int
+    classes: list[str]
+    epochs: list[Epoch]
+
+
+def _data_flags(model: Model, prefix: str, data: object, labels: object, folder: Path) -> Iterator[str]:
+    if _is_path(data):
+        yield f"--{prefix}data={data}"
+    elif data is not None:
+        yield from _input_flags(model, model.as_feeds(data), folder, f"{prefix}data")
+    if labels is not None and not _is_path(labels):
+        np.save(folder / f"{prefix}labels.npy", np.asarray(labels), allow_pickle=False)
+        labels = folder / f"{prefix}labels.npy"
+    yield from _flags({f"{prefix}labels": labels})
+
+
+def _parse_epoch(entry: Mapping[str, Any]) -> Epoch:
+    validation = entry.get("validation", {})
+    validation_loss = float(validation["loss"]) if validation else None  # one that is not finite comes as a string
+    return Epoch(entry["step"], entry["loss"], entry.get("accuracy"), validation_loss, validation.get("accuracy"))
+
+
+def train(
+    model: ModelSource,
+    data: Samples | StrPath,
+    labels: ArrayLike | StrPath | None = None,
+    *,
+    output: StrPath,
+    epochs: int | None = None,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    loss: Loss | None = None,
+    optimizer: Optimizer | None = None,
+    learning_rate: float | None = None,
+    schedule: Literal["cosine", "constant"] | None = None,
+    momentum: float | None = None,
+    weight_decay: float | None = None,
+    redraw: bool = False,
+    frozen: Sequence[str] = (),
+    shuffle: bool = True,
+    validation_data: Samples | StrPath | None = None,
+    validation_labels: ArrayLike | StrPath | None = None,
+    validation_share: float | None = None,
+    seed: int = 0,
+    backend: str = "cpu",
+    threads: int | None = None,
+    flags: Sequence[str] = (),
+) -> Training:
+    """`assay train`, with its defaults and its checkpoints. Data and labels are arrays or paths.
+
+    `flags` are more of the command's, such as those for pictures.
+    """
+    source = settle_source(model)
+    opened = Model(source)
+    arguments = ["train", f"--output-file={os.fsdecode(output)}", *flags]
+    arguments += _flags({"epochs": epochs, "steps": steps, "batch": batch_size, "loss": loss, "optimizer": optimizer})
+    arguments += _flags({"learning-rate": learning_rate, "schedule": schedule, "momentum": momentum})
+    arguments += _flags({"weight-decay": weight_decay, "redraw": redraw, "no-shuffle": not shuffle, "seed": seed})
+    arguments += _flags({"validation-share": validation_share, "backend": backend, "threads": threads or None})
+    arguments += [f"--freeze={name}" for name in frozen_names(frozen)]
+    with tempfile.TemporaryDirectory() as folder:
+        arguments += _data_flags(opened, "", data, labels, Path(folder))
+        arguments += _data_flags(opened, "validation-", validation_data, validation_labels, Path(folder))
+        result = program.ask([*arguments, "--", _model_file(source, opened, Path(folder))])
+    if result["written"] is None:
+        raise Error(
+            f"the first step differs from the reference, so nothing was trained\n{parse_report(result['verify'])}"
+        )
+    return Training(Path(output), result["steps"], result["classes"], list(map(_parse_epoch, result["epochs"])))

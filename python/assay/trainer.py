@@ -45,6 +45,12 @@ def _natural(name: str, number: int) -> int:
     return int(number)
 
 
+def frozen_names(names: Sequence[str]) -> Sequence[str]:
+    if isinstance(names, str):
+        raise TypeError(f'the names of what is frozen come in a list, as in ["{names}"]')
+    return names
+
+
 class Trainer:
     """Holds its own copy of a model's weights, and trains them against labels for the first output.
 
@@ -75,8 +81,6 @@ class Trainer:
         redraw: bool = False,
         frozen: Sequence[str] = (),
     ) -> None:
-        if isinstance(frozen, str):
-            raise TypeError(f'the names of what is frozen come in a list, as in ["{frozen}"]')
         options = c.TrainOptions(
             backend=library.encode(backend),
             threads=_natural("threads", threads or 0),
@@ -95,7 +99,7 @@ class Trainer:
             seed=_natural("seed", seed),
             shuffle=shuffle,
             redraw=redraw,
-            frozen=(c_char_p * len(frozen))(*map(library.encode, frozen)),
+            frozen=(c_char_p * len(frozen))(*map(library.encode, frozen_names(frozen))),
             frozen_count=len(frozen),
         )
         self._model = Model(settle_source(model))

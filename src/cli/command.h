@@ -12,8 +12,10 @@ enum command_bit {
     BENCH = 4,
     INSPECT = 8,
     CONVERT = 16,
+    TRAIN = 32,
     WITH_INPUTS = RUN | VERIFY | BENCH | INSPECT,
-    EVERY_COMMAND = WITH_INPUTS | CONVERT
+    COMPUTING = WITH_INPUTS | TRAIN,
+    EVERY_COMMAND = COMPUTING | CONVERT
 };
 
 struct command {
@@ -26,7 +28,7 @@ struct command {
     int (*stand_in)(char **arguments);
 };
 
-extern const struct command run_command, verify_command, bench_command, inspect_command, convert_command;
+extern const struct command run_command, verify_command, bench_command, inspect_command, convert_command, train_command;
 extern const struct command eval_tester_command, tflite_loader_command;
 
 #endif

@@ -24,10 +24,7 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     struct job job;
     job_open(&job, settings, true);
     job_read_inputs(&job);
-    const assay_shape **shapes = keep(job.info->input_count, sizeof(assay_shape *));
-    for (size_t i = 0; i < job.info->input_count; i++)
-        shapes[i] = job.inputs[i].shape_given ? &job.inputs[i].shape : NULL;
-    assay_write_options options = {.size = sizeof options, .optimize = settings->optimize, .input_shapes = shapes};
+    assay_write_options options = job_write_options(&job);
     assay_status status = assay_model_write(job.model, settings->destination, &options, &job.error);
     if (job_suspect_guess(&job, status))
         quit(EXIT_BAD_INPUT, "%s\nSettle the open dimensions of the inputs with --shape.", job.error.message);

@@ -21,6 +21,16 @@ const char *path_join(const char *folder, const char *name) {
     return text("%s%s%s", folder, length == 0 || folder[length - 1] == '/' ? "" : "/", name);
 }
 
+const char *file_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *folder_of(const char *path) {
+    int length = (int)(file_name(path) - path);
+    return length ? text("%.*s", length, path) : ".";
+}
+
 void make_folder(const char *path) {
     for (size_t length = 1; length <= strlen(path); length++) {
         if (path[length] && path[length] != '/')

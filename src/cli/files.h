@@ -8,6 +8,9 @@
 bool path_exists(const char *path);
 bool is_folder(const char *path);
 const char *path_join(const char *folder, const char *name);
+/* What follows the last slash, and what comes before that. */
+const char *file_name(const char *path);
+const char *folder_of(const char *path);
 /* With its parents. */
 void make_folder(const char *path);
 /* FOLDER/STEM_N.npy or FOLDER/STEM_N.pb; NULL if neither exists. */

@@ -38,14 +38,67 @@ static const struct flag COMMAND_FLAGS[] = {
     {0},
 };
 
+static const struct flag TRAIN_FLAGS[] = {
+    {"--data", NULL, "[NAME=]FILE", TRAIN, parse_repeated, FIELD(train.data),
+     "IDX, .npy, .npz, raw values, or a folder of class folders; repeatable"},
+    {"--labels", NULL, "FILE", TRAIN, parse_string, FIELD(labels), "a class number or a target for each sample"},
+    {"--output-file", "-o", "OUT", TRAIN, parse_string, FIELD(destination), ".onnx, .tflite or .circle"},
+    {"--epochs", NULL, "N", TRAIN, parse_count, FIELD(train.epochs), "passes over the data; default: 10"},
+    {"--steps", NULL, "N", TRAIN, parse_count, FIELD(train.steps), "so many batches instead"},
+    {"--batch", NULL, "N", TRAIN, parse_count, FIELD(train.options.batch_size),
+     "samples in a step, for each rank; default: 32"},
+    {"--loss", NULL, "NAME", TRAIN, parse_loss, FIELD(train.options.loss),
+     "cross-entropy (the default) or squared-error"},
+    {"--redraw", NULL, NULL, TRAIN, parse_switch, FIELD(train.options.redraw), "start from new random weights"},
+    {"--freeze", NULL, "NAME", TRAIN, parse_repeated, FIELD(train.frozen),
+     "keep this weight, or this node's; * matches anything; repeatable"},
+    {"--seed", NULL, "N", TRAIN, parse_seed, FIELD(seed), "of shuffling, dropout and new weights; default: 0"},
+    {"--no-shuffle", NULL, NULL, TRAIN, parse_switch, FIELD(train.in_order), "take the samples in their order"},
+    {"--validation-data", NULL, "[NAME=]FILE", TRAIN, parse_repeated, FIELD(train.validation_data),
+     "samples to score after each epoch"},
+    {"--validation-labels", NULL, "FILE", TRAIN, parse_string, FIELD(train.validation_labels), "their labels"},
+    {"--validation-share", NULL, "S", TRAIN, parse_share, FIELD(train.validation_share),
+     "hold out this share of --data instead, such as 0.1"},
+    {"--verify", NULL, NULL, TRAIN, parse_switch, FIELD(train.verify), "first hold one step against the reference"},
+    {0},
+};
+
+static const struct flag OPTIMIZER_FLAGS[] = {
+    {"--optimizer", NULL, "adamw|sgd", TRAIN, parse_optimizer, FIELD(train.sgd), "default: adamw"},
+    {"--learning-rate", NULL, "R", TRAIN, parse_positive, FIELD(train.options.learning_rate),
+     "default: 0.001 for AdamW, 0.01 for SGD"},
+    {"--schedule", NULL, "cosine|constant", TRAIN, parse_schedule, FIELD(train.constant_rate),
+     "default: cosine, from that rate down to 0"},
+    {"--weight-decay", NULL, "D", TRAIN, parse_amount, FIELD(train.options.weight_decay), "AdamW; default: 0"},
+    {"--beta1", NULL, "B", TRAIN, parse_share, FIELD(train.options.beta1), "AdamW; default: 0.9"},
+    {"--beta2", NULL, "B", TRAIN, parse_share, FIELD(train.options.beta2), "AdamW; default: 0.999"},
+    {"--epsilon", NULL, "E", TRAIN, parse_positive, FIELD(train.options.epsilon), "AdamW; default: 1e-8"},
+    {"--momentum", NULL, "M", TRAIN, parse_amount, FIELD(train.options.momentum), "SGD; default: 0"},
+    {"--l1", NULL, "D", TRAIN, parse_amount, FIELD(train.options.l1), "SGD's L1 decay; default: 0"},
+    {"--l2", NULL, "D", TRAIN, parse_amount, FIELD(train.options.l2), "SGD's L2 decay; default: 0"},
+    {"--glow-formula", NULL, NULL, TRAIN, parse_switch, FIELD(train.options.glow_formula),
+     "scale the decays and the squared error as Glow does"},
+    {0},
+};
+
+static const struct flag CHECKPOINT_FLAGS[] = {
+    {"--checkpoint-dir", NULL, "DIR", TRAIN, parse_string, FIELD(train.checkpoint_folder), "default: OUT's folder"},
+    {"--checkpoint-every", NULL, "SECONDS", TRAIN, parse_tolerance, FIELD(train.checkpoint_seconds), "default: 60"},
+    {"--restart", NULL, NULL, TRAIN, parse_switch, FIELD(train.restart),
+     "start afresh, even if this run has a checkpoint"},
+    {"--resume", NULL, "FILE", TRAIN, parse_string, FIELD(train.resume),
+     "go on from this checkpoint, even of other data or another rate"},
+    {0},
+};
+
 static const struct flag SHARED_FLAGS[] = {
     {"--input", "-i", "[NAME=]FILE", WITH_INPUTS, parse_repeated, FIELD(inputs),
      ".npy, .npz, .pb, raw bytes or a picture; repeatable; default: random"},
     {"--shape", NULL, "[NAME=]1x3x64x64", EVERY_COMMAND, parse_repeated, FIELD(shapes),
      "settle an input's open dimensions; repeatable"},
     {"--seed", NULL, "N", WITH_INPUTS, parse_seed, FIELD(seed), "of random inputs; default: 0"},
-    {"--backend", NULL, "NAME", WITH_INPUTS, parse_string, FIELD(backend), "cpu (the default) or reference"},
-    {"--threads", NULL, "N", WITH_INPUTS, parse_count, FIELD(threads), "default: one for each available processor"},
+    {"--backend", NULL, "NAME", COMPUTING, parse_string, FIELD(backend), "cpu (the default) or reference"},
+    {"--threads", NULL, "N", COMPUTING, parse_count, FIELD(threads), "default: one for each available processor"},
     {"--rounding", NULL, "RULE", WITH_INPUTS, parse_rounding, FIELD(rounding),
      "of integers in TFLite: double (the default), litert, single, float or double-up"},
     {"--signature", NULL, "KEY", EVERY_COMMAND, parse_string, FIELD(signature),
@@ -57,36 +110,39 @@ static const struct flag SHARED_FLAGS[] = {
 };
 
 static const struct flag PICTURE_FLAGS[] = {
-    {"--imagenet", NULL, NULL, WITH_INPUTS, parse_switch, FIELD(imagenet),
+    {"--imagenet", NULL, NULL, COMPUTING, parse_switch, FIELD(imagenet),
      "range 0,1 with ImageNet's mean and deviation"},
-    {"--range", NULL, "LOW,HIGH", WITH_INPUTS, parse_range, FIELD(image),
+    {"--range", NULL, "LOW,HIGH", COMPUTING, parse_range, FIELD(image),
      "black and white; default: 0,1 for floats, 0,255 for uint8"},
-    {"--mean", NULL, "M[,M,M]", WITH_INPUTS, parse_channel_values, FIELD(image.mean),
+    {"--mean", NULL, "M[,M,M]", COMPUTING, parse_channel_values, FIELD(image.mean),
      "subtracted after scaling to the range"},
-    {"--std", NULL, "S[,S,S]", WITH_INPUTS, parse_channel_values, FIELD(image.deviation), "and then divided by"},
-    {"--pixel-mean", NULL, "M[,M,M]", WITH_INPUTS, parse_channel_values, FIELD(image.pixel_mean),
+    {"--std", NULL, "S[,S,S]", COMPUTING, parse_channel_values, FIELD(image.deviation), "and then divided by"},
+    {"--pixel-mean", NULL, "M[,M,M]", COMPUTING, parse_channel_values, FIELD(image.pixel_mean),
      "subtracted from samples of 0 to 255, before scaling to the range"},
-    {"--pixel-std", NULL, "S[,S,S]", WITH_INPUTS, parse_channel_values, FIELD(image.pixel_deviation),
+    {"--pixel-std", NULL, "S[,S,S]", COMPUTING, parse_channel_values, FIELD(image.pixel_deviation),
      "and then divided by"},
-    {"--channel-order", NULL, "rgb|bgr", WITH_INPUTS, parse_channel_order, FIELD(image.bgr), "default: rgb"},
-    {"--layout", NULL, "nchw|nhwc", WITH_INPUTS, parse_layout, FIELD(image.layout),
+    {"--channel-order", NULL, "rgb|bgr", COMPUTING, parse_channel_order, FIELD(image.bgr), "default: rgb"},
+    {"--layout", NULL, "nchw|nhwc", COMPUTING, parse_layout, FIELD(image.layout),
      "default: what the input's shape suggests"},
-    {"--resize", NULL, "N", WITH_INPUTS, parse_count, FIELD(image.shorter_side),
+    {"--resize", NULL, "N", COMPUTING, parse_count, FIELD(image.shorter_side),
      "the shorter side before the centre crop; default: just large enough"},
-    {"--stretch", NULL, NULL, WITH_INPUTS, parse_switch, FIELD(image.stretch),
+    {"--stretch", NULL, NULL, COMPUTING, parse_switch, FIELD(image.stretch),
      "scale both sides to the input's, and crop nothing"},
-    {"--filter", NULL, "bilinear|bicubic", WITH_INPUTS, parse_filter, FIELD(image.filter), "default: bilinear"},
+    {"--filter", NULL, "bilinear|bicubic", COMPUTING, parse_filter, FIELD(image.filter), "default: bilinear"},
     {0},
 };
 
 static const struct flag_group {
     const char *title;
     const struct flag *flags;
-} GROUPS[] = {{"Flags", COMMAND_FLAGS}, {"Shared flags", SHARED_FLAGS}, {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS}};
+} GROUPS[] = {{"Flags", COMMAND_FLAGS},       {"Flags", TRAIN_FLAGS},
+              {"Optimiser", OPTIMIZER_FLAGS}, {"Checkpoints", CHECKPOINT_FLAGS},
+              {"Shared flags", SHARED_FLAGS}, {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS}};
 
 static const struct flag *find_flag(const struct command *command, const char *name, struct settings *settings) {
     struct suggestion suggestion = {.typed = name};
     const char *see_help = text("; see `assay %s --help`", command->name);
+    bool exists = false;
     for (const struct flag_group *group = GROUPS; group < GROUPS + COUNT_OF(GROUPS); group++) {
         for (const struct flag *flag = group->flags; flag->name; flag++) {
             bool applies = flag->commands & command->bit;
@@ -95,13 +151,16 @@ static const struct flag *find_flag(const struct command *command, const char *n
                     suggestion_offer(&suggestion, flag->name);
                 continue;
             }
+            exists = true;
             if (!applies)
-                quit(EXIT_BAD_INPUT, "%s does not apply to `assay %s`%s", name, command->name, see_help);
+                continue;
             if (group->flags == PICTURE_FLAGS)
                 settings->image_flag = flag->name;
             return flag;
         }
     }
+    if (exists)
+        quit(EXIT_BAD_INPUT, "%s does not apply to `assay %s`%s", name, command->name, see_help);
     quit(EXIT_BAD_INPUT, "unknown flag %s%s", name, suggestion_string(&suggestion, see_help));
 }
 
@@ -143,7 +202,8 @@ static void take_operand(const struct command *command, const char *word, struct
     if (!settings->model)
         settings->model = word;
     else if (command->bit != CONVERT)
-        quit(EXIT_BAD_INPUT, "\"%s\" follows the model \"%s\"; an input needs -i before it", word, settings->model);
+        quit(EXIT_BAD_INPUT, "\"%s\" follows the model \"%s\"; %s before it", word, settings->model,
+             command->bit == TRAIN ? "a file needs its flag" : "an input needs -i");
     else if (!settings->destination)
         settings->destination = word;
     else

@@ -109,10 +109,51 @@ static void read_unnamed_file(struct job *job, const char *path) {
         read_file(job, first_free, path);
 }
 
+void job_apply_shapes(struct job *job) {
+    for (size_t i = 0; i < job->settings->shapes.count; i++)
+        apply_shape(job, job->settings->shapes.items[i]);
+}
+
+static bool is_archive_name(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, ".npz") == 0;
+}
+
+const char **job_assign_files(const struct job *job, struct words words) {
+    size_t count = job->info->input_count, next = 0;
+    const char **paths = keep(count, sizeof *paths), *archive = NULL;
+    for (size_t i = 0; i < words.count; i++) {
+        const struct input *input = named_input(job, words.items[i]);
+        if (input && paths[input - job->inputs])
+            quit(EXIT_BAD_INPUT, "input \"%s\" is given twice", input->info->name);
+        if (input)
+            paths[input - job->inputs] = after_name(input, words.items[i]);
+    }
+    for (size_t i = 0; i < words.count; i++) {
+        const char *path = words.items[i];
+        if (named_input(job, path))
+            continue;
+        if (strchr(path, '=') && !path_exists(path))
+            refuse_name(job, path);
+        while (next < count && paths[next])
+            next++;
+        if (next == count)
+            quit(EXIT_BAD_INPUT, "%s is one file too many: the model has %s", path, counted(count, "input"));
+        paths[next] = path;
+        archive = is_archive_name(path) ? path : archive;
+    }
+    for (size_t i = 0; i < count; i++) {
+        paths[i] = paths[i] ? paths[i] : archive;
+        if (!paths[i])
+            quit(EXIT_BAD_INPUT, "there is no data for input \"%s\"; the model's inputs are %s",
+                 job->inputs[i].info->name, input_names(job));
+    }
+    return paths;
+}
+
 void job_read_inputs(struct job *job) {
     const struct settings *settings = job->settings;
-    for (size_t i = 0; i < settings->shapes.count; i++)
-        apply_shape(job, settings->shapes.items[i]);
+    job_apply_shapes(job);
     for (size_t i = 0; i < settings->inputs.count; i++) {
         struct input *input = named_input(job, settings->inputs.items[i]);
         if (input)

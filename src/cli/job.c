@@ -54,6 +54,14 @@ void job_check(const struct job *job, assay_status status) {
     check(status, &job->error);
 }
 
+assay_write_options job_write_options(const struct job *job) {
+    const assay_shape **shapes = keep(job->info->input_count, sizeof(assay_shape *));
+    for (size_t i = 0; i < job->info->input_count; i++)
+        shapes[i] = job->inputs[i].shape_given ? &job->inputs[i].shape : NULL;
+    return (assay_write_options){
+        .size = sizeof(assay_write_options), .optimize = job->settings->optimize, .input_shapes = shapes};
+}
+
 assay_status job_create_session(struct job *job, const char *backend, assay_session **session) {
     assay_session_options options = {
         .size = sizeof options,

@@ -1,12 +1,13 @@
 /* The `assay` program. */
 #include "flags.h"
+#include "ranks.h"
 #include "table.h"
 
 #include <string.h>
 
-static const struct command *const COMMANDS[] = {&run_command,          &verify_command,  &bench_command,
-                                                 &inspect_command,      &convert_command, &eval_tester_command,
-                                                 &tflite_loader_command};
+static const struct command *const COMMANDS[] = {&run_command,         &verify_command,       &bench_command,
+                                                 &inspect_command,     &convert_command,      &train_command,
+                                                 &eval_tester_command, &tflite_loader_command};
 
 static void print_overview(void) {
     say_line("Assay compiles and runs neural networks, and checks its own answers.");
@@ -24,6 +25,7 @@ static void print_overview(void) {
     say_block("  assay run resnet50.onnx -i cat.jpg --imagenet --top 5\n"
               "  assay verify resnet50.onnx -i cat.jpg --imagenet\n"
               "  assay convert model.tflite model.onnx\n"
+              "  assay train model.onnx --data x.npy --labels y.npy -o trained.onnx\n"
               "  assay help verify\n"
               "  assay --version\n");
     say_heading("Exit codes");
@@ -48,12 +50,14 @@ static const struct command *find_command(const char *name) {
 static int execute(const struct command *command, char **arguments) {
     if (command->stand_in)
         return command->stand_in(arguments);
+    if (command->bit == TRAIN)
+        ranks_join();
     struct settings settings = parse_arguments(command, arguments);
     if (settings.help) {
         print_command_help(command);
         return EXIT_DONE;
     }
-    if (!settings.json)
+    if (!settings.json || ranks_membership().rank > 0)
         return command->execute(&settings, NULL);
     if (strcmp(settings.json, "-") == 0)
         silence_results();
@@ -70,7 +74,8 @@ static bool asks_for_help(const char *word) {
 
 int main(int argc, char **argv) {
     if (argc < 2)
-        quit(EXIT_BAD_INPUT, "no command was given: assay run|verify|bench|inspect|convert MODEL; see `assay help`");
+        quit(EXIT_BAD_INPUT,
+             "no command was given: assay run|verify|bench|inspect|convert|train MODEL; see `assay help`");
     int code = EXIT_DONE;
     if (strcmp(argv[1], "--version") == 0)
         say_line("assay %s", assay_version());
@@ -81,5 +86,6 @@ int main(int argc, char **argv) {
     else
         code = execute(find_command(argv[2]), (char *[]){(char[]){"--help"}, NULL});
     flush_results();
+    ranks_leave();
     return code;
 }

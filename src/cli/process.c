@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include "clock.h"
 #include "files.h"
 #include "text.h"
 
@@ -87,12 +88,6 @@ static int spawn(const char *const *words, const char *log, pid_t *child) {
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return cause;
-}
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 const char *run_process(const char *const *words, const char *log, double seconds) {

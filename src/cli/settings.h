@@ -20,6 +20,19 @@ struct optional_rounding {
     assay_rounding value;
 };
 
+struct train_settings {
+    struct words data, validation_data, frozen;
+    const char *validation_labels;
+    double validation_share;
+    size_t epochs, steps;
+    assay_train_options options; /* those that a flag gives directly */
+    bool sgd, constant_rate, in_order, verify;
+
+    const char *checkpoint_folder, *resume;
+    struct optional_real checkpoint_seconds;
+    bool restart;
+};
+
 /* Zero stands for a flag that was not given. */
 struct settings {
     const char *model;
@@ -43,6 +56,7 @@ struct settings {
     size_t runs, warmup;
 
     const char *destination;
+    struct train_settings train;
 
     bool help, imagenet, cumulative, profile, graph, plan, dot, optimize;
 };

@@ -6,7 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool silenced, progress_shown;
+enum { PROGRESS_WIDTH = 72 };
+
+static bool silenced, only_errors, progress_shown;
+static failure_fn *on_failure;
 
 static bool is_terminal(FILE *stream) {
     const char *kind = getenv("TERM");
@@ -15,7 +18,7 @@ static bool is_terminal(FILE *stream) {
 
 static void clear_progress(void) {
     if (progress_shown)
-        fprintf(stderr, "\r%60s\r", "");
+        fprintf(stderr, "\r%*s\r", PROGRESS_WIDTH, "");
     progress_shown = false;
 }
 
@@ -33,6 +36,14 @@ static void put(FILE *stream, enum style style, const char *string) {
 
 void silence_results(void) {
     silenced = true;
+}
+
+void silence_all_but_errors(void) {
+    silenced = only_errors = true;
+}
+
+void divert_failures(failure_fn *handler) {
+    on_failure = handler;
 }
 
 void say(enum style style, const char *format, ...) {
@@ -68,11 +79,11 @@ void say_block(const char *block) {
 }
 
 void show_progress(const char *format, ...) {
-    if (!is_terminal(stderr))
+    if (only_errors || !is_terminal(stderr))
         return;
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "\r%-60.60s\r", text_v(format, arguments));
+    fprintf(stderr, "\r%-*.*s\r", PROGRESS_WIDTH, PROGRESS_WIDTH, text_v(format, arguments));
     va_end(arguments);
     progress_shown = true;
 }
@@ -84,6 +95,8 @@ static void complain(enum style style, const char *label, const char *message) {
 }
 
 void warn(const char *format, ...) {
+    if (only_errors)
+        return;
     va_list arguments;
     va_start(arguments, format);
     complain(YELLOW, "assay: warning:", printable(text_v(format, arguments), ""));
@@ -100,8 +113,11 @@ void report_error(const char *format, ...) {
 void quit(enum exit_code code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    report_error("%s", text_v(format, arguments));
+    const char *message = text_v(format, arguments);
     va_end(arguments);
+    if (on_failure)
+        on_failure(code, message);
+    report_error("%s", message);
     _Exit((int)code);
 }
 

@@ -10,6 +10,8 @@ enum style { PLAIN, BOLD, DIM, GREEN, RED, YELLOW };
 
 /* Keeps standard output free for JSON: from now on, results are not printed. */
 void silence_results(void);
+/* Nor are warnings and progress. */
+void silence_all_but_errors(void);
 
 /* Results. */
 PRINTF_LIKE(2) void say(enum style style, const char *format, ...);
@@ -27,6 +29,9 @@ PRINTF_LIKE(1) void report_error(const char *format, ...);
 
 /* The program has nothing to undo, so a failure ends it on the spot. */
 PRINTF_LIKE(2) _Noreturn void quit(enum exit_code code, const char *format, ...);
+/* A handler, unless NULL, gets the message of any later quit, and may end the program in its own way. */
+typedef void failure_fn(enum exit_code code, const char *message);
+void divert_failures(failure_fn *handler);
 _Noreturn void quit_out_of_memory(void);
 /* With the cause and the exit code that errno calls for. */
 _Noreturn void quit_on_file(const char *path, const char *action);

@@ -81,12 +81,38 @@ void parse_seed(const char *flag, const char *value, void *field) {
         refuse(flag, value, "a whole number from 0 to 2^64 - 1");
 }
 
-void parse_tolerance(const char *flag, const char *value, void *field) {
+/* NaN unless the value is a finite number. */
+static double read_real(const char *value) {
     char *end;
-    double tolerance = strtod(value, &end);
-    if (end == value || *end || !isfinite(tolerance) || tolerance < 0)
+    double number = strtod(value, &end);
+    return end == value || *end || !isfinite(number) ? NAN : number;
+}
+
+void parse_amount(const char *flag, const char *value, void *field) {
+    double *amount = field;
+    *amount = read_real(value);
+    if (!(*amount >= 0))
         refuse(flag, value, "a number that is not negative, such as 1e-4");
-    *(struct optional_real *)field = (struct optional_real){true, tolerance};
+}
+
+void parse_positive(const char *flag, const char *value, void *field) {
+    double *amount = field;
+    *amount = read_real(value);
+    if (!(*amount > 0))
+        refuse(flag, value, "a number above 0, such as 1e-4");
+}
+
+void parse_share(const char *flag, const char *value, void *field) {
+    double *share = field;
+    *share = read_real(value);
+    if (!(*share > 0 && *share < 1))
+        refuse(flag, value, "a number between 0 and 1");
+}
+
+void parse_tolerance(const char *flag, const char *value, void *field) {
+    struct optional_real *tolerance = field;
+    parse_amount(flag, value, &tolerance->value);
+    tolerance->given = true;
 }
 
 static const char *const ROUNDINGS[] = {
@@ -164,4 +190,17 @@ void parse_layout(const char *flag, const char *value, void *field) {
 void parse_filter(const char *flag, const char *value, void *field) {
     *(assay_image_filter *)field =
         is_second_choice(flag, value, "bilinear", "bicubic") ? ASSAY_BICUBIC : ASSAY_BILINEAR;
+}
+
+void parse_loss(const char *flag, const char *value, void *field) {
+    *(assay_loss *)field =
+        is_second_choice(flag, value, "cross-entropy", "squared-error") ? ASSAY_SQUARED_ERROR : ASSAY_CROSS_ENTROPY;
+}
+
+void parse_optimizer(const char *flag, const char *value, void *field) {
+    *(bool *)field = is_second_choice(flag, value, "adamw", "sgd");
+}
+
+void parse_schedule(const char *flag, const char *value, void *field) {
+    *(bool *)field = is_second_choice(flag, value, "cosine", "constant");
 }

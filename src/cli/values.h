@@ -12,6 +12,9 @@ parse_fn parse_repeated;       /* struct words */
 parse_fn parse_count;          /* size_t, from 1 */
 parse_fn parse_seed;           /* uint64_t */
 parse_fn parse_tolerance;      /* struct optional_real */
+parse_fn parse_amount;         /* double, from 0 */
+parse_fn parse_positive;       /* double, above 0 */
+parse_fn parse_share;          /* double, between 0 and 1 */
 parse_fn parse_rounding;       /* struct optional_rounding */
 parse_fn parse_shape;          /* assay_shape */
 parse_fn parse_channel_values; /* assay_channel_values */
@@ -19,6 +22,9 @@ parse_fn parse_range;          /* assay_image_options */
 parse_fn parse_channel_order;  /* bool: BGR */
 parse_fn parse_layout;         /* assay_image_layout */
 parse_fn parse_filter;         /* assay_image_filter */
+parse_fn parse_loss;           /* assay_loss */
+parse_fn parse_optimizer;      /* bool: SGD */
+parse_fn parse_schedule;       /* bool: constant */
 
 /* As --rounding spells it. */
 const char *rounding_name(assay_rounding rounding);
