@@ -25,7 +25,7 @@ def test_version_and_overview() -> None:
     assert "assay help" in assay(expect=2).stderr
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, "convert"])
+@pytest.mark.parametrize("command", [*COMMANDS, "convert", "train"])
 def test_help_has_examples_and_its_flags_are_documented(command: str) -> None:
     text = assay(command, "--help").stdout
     assert text == assay("help", command).stdout

@@ -1,5 +1,6 @@
 """Tensor files written by NumPy and by the onnx package, and the ways in which they go wrong."""
 
+import gzip
 import io
 import zipfile
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from cli_models import assert_identical, difference_model, echo_model, output_of
 from support import refusal
+from training_data import IDX_DTYPES, idx_bytes
 
 DTYPES = ["float16", "float32", "float64", "bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))]
 BLOCK = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 7
@@ -130,3 +132,46 @@ def test_a_bad_file_is_named_with_its_cause(tmp_path: Path, name: str) -> None:
 def test_a_missing_file_and_a_folder(tmp_path: Path) -> None:
     assert "No such file" in refusal(echo_model([1]), (), "-i", tmp_path / "absent.npy")
     assert "is a folder" in refusal(echo_model([1]), (), "-i", tmp_path)
+
+
+@pytest.mark.parametrize("dtype", IDX_DTYPES)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, lambda idx: gzip.compress(idx[:9]) + gzip.compress(idx[9:])])
+def test_idx(tmp_path: Path, dtype: str, pack: Callable[[bytes], bytes]) -> None:
+    array = (BLOCK * 30 - (0 if dtype == "uint8" else 40)).astype(dtype)
+    path = write(tmp_path / "x", pack(idx_bytes(array)))
+    assert_identical(output_of(echo_model(array.shape, dtype), "-i", path), array)
+
+
+def test_raw_bytes_may_start_like_idx(tmp_path: Path) -> None:
+    array = np.uint8([0, 0, 8, 1, 5, 3, 2, 7, 4])
+    assert_identical(output_of(echo_model(array.shape, "uint8"), "-i", write(tmp_path / "x", array.tobytes())), array)
+
+
+IDX = idx_bytes(BLOCK)
+HUGE_IDX = IDX[:4] + b"\0\0\x10\0" * 3 + IDX[16:]
+BAD_IDX = {
+    "truncated within its IDX header": IDX[:11],
+    "truncated: its IDX header promises float32 2x3x4": IDX[:-1],
+    "too long: its IDX header": IDX + b"\0",
+    "truncated: its IDX header promises float32 4096x4096x4096": HUGE_IDX,
+    "more than 2^40 elements": IDX[:4] + b"\xff" * 12 + IDX[16:],
+}
+
+
+@pytest.mark.parametrize("words", BAD_IDX)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_idx_header_that_lies(tmp_path: Path, words: str, pack: Callable[[bytes], bytes]) -> None:
+    assert words in refusal(echo_model(BLOCK.shape), [], "-i", write(tmp_path / "x", pack(BAD_IDX[words])))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (gzip.compress(IDX, mtime=0)[:-3], "the gzip file is truncated"),
+        (gzip.compress(IDX, mtime=0)[:-8] + bytes(8), "the gzip file is damaged"),
+        (gzip.compress(b"some text", mtime=0), "holds no IDX array"),
+    ],
+    ids=["truncated", "checksum", "text"],
+)
+def test_bad_gzip_file(tmp_path: Path, content: bytes, words: str) -> None:
+    assert words in refusal(echo_model(BLOCK.shape), [], "-i", write(tmp_path / "x.gz", content))
