@@ -112,7 +112,8 @@ struct tile {
 static double tile_input_norm(const struct convolution *conv, const union cell *x, const struct tile *tile,
                               int64_t channel) {
     const struct window_axis *rows = &conv->geometry.axes[1], *columns = &conv->geometry.axes[2];
-    int64_t top = tile->top - rows->pad_begin, left = tile->left - columns->pad_begin;
+    int64_t top = tile->top + (conv->transposed ? rows->pad_begin - (rows->size - 1) : -rows->pad_begin);
+    int64_t left = tile->left + (conv->transposed ? columns->pad_begin - (columns->size - 1) : -columns->pad_begin);
     x += tile->image * conv->x.batch + channel * conv->x.channel;
     double squares = 0;
     for (int64_t i = max_int(top, 0); i < min_int(top + tile->size + rows->size - 1, rows->input); i++)
@@ -139,7 +140,8 @@ static void widen_tile(const struct convolution *conv, const struct tile *tile, 
 
 static void filter_norms(const struct convolution *conv, const union cell *filter, int64_t output, double *norms) {
     for (int64_t c = 0; c < conv->group_inputs; c++) {
-        const union cell *taps = filter + output * conv->filter.batch + c * conv->filter.channel;
+        const union cell *taps = filter + (conv->transposed ? c : output) * conv->filter.batch +
+                                 (conv->transposed ? output : c) * conv->filter.channel;
         double squares = 0;
         for (int64_t tap = 0; tap < (int64_t)window_taps(&conv->geometry); tap++)
             squares += taps[tap * conv->filter.spatial[2]].real * taps[tap * conv->filter.spatial[2]].real;

@@ -16,7 +16,7 @@ static assay_status clip_gradient_reference(const struct evaluation *evaluation)
     const struct unary_attrs *clip = evaluation->node->attrs;
     for (size_t i = 0; i < evaluation->outputs[0].count; i++) {
         struct estimate y = estimate_at(&evaluation->inputs[0], i), incoming = estimate_at(&evaluation->inputs[1], i);
-        struct estimate result = clip->alpha < y.value && y.value < clip->beta ? incoming : (struct estimate){0, 0};
+        struct estimate result = is_within_clip(clip, y.value) ? incoming : (struct estimate){0, 0};
         if (y.bound > 0 && fmin(fabs(y.value - clip->alpha), fabs(y.value - clip->beta)) <= y.bound)
             result.bound = fabs(incoming.value) + incoming.bound;
         store_estimate(&evaluation->outputs[0], i, result);

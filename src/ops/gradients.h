@@ -16,6 +16,10 @@ extern const struct op op_pool_gradient;
 /* y, incoming; unary_attrs of UNARY_CLIP. Gives `incoming` where alpha < y < beta, and 0 elsewhere. */
 extern const struct op op_clip_gradient;
 
+static inline bool is_within_clip(const struct unary_attrs *clip, double y) {
+    return clip->alpha < y && y < clip->beta;
+}
+
 /* An optimiser's step on one vector of all weights. Inputs: state [rows, n], gradient [n], settings [SETTING_COUNT],
  * all float32. It gives the next state, whose row 0 is the weights w.
  *

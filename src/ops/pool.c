@@ -128,19 +128,15 @@ static void add_share(struct wide_tensor *gradient, int64_t at, struct estimate 
         gradient->bounds[at] += share.bound + (is_rounded ? rounding_error(gradient->type.dtype, 3, magnitude) : 0);
 }
 
-static bool windows_overlap(const struct window_geometry *geometry) {
-    for (const struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++)
-        if ((axis->size - 1) * axis->dilation >= axis->stride)
-            return true;
-    return false;
-}
-
 static void spread_gradient(struct pooling *pooling, int64_t plane_offset, size_t at) {
     const struct terms *terms = &pooling->terms;
     bool is_max = pooling->attrs->kind == POOL_MAX, is_rounded = !is_max || windows_overlap(&pooling->geometry);
     size_t first = is_max && terms->count ? terms_find_extreme(terms, false, false) : 0;
     double divisor = is_max ? 1 : average_divisor(pooling);
     struct estimate share = {pooling->incoming->cells[at].real / divisor, bound_at(pooling->incoming, at) / divisor};
+    const struct unary_attrs *clip = &pooling->attrs->input_clip;
+    if (clip->kind == UNARY_CLIP && terms->count && !is_within_clip(clip, terms->cells[first].real))
+        return;
     for (size_t term = first; term < (is_max && terms->count ? first + 1 : terms->count); term++) {
         int64_t place[MAX_SPATIAL];
         locate_term(pooling, term, place);
@@ -220,6 +216,16 @@ static const struct attr_field POOL_FIELDS[] = {
     {0},
 };
 
+static const struct attr_field GRADIENT_FIELDS[] = {
+    ATTR_ENUM_FIELD(struct pool_attrs, kind, KIND_NAMES),
+    ATTR_FIELD(struct pool_attrs, window, ATTR_WINDOW),
+    ATTR_FIELD(struct pool_attrs, layout, ATTR_LAYOUT),
+    ATTR_FIELD(struct pool_attrs, count_padding, ATTR_BOOL),
+    ATTR_FIELD(struct pool_attrs, input_clip.alpha, ATTR_FLOAT),
+    ATTR_FIELD(struct pool_attrs, input_clip.beta, ATTR_FLOAT),
+    {0},
+};
+
 static const struct quantized_op QUANTIZED_POOL = {.check_types = check_quantized_pool, .reference = pool_reference};
 
 const struct op op_pool = {
@@ -242,7 +248,7 @@ const struct op op_pool_gradient = {
     .min_inputs = 2,
     .max_inputs = 2,
     .attrs_size = sizeof(struct pool_attrs),
-    .fields = POOL_FIELDS,
+    .fields = GRADIENT_FIELDS,
     .aligned_inputs = INPUT(0) | INPUT(1),
     .infer_types = pool_gradient_types,
     .infer_shapes = window_infer_gradient_shape,

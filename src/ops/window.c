@@ -225,3 +225,10 @@ size_t window_output_pixels(const struct window_geometry *geometry) {
 size_t window_taps(const struct window_geometry *geometry) {
     return (size_t)(geometry->axes[0].size * geometry->axes[1].size * geometry->axes[2].size);
 }
+
+bool windows_overlap(const struct window_geometry *geometry) {
+    for (const struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++)
+        if ((axis->size - 1) * axis->dilation >= axis->stride)
+            return true;
+    return false;
+}

@@ -36,5 +36,6 @@ struct window_geometry window_geometry(const struct node *node);
 size_t window_input_pixels(const struct window_geometry *geometry);
 size_t window_output_pixels(const struct window_geometry *geometry);
 size_t window_taps(const struct window_geometry *geometry);
+bool windows_overlap(const struct window_geometry *geometry);
 
 #endif

@@ -1,3 +1,4 @@
+#include "ops/gradients.h"
 #include "passes/integer_nodes.h"
 #include "passes/linear.h"
 #include "passes/passes.h"
@@ -31,6 +32,19 @@ static void fuse_activation(struct builder *builder, struct node *unary) {
     node_take_over(builder, unary, producer, attrs, producer->inputs, producer->input_count);
 }
 
+/* Only a window's maximum gets a gradient, so only that need be held against the clip. */
+static void fuse_clip_gradient(struct builder *builder, struct node *clip) {
+    const struct node *pool = value_made_by(clip->inputs[1], &op_pool_gradient);
+    if (!pool || clip->inputs[1]->use_count != 1 || pool->inputs[0] != clip->inputs[0])
+        return;
+    struct pool_attrs attrs = *(const struct pool_attrs *)pool->attrs;
+    const struct unary_attrs *limits = clip->attrs;
+    if (attrs.kind != POOL_MAX || attrs.input_clip.kind != UNARY_IDENTITY)
+        return;
+    attrs.input_clip = (struct unary_attrs){UNARY_CLIP, limits->alpha, limits->beta};
+    node_take_over(builder, clip, pool, &attrs, pool->inputs, pool->input_count);
+}
+
 static void rule(struct builder *builder, struct node *node, void *state) {
     (void)state;
     fuse_integer_epilogue(builder, node);
@@ -38,6 +52,8 @@ static void rule(struct builder *builder, struct node *node, void *state) {
         fuse_residual(builder, node);
     else if (node->op == &op_unary)
         fuse_activation(builder, node);
+    else if (node->op == &op_clip_gradient)
+        fuse_clip_gradient(builder, node);
 }
 
 static void run(struct builder *builder) {

@@ -77,13 +77,25 @@ static struct value *reductions(struct network *network) {
     if (random_one_in(random, 5))
         data_of(network, x)[random_bits(random) % shape_count(&x->type.shape)] =
             random_one_in(random, 2) ? NAN : INFINITY;
-    int rank = x->type.shape.rank, first = random_int(random, 0, rank - 1), count = random_int(random, 1, rank - first);
+    int rank = x->type.shape.rank, certain = random_int(random, 0, rank - 1), count = 0;
     int64_t axes[ASSAY_MAX_RANK];
-    for (int i = 0; i < count; i++)
-        axes[i] = first + i - (random_one_in(random, 2) ? rank : 0);
+    for (int axis = 0; axis < rank; axis++)
+        if (axis == certain || random_one_in(random, 2))
+            axes[count++] = axis - (random_one_in(random, 2) ? rank : 0);
     struct reduce_attrs attrs = {.keep_dims = random_one_in(random, 2)};
     attrs.kind = ONE_OF(random, REDUCE_SUM, REDUCE_MEAN, REDUCE_MAX, REDUCE_MIN, REDUCE_L2, REDUCE_SUM_SQUARE);
     return NODE(network, NULL, &op_reduce, &attrs, x, builder_integers(&network->builder, axes, (size_t)count));
+}
+
+/* As of a bias's gradient or a batch's statistics. */
+static struct value *tall_reductions(struct network *network) {
+    struct random *random = &network->random;
+    network->input_fill = ONE_OF(random, FILL_SIGNED, FILL_POSITIVE, FILL_ONES);
+    int64_t rows = ONE_OF(random, 1031, 1152, 1250), columns = random_int(random, 2, 20);
+    struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(2, rows, columns));
+    struct reduce_attrs attrs = {.kind = ONE_OF(random, REDUCE_SUM, REDUCE_MEAN, REDUCE_MAX, REDUCE_L2)};
+    return NODE(network, NULL, &op_reduce, &attrs, x,
+                random_one_in(random, 2) ? INTEGERS(network, 1) : INTEGERS(network, 0, 1));
 }
 
 static struct value *softmaxes(struct network *network) {
@@ -94,6 +106,7 @@ static struct value *softmaxes(struct network *network) {
     for (size_t i = 0; is_masked && i < shape_count(&x->type.shape); i++)
         data[i] = random_one_in(&network->random, 3) ? -INFINITY : data[i];
     struct softmax_attrs attrs = {.axis = random_axis(network, x->type.shape.rank)};
+    attrs.log = random_one_in(&network->random, 2);
     return NODE(network, NULL, &op_softmax, &attrs, x);
 }
 
@@ -214,7 +227,8 @@ int main(void) {
         FAMILY(short_floats, .cases = 30, .kernels = "matmul gelu add layer_norm softmax"),
         FAMILY(reductions, .cases = 150,
                .kernels = "reduce_sum reduce_mean reduce_max reduce_min reduce_l2 reduce_sum_square"),
-        FAMILY(softmaxes, .cases = 80, .kernels = "softmax"),
+        FAMILY(tall_reductions, .cases = 15, .kernels = "reduce_sum reduce_mean"),
+        FAMILY(softmaxes, .cases = 120, .kernels = "softmax log_softmax"),
         FAMILY(batch_norms, .cases = 50, .kernels = "scale_shift"),
         FAMILY(layer_norms, .cases = 60, .kernels = "layer_norm"),
         FAMILY(group_norms, .cases = 60, .kernels = "group_norm"),

@@ -1,6 +1,8 @@
 /* The CPU back end: its passes, its kernels by operator, and the choice of an instruction set. */
 #include "backends/backends.h"
+#include "backends/cpu/lower_gradients.h"
 #include "backends/cpu/lower_integer.h"
+#include "ops/gradients.h"
 #include "ops/recurrent.h"
 #include "passes/passes.h"
 
@@ -65,6 +67,11 @@ static const struct {
     {&op_depth_to_space, lower_blocks, NULL},
     {&op_space_to_depth, lower_blocks, NULL},
     {&op_gather, lower_gather, NULL},
+    {&op_filter_gradient, lower_filter_gradient, NULL},
+    {&op_pool_gradient, lower_pool_gradient, NULL},
+    {&op_clip_gradient, lower_clip_gradient, NULL},
+    {&op_sgd, lower_descent, NULL},
+    {&op_adamw, lower_descent, NULL},
 };
 
 /* These look at the types for themselves. */

@@ -92,6 +92,9 @@ static inline size_t even_part(size_t count, size_t limit) {
 /* Over the nest, whose strides are those of y, a and b. */
 void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[5]);
 
+/* y [columns] = the sum of x [rows][columns]. */
+void launch_sum_of_rows(struct lowering *lowering, struct place y, struct place x, size_t rows, size_t columns);
+
 /* False unless the reduced axes are adjacent, leaving aside those of size 1. */
 bool find_reduced_run(const struct node *node, int *first, int *end);
 
@@ -101,6 +104,8 @@ bool windows_meet_input(const struct window_geometry *geometry);
 bool is_pointwise(const struct window_geometry *geometry);
 bool is_depthwise(const struct window_geometry *geometry);
 struct spatial_strides filter_strides(const struct node *node);
+/* Whether the node is a transposed convolution that runs as a plain one, on a flipped filter. */
+bool flips_filter(const struct node *node);
 void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]);
 
 /* Completes a product that is described up to its strides with its blocks and tasks, and returns how many tasks. */

@@ -19,10 +19,15 @@ static size_t axis_tasks(const struct axis_params *axis) {
                             : axis->outer * divide_up(axis->inner, axis->per_task);
 }
 
-static void launch_reduce(struct lowering *lowering, struct reduce_params params, struct place y,
+static void launch_reduce(struct lowering *lowering, struct reduce_params params, struct place y, struct place x,
                           struct place centres) {
-    lowering_launch(lowering, LAUNCH(kernels_of(lowering)->reduce, params, axis_tasks(&params.axis), y,
-                                     lowering_input(lowering, 0), centres));
+    lowering_launch(lowering, LAUNCH(kernels_of(lowering)->reduce, params, axis_tasks(&params.axis), y, x, centres));
+}
+
+void launch_sum_of_rows(struct lowering *lowering, struct place y, struct place x, size_t rows, size_t columns) {
+    assay_shape shape = {2, {(int64_t)rows, (int64_t)columns}};
+    struct reduce_params params = {along_axes(lowering, &shape, 0, 1, 2), REDUCER_SUM, .divisor = 1};
+    launch_reduce(lowering, params, y, x, NO_OPERAND);
 }
 
 bool find_reduced_run(const struct node *node, int *first, int *end) {
@@ -40,6 +45,32 @@ bool find_reduced_run(const struct node *node, int *first, int *end) {
     return true;
 }
 
+/* A column is walked a vector wide. One that is taller than this leaves the cache before its neighbour's turn. */
+enum { TALL_COLUMN = 1024, MOST_PIECE_ROWS = 256, FEWEST_PIECE_ROWS = 16 };
+
+/* The rows of the equal pieces in which to reduce a column: all of them, unless it is tall and can be divided. */
+static size_t piece_rows(size_t length) {
+    for (size_t rows = MOST_PIECE_ROWS; length > TALL_COLUMN && rows >= FEWEST_PIECE_ROWS; rows--)
+        if (length % rows == 0)
+            return rows;
+    return length;
+}
+
+/* Takes the last run of reduced axes, or pieces of it, off `shape`, and returns it as [outer][length][inner]. */
+static assay_shape take_last_run(assay_shape *shape, uint32_t reduced) {
+    int end = shape->rank;
+    while (end > 0 && (!(reduced >> (end - 1) & 1) || shape->dims[end - 1] == 1))
+        end--;
+    int first = end;
+    while (first > 0 && (reduced >> (first - 1) & 1 || shape->dims[first - 1] == 1))
+        first--;
+    size_t length = shape_span(shape, first, end), inner = shape_span(shape, end, shape->rank);
+    size_t rows = inner > 1 ? piece_rows(length) : length;
+    for (int axis = first; axis < end; axis++)
+        shape->dims[axis] = axis + 1 < end ? 1 : (int64_t)(length / rows);
+    return (assay_shape){3, {(int64_t)(shape_count(shape) / inner), (int64_t)rows, (int64_t)inner}};
+}
+
 bool lower_reduce(struct lowering *lowering) {
     static const struct {
         enum reducer reducer;
@@ -54,28 +85,37 @@ bool lower_reduce(struct lowering *lowering) {
     };
     const struct node *node = lowering->node;
     enum reduce_kind kind = ((const struct reduce_attrs *)node->attrs)->kind;
-    int first, end;
-    if (!RECIPES[kind].kernel || !find_reduced_run(node, &first, &end))
+    if (!RECIPES[kind].kernel)
         return false;
-    struct reduce_params params = {.axis = along_axes(lowering, input_shape(node, 0), first, end, 2),
-                                   .reducer = RECIPES[kind].reducer,
-                                   .takes_root = kind == REDUCE_L2};
-    params.divisor = kind == REDUCE_MEAN ? (float)params.axis.length : 1;
     lowering->step->kernel = RECIPES[kind].kernel;
-    launch_reduce(lowering, params, lowering_output(lowering, 0), NO_OPERAND);
+    assay_shape rest = *input_shape(node, 0);
+    size_t results = shape_count(output_shape(node, 0)), terms = shape_count(&rest) / results;
+    struct reduce_params params = {.reducer = RECIPES[kind].reducer};
+    struct place x = lowering_input(lowering, 0);
+    for (bool is_last = false; !is_last;) {
+        assay_shape run = take_last_run(&rest, reduce_axes(node));
+        is_last = shape_count(&rest) == results;
+        params.axis = along_axes(lowering, &run, 1, 2, 2);
+        params.divisor = is_last && kind == REDUCE_MEAN ? (float)terms : 1;
+        params.takes_root = is_last && kind == REDUCE_L2;
+        struct place y =
+            is_last ? lowering_output(lowering, 0) : lowering_scratch(lowering, shape_count(&rest) * sizeof(float));
+        launch_reduce(lowering, params, y, x, NO_OPERAND);
+        params.reducer = params.reducer == REDUCER_SQUARED_DEVIATION ? REDUCER_SUM : params.reducer;
+        x = y;
+    }
     return true;
 }
 
 bool lower_softmax(struct lowering *lowering) {
     const struct softmax_attrs *attrs = lowering->node->attrs;
     const assay_shape *shape = input_shape(lowering->node, 0);
-    if (attrs->log)
-        return false;
     int axis = resolve_axis(attrs->axis, shape->rank);
     struct axis_params params = along_axes(lowering, shape, axis, axis + 1, 24);
-    lowering->step->kernel = "softmax";
-    lowering->step->overwritable = INPUT(0);
-    lowering_launch(lowering, LAUNCH(kernels_of(lowering)->softmax, params, axis_tasks(&params),
+    lowering->step->kernel = attrs->log ? "log_softmax" : "softmax";
+    lowering->step->overwritable = attrs->log ? 0 : INPUT(0);
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    lowering_launch(lowering, LAUNCH(attrs->log ? kernels->log_softmax : kernels->softmax, params, axis_tasks(&params),
                                      lowering_output(lowering, 0), lowering_input(lowering, 0)));
     return true;
 }
@@ -182,9 +222,9 @@ bool lower_group_norm(struct lowering *lowering) {
     struct reduce_params moments = {.axis = along_axes(lowering, shape, first, first + shape->rank - 2, 2),
                                     .reducer = REDUCER_DEVIATION};
     moments.divisor = (float)moments.axis.length;
-    launch_reduce(lowering, moments, means, NO_OPERAND);
+    launch_reduce(lowering, moments, means, lowering_input(lowering, 0), NO_OPERAND);
     moments.reducer = REDUCER_SQUARED_DEVIATION;
-    launch_reduce(lowering, moments, variances, means);
+    launch_reduce(lowering, moments, variances, lowering_input(lowering, 0), means);
 
     struct normalizer_params params = {(uint32_t)images, (uint32_t)channels,
                                        attrs->groups ? (uint32_t)channels / (uint32_t)attrs->groups : 1,

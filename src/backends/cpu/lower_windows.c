@@ -1,5 +1,5 @@
 /* Convolution and pooling. */
-#include "backends/cpu/lower.h"
+#include "backends/cpu/lower_gradients.h"
 
 /* With fewer channels than this, the taps of a kernel row are worth merging into one run of the sum. */
 enum { FEW_CHANNELS = 16, MAX_MERGED_DEPTH = 256 };
@@ -55,6 +55,26 @@ struct spatial_strides filter_strides(const struct node *node) {
     return spatial_strides(input_shape(node, LINEAR_WEIGHTS), ((const struct conv_attrs *)node->attrs)->filter_layout);
 }
 
+bool flips_filter(const struct node *node) {
+    struct window_geometry geometry = window_geometry(node);
+    for (const struct window_axis *axis = geometry.axes; axis < geometry.axes + MAX_SPATIAL; axis++)
+        if (axis->stride != 1 || max_int(axis->pad_begin, axis->pad_end) > (axis->size - 1) * axis->dilation)
+            return false;
+    return node->op == &op_conv_transpose;
+}
+
+static bool runs_transposed(const struct node *node) {
+    return node->op == &op_conv_transpose && !flips_filter(node);
+}
+
+static void flip_padding(struct window_geometry *geometry) {
+    for (struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++) {
+        int64_t reach = (axis->size - 1) * axis->dilation;
+        axis->pad_begin = reach - axis->pad_begin;
+        axis->pad_end = axis->output + reach - axis->input - axis->pad_begin;
+    }
+}
+
 static void launch_depthwise(struct lowering *lowering, const struct window_geometry *geometry,
                              struct function activation) {
     struct spatial_strides filter = filter_strides(lowering->node);
@@ -64,18 +84,21 @@ static void launch_depthwise(struct lowering *lowering, const struct window_geom
                                   .depth = 1,
                                   .panel_width = channels,
                                   .column_stride = (size_t)filter.batch,
-                                  .tap_stride = (size_t)filter.spatial[WIDTH]};
+                                  .tap_stride = (size_t)filter.spatial[WIDTH],
+                                  .flips = flips_filter(lowering->node)};
     struct place weights = lowering_derive(
         lowering, LAUNCH(kernels_of(lowering)->pack, packing, 1, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
         packing.taps * channels * sizeof(float));
-    lowering->step->kernel = "conv_depthwise";
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    bool transposed = runs_transposed(lowering->node);
+    lowering->step->kernel = transposed ? "conv_transposed_depthwise" : "conv_depthwise";
     lowering->step->overwritable = INPUT(LINEAR_RESIDUAL);
-    launch_channelwise(lowering, kernels_of(lowering)->depthwise, (struct channelwise_params){.activation = activation},
-                       geometry, weights);
+    launch_channelwise(lowering, transposed ? kernels->depthwise_transposed : kernels->depthwise,
+                       (struct channelwise_params){.activation = activation}, geometry, weights);
 }
 
 static enum row_source choose_row_source(const struct node *node, const struct window_geometry *geometry) {
-    if (node->op == &op_conv_transpose)
+    if (runs_transposed(node))
         return ROWS_TRANSPOSED_WINDOW;
     const struct window_axis *across = &geometry->axes[WIDTH];
     bool merges = geometry->groups == 1 && across->size > 1 && across->dilation == 1 &&
@@ -103,7 +126,7 @@ static void launch_direct(struct lowering *lowering, const struct window_geometr
         .activation = activation,
     };
     find_slides(geometry, params.axes);
-    bool transposed = params.source == ROWS_TRANSPOSED_WINDOW;
+    bool transposed = lowering->node->op == &op_conv_transpose;
     struct spatial_strides filter = filter_strides(lowering->node);
     struct pack_params packing = {.columns = outputs,
                                   .taps = params.taps,
@@ -111,8 +134,11 @@ static void launch_direct(struct lowering *lowering, const struct window_geometr
                                   .group_stride = (size_t)filter.batch * (transposed ? inputs : outputs),
                                   .column_stride = (size_t)(transposed ? filter.channel : filter.batch),
                                   .tap_stride = (size_t)filter.spatial[WIDTH],
-                                  .depth_stride = (size_t)(transposed ? filter.batch : filter.channel)};
-    lowering->step->kernel = transposed ? "conv_transposed" : params.taps == 1 ? "conv_pointwise" : "conv_direct";
+                                  .depth_stride = (size_t)(transposed ? filter.batch : filter.channel),
+                                  .flips = flips_filter(lowering->node)};
+    lowering->step->kernel = params.source == ROWS_TRANSPOSED_WINDOW ? "conv_transposed"
+                             : params.taps == 1                      ? "conv_pointwise"
+                                                                     : "conv_direct";
     if (params.source == ROWS_MERGED_WINDOW) {
         params.taps /= (size_t)params.axes[WIDTH].size;
         params.depth *= (size_t)params.axes[WIDTH].size;
@@ -127,11 +153,15 @@ bool lower_conv(struct lowering *lowering) {
     struct function activation;
     if (attrs->layout != CHANNELS_LAST || !find_function(&attrs->activation, &activation))
         return false;
-    bool is_forward = node->op == &op_conv, is_constant = node->inputs[LINEAR_WEIGHTS]->data != NULL;
+    if (node->op == &op_conv_transpose && lower_sparse_input_gradient(lowering, &geometry))
+        return true;
+    if (flips_filter(node))
+        flip_padding(&geometry);
+    bool is_forward = !runs_transposed(node), is_constant = node->inputs[LINEAR_WEIGHTS]->data != NULL;
     size_t tile = is_forward ? choose_winograd_tile(kernels_of(lowering), &geometry, is_constant) : 0;
     if (tile)
         launch_winograd(lowering, &geometry, tile, activation);
-    else if (is_forward && is_depthwise(&geometry))
+    else if (is_depthwise(&geometry))
         launch_depthwise(lowering, &geometry, activation);
     else
         launch_direct(lowering, &geometry, activation);

@@ -52,9 +52,14 @@ size_t choose_winograd_tile(const struct cpu_kernels *kernels, const struct wind
 static struct place pack_filter(struct lowering *lowering, const struct winograd_params *params) {
     const struct cpu_kernels *kernels = kernels_of(lowering);
     struct spatial_strides filter = filter_strides(lowering->node);
-    struct winograd_pack_params packing = {
-        params->tile,          params->inputs, params->outputs, (size_t)filter.batch, (size_t)filter.spatial[WIDTH],
-        (size_t)filter.channel};
+    bool flips = flips_filter(lowering->node);
+    struct winograd_pack_params packing = {.tile = params->tile,
+                                           .inputs = params->inputs,
+                                           .outputs = params->outputs,
+                                           .output_stride = (size_t)(flips ? filter.channel : filter.batch),
+                                           .tap_stride = (size_t)filter.spatial[WIDTH],
+                                           .input_stride = (size_t)(flips ? filter.batch : filter.channel),
+                                           .flips = flips};
     size_t point_floats = winograd_weight_point_stride(params->inputs, params->outputs, kernels->panel_width);
     return lowering_derive(lowering,
                            LAUNCH(kernels->winograd_pack, packing, divide_up(params->outputs, kernels->panel_width),

@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/geometry.h"
 
 #include "backends/cpu/kernels/functions.inc"
+#include "backends/cpu/kernels/transpose.inc"
 
 #include "backends/cpu/kernels/casts.inc"
 #include "backends/cpu/kernels/channelwise.inc"
@@ -14,6 +15,11 @@
 #include "backends/cpu/kernels/recurrent.inc"
 #include "backends/cpu/kernels/winograd.inc"
 
+#include "backends/cpu/kernels/depthwise_transposed.inc"
+#include "backends/cpu/kernels/filter_gradient.inc"
+#include "backends/cpu/kernels/gradients.inc"
+#include "backends/cpu/kernels/sparse.inc"
+
 const struct cpu_kernels KERNEL_TABLE = {
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
@@ -26,10 +32,12 @@ const struct cpu_kernels KERNEL_TABLE = {
     .resample = resample_kernel,
     .reduce = reduce_kernel,
     .softmax = softmax_kernel,
+    .log_softmax = log_softmax_kernel,
     .layer_norm = layer_norm_kernel,
     .lrn = lrn_kernel,
     .normalizer = normalizer_kernel,
     .depthwise = depthwise_kernel,
+    .depthwise_transposed = depthwise_transposed_kernel,
     .max_pool = max_pool_kernel,
     .average_pool = average_pool_kernel,
     .pack = pack_kernel,
@@ -39,5 +47,13 @@ const struct cpu_kernels KERNEL_TABLE = {
     .winograd_pack = winograd_pack_kernel,
     .winograd_input = winograd_input_kernel,
     .winograd = winograd_kernel,
+    .clip_gradient = clip_gradient_kernel,
+    .pool_gradient = pool_gradient_kernel,
+    .sgd = sgd_kernel,
+    .adamw = adamw_kernel,
+    .filter_gradient = filter_gradient_kernel,
+    .depthwise_filter_gradient = depthwise_filter_gradient_kernel,
+    .sparse_filter_gradient = sparse_filter_gradient_kernel,
+    .sparse_input_gradient = sparse_input_gradient_kernel,
     .saturate = saturate,
 };

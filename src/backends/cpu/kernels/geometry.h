@@ -57,6 +57,14 @@ static inline struct tap_range taps_at(const struct slide *axis, ptrdiff_t posit
                               counts_padding ? taps_before(axis, origin, axis->input + axis->pad_end) : end - first};
 }
 
+/* Of `count` positions that lie a stride apart, those from which a tap lands in [0, limit). */
+static inline struct tap_range positions_of_tap(const struct slide *axis, ptrdiff_t tap, ptrdiff_t count,
+                                                ptrdiff_t limit) {
+    const struct slide positions = {.size = count, .dilation = axis->stride};
+    ptrdiff_t origin = tap * axis->dilation - axis->pad_begin;
+    return (struct tap_range){taps_before(&positions, origin, 0), taps_before(&positions, origin, limit), origin, 0};
+}
+
 /* The pixel of the image that tap 0 of a kernel row would meet. */
 static inline ptrdiff_t pixel_of_taps(const struct slide *axes, const struct tap_range *taps, ptrdiff_t kz,
                                       ptrdiff_t ky) {

@@ -18,7 +18,12 @@ static void copy_rectangle(struct copy_block block, size_t size) {
         size *= block.columns;
         block.columns = 1;
     }
-    if (size == 4)
+    bool has_words = size == 4 && block.rows >= QUAD && block.columns >= QUAD;
+    if (has_words && block.to_column == 4 && block.from_row == 4)
+        transpose_words(block.to, block.to_row / 4, block.from, block.from_column / 4, block.columns, block.rows);
+    else if (has_words && block.to_row == 4 && block.from_column == 4)
+        transpose_words(block.to, block.to_column / 4, block.from, block.from_row / 4, block.rows, block.columns);
+    else if (size == 4)
         copy_elements(block, 4);
     else if (size == 1)
         copy_elements(block, 1);

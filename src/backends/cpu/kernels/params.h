@@ -166,7 +166,7 @@ struct reduce_params {
     bool takes_root;
 };
 
-/* Operands of softmax: y, x; axis_params. */
+/* Operands of softmax and its logarithm: y, x; axis_params. */
 
 /* Operands: y, x, [scale], [bias], the last two as long as a row. */
 struct layer_norm_params {
@@ -218,6 +218,7 @@ enum { TILE_ROWS = 6, MAX_BLOCK_TAPS = 32 };
 struct pack_params {
     size_t columns, taps, depth, panel_width;
     size_t group_stride, column_stride, tap_stride, depth_stride;
+    size_t flips; /* the taps; as wide as the others, since parameters are compared by their bytes */
 };
 
 /* Where the rows of a product come from. */
@@ -263,6 +264,7 @@ struct gemm_params {
 struct winograd_pack_params {
     size_t tile, inputs, outputs;
     size_t output_stride, tap_stride, input_stride;
+    size_t flips;
 };
 
 /* Arrays that are walked side by side start an odd number of cache lines apart, or they would share cache sets. */

@@ -2,17 +2,19 @@
 #ifndef BACKENDS_CPU_KERNELS_TABLE_H
 #define BACKENDS_CPU_KERNELS_TABLE_H
 
-#include "backends/cpu/kernels/params.h"
+#include "backends/cpu/kernels/gradient_params.h"
 
 struct cpu_kernels {
     size_t lanes;       /* floats in a vector */
     size_t panel_width; /* columns of a register tile */
     kernel_fn *unary, *binary, *cast, *mask, *copy, *gather, *resample;
-    kernel_fn *reduce, *softmax, *layer_norm, *lrn, *normalizer;
-    kernel_fn *depthwise, *max_pool, *average_pool;
+    kernel_fn *reduce, *softmax, *log_softmax, *layer_norm, *lrn, *normalizer;
+    kernel_fn *depthwise, *depthwise_transposed, *max_pool, *average_pool;
     kernel_fn *pack, *gemm;
     kernel_fn *pack_gates, *recurrence;
     kernel_fn *winograd_pack, *winograd_input, *winograd;
+    kernel_fn *clip_gradient, *pool_gradient, *sgd, *adamw;
+    kernel_fn *filter_gradient, *depthwise_filter_gradient, *sparse_filter_gradient, *sparse_input_gradient;
     /* Does nothing but multiply and add, and returns how many operations that was. */
     double (*saturate)(size_t rounds);
 };

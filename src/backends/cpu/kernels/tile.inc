@@ -115,25 +115,42 @@ INLINE void multiply_tile(const struct tile *tile) {
         multiply_narrow(tile);
 }
 
+/* Fills `count` rows of a panel from weights that lie `step` apart. */
+static void pack_rows(const struct pack_params *p, float *to, ptrdiff_t to_step, const float *from, size_t step,
+                      size_t count, size_t width) {
+    if (step == 1 && p->column_stride != 1) {
+        transpose_words(to, to_step, from, (ptrdiff_t)p->column_stride, width, count);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const float *source = from + i * step;
+        float *row = to + (ptrdiff_t)i * to_step;
+        size_t j = 0;
+        for (; p->column_stride == 1 && j + LANES <= width; j += LANES)
+            vf_store(row + j, vf_load(source + j));
+        for (; j < width; j++)
+            row[j] = source[j * p->column_stride];
+    }
+}
+
 static void pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct pack_params *p = params;
     size_t panels = divide_up(p->columns, p->panel_width), first = task % panels * p->panel_width;
-    size_t width = min_size(p->panel_width, p->columns - first);
+    size_t width = min_size(p->panel_width, p->columns - first), tap_size = p->depth * p->panel_width;
     const float *from = (const float *)operands[1] + task / panels * p->group_stride + first * p->column_stride;
-    float *to = (float *)operands[0] + task * p->taps * p->depth * p->panel_width;
+    float *to = (float *)operands[0] + task * p->taps * tap_size;
     (void)scratch;
-    for (size_t k = 0; k < p->depth; k++)
-        for (size_t tap = 0; tap < p->taps; tap++) {
-            const float *source = from + tap * p->tap_stride + k * p->depth_stride;
-            float *row = to + (tap * p->depth + k) * p->panel_width;
-            size_t j = 0;
-            for (; p->column_stride == 1 && j + LANES <= width; j += LANES)
-                vf_store(row + j, vf_load(source + j));
-            for (; j < width; j++)
-                row[j] = source[j * p->column_stride];
-            for (; j < p->panel_width; j++)
-                row[j] = 0;
-        }
+    if (width < p->panel_width)
+        __builtin_memset(to, 0, p->taps * tap_size * sizeof(float));
+    ptrdiff_t tap_step = p->flips ? -(ptrdiff_t)tap_size : (ptrdiff_t)tap_size;
+    to += p->flips ? (p->taps - 1) * tap_size : 0;
+    if (p->taps > 1 && (p->tap_stride == 1 || p->depth == 1))
+        for (size_t k = 0; k < p->depth; k++)
+            pack_rows(p, to + k * p->panel_width, tap_step, from + k * p->depth_stride, p->tap_stride, p->taps, width);
+    else
+        for (size_t tap = 0; tap < p->taps; tap++)
+            pack_rows(p, to + (ptrdiff_t)tap * tap_step, (ptrdiff_t)p->panel_width, from + tap * p->tap_stride,
+                      p->depth_stride, p->depth, width);
 }
 
 static double saturate(size_t rounds) {

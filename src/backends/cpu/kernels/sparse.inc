@@ -1,0 +1,167 @@
+/* The gradients of a convolution behind which stands a max pool. Of each cell and channel only one pixel counts, so
+ * there is one multiple of a window to add up, or of a filter to add in. Both are walked a few vectors at a time. */
+
+enum { SPARSE_VECTORS = 8 };
+
+/* The images that a task holds. */
+struct held_images {
+    const struct sparse_params *p;
+    float *pixels;
+    float *values, *places; /* [cells][cell_stride]; a place is that of the pixel's window in `pixels` */
+    size_t first, count;
+};
+
+static struct held_images hold_nothing(const struct sparse_params *p, size_t task, float *scratch) {
+    float *values = scratch + held_image_floats(p);
+    return (struct held_images){p, scratch, values, values + held_cell_floats(p), task * p->task_images, 0};
+}
+
+struct cell {
+    const float *incoming;
+    size_t height, width;
+    float place;
+};
+
+INLINE void search_cell(const struct sparse_params *p, const struct cell *cell, size_t channel, size_t lanes,
+                        float *values, float *places) {
+    vf down = vf_splat((float)((size_t)p->down.stride * p->line_stride));
+    vf across = vf_splat((float)((size_t)p->across.stride * p->pixel_stride));
+    vf value = vf_zero(), line = vf_splat(cell->place), place = line;
+    for (size_t i = 0; i < cell->height; i++, line += down) {
+        const float *incoming = cell->incoming + i * (size_t)p->across.output * p->outputs + channel;
+        vf here = line;
+        for (size_t j = 0; j < cell->width; j++, here += across) {
+            vf v = vf_load_some(incoming + j * p->outputs, lanes);
+            value += v;
+            place = vf_if_less(vf_zero(), vf_if_nan(v, vf_splat(1), vf_abs(v)), here, place);
+        }
+    }
+    vf_store(values + channel, value);
+    vf_store(places + channel, place);
+}
+
+/* Moves on to the task's next images, and finds what counts in their cells. False if there are none. */
+static bool hold_next(struct held_images *held, size_t task, const float *incoming) {
+    const struct sparse_params *p = held->p;
+    size_t height = (size_t)p->down.output, width = (size_t)p->across.output, at = 0;
+    held->first += held->count;
+    held->count = min_size(p->held_images, min_size((task + 1) * p->task_images, p->images) - held->first);
+    /* Neighbours in the list belong to different images, so that one need not wait for what the other stores. */
+    for (size_t top = 0; top < p->cells_down * p->cell_height; top += p->cell_height)
+        for (size_t left = 0; left < p->cells_across * p->cell_width; left += p->cell_width)
+            for (size_t image = 0; image < held->count; image++, at += p->cell_stride) {
+                struct cell cell = {incoming + (((held->first + image) * height + top) * width + left) * p->outputs,
+                                    min_size(p->cell_height, height - top), min_size(p->cell_width, width - left),
+                                    (float)(image * p->image_stride + top * (size_t)p->down.stride * p->line_stride +
+                                            left * (size_t)p->across.stride * p->pixel_stride)};
+                size_t c = 0;
+                for (; c + LANES <= p->outputs; c += LANES)
+                    search_cell(p, &cell, c, LANES, held->values + at, held->places + at);
+                if (c < p->outputs)
+                    search_cell(p, &cell, c, p->outputs - c, held->values + at, held->places + at);
+            }
+    return held->count > 0;
+}
+
+/* Copies pixels between two tensors, of which one may have gaps between them. */
+static void copy_pixels(float *to, size_t to_stride, const float *from, size_t from_stride, size_t pixels,
+                        size_t channels) {
+    if (to_stride == from_stride) {
+        channels *= pixels;
+        pixels = 1;
+    }
+    for (size_t i = 0; i < pixels; i++) {
+        size_t c = 0;
+        for (; c + LANES <= channels; c += LANES)
+            vf_store(to + i * to_stride + c, vf_load(from + i * from_stride + c));
+        if (c < channels)
+            vf_store_some(to + i * to_stride + c, vf_load_some(from + i * from_stride + c, channels - c), channels - c);
+    }
+}
+
+/* Where a line of the held images starts, past its padding. */
+static float *held_line(const struct held_images *held, size_t line) {
+    const struct sparse_params *p = held->p;
+    return held->pixels + line / (size_t)p->down.input * p->image_stride +
+           (line % (size_t)p->down.input + (size_t)p->down.pad_begin) * p->line_stride +
+           (size_t)p->across.pad_begin * p->pixel_stride;
+}
+
+/* `filter` is [outputs][vectors of a window], from the first of those whose places in a window `offsets` has. */
+INLINE void sparse_vectors(const struct held_images *held, const bool gathers, const int vectors, const size_t *offsets,
+                           float *filter) {
+    const struct sparse_params *p = held->p;
+    const size_t stride = p->cell_stride, end = held->count * p->cells_down * p->cells_across * stride;
+    const float *values = held->values, *places = held->places;
+    float *pixels[SPARSE_VECTORS];
+    UNROLLED_FOR (int j = 0; j < vectors; j++)
+        pixels[j] = held->pixels + offsets[j];
+    for (size_t output = 0; output < p->outputs; output++) {
+        float *own = filter + output * (size_t)p->down.size * p->row_vectors * LANES;
+        vf kept[SPARSE_VECTORS];
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+            kept[j] = gathers ? vf_zero() : vf_load(own + j * LANES);
+        for (size_t at = output; at < end; at += stride) {
+            vf value = vf_splat(values[at]);
+            ptrdiff_t place = (ptrdiff_t)places[at];
+            UNROLLED_FOR (int j = 0; j < vectors; j++) {
+                if (gathers)
+                    kept[j] = vf_madd(value, vf_load(pixels[j] + place), kept[j]);
+                else
+                    vf_store(pixels[j] + place, vf_madd(value, kept[j], vf_load(pixels[j] + place)));
+            }
+        }
+        if (gathers)
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+                vf_store(own + j * LANES, vf_load(own + j * LANES) + kept[j]);
+    }
+}
+
+/* Either gathers the windows into `filter`, or scatters that over them. */
+INLINE void sparse_product(const struct held_images *held, const bool gathers, float *filter) {
+    const struct sparse_params *p = held->p;
+    size_t total = (size_t)p->down.size * p->row_vectors, offsets[SPARSE_VECTORS];
+    for (size_t first = 0, count; first < total; first += count) {
+        count = divide_up(total - first, divide_up(total - first, SPARSE_VECTORS));
+        for (size_t j = 0; j < SPARSE_VECTORS; j++)
+            offsets[j] = (first + j) / p->row_vectors * p->line_stride + (first + j) % p->row_vectors * LANES;
+        UNROLLED_FOR (int vectors = 1; vectors <= SPARSE_VECTORS; vectors++) {
+            if ((size_t)vectors == count)
+                sparse_vectors(held, gathers, vectors, offsets, filter + first * LANES);
+        }
+    }
+}
+
+static void sparse_filter_gradient_kernel(const void *params, void *const *operands, size_t block, void *scratch) {
+    const struct sparse_params *p = params;
+    struct held_images held = hold_nothing(p, block, scratch);
+    size_t height = (size_t)p->down.input, width = (size_t)p->across.input;
+    size_t rows = p->outputs * (size_t)p->down.size, row_stride = p->row_vectors * LANES;
+    float *sums = __builtin_memset(held.places + held_cell_floats(p), 0, rows * row_stride * sizeof(float));
+    __builtin_memset(held.pixels, 0, held_image_floats(p) * sizeof(float));
+    while (hold_next(&held, block, operands[2])) {
+        const float *x = (const float *)operands[1] + held.first * height * width * p->inputs;
+        for (size_t line = 0; line < held.count * height; line++)
+            copy_pixels(held_line(&held, line), p->pixel_stride, x + line * width * p->inputs, p->inputs, width,
+                        p->inputs);
+        sparse_product(&held, true, sums);
+    }
+    size_t taps = (size_t)p->across.size;
+    for (size_t row = 0; row < rows; row++)
+        copy_pixels((float *)operands[0] + (block * rows + row) * taps * p->inputs, p->inputs, sums + row * row_stride,
+                    p->pixel_stride, taps, p->inputs);
+}
+
+static void sparse_input_gradient_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct sparse_params *p = params;
+    struct held_images held = hold_nothing(p, task, scratch);
+    size_t height = (size_t)p->down.input, width = (size_t)p->across.input;
+    while (hold_next(&held, task, operands[2])) {
+        float *gradient = (float *)operands[0] + held.first * height * width * p->inputs;
+        __builtin_memset(held.pixels, 0, held.count * p->image_stride * sizeof(float));
+        sparse_product(&held, false, operands[1]);
+        for (size_t line = 0; line < held.count * height; line++)
+            copy_pixels(gradient + line * width * p->inputs, p->inputs, held_line(&held, line), p->pixel_stride, width,
+                        p->inputs);
+    }
+}

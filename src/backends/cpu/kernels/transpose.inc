@@ -1,0 +1,41 @@
+/* Transposition of four-byte elements, in squares that every instruction set can hold. */
+
+enum { QUAD = 4 };
+typedef float quad __attribute__((vector_size(QUAD * sizeof(float))));
+
+INLINE void transpose_quads(char *to, ptrdiff_t to_row, const char *from, ptrdiff_t from_row) {
+    quad rows[QUAD], pairs[QUAD];
+    UNROLLED_FOR (ptrdiff_t i = 0; i < QUAD; i++)
+        __builtin_memcpy(&rows[i], from + i * from_row, sizeof(quad));
+    UNROLLED_FOR (int i = 0; i < QUAD; i += 2) {
+        pairs[i] = (quad){rows[i][0], rows[i + 1][0], rows[i][1], rows[i + 1][1]};
+        pairs[i + 1] = (quad){rows[i][2], rows[i + 1][2], rows[i][3], rows[i + 1][3]};
+    }
+    UNROLLED_FOR (ptrdiff_t i = 0; i < 2; i++) {
+        quad even = {pairs[i][0], pairs[i][1], pairs[i + 2][0], pairs[i + 2][1]};
+        quad odd = {pairs[i][2], pairs[i][3], pairs[i + 2][2], pairs[i + 2][3]};
+        __builtin_memcpy(to + 2 * i * to_row, &even, sizeof even);
+        __builtin_memcpy(to + (2 * i + 1) * to_row, &odd, sizeof odd);
+    }
+}
+
+/* to[j][i] = from[i][j] for the rows and columns of `from`. The strides count elements. The last square of each
+ * direction overlaps the one before it. */
+OUTLINE void transpose_words(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t rows,
+                             size_t columns) {
+    const ptrdiff_t size = sizeof(float), to_row = to_stride * size, from_row = from_stride * size;
+    const ptrdiff_t height = (ptrdiff_t)rows, width = (ptrdiff_t)columns;
+    if (height < QUAD || width < QUAD) {
+        for (ptrdiff_t j = 0; j < width; j++)
+            for (ptrdiff_t i = 0; i < height; i++)
+                __builtin_memcpy((char *)to + j * to_row + i * size, (const char *)from + i * from_row + j * size,
+                                 sizeof(float));
+        return;
+    }
+    for (ptrdiff_t row = 0; row < height; row += QUAD)
+        for (ptrdiff_t column = 0, i = min_int(row, height - QUAD); column < width; column += QUAD) {
+            ptrdiff_t j = min_int(column, width - QUAD);
+            transpose_quads((char *)to + j * to_row + i * size, to_row, (const char *)from + i * from_row + j * size,
+                            from_row);
+        }
+}
