@@ -68,12 +68,8 @@ static void gather_nd_gradient(const struct backward *back) {
 }
 
 static void top_k_gradient(const struct backward *back) {
-    struct node_spec spec = node_spec_of(back->node, back->node->inputs);
-    spec.output_count = 2;
-    const struct node *ranking = back->node->output_count > 1 ? back->node : builder_node(back->builder, &spec);
     struct scatter_attrs attrs = {.axis = ((const struct top_k_attrs *)back->node->attrs)->axis};
-    if (ranking)
-        give(back, 0, add_at(back, attrs, &back->x->type.shape, ranking->outputs[1], back->incoming));
+    give(back, 0, add_at(back, attrs, &back->x->type.shape, back->node->outputs[1], back->incoming));
 }
 
 /* As in PyTorch, an update that a later one replaces gets a gradient all the same. */

@@ -89,8 +89,12 @@ static void write_to_stderr(void *user, const char *text, size_t length) {
     fwrite(text, 1, length, stderr);
 }
 
+void print_network(const struct network *network) {
+    ASSERT_OK(assay_model_print(network->model, ASSAY_GRAPH_TEXT, write_to_stderr, NULL, &test_error));
+}
+
 _Noreturn static void fail_trial(const struct trial *trial, const char *complaint) {
-    ASSERT_OK(assay_model_print(trial->network->model, ASSAY_GRAPH_TEXT, write_to_stderr, NULL, &test_error));
+    print_network(trial->network);
     FAIL_TEST("case %zu on %s: %s", trial->seed, trial->backend->isa, complaint);
 }
 
@@ -155,7 +159,7 @@ static void check_trial(const struct trial *trial, struct text *unseen_kernels) 
     assay_session_close(session);
 }
 
-static size_t effort(void) {
+size_t test_effort(void) {
     const char *setting = getenv("ASSAY_TEST_EFFORT");
     return setting ? max_size(strtoul(setting, NULL, 10), 1) : 1;
 }
@@ -170,7 +174,7 @@ void test_family(void **state) {
     /* This allocator fills fresh memory with NaNs, which exposes an element that a kernel leaves unwritten. */
     static struct counting_allocator counter;
     counting_allocator_start(&counter);
-    for (size_t seed = 0; seed < family->cases * effort(); seed++) {
+    for (size_t seed = 0; seed < family->cases * test_effort(); seed++) {
         struct network network = network_start(seed, &counter.allocator);
         network_finish(&network, family->build(&network));
         for (size_t i = 0; backends[i]; i++)

@@ -23,6 +23,11 @@ void test_family(void **state);
         }                                                                                                              \
     }
 
+/* $ASSAY_TEST_EFFORT, or 1. */
+size_t test_effort(void);
+/* To standard error. */
+void print_network(const struct network *network);
+
 /* At most `limit`, and mostly next to the width of a vector or a tile. */
 int32_t random_extent(struct network *network, int32_t limit);
 /* One axis is drawn by random_extent; together they have at most about `limit` elements. */
