@@ -29,10 +29,11 @@ typedef struct assay_model_options {
     /* Copied. They take the place of any operator or function of the same name. */
     const assay_custom_operator *const *custom_operators;
     size_t custom_operator_count;
+    const char *init_net; /* the path of a Caffe2 net's weights; by default they are looked for beside it */
 } assay_model_options;
 
 /* The format is recognised by content. The file is mapped, and must not change while the model is open. An
- * nnpackage folder stands for its first model. */
+ * nnpackage folder stands for its first model, and a folder with a Caffe2 pair for its predict net. */
 ASSAY_API assay_status assay_model_open(const char *path, const assay_model_options *options, assay_model **model,
                                         assay_error *error);
 /* The model borrows `bytes` until it is closed. It cannot refer to external data. */

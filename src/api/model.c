@@ -1,6 +1,7 @@
 #include "api/model.h"
 
 #include "base/map.h"
+#include "formats/caffe2/pair.h"
 #include "formats/nnpackage.h"
 #include "ops/print.h"
 #include "plan/program.h"
@@ -120,6 +121,7 @@ static assay_status fill_model(assay_model *model, const char *path, struct byte
                                assay_error *error) {
     if (path) {
         TRY(nnpackage_resolve(&path, &model->arena, error));
+        TRY(caffe2_resolve_folder(&path, &model->arena, error));
         TRY(file_map(path, &model->file, error));
         bytes = model->file;
     }
@@ -138,6 +140,7 @@ static assay_status open_model(const char *path, struct bytes bytes, const assay
     TRY(model_create(options.allocator, &model, error));
     model->imported.rounding = options.rounding;
     model->imported.signature = options.signature;
+    model->imported.init_net = options.init_net;
     assay_status status = custom_operators_copy(options.custom_operators, options.custom_operator_count, &model->arena,
                                                 &model->imported.custom_operators, error);
     if (status == ASSAY_OK)

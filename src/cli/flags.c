@@ -103,6 +103,8 @@ static const struct flag SHARED_FLAGS[] = {
      "of integers in TFLite: double (the default), litert, single, float or double-up"},
     {"--signature", NULL, "KEY", EVERY_COMMAND, parse_string, FIELD(signature),
      "of a TFLite or Circle model; default: its first subgraph"},
+    {"--init-net", NULL, "FILE", EVERY_COMMAND, parse_string, FIELD(init_net),
+     "the weights of a Caffe2 net; default: the init net beside it"},
     {"--json", NULL, "FILE", EVERY_COMMAND, parse_string, FIELD(json),
      "also write the results as JSON; - prints the JSON alone"},
     {"--help", "-h", NULL, EVERY_COMMAND, parse_switch, FIELD(help), "print this"},

@@ -12,7 +12,8 @@ void job_open(struct job *job, const struct settings *settings, bool keep_unsupp
     assay_model_options options = {.size = sizeof options,
                                    .keep_unsupported = keep_unsupported,
                                    .rounding = settings->rounding.value,
-                                   .signature = settings->signature};
+                                   .signature = settings->signature,
+                                   .init_net = settings->init_net};
     check(assay_model_open(job->path, &options, &job->model, &job->error), &job->error);
     job->info = assay_model_describe(job->model);
     job->inputs = keep(job->info->input_count, sizeof *job->inputs);

@@ -40,6 +40,7 @@ struct settings {
     size_t threads;
     struct optional_rounding rounding;
     const char *signature;
+    const char *init_net;
 
     struct words inputs, shapes;
     uint64_t seed;

@@ -229,6 +229,8 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     if (oracle == RUNNER_OUTPUTS && (settings->outputs.count > 0 || settings->signature))
         quit(EXIT_BAD_INPUT, "%s does not go with --against %s: a runner gives the outputs of the model's main graph",
              settings->signature ? "--signature" : "--output", against);
+    if (oracle == RUNNER_OUTPUTS && settings->init_net)
+        quit(EXIT_BAD_INPUT, "--init-net does not go with --against %s: put the two nets in one folder", against);
     assay_verify_options options = {
         .size = sizeof options,
         .fixed_rule = settings->atol.given || settings->rtol.given,

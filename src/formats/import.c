@@ -1,5 +1,7 @@
 #include "formats/import.h"
 
+#include "formats/caffe2/import.h"
+#include "formats/caffe2/net.h"
 #include "formats/foreign.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/import.h"
@@ -31,14 +33,19 @@ static assay_status refuse_lookalike(struct bytes file, assay_error *error) {
 
 assay_status import_model(struct bytes file, const char *path, struct imported_model *model, assay_error *error) {
     bool is_tflite = tflite_recognise(file);
-    if (!is_tflite && !onnx_recognise(file)) {
+    bool is_caffe2 = !is_tflite && caffe2_recognise(file); /* before ONNX, which a net without a name passes for */
+    if (!is_tflite && !is_caffe2 && !onnx_recognise(file)) {
         TRY(refuse_foreign(file, "a model", error));
         TRY(refuse_lookalike(file, error));
         return FAIL(error, ASSAY_BAD_FILE, "this is not an ONNX model, nor any other format that Assay recognises");
     }
+    if (model->init_net && !is_caffe2)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "an init net is named, but this is no Caffe2 net");
     /* An importer reads its own messages: they become the reasons why nodes are unsupported. */
     assay_error cause = {0};
-    assay_status status = is_tflite ? tflite_import(file, model, &cause) : onnx_import(file, path, model, &cause);
+    assay_status status = is_tflite   ? tflite_import(file, model, &cause)
+                          : is_caffe2 ? caffe2_import(file, path, model, &cause)
+                                      : onnx_import(file, path, model, &cause);
     if (status != ASSAY_OK && error)
         *error = cause;
     return status;

@@ -10,12 +10,13 @@
 #define UNKNOWN_OPERATOR "unknown operator"
 #define UNKNOWN_CUSTOM_OPERATOR "unknown custom operator"
 
-/* The caller sets the first four members and zeroes the rest. Constants borrow from the file's bytes and from
+/* The caller sets the first five members and zeroes the rest. Constants borrow from the file's bytes and from
  * `mappings`. */
 struct imported_model {
     struct arena *arena;
     assay_rounding rounding;
     const char *signature;
+    const char *init_net;
     struct custom_operators custom_operators;
     struct LIST_OF(struct bytes) mappings; /* the files that the import mapped, for the owner to unmap */
 
@@ -28,6 +29,8 @@ struct imported_model {
     struct LIST_OF(const assay_value_info *) outputs;
     struct LIST_OF(const struct source_node *) nodes;
     uint64_t weight_bytes;
+    /* For a format that declares no shapes, or NULL: what each input probably has, where the user does not say. */
+    const assay_shape *likely_shapes;
 
     /* The file as its format sees it, for a writer of the same family. At most one is set. */
     const struct tflite_model *tflite;
