@@ -40,10 +40,12 @@ static assay_shape fit_shape(const assay_shape *given, const assay_shape *wanted
         size_t count = assay_tensor_count(&(assay_tensor){.shape = *given});
         return count == assay_tensor_count(&(assay_tensor){.shape = *wanted}) ? fitted : *given;
     }
-    if (have.rank != need.rank)
+    int missing = need.rank - have.rank; /* the first open axes are taken for these */
+    if (missing < 0 || (missing > 0 && given->rank == wanted->rank))
         return *given;
     for (int axis = 0, next = 0; axis < wanted->rank; axis++) {
-        fitted.dims[axis] = wanted->dims[axis] == 1 ? 1 : have.dims[next++];
+        bool is_missing = wanted->dims[axis] == ASSAY_OPEN && missing-- > 0;
+        fitted.dims[axis] = wanted->dims[axis] == 1 || is_missing ? 1 : have.dims[next++];
         if (wanted->dims[axis] != ASSAY_OPEN && wanted->dims[axis] != fitted.dims[axis])
             return *given;
     }
@@ -96,12 +98,16 @@ struct sample_source source_from_array(const struct job *job, size_t input, cons
     assay_shape wanted = job->inputs[input].shape;
     assay_error error;
     wanted.dims[0] = ASSAY_OPEN;
-    check(read_array(word, members, info->dtype, &wanted, &source.array, &error), &error);
+    assay_status status = read_array(word, members, info->dtype, &wanted, &source.array, &error);
+    wanted.dims[0] = 1;
+    if (status == ASSAY_BAD_INPUT && has_open_dimension(&wanted))
+        quit(EXIT_BAD_INPUT, "%s\nhint: give the shape of a batch of one with --shape", error.message);
+    check(status, &error);
     assay_shape given = source.array->shape;
     if (given.rank == 0 || assay_tensor_count(source.array) == 0)
         quit(EXIT_BAD_INPUT, "%s holds no samples: its shape is %s", word, shape_string(&given));
     source.count = (size_t)given.dims[0];
-    wanted.dims[0] = given.dims[0] = 1;
+    given.dims[0] = 1;
     source.sample.shape = fit_shape(&given, &wanted);
     source.sample.dtype = info->dtype == ASSAY_FLOAT32 ? ASSAY_FLOAT32 : source.array->dtype;
     if (source.array->dtype == ASSAY_UINT8 && info->dtype == ASSAY_FLOAT32)

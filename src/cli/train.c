@@ -64,7 +64,6 @@ static struct samples *open_data(struct training *training) {
     if (train->validation_data.count) {
         training->validation = samples_open(job, train->validation_data, train->validation_labels, all);
         check_suits_model(training, training->validation);
-        samples_digest(training->validation); /* for its check of every picture */
     } else if (train->validation_share > 0) {
         training->validation = samples_share(all, train->validation_share, true);
         training->data = samples_share(all, train->validation_share, false);
@@ -140,8 +139,10 @@ static enum exit_code train(const struct settings *settings, struct json *json) 
     job_open(&training.job, settings, false);
     job_apply_shapes(&training.job);
     create_trainer(&training);
-    check_destinations(&training);
     struct samples *all = open_data(&training);
+    check_destinations(&training);
+    if (settings->train.validation_data.count)
+        samples_digest(training.validation); /* for its check of every picture */
     const char *resumed = open_checkpoint(&training, samples_digest(all));
     describe_model(&training, json);
     describe_run(&training, resumed, json);

@@ -44,20 +44,36 @@ static void check_can_create(const char *path) {
     unlink(trial);
 }
 
+static void settle_shapes_by_data(struct training *training) {
+    for (size_t i = 0; i < training->job.info->input_count; i++) {
+        struct input *input = &training->job.inputs[i];
+        if (!input_shape_is_assumed(input))
+            continue;
+        int64_t batch = input->shape.rank > 0 && input->shape.dims[0] != ASSAY_OPEN ? input->shape.dims[0] : 1;
+        input->shape = training->data->sources[i].sample.shape;
+        input->shape.dims[0] = batch;
+        input->shape_given = true;
+    }
+}
+
+/* Open dimensions stay so if the format lets them. */
 static void check_can_convert(struct training *training, const char *destination) {
     const char *folder = create_temporary_folder();
     if (!folder)
         quit_on_file("a temporary folder", "create");
     const char *trial = path_join(folder, file_name(destination));
     assay_status status = write_model(training, trial);
+    if (job_suspect_guess(&training->job, status)) {
+        settle_shapes_by_data(training);
+        status = write_model(training, trial);
+    }
     remove_temporary_folder(folder);
     if (status == ASSAY_OK)
         return;
     const char *cause = training->job.error.message;
     cause += strncmp(cause, text("%s: ", trial), strlen(trial) + 2) == 0 ? strlen(trial) + 2 : 0;
     quit(status == ASSAY_NO_RESOURCES || status == ASSAY_INTERNAL ? EXIT_TROUBLE : EXIT_BAD_INPUT,
-         "%s could not be written after training: %s%s", destination, cause,
-         job_suspect_guess(&training->job, status) ? "\nSettle the open dimensions of the inputs with --shape." : "");
+         "%s could not be written after training: %s", destination, cause);
 }
 
 void check_destinations(struct training *training) {

@@ -30,7 +30,7 @@ def test_help_has_examples_and_its_flags_are_documented(command: str) -> None:
     text = assay(command, "--help").stdout
     assert text == assay("help", command).stdout
     assert f"Examples\n  assay {command} " in text
-    docs = "".join((REPOSITORY / "docs" / page).read_text() for page in ("command-line.md", "inputs.md"))
+    docs = "".join((REPOSITORY / "docs" / page).read_text() for page in ("command-line.md", "inputs.md", "training.md"))
     assert set(re.findall(r"--[a-z][a-z-]+", text)) <= set(re.findall(r"--[a-z][a-z-]+", docs))
 
 

@@ -86,7 +86,7 @@ def test_files(data: str, labels: str) -> None:
     assert_same_weights(trained("--data", data, "--labels", labels, *FIVE_STEPS), descend([0.1] * 5))
 
 
-@pytest.mark.parametrize("shape", [(1, 24), ("n", 1, "h", "w"), (7, 4, 6)])
+@pytest.mark.parametrize("shape", [(1, 24), ("n", 1, "h", "w"), ("n", "c", "h", "w"), (7, 4, 6)])
 def test_samples_are_fitted_to_the_input(shape: tuple[int | str, ...]) -> None:
     Path("model.onnx").write_bytes(classifier(shape))
     np.save("x.npy", PIXELS)
@@ -178,6 +178,7 @@ def test_seed_redraw_and_freeze() -> None:
 
 @pytest.mark.parametrize("extension", ["tflite", "circle"])
 def test_other_formats_in_a_new_folder(extension: str) -> None:
+    Path("model.onnx").write_bytes(classifier(("n", 1, "h", "w")))
     path = Path(f"new/out.{extension}")
     assay(*TRAIN, *DATA, *FIVE_STEPS, "-o", path)
     expected = scores_of(descend([0.1] * 5), FLOATS[:1]).astype(np.float32)
