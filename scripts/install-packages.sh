@@ -36,7 +36,10 @@ find_missing() {
             need openmpi-bin program mpirun
             ;;
         cmocka) need libcmocka-dev header cmocka.h ;;
-        python) need python3-venv succeeds python3 -c 'import ensurepip, venv' ;;
+        python)
+            need python3-venv succeeds python3 -c 'import ensurepip, venv'
+            need curl program curl # for the tests of download-mnist.sh
+            ;;
         package)
             need git program git
             need ccache program ccache

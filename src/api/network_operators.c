@@ -150,7 +150,7 @@ assay_value *assay_network_reshape(assay_network *network, const char *name, ass
 
 assay_value *assay_network_transpose(assay_network *network, const char *name, assay_value *x, const int32_t *given,
                                      size_t axis_count) {
-    int64_t axes[ASSAY_MAX_RANK];
+    int64_t axes[ASSAY_MAX_RANK] = {0};
     if (!net_begin(network, name, "Transpose", VALUES(x)) || !take_axes(network, x, given, axis_count, axes))
         return NULL;
     if (axis_count != (size_t)x->info.shape.rank)
