@@ -72,7 +72,7 @@ static uint64_t bits_of(double real) {
 assay_status checkpoint_write(const struct checkpoint *checkpoint, const char *path, struct arena *arena,
                               assay_error *error) {
     struct writer writer = {.arena = arena};
-    uint8_t envelope[CONTENTS_AT], sum[CHECKSUM_BYTES];
+    uint8_t envelope[CONTENTS_AT] = {0}, sum[CHECKSUM_BYTES] = {0}; /* filled in last */
     const uint64_t words[] = {checkpoint->optimizer,
                               checkpoint->batch,
                               checkpoint->seed,

@@ -158,3 +158,9 @@ struct value *forward_build(const struct forward_pass *pass) {
     }
     return builder->status == ASSAY_OK ? copy_of(pass, pass->source->outputs.items[0]) : NULL;
 }
+
+const struct node *forward_final_softmax(const struct value *output) {
+    while (output->producer && output->producer->op->is_view)
+        output = output->producer->inputs[0];
+    return value_made_by(output, &op_softmax);
+}

@@ -21,5 +21,7 @@ struct forward_pass {
 
 /* Returns the copy of the first output. No node has a fused activation. */
 struct value *forward_build(const struct forward_pass *pass);
+/* The softmax that an output comes from through nothing but views, or NULL. */
+const struct node *forward_final_softmax(const struct value *output);
 
 #endif

@@ -4,17 +4,14 @@
 #include "ops/gradients.h"
 #include "ops/rules.h"
 #include "train/differentiate.h"
-#include "train/forward.h"
+#include "train/fixed_batch.h"
 
 /* The value that is scored, and the axis of its classes, if a softmax has told. */
 static struct value *strip_softmax(struct value *output, int *axis) {
-    struct value *value = output;
-    while (value->producer && value->producer->op->is_view)
-        value = value->producer->inputs[0];
-    const struct node *softmax = value_made_by(value, &op_softmax);
+    const struct node *softmax = forward_final_softmax(output);
     if (!softmax)
         return output;
-    *axis = resolve_axis(((const struct softmax_attrs *)softmax->attrs)->axis, value->type.shape.rank);
+    *axis = resolve_axis(((const struct softmax_attrs *)softmax->attrs)->axis, input_shape(softmax, 0)->rank);
     return softmax->inputs[0];
 }
 
@@ -169,7 +166,7 @@ assay_status step_graph_build(const struct step_request *request, struct importe
     struct value *step = builder_input(&builder, "step", &(struct type){.dtype = ASSAY_INT64});
     pass.step = request->is_training ? step : NULL;
     declare_weights(&pass, request->weights);
-    struct value *output = forward_build(&pass);
+    struct value *output = forward_build_any_batch(&pass);
     TRY(builder.status);
     if (output->type.dtype != ASSAY_FLOAT32)
         return FAIL(error, ASSAY_UNSUPPORTED, "training needs a first output of float32, not %s",

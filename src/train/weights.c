@@ -1,6 +1,7 @@
 #include "train/weights.h"
 
 #include "base/arithmetic.h"
+#include "base/map.h"
 #include "ops/ops.h"
 #include "train/initial_weights.h"
 
@@ -52,6 +53,18 @@ static const struct {
     {&op_group_norm, 2, ROLE_SHIFT},
 };
 
+/* ONNX's instance norm cannot do without a scale and a shift, so exporters make up ones and zeros: with nodes, or for
+ * the reshaped input by which they spell a group norm. */
+static bool has_dummy_parameters(const struct node *node) {
+    const struct value *scale = node->op == &op_group_norm ? node->inputs[1] : NULL;
+    if (!scale || !scale->data || (!scale->source && !value_made_by(node->inputs[0], &op_reshape)))
+        return false;
+    for (size_t i = 0; i < shape_count(&scale->type.shape); i++)
+        if (constant_real(scale, i) != 1)
+            return false;
+    return true;
+}
+
 /* Arithmetic counts only once the data has met a weight: what comes before prepares the input. Single numbers are parts
  * of formulas. */
 static bool find_role(const struct node *node, size_t input, size_t count, bool follows_weight,
@@ -59,7 +72,7 @@ static bool find_role(const struct node *node, size_t input, size_t count, bool 
     for (size_t i = 0; i < COUNT_OF(ROLES); i++)
         if (ROLES[i].op == node->op && ROLES[i].input == input) {
             *role = ROLES[i].role;
-            return true;
+            return !has_dummy_parameters(node);
         }
     if (node->op != &op_binary)
         return false;
@@ -165,9 +178,33 @@ static void freeze_statistics(const struct search *search, const struct node *no
     }
 }
 
+/* Rounding has no gradient, and weights in integers cannot follow one. What the importer has dequantised is
+ * still among the values. */
+static bool is_quantized(const struct graph *graph) {
+    for (size_t i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i]->type.quantization)
+            return true;
+    return false;
+}
+
+/* Weights are saved and frozen by name. */
+static assay_status check_names(const struct weights *weights, struct arena *arena, assay_error *error) {
+    struct map taken = {0};
+    for (size_t i = 0; i < weights->list.count; i++) {
+        const char *name = weights->list.items[i].constant->name;
+        if (map_get(&taken, name, strlen(name)))
+            return FAIL(error, ASSAY_UNSUPPORTED, "two weights are named \"%s\"", name);
+        if (!map_put(&taken, arena, name, strlen(name), &weights->list.items[i]))
+            return fail_no_memory(error);
+    }
+    return ASSAY_OK;
+}
+
 assay_status weights_find(const struct graph *graph, const char *const *frozen, size_t frozen_count,
                           struct arena *arena, struct weights *weights, assay_error *error) {
     *weights = (struct weights){0};
+    if (is_quantized(graph))
+        return FAIL(error, ASSAY_UNSUPPORTED, "a quantised model cannot be trained: train the float model instead");
     struct search search = {.weights = weights,
                             .arena = arena,
                             .number_of = ARENA_ARRAY(arena, size_t, graph->values.count),
@@ -183,6 +220,7 @@ assay_status weights_find(const struct graph *graph, const char *const *frozen, 
             return fail_no_memory(error);
     if (weights->list.count == 0)
         return FAIL(error, ASSAY_UNSUPPORTED, "the model has no float32 weights to train");
+    TRY(check_names(weights, arena, error));
     for (size_t i = 0; i < frozen_count; i++)
         if (!search.has_matched[i])
             return FAIL(error, ASSAY_BAD_ARGUMENT,
