@@ -83,7 +83,9 @@ void show_progress(const char *format, ...) {
         return;
     va_list arguments;
     va_start(arguments, format);
-    fprintf(stderr, "\r%-*.*s\r", PROGRESS_WIDTH, PROGRESS_WIDTH, text_v(format, arguments));
+    char line[PROGRESS_WIDTH + 1]; /* not kept, since it may be shown for days */
+    vsnprintf(line, sizeof line, format, arguments);
+    fprintf(stderr, "\r%-*s\r", PROGRESS_WIDTH, line);
     va_end(arguments);
     progress_shown = true;
 }

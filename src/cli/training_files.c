@@ -112,18 +112,26 @@ static uint64_t digest_run(const struct training *training, uint64_t digest) {
     return digest;
 }
 
-static void warn_of_other_checkpoints(const struct training *training) {
-    const char *folder = checkpoint_folder(training), *stem = file_name(training->job.settings->destination);
+/* Visits the files of the checkpoints' folder whose names are `stem` and then match the pattern. */
+static void visit_files(const struct training *training, const char *stem, const char *pattern,
+                        void (*visit)(const char *path)) {
+    const char *folder = checkpoint_folder(training);
     DIR *listing = opendir(folder);
     if (!listing)
         return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        const char *name = entry->d_name;
-        if (strncmp(name, stem, strlen(stem)) == 0 && fnmatch(".*.checkpoint", name + strlen(stem), 0) == 0)
-            warn("%s is of a run with another model, other data or other flags, so this one starts afresh",
-                 path_join(folder, name));
-    }
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (strncmp(entry->d_name, stem, strlen(stem)) == 0 && fnmatch(pattern, entry->d_name + strlen(stem), 0) == 0)
+            visit(path_join(folder, entry->d_name));
     closedir(listing);
+}
+
+static void warn_of_checkpoint(const char *path) {
+    warn("%s is of a run with another model, other data or other flags, so this one starts afresh", path);
+}
+
+static void remove_file(const char *path) {
+    if (unlink(path) != 0 && errno != ENOENT)
+        warn("%s could not be removed: %s", path, strerror(errno));
 }
 
 const char *open_checkpoint(struct training *training, uint64_t data_digest) {
@@ -140,7 +148,7 @@ const char *open_checkpoint(struct training *training, uint64_t data_digest) {
     const char *path = training->checkpoint = checkpoint_path(training, digest);
     if (!ranks_largest(training->leads && !settings->restart && path_exists(path))) {
         if (!settings->restart && !settings->resume)
-            warn_of_other_checkpoints(training);
+            visit_files(training, file_name(training->job.settings->destination), ".*.checkpoint", warn_of_checkpoint);
         return settings->resume;
     }
     assay_status status = assay_trainer_resume(training->trainer, path, &error);
@@ -179,6 +187,6 @@ void write_result(struct training *training) {
     if (status != ASSAY_OK && assay_trainer_save(training->trainer, training->checkpoint, NULL) == ASSAY_OK)
         warn("the trained weights are in %s, from which the same command will write them", training->checkpoint);
     check(status, &training->job.error);
-    if (unlink(training->checkpoint) != 0 && errno != ENOENT)
-        warn("%s could not be removed: %s", training->checkpoint, strerror(errno));
+    remove_file(training->checkpoint);
+    visit_files(training, file_name(training->checkpoint), ".*.tmp", remove_file); /* of a run killed while it saved */
 }

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { RATE_STAGES = 1000, BAR_WIDTH = 16, DEFAULT_CHECKPOINT_SECONDS = 60 };
@@ -60,13 +61,20 @@ static uint64_t apply_schedule(const struct training *training) {
     return is_constant ? training->steps : first + length;
 }
 
-static const char *score_string(const struct training *training, const assay_score *score) {
+struct score_text {
+    char text[64];
+};
+
+static struct score_text score_text(const struct training *training, const assay_score *score) {
+    struct score_text result;
     bool has_classes = training->options.loss == ASSAY_CROSS_ENTROPY;
-    return text("loss %#.4g%s", score->loss, has_classes ? text(", accuracy %.2f%%", 100 * score->accuracy) : "");
+    snprintf(result.text, sizeof result.text, has_classes ? "loss %#.4g, accuracy %.2f%%" : "loss %#.4g", score->loss,
+             100 * score->accuracy);
+    return result;
 }
 
 static void report_score(const struct training *training, const assay_score *score, struct json *json) {
-    say(PLAIN, "%s", score_string(training, score));
+    say(PLAIN, "%s", score_text(training, score).text);
     add_real(json, "loss", score->loss);
     if (training->options.loss == ASSAY_CROSS_ENTROPY)
         add_real(json, "accuracy", score->accuracy);
@@ -77,7 +85,7 @@ static void show_bar(const struct loop *loop) {
     int filled = (int)(taken * BAR_WIDTH / total);
     double left = (seconds_now() - loop->start) / (double)(taken - loop->first_step) * (double)(total - taken);
     show_progress("[%-*.*s] %s, %.0f %s left", BAR_WIDTH, filled, "################",
-                  score_string(loop->training, &loop->epoch), ceil(left < 100 ? left : left / 60),
+                  score_text(loop->training, &loop->epoch).text, ceil(left < 100 ? left : left / 60),
                   left < 100 ? "s" : "min");
 }
 

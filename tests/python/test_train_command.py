@@ -259,7 +259,7 @@ def test_same_command_resumes_to_the_same_bits(number: int) -> None:
     assert not OUT.exists()
     assert assay_json(*LONG)["first_step"] > 0
     resumed = OUT.read_bytes()
-    assert not checkpoints()
+    assert not list(Path().glob("*.checkpoint*"))
     assert assay_json(*LONG, "--checkpoint-every", 100)["first_step"] == 0
     assert OUT.read_bytes() == resumed
 
@@ -373,7 +373,7 @@ def test_without_mpi_it_refuses_to_be_one_of_several() -> None:
 
 # ---- MNIST ----
 
-LENET_SETTINGS = ["--epochs", 2, "--batch", 64, "--learning-rate", 0.002]  # chosen on a held-out share
+LENET_SETTINGS = ["--epochs", 3, "--batch", 64, "--learning-rate", 0.002]  # chosen on a held-out share
 
 
 @pytest.mark.slow
