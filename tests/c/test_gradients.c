@@ -140,10 +140,10 @@ static struct value *pools(struct gradient_case *test) {
     return APPLY(test, &op_unary, (&(struct unary_attrs){UNARY_CLIP, -2, 2}), APPLY(test, &op_pool, &attrs, x));
 }
 
-static struct value *matrix_operand(struct gradient_case *test, assay_shape batch, int64_t rows, int64_t columns) {
+static struct value *matrix_operand(struct gradient_case *test, assay_shape batch, int64_t height, int64_t width) {
     assay_shape shape = random_narrowing(&test->network, batch);
-    shape.dims[shape.rank++] = rows;
-    shape.dims[shape.rank++] = columns;
+    shape.dims[shape.rank++] = height;
+    shape.dims[shape.rank++] = width;
     return add_operand(test, shape, -1, 1);
 }
 
