@@ -108,12 +108,23 @@ struct spatial_strides filter_strides(const struct node *node);
 bool flips_filter(const struct node *node);
 void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]);
 
+/* The input with as much padding as its windows, which are not dilated, meet. */
+static inline size_t padded_extent(const struct slide *axis) {
+    return (size_t)max_int(axis->pad_begin + axis->input, (axis->output - 1) * axis->stride + axis->size);
+}
+
+/* The node's weights, in panels as wide as the register tile. */
+struct place pack_weights(struct lowering *lowering, struct pack_params packing, size_t groups);
 /* Completes a product that is described up to its strides with its blocks and tasks, and returns how many tasks. */
 size_t divide_gemm(const struct lowering *lowering, struct gemm_params *params);
 /* Packs the weights, divides the product into blocks and tasks, and launches it. `params` describes the product up to
  * its strides; `offsets` is the last operand. */
 void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pack_params packing, size_t weight_groups,
                  struct place offsets);
+
+/* False, having done nothing, unless the convolution is one of few channels. */
+bool lower_banded(struct lowering *lowering, const struct window_geometry *geometry, struct pack_params packing,
+                  struct function activation);
 
 /* The Winograd tile that is cheapest for the convolution, or 0 if a direct sum is. */
 size_t choose_winograd_tile(const struct cpu_kernels *kernels, const struct window_geometry *geometry,

@@ -57,17 +57,24 @@ size_t divide_gemm(const struct lowering *lowering, struct gemm_params *params) 
     return divide_tasks(lowering, params);
 }
 
+static size_t packed_floats(const struct cpu_kernels *kernels, const struct pack_params *packing) {
+    return round_up(packing->columns, kernels->panel_width) * packing->taps * packing->depth;
+}
+
+struct place pack_weights(struct lowering *lowering, struct pack_params packing, size_t groups) {
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    packing.panel_width = kernels->panel_width;
+    size_t panels = groups * divide_up(packing.columns, packing.panel_width);
+    return lowering_derive(lowering,
+                           LAUNCH(kernels->pack, packing, panels, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
+                           groups * packed_floats(kernels, &packing) * sizeof(float));
+}
+
 void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pack_params packing, size_t weight_groups,
                  struct place offsets) {
     const struct cpu_kernels *kernels = kernels_of(lowering);
-    packing.panel_width = kernels->panel_width;
-    size_t panels = divide_up(packing.columns, packing.panel_width);
-    params.weight_group_stride = panels * packing.panel_width * packing.taps * packing.depth;
-    struct place weights = lowering_derive(
-        lowering,
-        LAUNCH(kernels->pack, packing, weight_groups * panels, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
-        weight_groups * params.weight_group_stride * sizeof(float));
-
+    params.weight_group_stride = packed_floats(kernels, &packing);
+    struct place weights = pack_weights(lowering, packing, weight_groups);
     size_t tasks = divide_gemm(lowering, &params);
     struct launch launch =
         LAUNCH(kernels->gemm, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X), weights,

@@ -38,6 +38,9 @@ bool lower_pool_gradient(struct lowering *lowering) {
         !find_function(&attrs->input_clip, &params.clip))
         return false;
     find_slides(&geometry, params.axes);
+    params.windows_overlap = windows_overlap(&geometry);
+    for (const struct slide *axis = params.axes; axis < params.axes + WINDOW_AXES; axis++)
+        params.leaves_gaps |= axis->size < axis->stride || axis->output * axis->stride - axis->pad_begin < axis->input;
     size_t images = (size_t)geometry.batch, pieces = divide_up(pool_size(lowering->pool), images);
     params.task_channels = round_up(divide_up(params.channels, pieces), CACHE_LINE / sizeof(float));
     lowering->step->kernel = params.is_max ? "max_pool_gradient" : "average_pool_gradient";

@@ -13,7 +13,7 @@ enum {
 };
 
 /* What a multiply-add costs beside one of the register tile, which loads and stores far less. */
-static const double GATHERING_COST = 1.5, SCATTERING_COST = 2.5;
+static const double GATHERING_COST = 1.5, SCATTERING_COST = 2;
 
 static bool find_cells(const struct value *incoming, struct sparse_params *params) {
     while (value_made_by(incoming, &op_clip_gradient))
@@ -29,10 +29,6 @@ static bool find_cells(const struct value *incoming, struct sparse_params *param
     params->cells_across = (size_t)geometry.axes[WIDTH].output;
     return !windows_overlap(&geometry) && windows_meet_input(&geometry) && geometry.axes[HEIGHT].pad_begin == 0 &&
            geometry.axes[WIDTH].pad_begin == 0;
-}
-
-static size_t padded_extent(const struct slide *axis) {
-    return (size_t)max_int(axis->pad_begin + axis->input, (axis->output - 1) * axis->stride + axis->size);
 }
 
 /* Settles all but the tasks, from the geometry of the forward convolution. */
@@ -56,8 +52,6 @@ static bool plan_sparse(const struct lowering *lowering, const struct window_geo
     params->line_stride = padded_extent(&params->across) * params->pixel_stride;
     params->image_stride = padded_extent(&params->down) * params->line_stride;
     params->row_vectors = divide_up((size_t)params->across.size * params->pixel_stride, lanes);
-    params->cell_stride = round_up(params->outputs, lanes);
-    params->held_images = max_size(HELD_FLOATS / params->image_stride, 2);
 
     double sparse = (double)(params->cells_down * params->cells_across * params->outputs) *
                     (double)((size_t)params->down.size * params->row_vectors);
@@ -68,10 +62,6 @@ static bool plan_sparse(const struct lowering *lowering, const struct window_geo
            sparse * (gathers ? GATHERING_COST : SCATTERING_COST) < dense;
 }
 
-static size_t held_bytes(const struct sparse_params *params) {
-    return (held_image_floats(params) + 2 * held_cell_floats(params)) * sizeof(float);
-}
-
 bool lower_sparse_filter_gradient(struct lowering *lowering, const struct window_geometry *geometry) {
     const struct cpu_kernels *kernels = kernels_of(lowering);
     struct sparse_params params;
@@ -79,11 +69,12 @@ bool lower_sparse_filter_gradient(struct lowering *lowering, const struct window
         return false;
     params.task_images = max_size(divide_up(params.images, MAX_BLOCKS),
                                   divide_up(FEWEST_BLOCK_CELLS, params.cells_down * params.cells_across));
-    params.held_images = even_part(params.task_images, params.held_images);
+    params.held_images = even_part(params.task_images, max_size(HELD_FLOATS / params.image_stride, 2));
+    params.cell_stride = round_up(params.outputs, kernels->lanes);
     size_t blocks = divide_up(params.images, params.task_images);
     struct launch launch = LAUNCH(kernels->sparse_filter_gradient, params, blocks, NO_OPERAND);
     size_t sums = params.outputs * (size_t)params.down.size * params.row_vectors * kernels->lanes;
-    launch.thread_scratch_bytes = held_bytes(&params) + sums * sizeof(float);
+    launch.thread_scratch_bytes = (held_image_floats(&params) + 2 * held_cell_floats(&params) + sums) * sizeof(float);
     lowering->step->kernel = "filter_gradient_sparse";
     launch_in_blocks(lowering, launch, blocks);
     return true;
@@ -121,11 +112,10 @@ bool lower_sparse_input_gradient(struct lowering *lowering, const struct window_
     struct place packed = lowering_derive(
         lowering, LAUNCH(kernels->pack, packing, params.outputs, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
         params.outputs * packing.taps * packing.panel_width * sizeof(float));
-    params.task_images = params.held_images =
-        min_size(params.held_images, divide_up(params.images, pool_size(lowering->pool)));
-    struct launch launch = LAUNCH(kernels->sparse_input_gradient, params, divide_up(params.images, params.task_images),
-                                  lowering_output(lowering, 0), packed, lowering_input(lowering, LINEAR_X));
-    launch.thread_scratch_bytes = held_bytes(&params);
+    struct launch launch = LAUNCH(kernels->sparse_input_gradient, params, params.images, lowering_output(lowering, 0),
+                                  packed, lowering_input(lowering, LINEAR_X));
+    launch.thread_scratch_bytes = params.image_stride * sizeof(float) +
+                                  window_output_pixels(&forward) * (params.outputs + 1) * sizeof(struct sparse_entry);
     lowering->step->kernel = "conv_transposed_sparse";
     lowering_launch(lowering, launch);
     return true;

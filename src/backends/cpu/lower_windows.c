@@ -139,6 +139,8 @@ static void launch_direct(struct lowering *lowering, const struct window_geometr
     lowering->step->kernel = params.source == ROWS_TRANSPOSED_WINDOW ? "conv_transposed"
                              : params.taps == 1                      ? "conv_pointwise"
                                                                      : "conv_direct";
+    if (params.source != ROWS_TRANSPOSED_WINDOW && lower_banded(lowering, geometry, packing, activation))
+        return;
     if (params.source == ROWS_MERGED_WINDOW) {
         params.taps /= (size_t)params.axes[WIDTH].size;
         params.depth *= (size_t)params.axes[WIDTH].size;

@@ -11,6 +11,7 @@
 #include "backends/cpu/kernels/reductions.inc"
 #include "backends/cpu/kernels/tile.inc"
 
+#include "backends/cpu/kernels/banded.inc"
 #include "backends/cpu/kernels/gemm.inc"
 #include "backends/cpu/kernels/recurrent.inc"
 #include "backends/cpu/kernels/winograd.inc"
@@ -42,6 +43,7 @@ const struct cpu_kernels KERNEL_TABLE = {
     .average_pool = average_pool_kernel,
     .pack = pack_kernel,
     .gemm = gemm_kernel,
+    .banded = banded_kernel,
     .pack_gates = pack_gates_kernel,
     .recurrence = recurrence_kernel,
     .winograd_pack = winograd_pack_kernel,

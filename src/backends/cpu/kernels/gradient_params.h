@@ -11,7 +11,8 @@ struct pool_gradient_params {
     struct slide axes[WINDOW_AXES];
     size_t channels, task_channels;
     bool is_max, counts_padding;
-    struct function clip; /* what lies outside it gets no gradient; FUNCTION_IDENTITY for none */
+    bool windows_overlap, leaves_gaps; /* some cell is in several windows, or may be in none */
+    struct function clip;              /* what lies outside it gets no gradient; FUNCTION_IDENTITY for none */
 };
 
 /* Operands: next state, state, gradient, settings as ops/gradients.h lists them. */
@@ -41,7 +42,7 @@ struct filter_gradient_params {
 /* The depthwise one has channelwise_params. A task is a block, and its scratch memory holds [taps][channels]. */
 
 /* The gradient behind a max pool whose windows do not overlap has one element at most, in each cell and channel, that
- * is not zero. A task is a block of images, of which it holds a few at a time in scratch memory, with their padding. */
+ * is not zero. For the filter's gradient a task is a block of images, of which it holds a few at a time, padded. */
 struct sparse_params {
     struct slide down, across;
     size_t images, inputs, outputs;
@@ -52,7 +53,7 @@ struct sparse_params {
     size_t cell_stride; /* the outputs, rounded up to whole vectors */
 };
 
-/* The scratch memory holds the images, the cells' values, their places, and then a filter gradient's sums. */
+/* Its scratch memory holds the images, the cells' values, their places, and then the sums. */
 static inline size_t held_image_floats(const struct sparse_params *p) {
     return staggered(p->held_images * p->image_stride + 16);
 }
@@ -61,6 +62,14 @@ static inline size_t held_cell_floats(const struct sparse_params *p) {
     return staggered(p->held_images * p->cells_down * p->cells_across * p->cell_stride);
 }
 
-/* Operands of sparse_input_gradient: gradient, filter [outputs][taps][pixel_stride], incoming. */
+/* Operands of sparse_input_gradient: gradient, filter [outputs][taps][pixel_stride], incoming. A task is an image. Its
+ * scratch memory holds the image, then a list of what is not zero, in which each pixel's entries follow a heading. */
+struct sparse_entry {
+    uint32_t place; /* of the output channel's filter; in a heading, of the pixel's window */
+    union {
+        float value;
+        uint32_t count; /* in a heading */
+    };
+};
 
 #endif

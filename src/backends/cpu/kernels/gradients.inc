@@ -48,7 +48,7 @@ INLINE vf find_winner(const struct pool_window *window, const struct function *c
 }
 
 INLINE void spread_window(const struct pool_gradient_params *p, const struct pool_window *window, const bool is_max,
-                          float *gradient, const float *x, const float *incoming, size_t lanes) {
+                          const bool adds, float *gradient, const float *x, const float *incoming, size_t lanes) {
     vf share = vf_load_some(incoming, lanes), winner = is_max ? find_winner(window, &p->clip, x, lanes) : vf_zero();
     if (!is_max)
         share = share / vf_splat(window->divisor);
@@ -58,14 +58,14 @@ INLINE void spread_window(const struct pool_gradient_params *p, const struct poo
             for (ptrdiff_t kx = 0; kx < window->counts[WIDTH]; kx++, winner -= vf_splat(1)) {
                 float *cell = to + kx * window->steps[WIDTH];
                 vf added = is_max ? vf_if_less(vf_abs(winner), vf_splat(1), share, vf_zero()) : share;
-                vf_store_some(cell, vf_load_some(cell, lanes) + added, lanes);
+                vf_store_some(cell, adds ? vf_load_some(cell, lanes) + added : added, lanes);
             }
         }
 }
 
 /* The pointers are those of the task's first channel in its image. */
-INLINE void spread_image(const struct pool_gradient_params *p, const bool is_max, float *gradient, const float *x,
-                         const float *incoming, size_t width) {
+INLINE void spread_image(const struct pool_gradient_params *p, const bool is_max, const bool adds, float *gradient,
+                         const float *x, const float *incoming, size_t width) {
     const struct slide *axes = p->axes;
     ptrdiff_t channels = (ptrdiff_t)p->channels, line = axes[WIDTH].input * channels;
     struct pool_window window = {.steps = {axes[DEPTH].dilation * axes[HEIGHT].input * line,
@@ -82,11 +82,14 @@ INLINE void spread_image(const struct pool_gradient_params *p, const bool is_max
                 window.divisor = (float)(taps[DEPTH].counted * taps[HEIGHT].counted * taps[WIDTH].counted);
                 ptrdiff_t at = pixel_of_taps(axes, taps, taps[DEPTH].first, taps[HEIGHT].first) * channels +
                                taps[WIDTH].first * window.steps[WIDTH];
-                size_t c = 0;
-                for (; c + LANES <= width; c += LANES)
-                    spread_window(p, &window, is_max, gradient + at + c, x + at + c, incoming + c, LANES);
-                if (c < width)
-                    spread_window(p, &window, is_max, gradient + at + c, x + at + c, incoming + c, width - c);
+                for (size_t c = 0; c < width; c += LANES) {
+                    if (!adds && width >= LANES) /* the last vector may overlap the one before it */
+                        c = min_size(c, width - LANES);
+                    if (c + LANES <= width)
+                        spread_window(p, &window, is_max, adds, gradient + at + c, x + at + c, incoming + c, LANES);
+                    else
+                        spread_window(p, &window, is_max, adds, gradient + at + c, x + at + c, incoming + c, width - c);
+                }
             }
         }
     }
@@ -103,12 +106,15 @@ static void pool_gradient_kernel(const void *params, void *const *operands, size
     const float *x = (const float *)operands[1] + image * pixels * p->channels + first;
     const float *incoming = (const float *)operands[2] + image * windows * p->channels + first;
     (void)scratch;
-    for (size_t i = 0, run = pieces == 1 ? pixels : 1; i < pixels; i += run)
-        __builtin_memset(gradient + i * p->channels, 0, run * width * sizeof(float));
-    if (p->is_max)
-        spread_image(p, true, gradient, x, incoming, width);
+    if (!p->is_max || p->windows_overlap || p->leaves_gaps)
+        for (size_t i = 0, run = pieces == 1 ? pixels : 1; i < pixels; i += run)
+            __builtin_memset(gradient + i * p->channels, 0, run * width * sizeof(float));
+    if (!p->is_max)
+        spread_image(p, false, true, gradient, x, incoming, width);
+    else if (p->windows_overlap)
+        spread_image(p, true, true, gradient, x, incoming, width);
     else
-        spread_image(p, false, gradient, x, incoming, width);
+        spread_image(p, true, false, gradient, x, incoming, width);
 }
 
 /* Some weights of a state, whose rows lie `row` apart. */

@@ -258,6 +258,19 @@ struct gemm_params {
     struct function activation;
 };
 
+/* A direct convolution over two axes. Operands: those of gemm, where the offsets are a window's, as uint32_t. A task is
+ * some lines of the output, whose input it holds in scratch memory, with padding. */
+struct banded_params {
+    struct slide down, across;
+    size_t inputs, outputs, depth;
+    size_t band_lines, line_stride;
+    struct function activation;
+};
+
+static inline size_t band_input_lines(const struct banded_params *p, size_t output_lines) {
+    return (output_lines - 1) * (size_t)p->down.stride + (size_t)p->down.size;
+}
+
 /* A 3x3 convolution of stride 1 as Winograd's F(tile x tile, 3 x 3), for a tile of 2 or 4. */
 
 /* Operands: packed [points][panels][inputs][panel_width], filter. A task is a panel. */

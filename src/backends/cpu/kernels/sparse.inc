@@ -46,7 +46,6 @@ static bool hold_next(struct held_images *held, size_t task, const float *incomi
     size_t height = (size_t)p->down.output, width = (size_t)p->across.output, at = 0;
     held->first += held->count;
     held->count = min_size(p->held_images, min_size((task + 1) * p->task_images, p->images) - held->first);
-    /* Neighbours in the list belong to different images, so that one need not wait for what the other stores. */
     for (size_t top = 0; top < p->cells_down * p->cell_height; top += p->cell_height)
         for (size_t left = 0; left < p->cells_across * p->cell_width; left += p->cell_width)
             for (size_t image = 0; image < held->count; image++, at += p->cell_stride) {
@@ -79,56 +78,60 @@ static void copy_pixels(float *to, size_t to_stride, const float *from, size_t f
     }
 }
 
-/* Where a line of the held images starts, past its padding. */
-static float *held_line(const struct held_images *held, size_t line) {
-    const struct sparse_params *p = held->p;
-    return held->pixels + line / (size_t)p->down.input * p->image_stride +
+/* Where a line of the input starts in padded images. */
+static size_t padded_line(const struct sparse_params *p, size_t line) {
+    return line / (size_t)p->down.input * p->image_stride +
            (line % (size_t)p->down.input + (size_t)p->down.pad_begin) * p->line_stride +
            (size_t)p->across.pad_begin * p->pixel_stride;
 }
 
-/* `filter` is [outputs][vectors of a window], from the first of those whose places in a window `offsets` has. */
-INLINE void sparse_vectors(const struct held_images *held, const bool gathers, const int vectors, const size_t *offsets,
-                           float *filter) {
+/* Some of the vectors that cover a window, and where each lies in it. */
+struct window_part {
+    size_t first, count, offsets[SPARSE_VECTORS];
+};
+
+static size_t window_vectors(const struct sparse_params *p) {
+    return (size_t)p->down.size * p->row_vectors;
+}
+
+/* Starts from a part of zeros. False after the last. */
+static bool next_part(const struct sparse_params *p, struct window_part *part) {
+    part->first += part->count;
+    size_t left = window_vectors(p) - part->first;
+    part->count = left ? divide_up(left, divide_up(left, SPARSE_VECTORS)) : 0;
+    for (size_t j = 0, vector = part->first; j < SPARSE_VECTORS; j++, vector++)
+        part->offsets[j] = vector / p->row_vectors * p->line_stride + vector % p->row_vectors * LANES;
+    return left > 0;
+}
+
+/* `sums` is [outputs][the vectors of a window]. */
+INLINE void gather_windows_of(const struct held_images *held, const struct window_part *part, const int vectors,
+                              float *sums) {
     const struct sparse_params *p = held->p;
     const size_t stride = p->cell_stride, end = held->count * p->cells_down * p->cells_across * stride;
-    const float *values = held->values, *places = held->places;
-    float *pixels[SPARSE_VECTORS];
+    const float *values = held->values, *places = held->places, *pixels[SPARSE_VECTORS];
     UNROLLED_FOR (int j = 0; j < vectors; j++)
-        pixels[j] = held->pixels + offsets[j];
+        pixels[j] = held->pixels + part->offsets[j];
     for (size_t output = 0; output < p->outputs; output++) {
-        float *own = filter + output * (size_t)p->down.size * p->row_vectors * LANES;
-        vf kept[SPARSE_VECTORS];
-        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
-            kept[j] = gathers ? vf_zero() : vf_load(own + j * LANES);
+        vf added[SPARSE_VECTORS];
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            added[j] = vf_zero();
         for (size_t at = output; at < end; at += stride) {
             vf value = vf_splat(values[at]);
             ptrdiff_t place = (ptrdiff_t)places[at];
-            UNROLLED_FOR (int j = 0; j < vectors; j++) {
-                if (gathers)
-                    kept[j] = vf_madd(value, vf_load(pixels[j] + place), kept[j]);
-                else
-                    vf_store(pixels[j] + place, vf_madd(value, kept[j], vf_load(pixels[j] + place)));
-            }
+            UNROLLED_FOR (int j = 0; j < vectors; j++)
+                added[j] = vf_madd(value, vf_load(pixels[j] + place), added[j]);
         }
-        if (gathers)
-            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
-                vf_store(own + j * LANES, vf_load(own + j * LANES) + kept[j]);
+        float *own = sums + (output * window_vectors(p) + part->first) * LANES;
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+            vf_store(own + j * LANES, vf_load(own + j * LANES) + added[j]);
     }
 }
 
-/* Either gathers the windows into `filter`, or scatters that over them. */
-INLINE void sparse_product(const struct held_images *held, const bool gathers, float *filter) {
-    const struct sparse_params *p = held->p;
-    size_t total = (size_t)p->down.size * p->row_vectors, offsets[SPARSE_VECTORS];
-    for (size_t first = 0, count; first < total; first += count) {
-        count = divide_up(total - first, divide_up(total - first, SPARSE_VECTORS));
-        for (size_t j = 0; j < SPARSE_VECTORS; j++)
-            offsets[j] = (first + j) / p->row_vectors * p->line_stride + (first + j) % p->row_vectors * LANES;
-        UNROLLED_FOR (int vectors = 1; vectors <= SPARSE_VECTORS; vectors++) {
-            if ((size_t)vectors == count)
-                sparse_vectors(held, gathers, vectors, offsets, filter + first * LANES);
-        }
+OUTLINE void gather_windows(const struct held_images *held, const struct window_part *part, float *sums) {
+    UNROLLED_FOR (int vectors = 1; vectors <= SPARSE_VECTORS; vectors++) {
+        if ((size_t)vectors == part->count)
+            gather_windows_of(held, part, vectors, sums);
     }
 }
 
@@ -142,9 +145,10 @@ static void sparse_filter_gradient_kernel(const void *params, void *const *opera
     while (hold_next(&held, block, operands[2])) {
         const float *x = (const float *)operands[1] + held.first * height * width * p->inputs;
         for (size_t line = 0; line < held.count * height; line++)
-            copy_pixels(held_line(&held, line), p->pixel_stride, x + line * width * p->inputs, p->inputs, width,
-                        p->inputs);
-        sparse_product(&held, true, sums);
+            copy_pixels(held.pixels + padded_line(p, line), p->pixel_stride, x + line * width * p->inputs, p->inputs,
+                        width, p->inputs);
+        for (struct window_part part = {0}; next_part(p, &part);)
+            gather_windows(&held, &part, sums);
     }
     size_t taps = (size_t)p->across.size;
     for (size_t row = 0; row < rows; row++)
@@ -152,16 +156,60 @@ static void sparse_filter_gradient_kernel(const void *params, void *const *opera
                     p->pixel_stride, taps, p->inputs);
 }
 
-static void sparse_input_gradient_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    const struct sparse_params *p = params;
-    struct held_images held = hold_nothing(p, task, scratch);
-    size_t height = (size_t)p->down.input, width = (size_t)p->across.input;
-    while (hold_next(&held, task, operands[2])) {
-        float *gradient = (float *)operands[0] + held.first * height * width * p->inputs;
-        __builtin_memset(held.pixels, 0, held.count * p->image_stride * sizeof(float));
-        sparse_product(&held, false, operands[1]);
-        for (size_t line = 0; line < held.count * height; line++)
-            copy_pixels(gradient + line * width * p->inputs, p->inputs, held_line(&held, line), p->pixel_stride, width,
-                        p->inputs);
+/* Returns the end of the list. */
+static struct sparse_entry *list_entries(const struct sparse_params *p, const float *incoming,
+                                         struct sparse_entry *heading) {
+    const size_t outputs = p->outputs, filter_size = window_vectors(p) * LANES;
+    for (size_t i = 0; i < (size_t)p->down.output; i++)
+        for (size_t j = 0; j < (size_t)p->across.output; j++, incoming += outputs) {
+            struct sparse_entry *entry = heading + 1;
+            for (size_t output = 0; output < outputs; output++) {
+                float value = incoming[output];
+                *entry = (struct sparse_entry){(uint32_t)(output * filter_size), {.value = value}};
+                entry += value != 0;
+            }
+            size_t place = i * (size_t)p->down.stride * p->line_stride + j * (size_t)p->across.stride * p->pixel_stride;
+            *heading = (struct sparse_entry){(uint32_t)place, {.count = (uint32_t)(entry - heading - 1)}};
+            heading = heading->count ? entry : heading;
+        }
+    return heading;
+}
+
+INLINE void scatter_filters_of(const struct sparse_entry *entry, const struct sparse_entry *end,
+                               const struct window_part *part, const int vectors, const float *filter, float *image) {
+    filter += part->first * LANES;
+    while (entry < end) {
+        float *window = image + entry->place;
+        const struct sparse_entry *last = entry + entry->count;
+        vf added[SPARSE_VECTORS];
+        UNROLLED_FOR (int j = 0; j < SPARSE_VECTORS; j++)
+            added[j] = vf_zero();
+        for (entry++; entry <= last; entry++)
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+                added[j] = vf_madd(vf_splat(entry->value), vf_load(filter + entry->place + j * LANES), added[j]);
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            vf_store(window + part->offsets[j], vf_load(window + part->offsets[j]) + added[j]);
     }
+}
+
+OUTLINE void scatter_filters(const struct sparse_entry *entries, const struct sparse_entry *end,
+                             const struct window_part *part, const float *filter, float *image) {
+    UNROLLED_FOR (int vectors = 1; vectors <= SPARSE_VECTORS; vectors++) {
+        if ((size_t)vectors == part->count)
+            scatter_filters_of(entries, end, part, vectors, filter, image);
+    }
+}
+
+static void sparse_input_gradient_kernel(const void *params, void *const *operands, size_t image, void *scratch) {
+    const struct sparse_params *p = params;
+    size_t height = (size_t)p->down.input, width = (size_t)p->across.input;
+    size_t elements = (size_t)(p->down.output * p->across.output) * p->outputs;
+    float *padded = __builtin_memset(scratch, 0, p->image_stride * sizeof(float));
+    struct sparse_entry *entries = (struct sparse_entry *)(padded + p->image_stride);
+    const struct sparse_entry *end = list_entries(p, (const float *)operands[2] + image * elements, entries);
+    for (struct window_part part = {0}; next_part(p, &part);)
+        scatter_filters(entries, end, &part, operands[1], padded);
+    for (size_t line = 0; line < height; line++)
+        copy_pixels((float *)operands[0] + (image * height + line) * width * p->inputs, p->inputs,
+                    padded + padded_line(p, line), p->pixel_stride, width, p->inputs);
 }

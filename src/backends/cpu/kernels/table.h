@@ -10,7 +10,7 @@ struct cpu_kernels {
     kernel_fn *unary, *binary, *cast, *mask, *copy, *gather, *resample;
     kernel_fn *reduce, *softmax, *log_softmax, *layer_norm, *lrn, *normalizer;
     kernel_fn *depthwise, *depthwise_transposed, *max_pool, *average_pool;
-    kernel_fn *pack, *gemm;
+    kernel_fn *pack, *gemm, *banded;
     kernel_fn *pack_gates, *recurrence;
     kernel_fn *winograd_pack, *winograd_input, *winograd;
     kernel_fn *clip_gradient, *pool_gradient, *sgd, *adamw;

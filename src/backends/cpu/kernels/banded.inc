@@ -1,0 +1,87 @@
+/* Direct convolution of few channels, where finding each tap's pixels would take as long as multiplying them. A task
+ * copies a band of x with its padding, so that a window is one pointer and a table of offsets that all windows share.
+ */
+
+INLINE void multiply_windows_of(const struct tile *tile, const uint32_t *offsets, const int vectors,
+                                size_t last_lanes) {
+    vf sums[TILE_ROWS][TILE_VECTORS];
+    const float *windows[TILE_ROWS], *weights = tile->weights;
+    UNROLLED_FOR (int i = 0; i < TILE_ROWS; i++) {
+        windows[i] = tile->rows[i];
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+            sums[i][j] = vf_zero();
+    }
+    for (const uint32_t *end = offsets + tile->depth; offsets < end; offsets++, weights += PANEL_WIDTH) {
+        vf panel_row[TILE_VECTORS];
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+            panel_row[j] = vf_load(weights + j * LANES);
+        UNROLLED_FOR (int i = 0; i < TILE_ROWS; i++) {
+            vf x = vf_splat(windows[i][*offsets]);
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+                sums[i][j] = vf_madd(x, panel_row[j], sums[i][j]);
+        }
+    }
+    tile_finish(tile, sums, TILE_ROWS, vectors, last_lanes);
+}
+
+OUTLINE void multiply_full_windows(const struct tile *tile, const uint32_t *offsets) {
+    multiply_windows_of(tile, offsets, TILE_VECTORS, LANES);
+}
+
+OUTLINE void multiply_narrow_windows(const struct tile *tile, const uint32_t *offsets) {
+    size_t needed = divide_up(tile->width, LANES);
+    UNROLLED_FOR (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
+        if ((size_t)vectors == needed)
+            multiply_windows_of(tile, offsets, vectors, tile->width - (needed - 1) * LANES);
+    }
+}
+
+static void copy_band(const struct banded_params *p, const float *image, size_t top, size_t lines, float *band) {
+    size_t length = (size_t)p->across.input * p->inputs, count = band_input_lines(p, lines);
+    ptrdiff_t line = (ptrdiff_t)top * p->down.stride - p->down.pad_begin;
+    __builtin_memset(band, 0, count * p->line_stride * sizeof(float));
+    for (size_t i = 0; i < count; i++, line++)
+        if (is_inside(&p->down, line))
+            __builtin_memcpy(band + i * p->line_stride + (size_t)p->across.pad_begin * p->inputs,
+                             image + (size_t)line * length, length * sizeof(float));
+}
+
+static void banded_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct banded_params *p = params;
+    size_t height = (size_t)p->down.output, width = (size_t)p->across.output, bands = divide_up(height, p->band_lines);
+    size_t image = task / bands, top = task % bands * p->band_lines, lines = min_size(p->band_lines, height - top);
+    size_t pixels = lines * width, start = (image * height + top) * width * p->outputs;
+    size_t line_step = (size_t)p->down.stride * p->line_stride, pixel_step = (size_t)p->across.stride * p->inputs;
+    copy_band(p, (const float *)operands[GEMM_X] + image * (size_t)(p->down.input * p->across.input) * p->inputs, top,
+              lines, scratch);
+
+    const float *windows[TILE_ROWS];
+    struct tile tile = {.rows = windows,
+                        .depth = p->depth,
+                        .y_stride = p->outputs,
+                        .clamps = p->activation.kind == FUNCTION_CLIP,
+                        .clamp = activation_clamp(&p->activation)};
+    for (size_t first = 0, line = 0, column = 0; first < pixels; first += TILE_ROWS) {
+        if (first + TILE_ROWS > pixels) { /* the last tile overlaps the one before it */
+            first = pixels - TILE_ROWS;
+            line = lines - 1;
+            column = width - TILE_ROWS;
+        }
+        UNROLLED_FOR (int i = 0; i < TILE_ROWS; i++) {
+            windows[i] = (const float *)scratch + line * line_step + column * pixel_step;
+            line += ++column == width;
+            column = column == width ? 0 : column;
+        }
+        for (size_t output = 0; output < p->outputs; output += PANEL_WIDTH) {
+            size_t at = start + first * p->outputs + output;
+            tile.weights = (const float *)operands[GEMM_WEIGHTS] + output * p->depth;
+            tile.width = min_size(PANEL_WIDTH, p->outputs - output);
+            tile.y = (float *)operands[GEMM_Y] + at;
+            tile.bias = optional_at(operands[GEMM_BIAS], output);
+            tile.residual = optional_at(operands[GEMM_RESIDUAL], at);
+            (tile.width == PANEL_WIDTH ? multiply_full_windows : multiply_narrow_windows)(&tile,
+                                                                                          operands[GEMM_OFFSETS]);
+        }
+    }
+    finish_activation(&p->activation, (float *)operands[GEMM_Y] + start, pixels * p->outputs);
+}
