@@ -10,13 +10,14 @@ CONFIGURE = cmake --preset release -B $(ASSAY_BUILD_DIR) $(CMAKE_FLAGS)
 BUILD = cmake --build $(ASSAY_BUILD_DIR) --parallel $(JOBS)
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc')
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
+ZOO_RESNET = ../shared/corpus/caffe2/resnet50
 
 .PHONY: all demo test models mobilenet bench lint format clean help
 .NOTPARALLEL:
 
 all: ## build the program, the library and the examples with what is installed (the default)
 	$(CONFIGURE)
-	$(BUILD) --target assay_program classify nnfw_run
+	$(BUILD) --target assay_program classify nnfw_run resnet_verify
 
 demo: ## install what is missing, build, then classify and verify a sample picture
 	@scripts/install-packages.sh build libraries || scripts/install-packages.sh --check build
@@ -37,6 +38,8 @@ models: ## download the pretrained models and export them, for tests and benchma
 	@scripts/prepare-venv.sh .venv-bench requirements/bench.txt
 	.venv-bench/bin/python -m bench.export
 	.venv-bench/bin/python -m bench.export_transformers
+	[ ! -d $(ZOO_RESNET) ] || .venv-bench/bin/python scripts/caffe2_resnet.py $(ZOO_RESNET)/predict_net.pbtxt \
+		$${ASSAY_MODELS_DIR:-build/models}/resnet50-unfolded.onnx $${ASSAY_MODELS_DIR:-build/models}/caffe2-resnet50
 
 mobilenet: ## export MobileNetV2 int8, for benchmarks only (installs TensorFlow)
 	@scripts/install-packages.sh python

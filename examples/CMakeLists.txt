@@ -10,3 +10,6 @@ target_link_libraries(nnfw_run PRIVATE assay)
 
 add_executable(mnist mnist.c)
 target_link_libraries(mnist PRIVATE assay)
+
+add_executable(resnet_verify resnet_verify.c)
+target_link_libraries(resnet_verify PRIVATE assay)

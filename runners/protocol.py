@@ -1,5 +1,7 @@
 """What the runners share: `RUNNER MODEL IN_DIR OUT_DIR` reads input_N.npy and writes output_N.npy."""
 
+from __future__ import annotations  # for Caffe2's Python
+
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -51,6 +51,7 @@ class Model:
         source: str | bytes,
         rounding: Rounding | None = None,
         signature: str | None = None,
+        init_net: StrPath | None = None,
         *,
         keep_unsupported: bool = False,
     ) -> None:
@@ -58,6 +59,7 @@ class Model:
             keep_unsupported=keep_unsupported,
             rounding=0 if rounding is None else index_of("rounding", rounding, ROUNDINGS),
             signature=library.encode(signature),
+            init_net=library.encode(init_net),
         )
         self.handle = c_void_p()
         if isinstance(source, bytes):

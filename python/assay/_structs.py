@@ -58,6 +58,9 @@ class ModelOptions(Options):
         ("keep_unsupported", c_bool),
         ("rounding", c_int),
         ("signature", c_char_p),
+        ("custom_operators", c_void_p),
+        ("custom_operator_count", c_size_t),
+        ("init_net", c_char_p),
     )
 
 

@@ -62,6 +62,7 @@ def verify(
     threads: int | None = None,
     rounding: Rounding | None = None,
     signature: str | None = None,
+    init_net: StrPath | None = None,
     flags: Sequence[str] = (),
 ) -> Report:
     """`assay verify`. Results that differ are no exception: see the report.
@@ -71,15 +72,18 @@ def verify(
     """
     source = settle_source(model)
     if against == "reference" and not flags and not any(map(_is_path, (inputs or {}).values())):
-        with Session(source, backend, threads, outputs=outputs, rounding=rounding, signature=signature) as session:
+        with Session(
+            source, backend, threads, outputs=outputs, rounding=rounding, signature=signature, init_net=init_net
+        ) as session:
             feeds = session.random_feeds(shapes, seed) if inputs is None else inputs
             return session.verify(feeds, atol=atol, rtol=rtol, cumulative=cumulative)
 
     # Other runtimes, folders and input files are the program's business.
-    opened = Model(source, rounding, signature)
+    opened = Model(source, rounding, signature, init_net)
     arguments = ["verify", f"--against={os.fsdecode(against)}", *flags]
     arguments += _flags({"atol": atol, "rtol": rtol, "cumulative": cumulative, "seed": seed, "backend": backend})
     arguments += _flags({"threads": threads or None, "rounding": rounding, "signature": signature})
+    arguments += [f"--init-net={os.fsdecode(init_net)}"] if init_net else []
     arguments += [f"--output={name}" for name in outputs or ()]
     arguments += [f"--shape={name}={'x'.join(map(str, dims)) or 'scalar'}" for name, dims in (shapes or {}).items()]
     with tempfile.TemporaryDirectory() as folder:
@@ -107,9 +111,10 @@ def convert(
     optimize: bool = False,
     shapes: Shapes | None = None,
     signature: str | None = None,
+    init_net: StrPath | None = None,
 ) -> Conversion:
     """`assay convert`. The format is by default the one that the destination's extension names."""
-    opened = Model(settle_source(model), signature=signature, keep_unsupported=True)
+    opened = Model(settle_source(model), signature=signature, init_net=init_net, keep_unsupported=True)
     options = opened.write_options(to, optimize, shapes or {})
     library.call(library.model_write, opened.handle, library.encode(destination), options)
     written = Model(os.fsdecode(destination), keep_unsupported=True)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from assay import _library as library
 from assay import _structs as c
 from assay._lanes import Lane, Lanes
-from assay._model import Model, ModelSource, Rounding, Shapes, quoted, settle_source
+from assay._model import Model, ModelSource, Rounding, Shapes, StrPath, quoted, settle_source
 from assay._values import ValueInfo
 from assay.errors import BadArgumentError
 from assay.report import Report
@@ -34,7 +34,8 @@ class Session:
 
     `model` is a path or the bytes of a file, in any format that Assay reads. `threads` defaults to the processors that
     the process may use. `outputs` names the tensors that a run computes, in place of the model's outputs. `rounding`
-    and `signature` concern TFLite and Circle models.
+    and `signature` concern TFLite and Circle models. `init_net` names the weights of a Caffe2 net, if they do not
+    lie beside it.
     """
 
     def __init__(
@@ -46,11 +47,13 @@ class Session:
         outputs: Sequence[str] | None = None,
         rounding: Rounding | None = None,
         signature: str | None = None,
+        init_net: StrPath | None = None,
     ) -> None:
         if threads is not None and threads < 0:
             raise BadArgumentError(f"a session cannot have {threads} threads")
         source = settle_source(model)
-        self._model: Model | None = Model(source, rounding, signature)
+        self._model: Model | None = Model(source, rounding, signature, init_net)
+        self._init_net = None if init_net is None else Path(init_net).absolute()
         self._source = source if isinstance(source, bytes) else str(Path(source).absolute())
         self._backend, self._threads, self._rounding, self._signature = backend, threads, rounding, signature
         self._outputs = _names(outputs)
@@ -130,6 +133,7 @@ class Session:
         """The copy opens the same path or bytes, and starts from the initial state."""
         self._open_model()
         options: dict[str, Any] = {"outputs": self._outputs, "rounding": self._rounding, "signature": self._signature}
+        options["init_net"] = self._init_net
         return functools.partial(Session, self._source, self._backend, self._threads, **options), ()
 
     def _open_model(self) -> Model:
@@ -138,7 +142,7 @@ class Session:
         with self._setting_up:
             if self._closed:
                 raise BadArgumentError("the session is closed")
-            self._model = self._model or Model(self._source, self._rounding, self._signature)
+            self._model = self._model or Model(self._source, self._rounding, self._signature, self._init_net)
             return self._model
 
     def _lanes_for(self, outputs: Outputs) -> Lanes:

@@ -78,7 +78,9 @@ static void copy_graph(struct builder *builder, const assay_model *model, const 
         struct type type = input->type;
         if (given_shape(options, i))
             type.shape = *given_shape(options, i);
-        else if (needs_shapes)
+        else if (model->imported.likely_shapes && (needs_shapes || type.shape.rank == ASSAY_OPEN))
+            type.shape = model_default_shape(model, i);
+        if (!given_shape(options, i) && needs_shapes)
             settle_batch(builder, model->info.inputs[i], &type.shape);
         specialize_bind(builder, input, builder_input(builder, input->name, &type), values);
     }

@@ -79,6 +79,10 @@ assay_status model_finish(assay_model *model, assay_error *error) {
     return imported->graph ? graph_check(imported->graph, error) : ASSAY_OK;
 }
 
+assay_shape model_default_shape(const assay_model *model, size_t input) {
+    return model->imported.likely_shapes ? model->imported.likely_shapes[input] : model->info.inputs[input]->shape;
+}
+
 struct refusal {
     const assay_node_info *first;
     size_t count;

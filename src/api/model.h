@@ -33,6 +33,9 @@ MUST_USE assay_status model_with_weights(const assay_model *model, const assay_w
 MUST_USE assay_status model_new_weights(const assay_model *model, struct arena *arena, struct value_list *weights,
                                         assay_error *error);
 
+/* The input's declared shape, or where its format has none the likely one. Dimensions may still be open. */
+assay_shape model_default_shape(const assay_model *model, size_t input);
+
 /* Fails, listing every unsupported operator, unless the model can run. */
 MUST_USE assay_status model_check_supported(const assay_model *model, assay_error *error);
 

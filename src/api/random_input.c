@@ -265,7 +265,7 @@ assay_status assay_model_random_input(const assay_model *model, size_t index, co
     if (index >= model->info.input_count)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "the model has no input %zu", index);
     const assay_value_info *input = model->info.inputs[index];
-    assay_shape settled = shape ? *shape : input->shape;
+    assay_shape settled = shape ? *shape : model_default_shape(model, index);
     struct value_range range;
     struct arena arena = {.allocator = &model->allocator};
     assay_status status = settle_shape(model, index, &arena, &settled, error);
