@@ -65,8 +65,9 @@ static bool keeps_samples_apart(const struct forward_pass *pass, int64_t fixed, 
             takes_samples |= node->inputs[i] && has_samples[node->inputs[i]->id];
         if (!takes_samples)
             continue;
-        bool is_table = node->op == &op_gather && !has_samples[node->inputs[0]->id];
-        if ((!is_table && works_along_first_axis(node, given[node->inputs[0]->id])) ||
+        const struct value *x = node->inputs[0];
+        bool is_table = x && node->op == &op_gather && !has_samples[x->id];
+        if ((x && !is_table && works_along_first_axis(node, given[x->id])) ||
             !grows_in_first_axis(result->type.shape, fixed, &wanted[node->outputs[0]->id]->type.shape, pass->batch))
             return false;
         for (size_t i = 0; i < node->output_count; i++)
@@ -123,7 +124,7 @@ static struct value *build_in_parts(const struct forward_pass *pass, int64_t fix
         for (size_t i = 0; i < inputs->count; i++)
             pass->values[inputs->items[i]->id] = BUILD(builder, &op_slice, NULL, whole[i], INTEGERS(builder, first),
                                                        INTEGERS(builder, first + fixed), INTEGERS(builder, 0));
-        part.seed = (int32_t)((uint32_t)pass->seed * MAX_PARTS + n); /* each part drops other elements */
+        part.seed = (int32_t)((uint32_t)pass->seed * MAX_PARTS + (uint32_t)n); /* each part drops other elements */
         outputs[n] = forward_build(&part);
         if (!outputs[n])
             return NULL;

@@ -1,7 +1,8 @@
-/* Saving a trainer and resuming it. */
+/* Saving a trainer, resuming it, and writing its model. */
 #include "support/counting_allocator.h"
 #include "support/training.h"
 
+#include <assay/convert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -186,14 +187,16 @@ static void assert_refused(struct network network, assay_train_options options, 
 static void another_run_is_refused(void **state) {
     (void)state;
     const assay_train_options same = version_1_options(ASSAY_SGD);
-    assay_train_options others[] = {version_1_options(ASSAY_ADAMW), same, same, same, same};
-    others[1].batch_size = 2;
-    others[2].seed = 1;
-    others[3].shuffle = true;
-    others[4].frozen_count = 0;
-    const char *const messages[] = {"with SGD", "batch of 1", "seed 9", "without shuffling", "\"dense.2\" is frozen"};
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        assert_refused(dense_network(1, 2, NULL), others[i], messages[i]);
+    assay_train_options batched = same, seeded = same, shuffled = same, thawed = same;
+    batched.batch_size = 2;
+    seeded.seed = 1;
+    shuffled.shuffle = true;
+    thawed.frozen_count = 0;
+    assert_refused(dense_network(1, 2, NULL), version_1_options(ASSAY_ADAMW), "with SGD");
+    assert_refused(dense_network(1, 2, NULL), batched, "batch of 1");
+    assert_refused(dense_network(1, 2, NULL), seeded, "seed 9");
+    assert_refused(dense_network(1, 2, NULL), shuffled, "without shuffling");
+    assert_refused(dense_network(1, 2, NULL), thawed, "\"dense.2\" is frozen");
     assert_refused(dense_network(2, 2, NULL), same, "\"dense.1\" is 1x2, not 2x2");
     assert_refused(image_network(false, NULL), same, "no weight \"conv.1\"");
 }
@@ -255,6 +258,33 @@ static void weights_that_are_not_finite_leave_the_last_checkpoint(void **state) 
     network_close(&network);
 }
 
+static void a_built_model_is_written_with_its_new_weights(void **state) {
+    (void)state;
+    struct network network = image_network(true, NULL);
+    assay_dataset data = random_images(&network, 8);
+    assay_train_options options = {.batch_size = 4};
+    assay_trainer *trainer = open_trainer(network.model, options);
+    double first = evaluate(trainer, &data).loss;
+    train(trainer, &data, 10);
+    double last = evaluate(trainer, &data).loss;
+    assert_true(last < 0.9 * first);
+    assay_model *frozen, *written;
+    ASSERT_OK(assay_trainer_freeze(trainer, NULL, &frozen, &test_error));
+    assay_trainer_close(trainer);
+    const char *const formats[] = {"onnx", "tflite", "circle"};
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        assay_write_options how = {.size = sizeof how, .format = formats[i]};
+        ASSERT_OK(assay_model_write(frozen, path, &how, &test_error));
+        ASSERT_OK(assay_model_open(path, NULL, &written, &test_error));
+        trainer = open_trainer(written, options);
+        ASSERT_NEAR(evaluate(trainer, &data).loss, last, 1e-5);
+        assay_trainer_close(trainer);
+        assay_model_close(written);
+    }
+    assay_model_close(frozen);
+    network_close(&network);
+}
+
 static void any_allocation_may_fail(void **state) {
     (void)state;
     struct counting_allocator counter;
@@ -292,6 +322,7 @@ int main(void) {
         cmocka_unit_test(another_rate_is_kept),
         cmocka_unit_test(a_resumed_run_reaches_the_same_bits),
         cmocka_unit_test(weights_that_are_not_finite_leave_the_last_checkpoint),
+        cmocka_unit_test(a_built_model_is_written_with_its_new_weights),
         cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, make_file, remove_file);

@@ -158,7 +158,7 @@ static void bad_data_takes_no_step(void **state) {
     struct network network = image_network(true, NULL);
     assay_dataset good = random_images(&network, 12), spoilt = random_images(&network, 12);
     assay_dataset stray = random_images(&network, 12);
-    ((float *)spoilt.inputs->data)[9 * 108] = NAN;
+    ((float *)spoilt.inputs->data)[9 * shape_span(&spoilt.inputs->shape, 1, 4)] = NAN;
     ((int32_t *)stray.labels->data)[11] = IMAGE_CLASSES;
     const struct {
         assay_dataset data;
