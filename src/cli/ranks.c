@@ -66,6 +66,7 @@ void ranks_join(void) {
     size_t processes = launched_processes();
     if (processes < 2)
         return;
+    setenv("NO_COLOR", "1", 0); /* a launcher poses as a terminal, wherever its own output goes */
     mpi = open_module(processes);
     membership = mpi->join();
     divert_failures(fail_together);

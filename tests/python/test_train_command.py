@@ -310,6 +310,7 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
     "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_plm": "isolated",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
@@ -383,7 +384,7 @@ def test_lenet_reaches_99_percent(corpus: Path) -> None:
     flags += ["--validation-data", digits["t10k-images"], "--validation-labels", digits["t10k-labels"]]
     report = assay_json("train", corpus / "caffe2" / "lenet-mnist", *flags, "--threads", 1, "-o", OUT)
     accuracy = report["epochs"][-1]["validation"]["accuracy"]
-    assert accuracy >= 0.99
+    assert accuracy >= 0.99, report["epochs"]
 
     images = np.frombuffer(gzip.decompress(digits["t10k-images"].read_bytes()), np.uint8, offset=16)
     labels = np.frombuffer(gzip.decompress(digits["t10k-labels"].read_bytes()), np.uint8, offset=8)
