@@ -134,7 +134,8 @@ def layers() -> Iterator[Case]:
 
 
 def elementwise() -> Iterator[Case]:
-    plain = "Abs Ceil Cos Elu Erf Exp Floor Gelu LeakyRelu Logit Negative Reciprocal Relu Sigmoid Sign Sin Softplus Softsign Sqr Swish Tanh Alias Copy StopGradient EnsureCPUOutput"
+    plain = "Abs Ceil Cos Elu Erf Exp Floor Gelu LeakyRelu Logit Negative Reciprocal Relu "
+    plain += "Sigmoid Sign Sin Softplus Softsign Sqr Swish Tanh Alias Copy StopGradient EnsureCPUOutput"
     yield from (case(kind, (3, 5)) for kind in plain.split())
     yield from (case(kind, positive(3, 5)) for kind in ("Log", "Log1p", "Sqrt", "Rsqrt"))
     yield case("Gelu", (3, 5), fast_gelu=1)

@@ -43,7 +43,7 @@ def invent_weight(op, operand, random):
 
 
 def invent(folder):
-    """Writes an init net for a topology, and in expected.npz the last contents of the blobs that its operators write."""
+    """Writes an init net for a topology, and in expected.npz the last contents of some of its blobs."""
     net, init, random = (
         run_caffe2.read_net(run_caffe2.find_net(folder, "predict_net")),
         caffe2_pb2.NetDef(),

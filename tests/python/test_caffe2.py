@@ -115,7 +115,8 @@ def test_scatter_assign() -> None:
 def test_the_text_format() -> None:
     text = b"""# A comment
         op < type: 'Trans' "\\x70os\\145", input: ["x"]; output: "t" arg { name: "axes" ints: [1, 0x0] } >
-        op: { type: "Scale" input: "t" output: "y" arg { name: "scale" f: -2.5e0f } device_option { device_type: 0 } }"""
+        op: { type: "Scale" input: "t" output: "y" arg { name: "scale" f: -2.5e0f }
+              device_option { node_name: "" } }"""
     assert_all_agree(assay.Session(text).run(None, {"x": X}), [-2.5 * X.T])
 
 
@@ -179,7 +180,6 @@ def test_resnet_verify_names_the_cat(corpus: Path, tmp_path: Path) -> None:
     picture = corpus / "images" / "imagenet" / "cat_285.png"
     command = [PROGRAM.parent / "examples" / "resnet_verify", tmp_path, picture, models / "imagenet-labels.txt"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    print(result.stdout[-400:])
     *_, verdict, best = result.stdout.splitlines()
     assert verdict.endswith(" 0 faults")
-    assert best.startswith(("class 281 tabby", "class 282 tiger cat", "class 285 Egyptian cat"))
+    assert best.startswith("class 281 tabby")

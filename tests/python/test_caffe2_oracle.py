@@ -88,7 +88,7 @@ def test_single_operators(answered: dict[Path, Case], family: str, backend: str)
         try:
             assert not (folder / "error.txt").exists(), (folder / "error.txt").read_text()
             assert_all_agree(run(folder, backend), load_numbered(folder, "output"))
-        except (AssertionError, assay.Error) as error:
+        except (AssertionError, assay.Error) as error:  # noqa: PERF203
             failures.append(f"{folder.name}: {answered[folder]}: {' '.join(str(error).split())[:250]}")
     assert not failures, "\n".join(failures)
 
@@ -142,6 +142,7 @@ SHAPES = {
     "fc_4d": [(1, 1, 1, 2048)],
     "fcTransposed_4d": [(1, 1, 1, 2048)],
     "fc": [(2, 3)],
+    "gather_const_fold": [(2, 3, 4, 5)],
     "layernorm_weight": [(2, 4, 3)],
     "pre_partitioned_multi": [(3, 3)] * 3,
     "prelu": [(2, 3, 4, 4), (3,)],
@@ -153,15 +154,40 @@ INIT_NETS = {
     "uniform_fill_input_as_shape": "gaussian_fill_input_as_shape_init",
     "pre_partitioned_fill_test_predict_net": "fill_test_init_net",
 }
-NOT_FOR_CAFFE2 = set()
 INVALID = {
+    "convtranspose_net": "lacks the weight",
     "empty_predict_net": "no operator writes",
     "pre_partitioned_fill_test_predict_net": "it has 2 inputs",
     # Their filters are in NCHW, whatever the order.
-    "conv_nhwc_predict_net": "filter",
-    "convtranspose_nhwc": "filter",
-    "dce_test_predict_net": "filter",
+    "conv_nhwc_predict_net": "the model takes",
+    "convtranspose_nhwc": "the filter has shape",
+    "dce_test_predict_net": "the model takes",
 }
+
+
+def normalized(x: np.ndarray, epsilon: float) -> np.ndarray:
+    return (x - x.mean((-2, -1), keepdims=True)) / np.sqrt(x.var((-2, -1), keepdims=True) + epsilon)
+
+
+# Caffe2 lacks a type of these nets, or insists on an argument or an output that they leave out. So NumPy answers, from
+# the input and the init net's floats.
+BY_FORMULA = {
+    "dropout": lambda x, _: [x],
+    "fbfcpacked_3d_second_axis_predict": lambda x, w: [x @ w[:20].reshape(5, 4).T + w[20:]],
+    "fbfcpacked_4d_first_axis_predict_net": lambda x, w: [x.reshape(2, 5) @ w[:15].reshape(3, 5).T + w[15:]],
+    "fill_test_predict_net": lambda _: [np.ones((2, 2), bool)] * 4,
+    "gather_const_fold": lambda x, _: [x.reshape(2, 4, 5, 3)],
+    "layernorm_neg_axis_pred_net": lambda x, _: [normalized(x, 0.05)],
+    "layernorm_pred_net": lambda x, _: [normalized(x, 0.05)],
+    "layernorm_weight_bias_pred_net": lambda x, w: [normalized(x, 1e-5) * w[:12].reshape(4, 3) + w[12:].reshape(4, 3)],
+}
+
+
+def expected_outputs(folder: Path) -> list[np.ndarray]:
+    if not (folder / "error.txt").exists():
+        return load_numbered(folder, "output")
+    floats = np.array(re.findall(r"floats: (\S+)", (folder / "init_net.pbtxt").read_text()), np.float32)
+    return BY_FORMULA[folder.name](*load_numbered(folder, "input"), floats)
 
 
 def stage_glow_net(file: Path, folder: Path) -> None:
@@ -187,21 +213,20 @@ def stage_glow_net(file: Path, folder: Path) -> None:
 def test_glows_nets(python: Path, corpus: Path, tmp_path: Path) -> None:
     folders, refusals = [], {}
     for file in sorted((corpus / "caffe2-ops").glob("*.pbtxt")):
+        if "init" in file.stem:
+            continue
         try:
-            if "init" not in file.stem:
-                stage_glow_net(file, tmp_path / file.stem)
-                folders.append(tmp_path / file.stem)
+            stage_glow_net(file, tmp_path / file.stem)
+            folders.append(tmp_path / file.stem)
         except assay.Error as error:
             refusals[file.stem] = str(error)
     left_out = "(recommender|Int8) operators are not supported"
     assert {name: why for name, why in refusals.items() if not re.search(INVALID.get(name, left_out), why)} == {}
 
     ask_caffe2(python, "run", folders)
-    unanswered = {folder.name for folder in folders if (folder / "error.txt").exists()}
-    assert unanswered == NOT_FOR_CAFFE2
-    for folder in (folder for folder in folders if folder.name not in unanswered):
+    for folder in folders:
         for backend in BACKENDS:
-            for ours, theirs in zip(run(folder, backend), load_numbered(folder, "output"), strict=True):
+            for ours, theirs in zip(run(folder, backend), expected_outputs(folder), strict=True):
                 if folder.name.startswith(("gaussian", "uniform")):
                     assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
                     assert abs(ours.mean() - theirs.mean()) < 6 * theirs.std() / np.sqrt(theirs.size)

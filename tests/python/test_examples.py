@@ -10,6 +10,7 @@ import pytest
 from flatbuffers import flexbuffers
 from PIL import Image
 
+import caffe2_wire
 from onnx_support import floats, single_node
 from support import PROGRAM, REPOSITORY, assay_json, assert_agrees, run_model, stage
 from tflite_models import Operator, Tensor, save
@@ -81,7 +82,7 @@ def test_a_custom_operator_runs_in_a_circle_loop(corpus: Path) -> None:
     assert run_with_custom_operator(folder / "model.circle", folder).endswith(" 0 faults\n")
 
 
-@pytest.mark.parametrize("kind", ["onnx", "tflite", "circle"])
+@pytest.mark.parametrize("kind", ["onnx", "tflite", "circle", "caffe2"])
 def test_a_custom_operator_reads_its_attributes_in_every_format(tmp_path: Path, kind: str) -> None:
     rng = np.random.default_rng(0)
     a, b = floats(rng, 2, 3, 4), floats(rng, 2, 5, 4)
@@ -91,5 +92,8 @@ def test_a_custom_operator_reads_its_attributes_in_every_format(tmp_path: Path, 
         "BatchMatMulV2", [Tensor(a.shape), Tensor(b.shape)], [Tensor((2, 3, 5))], custom_options=options
     )
     model = tmp_path / "model.onnx" if kind == "onnx" else save(tmp_path, operator, circle=kind == "circle")
+    if kind == "caffe2":
+        model = tmp_path / "predict_net.pb"
+        model.write_bytes(caffe2_wire.net([caffe2_wire.operator("BatchMatMulV2", ["a", "b"], ["y"], adj_y=1)]))
     values = run_with_custom_operator(model, tmp_path).splitlines()[0].split(": ")[1].split()
     assert_agrees(np.array(values, np.float32), (a @ b.transpose(0, 2, 1)).ravel(), 1e-5)

@@ -124,8 +124,8 @@ static int32_t broadcast_axis(struct caffe2_node *node) {
     if (axis != -1 || !letter || letter->string.length == 0)
         return axis;
     const char *order = caffe2_layout(node) == CHANNELS_FIRST ? "NCHW" : "NHWC";
-    const char *place = letter->string.length == 1 ? memchr(order, *letter->string.data, strlen(order)) : NULL;
-    if (!place)
+    const char *place = letter->string.length == 1 ? strchr(order, *letter->string.data) : NULL;
+    if (!place || !*place)
         builder_fail(node->builder, ASSAY_BAD_MODEL, "argument \"axis_str\" must be a letter of %s", order);
     return place ? (int32_t)(place - order) : -1;
 }
