@@ -124,12 +124,11 @@ static void filter_gradient_kernel(const void *params, void *const *operands, si
 
 /* What one tap of a depthwise filter meets along a line. */
 struct tap_run {
-    float *sums;
     const float *x, *incoming;
     ptrdiff_t count, x_step, incoming_step;
 };
 
-INLINE void sum_tap_run(const struct tap_run *run, size_t channel, const int vectors, size_t lanes) {
+INLINE void sum_tap_run(const struct tap_run *run, float *totals, size_t channel, const int vectors, size_t lanes) {
     vf sums[LONE_PIXEL_VECTORS];
     UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
         sums[j] = vf_zero();
@@ -139,7 +138,7 @@ INLINE void sum_tap_run(const struct tap_run *run, size_t channel, const int vec
                 vf_madd(vf_load_some(run->x + i * run->x_step + channel + j * LANES, lanes),
                         vf_load_some(run->incoming + i * run->incoming_step + channel + j * LANES, lanes), sums[j]);
     UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++) {
-        float *total = run->sums + channel + j * LANES;
+        float *total = totals + channel + j * LANES;
         vf_store_some(total, vf_load_some(total, lanes) + sums[j], lanes);
     }
 }
@@ -147,21 +146,18 @@ INLINE void sum_tap_run(const struct tap_run *run, size_t channel, const int vec
 static void sum_kernel_row(const struct channelwise_params *p, float *sums, const float *x, const float *incoming) {
     const struct slide *across = &p->axes[WIDTH];
     ptrdiff_t channels = (ptrdiff_t)p->channels;
-    for (ptrdiff_t kx = 0; kx < across->size; kx++) {
+    for (ptrdiff_t kx = 0; kx < across->size; kx++, sums += channels) {
         struct tap_range outputs = positions_of_tap(across, kx, across->output, across->input);
         if (outputs.first >= outputs.end)
             continue;
-        struct tap_run run = {sums + kx * channels,
-                              x + (outputs.origin + outputs.first * across->stride) * channels,
-                              incoming + outputs.first * channels,
-                              outputs.end - outputs.first,
-                              across->stride * channels,
-                              channels};
+        struct tap_run run = {x + (outputs.origin + outputs.first * across->stride) * channels,
+                              incoming + outputs.first * channels, outputs.end - outputs.first,
+                              across->stride * channels, channels};
         size_t channel = 0, step = (size_t)LONE_PIXEL_VECTORS * LANES;
         for (; channel + step <= p->channels; channel += step)
-            sum_tap_run(&run, channel, LONE_PIXEL_VECTORS, LANES);
+            sum_tap_run(&run, sums, channel, LONE_PIXEL_VECTORS, LANES);
         for (; channel < p->channels; channel += LANES)
-            sum_tap_run(&run, channel, 1, min_size(LANES, p->channels - channel));
+            sum_tap_run(&run, sums, channel, 1, min_size(LANES, p->channels - channel));
     }
 }
 

@@ -112,19 +112,20 @@ INLINE void gather_windows_of(const struct held_images *held, const struct windo
     const float *values = held->values, *places = held->places, *pixels[SPARSE_VECTORS];
     UNROLLED_FOR (int j = 0; j < vectors; j++)
         pixels[j] = held->pixels + part->offsets[j];
-    for (size_t output = 0; output < p->outputs; output++) {
+    const size_t outputs = p->outputs, window_size = window_vectors(p) * LANES, first = part->first * LANES;
+    for (size_t output = 0; output < outputs; output++) {
+        float *own = sums + output * window_size + first;
         vf added[SPARSE_VECTORS];
         UNROLLED_FOR (int j = 0; j < vectors; j++)
-            added[j] = vf_zero();
+            added[j] = vf_load(own + (ptrdiff_t)j * LANES);
         for (size_t at = output; at < end; at += stride) {
             vf value = vf_splat(values[at]);
             ptrdiff_t place = (ptrdiff_t)places[at];
             UNROLLED_FOR (int j = 0; j < vectors; j++)
                 added[j] = vf_madd(value, vf_load(pixels[j] + place), added[j]);
         }
-        float *own = sums + (output * window_vectors(p) + part->first) * LANES;
         UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
-            vf_store(own + j * LANES, vf_load(own + j * LANES) + added[j]);
+            vf_store(own + j * LANES, added[j]);
     }
 }
 
@@ -177,7 +178,8 @@ static struct sparse_entry *list_entries(const struct sparse_params *p, const fl
 
 INLINE void scatter_filters_of(const struct sparse_entry *entry, const struct sparse_entry *end,
                                const struct window_part *part, const int vectors, const float *filter, float *image) {
-    filter += part->first * LANES;
+    const struct window_part own = *part; /* which no store can change, so that no load waits for one */
+    filter += own.first * LANES;
     while (entry < end) {
         float *window = image + entry->place;
         const struct sparse_entry *last = entry + entry->count;
@@ -188,7 +190,9 @@ INLINE void scatter_filters_of(const struct sparse_entry *entry, const struct sp
             UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
                 added[j] = vf_madd(vf_splat(entry->value), vf_load(filter + entry->place + j * LANES), added[j]);
         UNROLLED_FOR (int j = 0; j < vectors; j++)
-            vf_store(window + part->offsets[j], vf_load(window + part->offsets[j]) + added[j]);
+            added[j] += vf_load(window + own.offsets[j]);
+        UNROLLED_FOR (int j = 0; j < vectors; j++)
+            vf_store(window + own.offsets[j], added[j]);
     }
 }
 

@@ -116,20 +116,20 @@ INLINE void multiply_tile(const struct tile *tile) {
 }
 
 /* Fills `count` rows of a panel from weights that lie `step` apart. */
-static void pack_rows(const struct pack_params *p, float *to, ptrdiff_t to_step, const float *from, size_t step,
-                      size_t count, size_t width) {
-    if (step == 1 && p->column_stride != 1) {
-        transpose_words(to, to_step, from, (ptrdiff_t)p->column_stride, width, count);
+static void pack_rows(float *to, ptrdiff_t to_step, const float *from, size_t step, size_t column_stride, size_t count,
+                      size_t width) {
+    if (step == 1 && column_stride != 1) {
+        transpose_words(to, to_step, from, (ptrdiff_t)column_stride, width, count);
         return;
     }
     for (size_t i = 0; i < count; i++) {
         const float *source = from + i * step;
         float *row = to + (ptrdiff_t)i * to_step;
         size_t j = 0;
-        for (; p->column_stride == 1 && j + LANES <= width; j += LANES)
+        for (; column_stride == 1 && j + LANES <= width; j += LANES)
             vf_store(row + j, vf_load(source + j));
         for (; j < width; j++)
-            row[j] = source[j * p->column_stride];
+            row[j] = source[j * column_stride];
     }
 }
 
@@ -146,11 +146,12 @@ static void pack_kernel(const void *params, void *const *operands, size_t task, 
     to += p->flips ? (p->taps - 1) * tap_size : 0;
     if (p->taps > 1 && (p->tap_stride == 1 || p->depth == 1))
         for (size_t k = 0; k < p->depth; k++)
-            pack_rows(p, to + k * p->panel_width, tap_step, from + k * p->depth_stride, p->tap_stride, p->taps, width);
+            pack_rows(to + k * p->panel_width, tap_step, from + k * p->depth_stride, p->tap_stride, p->column_stride,
+                      p->taps, width);
     else
         for (size_t tap = 0; tap < p->taps; tap++)
-            pack_rows(p, to + (ptrdiff_t)tap * tap_step, (ptrdiff_t)p->panel_width, from + tap * p->tap_stride,
-                      p->depth_stride, p->depth, width);
+            pack_rows(to + (ptrdiff_t)tap * tap_step, (ptrdiff_t)p->panel_width, from + tap * p->tap_stride,
+                      p->depth_stride, p->column_stride, p->depth, width);
 }
 
 static double saturate(size_t rounds) {

@@ -93,9 +93,8 @@ static void winograd_pack_kernel(const void *params, void *const *operands, size
     (void)scratch;
     for (size_t k = 0; k < p->inputs; k++) {
         const float *from = (const float *)operands[1] + first * p->output_stride + k * p->input_stride;
-        for (size_t j = 0; j < width; j++)
-            for (size_t tap = 0; tap < 9; tap++)
-                taps[p->flips ? 8 - tap : tap][j] = from[j * p->output_stride + tap * p->tap_stride];
+        pack_rows((float *)taps + (p->flips ? 8 * PANEL_WIDTH : 0), p->flips ? -PANEL_WIDTH : PANEL_WIDTH, from,
+                  p->tap_stride, p->output_stride, 9, width);
         float *to = (float *)operands[0] + (panel * p->inputs + k) * PANEL_WIDTH;
         for (size_t column = 0; column < PANEL_WIDTH; column += LANES) {
             if (p->tile == 2)
