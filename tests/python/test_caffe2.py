@@ -50,7 +50,7 @@ def test_every_step_verifies(folder: Path) -> None:
     assert verify_model(folder, load_numbered(folder, "input"))["verdict"] == "pass"
 
 
-@pytest.mark.parametrize("name", ["pinn-transistor", "super-resolution"])
+@pytest.mark.parametrize("name", ["lenet-mnist", "pinn-transistor", "super-resolution"])
 def test_random_inputs_need_no_shape(corpus: Path, name: str) -> None:
     assert all(output["not_finite"] == 0 for output in assay_json("run", corpus / "caffe2" / name)["outputs"])
 

@@ -5,6 +5,7 @@
 #include "formats/caffe2/inputs.h"
 #include "formats/caffe2/node.h"
 #include "formats/caffe2/pair.h"
+#include "formats/caffe2/picture_size.h"
 #include "formats/foreign.h"
 
 #include <string.h>
@@ -13,6 +14,7 @@ struct importer {
     struct workspace *workspace;
     struct builder builder;
     struct map node_names; /* those in use */
+    assay_shape *likely_shapes;
     bool has_refusals;
 };
 
@@ -145,7 +147,7 @@ static assay_status declare_inputs(struct importer *importer) {
     const struct workspace *workspace = importer->workspace;
     struct imported_model *model = workspace->model;
     assay_shape *likely = builder_allocate(&importer->builder, workspace->inputs.count, sizeof *likely);
-    model->likely_shapes = likely;
+    model->likely_shapes = importer->likely_shapes = likely;
     for (size_t i = 0; likely && i < workspace->inputs.count; i++) {
         struct blob *blob = workspace->inputs.items[i];
         struct type type;
@@ -198,10 +200,12 @@ static assay_status build_graph(struct workspace *workspace) {
     for (size_t n = init_count; n < workspace->step_count; n++)
         TRY(import_step(&importer, &workspace->steps[n]));
     TRY(declare_outputs(&importer));
-    model->graph = importer.has_refusals ? NULL : importer.builder.graph;
     model->format = "Caffe2";
     model->producer = "";
-    return ASSAY_OK;
+    if (importer.has_refusals)
+        return ASSAY_OK;
+    model->graph = importer.builder.graph;
+    return caffe2_guess_picture_size(model->graph, model->arena->allocator, importer.likely_shapes, workspace->error);
 }
 
 static assay_status read_init_net(struct workspace *workspace, const char *path, struct bytes *file) {
