@@ -115,6 +115,16 @@ def test_zoo_topologies(zoo: Path, name: str, backend: str) -> None:
     assert_all_agree(outputs, list(expected.values()))
 
 
+@pytest.mark.parametrize("extension", ["onnx", "tflite"])
+@pytest.mark.parametrize("name", ZOO)
+def test_zoo_topologies_convert(zoo: Path, tmp_path: Path, name: str, extension: str) -> None:
+    source, picture = assay.Session(zoo / name, "cpu", 1), np.load(zoo / name / "input_0.npy")
+    data, result = source.get_inputs()[0].name, source.get_outputs()[0].name
+    written = assay.convert(zoo / name, tmp_path / f"model.{extension}", shapes={data: picture.shape}).path
+    (output,) = assay.Session(written, "cpu", 1).run(None, {data: picture})
+    assert_agrees(output, np.load(zoo / name / "expected.npz")[result])
+
+
 def test_the_runner(python: Path, corpus: Path) -> None:
     runner = f"exec:{python} {REPOSITORY / 'runners' / 'run_caffe2.py'}"
     report = assay_json("verify", corpus / "caffe2" / "lenet-mnist", "--shape", "2x1x28x28", "--against", runner)
