@@ -123,37 +123,34 @@ static void reduce_kernel(const void *params, void *const *operands, size_t task
     }
 }
 
-/* Leaves exp(x - largest) in y, and returns their sum. */
-INLINE vf exponentiate_strip(const struct strip *strip, const float *x, float *y, vf largest) {
-    for (size_t i = 0; i < strip->vectors; i++)
-        strip_store(strip, y, i, exp_of_negative(strip_load(strip, x, i, largest) - largest));
-    return reduce_strip_by(REDUCER_SUM, strip, y, vf_zero());
-}
-
 static void softmax_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     (void)scratch;
     for (struct strip_walk walk = strips_of_task(params, task); walk.result < walk.end; next_strip(params, &walk)) {
         const struct strip strip = walk.strip;
         const float *x = (const float *)operands[1] + walk.offset;
         float *y = (float *)operands[0] + walk.offset;
-        vf scale = vf_splat(1) / exponentiate_strip(&strip, x, y, reduce_strip_by(REDUCER_MAX, &strip, x, vf_zero()));
+        vf largest = reduce_strip_by(REDUCER_MAX, &strip, x, vf_zero());
+        for (size_t i = 0; i < strip.vectors; i++)
+            strip_store(&strip, y, i, exp_of_negative(strip_load(&strip, x, i, largest) - largest));
+        vf scale = vf_splat(1) / reduce_strip_by(REDUCER_SUM, &strip, y, vf_zero());
         for (size_t i = 0; i < strip.vectors; i++)
             strip_store(&strip, y, i, strip_load(&strip, y, i, scale) * scale);
     }
 }
 
-/* Of a sum of `count` terms that are at most 1, one of which is. It is halved to below sqrt 2, for atanh's series. */
-INLINE vf log_of_sum(vf sum, size_t count) {
+/* log(1 + excess), where 0 <= excess < limit. The sum is halved to below sqrt 2, for the series of atanh. */
+INLINE vf log_past_one(vf excess, size_t limit) {
     static const float SERIES[] = {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2};
-    vf halvings = vf_zero(), limit = vf_splat(1.41421356F);
-    for (; count > 0; count /= 2) {
-        halvings = vf_if_less(limit, sum, halvings + vf_splat(1), halvings);
-        sum = vf_if_less(limit, sum, sum * vf_splat(0.5F), sum);
+    vf halvings = vf_zero(), most = vf_splat(0.41421356F);
+    for (; limit > 0; limit /= 2) {
+        halvings = vf_if_less(most, excess, halvings + vf_splat(1), halvings);
+        excess = vf_if_less(most, excess, (excess - vf_splat(1)) * vf_splat(0.5F), excess);
     }
-    vf ratio = (sum - vf_splat(1)) / (sum + vf_splat(1));
+    vf ratio = excess / (excess + vf_splat(2));
     return vf_madd(halvings, vf_splat(0.693147181F), ratio * vf_polynomial(ratio * ratio, SERIES, 5));
 }
 
+/* The largest terms, which are 1, are counted apart, so that the small ones are not lost beside them. */
 static void log_softmax_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct axis_params *p = params;
     (void)scratch;
@@ -161,10 +158,14 @@ static void log_softmax_kernel(const void *params, void *const *operands, size_t
         const struct strip strip = walk.strip;
         const float *x = (const float *)operands[1] + walk.offset;
         float *y = (float *)operands[0] + walk.offset;
-        vf largest = reduce_strip_by(REDUCER_MAX, &strip, x, vf_zero());
-        vf logarithm = log_of_sum(exponentiate_strip(&strip, x, y, largest), p->length);
-        /* Beside an infinity, all that is finite has no share. */
-        logarithm = vf_if_less(vf_splat(__FLT_MAX__), largest, largest, logarithm);
+        vf largest = reduce_strip_by(REDUCER_MAX, &strip, x, vf_zero()), ones = vf_zero();
+        for (size_t i = 0; i < strip.vectors; i++) {
+            vf v = strip_load(&strip, x, i, vf_splat(-FLOAT_INFINITY));
+            ones = vf_if_less(v, largest, ones, ones + vf_splat(1));
+            strip_store(&strip, y, i, vf_if_less(v, largest, exp_of_negative(v - largest), vf_zero()));
+        }
+        vf ties = (strip.is_row ? merge_lanes(REDUCER_SUM, ones) : ones) - vf_splat(1);
+        vf logarithm = log_past_one(ties + reduce_strip_by(REDUCER_SUM, &strip, y, vf_zero()), p->length);
         for (size_t i = 0; i < strip.vectors; i++)
             strip_store(&strip, y, i, strip_load(&strip, x, i, largest) - largest - logarithm);
     }
