@@ -11,7 +11,7 @@ BUILD = cmake --build $(ASSAY_BUILD_DIR) --parallel $(JOBS)
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc')
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
 
-.PHONY: all demo test models mobilenet bench lint format clean help
+.PHONY: all demo test test-all models mobilenet bench lint format clean help
 .NOTPARALLEL:
 
 all: ## build the program, the library and the examples with what is installed (the default)
@@ -31,6 +31,10 @@ test: ## install what is missing, build, then run the C and Python tests
 	$(BUILD)
 	cd $(ASSAY_BUILD_DIR) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 	.venv/bin/python -m pytest -q -n 2 $(PYTEST_FLAGS)
+
+test-all: test models ## also run the tests that are slow, or need PyTorch or the pretrained models
+	@scripts/prepare-venv.sh .venv-bench requirements/test.txt
+	.venv-bench/bin/python -m pytest -q -m 'slow or pretrained or peer_torch' $(PYTEST_FLAGS)
 
 models: ## download the pretrained models and export them, for tests and benchmarks (installs PyTorch)
 	@scripts/install-packages.sh python
