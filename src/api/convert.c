@@ -1,6 +1,7 @@
 /* Choosing a writer, and preparing the graph that it is to write. */
 #include "api/session.h"
 #include "formats/export.h"
+#include "ops/random.h"
 #include "passes/passes.h"
 
 #include <assay/convert.h>
@@ -103,12 +104,27 @@ static assay_status check_plain_tensors(const assay_value_info *const *values, s
     return ASSAY_OK;
 }
 
+static bool is_random(const struct node *node) {
+    return node->op == &op_random;
+}
+
+/* To the passes a draw is a constant, but other runtimes draw afresh on each run. */
+static assay_status check_nothing_random(const struct graph *graph, assay_error *error) {
+    const struct node *node = graph_find_node(graph, is_random);
+    if (!node)
+        return ASSAY_OK;
+    error_set(error, ASSAY_UNSUPPORTED, "it draws random numbers, which only a plain copy to ONNX keeps");
+    error_name_node(error, node);
+    return ASSAY_UNSUPPORTED;
+}
+
 static assay_status prepare_graph(const assay_model *model, const struct target *target,
                                   const assay_write_options *options, struct arena *arena, const struct graph **graph,
                                   assay_error *error) {
     TRY(model_check_supported(model, error));
     TRY(check_plain_tensors(model->info.inputs, model->info.input_count, error));
     TRY(check_plain_tensors(model->info.outputs, model->info.output_count, error));
+    TRY(check_nothing_random(model->imported.graph, error));
     struct builder builder = builder_start(arena, error);
     builder.shares_data = true; /* or scales would not be folded into weights */
     copy_graph(&builder, model, options, !target->is_onnx || has_channels_last_windows(model->imported.graph));

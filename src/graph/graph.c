@@ -18,6 +18,17 @@ int64_t constant_integer(const struct value *constant, size_t index) {
     return dtype_is_float(constant->type.dtype) ? cell_from_real(ASSAY_INT64, cell.real).integer : cell.integer;
 }
 
+const struct node *graph_find_node(const struct graph *graph, bool (*matches)(const struct node *)) {
+    const struct node *found = NULL;
+    for (size_t i = 0; i < graph->nodes.count && !found; i++) {
+        const struct node *node = graph->nodes.items[i];
+        found = matches(node) ? node : NULL;
+        for (size_t j = 0; j < MAX_SUBGRAPHS && node->subgraphs[j] && !found; j++)
+            found = graph_find_node(node->subgraphs[j], matches);
+    }
+    return found;
+}
+
 void error_name_node(assay_error *error, const struct node *node) {
     if (node->source)
         error_prefix(error, "node \"%s\" (%s)", node->source->info.name, node->source->info.op_type);

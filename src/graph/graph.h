@@ -94,6 +94,9 @@ static inline struct node *value_made_by(const struct value *value, const struct
     return value && value->producer && value->producer->op == op ? value->producer : NULL;
 }
 
+/* The first node that matches, subgraphs included, or NULL. */
+const struct node *graph_find_node(const struct graph *graph, bool (*matches)(const struct node *));
+
 /* Element `index` of a constant of any type. */
 double constant_real(const struct value *constant, size_t index);
 /* Likewise; a float is truncated. */

@@ -284,3 +284,16 @@ def test_refusal_names_the_node_and_leaves_the_file(tmp_path: Path) -> None:
 def test_bad_destination(tmp_path: Path, arguments: list[str], cause: str) -> None:
     paths = [tmp_path / argument for argument in arguments]
     assert cause in assay("convert", classifier(tmp_path), *paths, expect=2).stderr
+
+
+@pytest.mark.parametrize("name", ["written.onnx", "written.tflite"])
+def test_a_random_draw_is_not_folded_into_a_constant(tmp_path: Path, name: str) -> None:
+    nodes = [
+        helper.make_node("RandomNormalLike", ["x"], ["noise"], "dice"),
+        helper.make_node("Add", ["x", "noise"], ["y"]),
+    ]
+    source = tmp_path / "model.onnx"
+    onnx.save(make_model(nodes, {"x": np.zeros(3, np.float32)}), source)
+    message = assay("convert", source, tmp_path / name, "--optimize", expect=2).stderr
+    assert '"dice" (RandomNormalLike): it draws random numbers' in message
+    assay("convert", source, tmp_path / "copy.onnx")
