@@ -76,6 +76,8 @@ typedef struct assay_model_info {
     const assay_node_info *const *nodes;
     uint64_t weight_bytes;
     bool stateful; /* a session carries values from one run to the next */
+    /* It quantises the floats that it computes, or keeps them in 16 bits or fewer: honest runtimes differ more. */
+    bool roundings_flip;
 } assay_model_info;
 
 /* Valid until the model is closed. */

@@ -43,6 +43,8 @@ typedef struct assay_verify_options {
     /* Called after each step, with the number judged so far. */
     void (*progress)(void *user, size_t steps);
     void *user;
+    /* For assay_compare: the member of that name in the description of the model that gave the results. */
+    bool roundings_flip;
 } assay_verify_options;
 
 typedef struct assay_step_verdict {
@@ -67,7 +69,7 @@ typedef struct assay_report {
 ASSAY_API assay_status assay_verify(assay_session *session, const assay_verify_options *options, assay_report **report,
                                     assay_error *error);
 /* Compares two end results, as a report of one verdict that has no step. By default floats agree within
- * 1e-3 * (|expected| + the RMS of expected). */
+ * 1e-3 * (|expected| + the RMS of expected), or with 5e-2 where roundings flip. */
 ASSAY_API assay_status assay_compare(const assay_tensor *actual, const assay_tensor *expected,
                                      const assay_verify_options *options, assay_report **report, assay_error *error);
 ASSAY_API void assay_report_free(assay_report *report);

@@ -87,6 +87,7 @@ class ModelInfo(Structure):
         ("nodes", POINTER(POINTER(NodeInfo))),
         ("weight_bytes", c_uint64),
         ("stateful", c_bool),
+        ("roundings_flip", c_bool),
     )
 
 

@@ -63,6 +63,7 @@ assay_status model_finish(assay_model *model, assay_error *error) {
         .nodes = nodes,
         .weight_bytes = imported->weight_bytes,
         .stateful = imported->graph && imported->graph->state.count > 0,
+        .roundings_flip = imported->roundings_flip,
     };
     return imported->graph ? graph_check(imported->graph, error) : ASSAY_OK;
 }

@@ -69,6 +69,7 @@ assay_status assay_verify(assay_session *session, const assay_verify_options *gi
     assay_verify_options options;
     struct owned_report *owned;
     TRY(start_report(&session->model->allocator, given, &options, &owned, error));
+    options.roundings_flip = session->model->info.roundings_flip;
 
     struct verifier verifier;
     assay_status status = verifier_start(&verifier, &owned->arena, &session->executor, &options, error);

@@ -48,8 +48,9 @@ static void show_steps_judged(void *user, size_t steps) {
 static const char *rule_string(const assay_verify_options *options, bool judges_each_step) {
     if (options->fixed_rule)
         return text("%g + %g * |expected|", options->atol, options->rtol);
-    return judges_each_step && !options->cumulative ? "the bound on honest rounding"
-                                                    : "1e-3 * (|expected| + the tensor's RMS)";
+    if (judges_each_step && !options->cumulative)
+        return "the bound on honest rounding";
+    return text("%s * (|expected| + the tensor's RMS)", options->roundings_flip ? "5e-2" : "1e-3");
 }
 
 /* `oracle` is what the `count` things called `noun` were held against. */
@@ -239,6 +240,7 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     };
     struct job job;
     job_open(&job, settings, false);
+    options.roundings_flip = job.info->roundings_flip;
     if (oracle == RUNNER_OUTPUTS)
         refuse_lists(job.info->inputs, job.info->input_count);
     if (oracle != REFERENCE_STEPS && settings->outputs.count == 0)

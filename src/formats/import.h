@@ -28,6 +28,7 @@ struct imported_model {
     struct LIST_OF(const assay_value_info *) outputs;
     struct LIST_OF(const struct source_node *) nodes;
     uint64_t weight_bytes;
+    bool roundings_flip; /* as in assay_model_info */
 
     /* The file as its format sees it, for a writer of the same family. At most one is set. */
     const struct tflite_model *tflite;

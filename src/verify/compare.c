@@ -6,6 +6,8 @@
 
 /* Honest drift over a whole network has been measured at up to an eighth of this. */
 static const double END_RESULT_SHARE = 1e-3;
+/* A rounding that flips moves a value by a whole step of a narrow type, and all that follows with it. */
+static const double FLIPPING_SHARE = 5e-2;
 
 struct tolerance end_result_tolerance(const assay_verify_options *options, const struct wide_tensor *expected) {
     if (options->fixed_rule)
@@ -16,7 +18,8 @@ struct tolerance end_result_tolerance(const assay_verify_options *options, const
             squares += expected->cells[i].real * expected->cells[i].real;
             count++;
         }
-    return (struct tolerance){count > 0 ? END_RESULT_SHARE * sqrt(squares / count) : 0, END_RESULT_SHARE};
+    double share = options->roundings_flip ? FLIPPING_SHARE : END_RESULT_SHARE;
+    return (struct tolerance){count > 0 ? share * sqrt(squares / count) : 0, share};
 }
 
 /* The error as a share of what is allowed: above 1 is a fault. */

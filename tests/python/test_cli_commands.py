@@ -87,6 +87,25 @@ def test_verify_against_a_folder(tmp_path: Path) -> None:
     assert "output_1.npy" in assay(*arguments, expect=2).stderr
 
 
+@pytest.mark.parametrize(("there", "back"), [("Cast", "Cast"), ("QuantizeLinear", "DequantizeLinear")])
+@pytest.mark.parametrize("narrowed", ["x", "weights"])
+def test_outputs_may_differ_more_where_roundings_flip(tmp_path: Path, there: str, back: str, narrowed: str) -> None:
+    scale, to = ([], [{"to": 10}, {"to": 1}]) if there == "Cast" else (["scale"], [{}, {}])
+    nodes = [
+        helper.make_node(there, [narrowed, *scale], ["narrow"], **to[0]),
+        helper.make_node(back, ["narrow", *scale], ["wide"], **to[1]),
+        helper.make_node("Add", ["wide", "x"], ["y"]),
+    ]
+    x = np.array([1, 2], np.float32)
+    pair = (np.float32, [2])
+    stage(tmp_path, make_model(nodes, {"x": pair}, {"y": pair}, weights=x, scale=np.array(0.5, np.float32)), [x])
+    np.save(tmp_path / "output_0.npy", x * 2.02)
+    report = assay_json("verify", tmp_path, "--against", tmp_path, expect=None)
+    assert (report["verdict"], report["rule"][:4]) == (("pass", "5e-2") if narrowed == "x" else ("fail", "1e-3"))
+    np.save(tmp_path / "output_0.npy", x * 2.5)
+    assay("verify", tmp_path, "--against", tmp_path, expect=1)
+
+
 def test_verify_one_back_end_against_the_other() -> None:
     report = verify_model(conv_model(), (), "--backend", "reference", "--against", "cpu")
     assert (report["verdict"], [step["tensor"] for step in report["steps"]]) == ("pass", ["y"])

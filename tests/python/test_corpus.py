@@ -84,3 +84,16 @@ def test_wrong_shape_and_type(corpus: Path) -> None:
     assert "NHWC" not in message
     message = refusal(model, [image.astype(np.float64)])
     assert all(part in message for part in ("float64", "float32"))
+
+
+@pytest.mark.parametrize(
+    ("name", "share"),
+    [
+        ("onnx/micro-kws-qdq/model.onnx", "5e-2"),
+        ("onnx/micro-kws-qoperator/model.onnx", "5e-2"),
+        ("tflite/dtln-hybrid/model.tflite", "5e-2"),
+        ("tflite/blazeface-short-fp16/model.tflite", "1e-3"),
+    ],
+)
+def test_the_rule_for_outputs_suits_the_model(corpus: Path, name: str, share: str) -> None:
+    assert assay_json("verify", corpus / name, "--against", (corpus / name).parent)["rule"].startswith(share)

@@ -4,6 +4,7 @@
 #include "formats/onnx/fields.h"
 #include "formats/onnx/scope.h"
 #include "formats/protobuf.h"
+#include "ops/quantized/integer_ops.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -82,6 +83,17 @@ static assay_status describe(const struct header *header, struct imported_model 
     return model->producer && model->format ? ASSAY_OK : fail_no_memory(error);
 }
 
+/* Narrow weights alone flip nothing: every runtime widens them alike. */
+static bool rounds_coarsely(const struct node *node) {
+    assay_dtype result = node->output_count ? node->outputs[0]->type.dtype : ASSAY_NO_DTYPE;
+    bool is_coarse = node->op == &op_quantize || node->op == &op_dynamic_quantize || node->rounding != ROUNDING_NONE ||
+                     (dtype_is_float(result) && assay_dtype_size(result) < sizeof(float));
+    for (size_t i = 0; i < node->input_count && is_coarse; i++)
+        if (node->inputs[i] && !node->inputs[i]->data)
+            return true;
+    return false;
+}
+
 static assay_status import_file(struct bytes file, const char *path, struct imported_model *model,
                                 struct arena *scratch, assay_error *error) {
     struct header header = {0};
@@ -101,7 +113,9 @@ static assay_status import_file(struct bytes file, const char *path, struct impo
         .model = model, .files = {.model = model, .model_path = path}, .scratch = scratch, .error = error};
     struct onnx_graph graph;
     TRY(onnx_parse_graph(&parser, header.graph, &graph));
-    return onnx_import_main_graph(&importer, &graph);
+    TRY(onnx_import_main_graph(&importer, &graph));
+    model->roundings_flip |= model->graph && graph_find_node(model->graph, rounds_coarsely);
+    return ASSAY_OK;
 }
 
 assay_status onnx_import(struct bytes file, const char *path, struct imported_model *model, assay_error *error) {

@@ -2,7 +2,7 @@
 #include "ops/recurrent.h"
 
 #include "formats/compose.h"
-#include "formats/onnx/node.h"
+#include "formats/onnx/scope.h"
 
 #include <math.h>
 #include <string.h>
@@ -263,6 +263,7 @@ static struct value *import_quantized_lstm(struct node_import *node) {
     struct builder *builder = node->builder;
     struct value *operands[ONNX_OPERAND_COUNT];
     read_operands(node, operands);
+    node->importer->model->roundings_flip = true; /* in the runtimes that do round the activations */
     for (size_t i = ONNX_W, scale = ONNX_OPERAND_COUNT; i <= ONNX_R; i++, scale += 2) {
         struct value *steps = compose_binary(builder, BINARY_SUB, compose_cast(builder, operands[i], ASSAY_FLOAT32),
                                              column_factors(builder, onnx_input(node, scale + 1)));

@@ -3,6 +3,7 @@
 #include "formats/tflite/hybrid.h"
 #include "formats/tflite/node.h"
 #include "formats/tflite/operands.h"
+#include "formats/tflite/scope.h"
 
 /* ---- Windows ---- */
 
@@ -70,6 +71,7 @@ enum { ROW_AXES = 1, IMAGE_AXES = 3 };
 /* `x` as it meets the weights, which are input 1. */
 static struct value *activations_for(struct tflite_node *node, struct value *x, size_t axis_count, bool is_asymmetric) {
     bool is_hybrid = x && x->type.dtype == ASSAY_FLOAT32 && tflite_is_quantized(node->inputs[1]);
+    node->scope->import->model->roundings_flip |= is_hybrid;
     return is_hybrid ? tflite_round_to_8_bits(node->builder, x, axis_count, is_asymmetric) : x;
 }
 

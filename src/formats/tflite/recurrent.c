@@ -3,6 +3,7 @@
 
 #include "formats/tflite/node.h"
 #include "formats/tflite/operands.h"
+#include "formats/tflite/scope.h"
 #include "ops/quantized/rescale.h"
 
 #include <math.h>
@@ -34,8 +35,10 @@ static struct value *build_cell(struct tflite_node *node, const struct op *op, c
     for (size_t i = 0; i < spec.input_count; i++) {
         inputs[i] = tflite_input(node, i);
         bool is_state = i >= first_state && i < first_state + state_count;
-        if (!is_quantized && i > 0 && !is_state)
+        if (!is_quantized && i > 0 && !is_state) {
+            node->scope->import->model->roundings_flip |= tflite_is_quantized(inputs[i]);
             inputs[i] = real_weights(node->builder, inputs[i]);
+        }
     }
     const struct node *cell = builder_node(node->builder, &spec);
     for (size_t i = 0; cell && i < state_count; i++)
