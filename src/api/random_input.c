@@ -52,10 +52,10 @@ static struct side_need need_before(const struct node *node, const struct window
     return before;
 }
 
-/* One size for the whole model, so that dimensions which must match across inputs do. */
-static assay_status choose_open_size(const struct graph *graph, struct arena *arena, int64_t *size,
-                                     assay_error *error) {
-    struct side_need *needs = ARENA_ARRAY(arena, struct side_need, graph->values.count), overall = {0};
+/* Merges into `overall` what every window of the graph and of its subgraphs asks for. */
+static assay_status gather_needs(const struct graph *graph, struct arena *arena, struct side_need *overall,
+                                 assay_error *error) {
+    struct side_need *needs = ARENA_ARRAY(arena, struct side_need, graph->values.count);
     if (!needs)
         return fail_no_memory(error);
     for (size_t n = graph->nodes.count; n-- > 0;) {
@@ -66,12 +66,26 @@ static assay_status choose_open_size(const struct graph *graph, struct arena *ar
         const struct window *window = window_of(node);
         if (window) {
             need = need_before(node, window, need);
-            merge_need(&overall, need);
+            merge_need(overall, need);
+        }
+        for (size_t s = 0; s < MAX_SUBGRAPHS && node->subgraphs[s]; s++) {
+            struct side_need inner = {0};
+            TRY(gather_needs(node->subgraphs[s], arena, &inner, error));
+            merge_need(&need, inner);
+            merge_need(overall, inner);
         }
         for (size_t i = 0; i < node->input_count; i++)
             if (node->inputs[i])
                 merge_need(&needs[node->inputs[i]->id], need);
     }
+    return ASSAY_OK;
+}
+
+/* One size for the whole model, so that dimensions which must match across inputs do. */
+static assay_status choose_open_size(const struct graph *graph, struct arena *arena, int64_t *size,
+                                     assay_error *error) {
+    struct side_need overall = {0};
+    TRY(gather_needs(graph, arena, &overall, error));
     if (overall.stride > 0)
         *size = (int64_t)round_up((size_t)max_int(overall.smallest, SMALL_SIDE), (size_t)overall.stride);
     return ASSAY_OK;
@@ -99,6 +113,16 @@ static int64_t size_from_weights(const struct graph *graph, const struct value *
     return ASSAY_OPEN;
 }
 
+/* Beside an input that starts with an open batch, one of shape layers x ? x width is taken for a recurrent state. */
+static bool is_recurrent_state(const assay_model_info *model, const assay_shape *shape) {
+    if (shape->rank != 3 || shape->dims[0] == ASSAY_OPEN || shape->dims[2] == ASSAY_OPEN)
+        return false;
+    for (size_t i = 0; i < model->input_count; i++)
+        if (model->inputs[i]->shape.rank > 1 && model->inputs[i]->shape.dims[0] == ASSAY_OPEN)
+            return true;
+    return false;
+}
+
 static bool is_batch_axis(const assay_model_info *model, const assay_value_info *input, int axis) {
     const char *name = input->dim_names[axis];
     for (size_t i = 0; name && i < model->input_count; i++) {
@@ -106,7 +130,7 @@ static bool is_batch_axis(const assay_model_info *model, const assay_value_info 
         if (leading && strcmp(leading, name) == 0)
             return true;
     }
-    return axis == 0 || (name && strcasestr(name, "batch"));
+    return axis == 0 || (name ? strcasestr(name, "batch") != NULL : is_recurrent_state(model, &input->shape));
 }
 
 static assay_status settle_shape(const assay_model *model, size_t index, struct arena *arena, assay_shape *shape,

@@ -119,6 +119,17 @@ def test_random_shapes_fit_the_windows_and_the_weights() -> None:
     assert output_of(model).shape == (1, 2, 1, 1)
 
 
+def test_random_shapes_fit_windows_in_a_branch_and_a_recurrent_state() -> None:
+    result = helper.make_tensor_value_info("z", 1, None)
+    branch = helper.make_graph([helper.make_node("MaxPool", ["x"], ["z"], kernel_shape=[100])], "branch", [], [result])
+    nodes = [
+        helper.make_node("If", ["flag"], ["pooled"], then_branch=branch, else_branch=branch),
+        helper.make_node("Add", ["pooled", "state"], ["y"]),
+    ]
+    inputs = {"x": (np.float32, [None, 1, None]), "state": (np.float32, [2, None, 8]), "flag": (np.bool_, [1])}
+    assert output_of(make_model(nodes, inputs, {"y": (np.float32, None)})).shape == (2, 1, 8)
+
+
 def test_a_picture_flag_without_a_picture_is_pointed_out(tmp_path: Path) -> None:
     assert "--imagenet has no effect" in assay("run", *stage(tmp_path, echo_model([2]), [A]), "--imagenet").stderr
 
