@@ -21,7 +21,7 @@ from onnx_support import (
     pick,
     single_node,
 )
-from support import assay, assert_all_agree, refusal, run_model, stage
+from support import assay, assert_all_agree, refusal, run_model, stage, verify_model
 
 BYTES = (np.uint8, np.int8)
 Operands = Sequence[np.ndarray | None]
@@ -245,3 +245,18 @@ def test_gather_of_int4_in_blocks_along_the_first_axis() -> None:
     operands = [data, np.array([4, 0]), scales(rng, 0.1, 2, 5), zeros]
     model, inputs = microsoft("GatherBlockQuantized", operands, fed=(1,), block_size=16, quantize_axis=0, gather_axis=1)
     check(model, inputs, onnx_runtime(model, inputs))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "zero_point"), [(np.int16, -32768), (np.int16, 9), (np.uint16, 0), (np.uint16, 65535)]
+)
+def test_16_bit_conversions_run_on_kernels(dtype: Any, zero_point: int, isa: dict[str, str]) -> None:
+    steps = np.concatenate([np.arange(-70000, 70000, 36.5), [1e30, -np.inf, 0.5]]).astype(np.float32)
+    expected = np.clip(np.rint(steps) + zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    reals = (expected.astype(np.float32) - zero_point) / 4
+    for op_type, x, y in [("QuantizeLinear", steps / 4, expected), ("DequantizeLinear", expected, reals)]:
+        model, inputs = single_node(op_type, [x, np.array(0.25, np.float32), np.array(zero_point, dtype)])
+        assert_all_agree(run_model(model, inputs, env=isa), [y], 0)
+        report = verify_model(model, inputs, env=isa)
+        assert report["verdict"] == "pass"
+        assert not any(step["on_reference"] for step in report["steps"])

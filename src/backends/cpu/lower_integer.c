@@ -194,11 +194,14 @@ bool lower_given_table(struct lowering *lowering) {
     return true;
 }
 
-static bool find_conversion(const struct type *bytes, const struct type *floats, struct integer_map_params *params) {
-    if (!is_quantized_byte(bytes) || bytes->quantization->count != 1 || floats->dtype != ASSAY_FLOAT32)
+static bool find_conversion(const struct type *codes, const struct type *floats, struct integer_map_params *params) {
+    bool has_16_bits = codes->quantization && (codes->dtype == ASSAY_INT16 || codes->dtype == ASSAY_UINT16);
+    if (!(has_16_bits || is_quantized_byte(codes)) || codes->quantization->count != 1 || floats->dtype != ASSAY_FLOAT32)
         return false;
-    *params = (struct integer_map_params){
-        .scale = scale_of(bytes, 0), .zero_point = (int32_t)zero_point_of(bytes, 0), .flip = flip_of(bytes)};
+    *params = (struct integer_map_params){.scale = scale_of(codes, 0),
+                                          .zero_point = (int32_t)zero_point_of(codes, 0),
+                                          .flip = codes->dtype == ASSAY_UINT16 ? -INT16_MIN : flip_of(codes),
+                                          .has_16_bits = has_16_bits};
     return true;
 }
 

@@ -56,17 +56,36 @@ INLINE vi load_float_bits(const float *x, size_t lanes) {
     return vi_load(lanes == LANES ? x : __builtin_memcpy(tail, x, lanes * sizeof *x));
 }
 
+INLINE void store_16_bits(uint16_t *y, vi codes, size_t lanes) {
+    int32_t wide[LANES];
+    vi_store(wide, codes);
+    for (size_t i = 0; i < lanes; i++)
+        y[i] = (uint16_t)wide[i];
+}
+
+/* As signed numbers, like vi_load_bytes. */
+INLINE vi load_16_bits(const uint16_t *x, size_t lanes, int32_t flip) {
+    int32_t wide[LANES] = {0};
+    for (size_t i = 0; i < lanes; i++)
+        wide[i] = (int16_t)(x[i] ^ flip);
+    return vi_load(wide);
+}
+
 static void quantize_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     enum { BITS_OF_INFINITY = 0x7f800000 };
     const struct integer_map_params p = *(const struct integer_map_params *)params;
+    int32_t half_range = p.has_16_bits ? -INT16_MIN : -INT8_MIN;
     (void)scratch;
     for (size_t i = task * p.per_task, end = min_size(i + p.per_task, p.count); i < end; i += LANES) {
         size_t lanes = min_size(LANES, end - i);
         vf steps = vf_of_bits(load_float_bits((const float *)operands[1] + i, lanes)) / p.scale;
         vi y = round_small(steps, p.ties_away) + p.zero_point;
-        y = vi_min(vi_max(y, vi_splat(INT8_MIN + p.flip)), vi_splat(INT8_MAX + p.flip));
+        y = vi_min(vi_max(y, vi_splat(p.flip - half_range)), vi_splat(p.flip + half_range - 1));
         vi is_nan = vi_less(vi_splat(BITS_OF_INFINITY), vi_bits(steps) & INT32_MAX);
-        vi_store_some_bytes((uint8_t *)operands[0] + i, y & ~is_nan, lanes);
+        if (p.has_16_bits)
+            store_16_bits((uint16_t *)operands[0] + i, y & ~is_nan, lanes);
+        else
+            vi_store_some_bytes((uint8_t *)operands[0] + i, y & ~is_nan, lanes);
     }
 }
 
@@ -119,7 +138,9 @@ static void dequantize_kernel(const void *params, void *const *operands, size_t 
     const struct integer_map_params p = *(const struct integer_map_params *)params;
     (void)scratch;
     for (size_t i = task * p.per_task, end = min_size(i + p.per_task, p.count); i < end; i += LANES) {
-        vf y = vi_to_float(load_or_repeat(operands[1], true, i, end, p.flip) + (p.flip - p.zero_point)) * p.scale;
+        vi codes = p.has_16_bits ? load_16_bits((const uint16_t *)operands[1] + i, min_size(LANES, end - i), p.flip)
+                                 : load_or_repeat(operands[1], true, i, end, p.flip);
+        vf y = vi_to_float(codes + (p.flip - p.zero_point)) * p.scale;
         if (end - i >= LANES)
             vi_store((float *)operands[0] + i, vi_bits(y));
         else

@@ -112,8 +112,9 @@ struct extent {
 struct integer_map_params {
     size_t count, per_task;
     float scale;
-    int32_t zero_point, flip;
+    int32_t zero_point, flip; /* the sign bit, for an unsigned type */
     bool ties_away;
+    bool has_16_bits; /* in place of bytes, for a conversion from or to floats */
 };
 
 #endif

@@ -44,11 +44,11 @@ INLINE void vi_store_some_bytes(uint8_t *to, vi v, size_t count) {
         copy_few(to, bytes, count % LANES);
 }
 
-/* To the nearest integer. Whatever lies beyond 1024, a NaN too, stops there. */
+/* To the nearest integer. Whatever lies beyond 2^17, a NaN too, stops there. */
 INLINE vi round_small(vf x, bool ties_away) {
-    enum { BITS_OF_1024 = 0x44800000, BITS_OF_HALF = 0x3f000000, BITS_OF_2_TO_23 = 0x4b000000 };
+    enum { BITS_OF_2_TO_17 = 0x48000000, BITS_OF_HALF = 0x3f000000, BITS_OF_2_TO_23 = 0x4b000000 };
     vi sign = vi_bits(x) >> 31;
-    vf magnitude = vf_of_bits(vi_min(vi_bits(x) & INT32_MAX, vi_splat(BITS_OF_1024))), shifted = magnitude + 0x1p23F;
+    vf magnitude = vf_of_bits(vi_min(vi_bits(x) & INT32_MAX, vi_splat(BITS_OF_2_TO_17))), shifted = magnitude + 0x1p23F;
     vi rounded = vi_bits(shifted) - BITS_OF_2_TO_23;
     if (ties_away)
         rounded -= vi_less(vi_splat(BITS_OF_HALF - 1), vi_bits(magnitude - (shifted - 0x1p23F)));
