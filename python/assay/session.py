@@ -79,8 +79,10 @@ class Session:
         """Whether the model carries values from one run to the next. Its runs then take turns."""
         return self._open_model().stateful
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Feeds) -> list[Any]:
+    def run(self, output_names: Sequence[str] | None, input_feed: Feeds, run_options: None = None) -> list[Any]:
         """The tensors named, inner ones too, or with None all outputs. A sequence is a list, an empty optional None."""
+        if run_options is not None:
+            raise BadArgumentError("run_options has its place for ONNX Runtime's callers, and must be None")
         model = self._open_model()
         model.check_feeds(input_feed)
         names = _names(output_names)
