@@ -64,10 +64,9 @@ bool lower_widened(struct lowering *lowering, bool (*lower_float32)(struct lower
     lowering->out_of_memory |= !twins || !operands || !places;
     for (size_t i = 0; i < count && !lowering->out_of_memory; i++) {
         bool is_input = i < node->input_count;
-        const struct value *operand = is_input ? node->inputs[i] : node->outputs[i - node->input_count];
-        if (!operand)
+        if (is_input && !node->inputs[i])
             continue;
-        twins[i] = *operand;
+        twins[i] = is_input ? *node->inputs[i] : *node->outputs[i - node->input_count];
         operands[i] = &twins[i];
         struct place place = is_input ? lowering_input(lowering, i) : lowering_output(lowering, i - node->input_count);
         places[i] = widen_operand(lowering, &twins[i], place, is_input);
