@@ -31,6 +31,7 @@ struct imported_model {
     uint64_t weight_bytes;
     /* For a format that declares no shapes, or NULL: what each input probably has, where the user does not say. */
     const assay_shape *likely_shapes;
+    bool roundings_flip; /* as in assay_model_info */
 
     /* The file as its format sees it, for a writer of the same family. At most one is set. */
     const struct tflite_model *tflite;
