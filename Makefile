@@ -33,9 +33,10 @@ test: ## install what is missing, build, then run the C and Python tests
 	cd $(ASSAY_BUILD_DIR) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 	.venv/bin/python -m pytest -q -n 2 $(PYTEST_FLAGS)
 
-test-all: test models ## also run the tests that are slow, or need PyTorch or the pretrained models
+test-all: test models ## also run the tests that are slow, or need PyTorch, Caffe2 or the pretrained models
+	@scripts/prepare-caffe2.sh || echo 'Without Caffe2, the tests that need it are skipped.'
 	@scripts/prepare-venv.sh .venv-bench requirements/test.txt
-	.venv-bench/bin/python -m pytest -q -m 'slow or pretrained or peer_torch' $(PYTEST_FLAGS)
+	.venv-bench/bin/python -m pytest -q -n 2 -m 'slow or pretrained or peer_torch' $(PYTEST_FLAGS)
 
 models: ## download the pretrained models and export them, for tests and benchmarks (installs PyTorch)
 	@scripts/install-packages.sh python

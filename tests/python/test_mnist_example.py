@@ -29,7 +29,9 @@ def read_training_set(corpus: Path, count: int) -> tuple[np.ndarray, np.ndarray]
     return images.reshape(count, 28, 28).astype(np.float32) / 256, labels.astype(np.int64)
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "backend", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("reference", marks=pytest.mark.exhaustive)]
+)
 def test_both_parts_read_the_test_digits(corpus: Path, backend: str) -> None:
     output = run(EXAMPLE, "--backend", backend, corpus / "mnist", corpus / "caffe2" / "lenet-mnist").stdout
     scores = [int(right) for right in re.findall(r"test set: (\d+) of 10000 right", output)]
