@@ -65,6 +65,10 @@ def windows() -> Iterator[Case]:
     for order, kind in itertools.product(("NCHW", "NHWC"), ("MaxPool", "AveragePool")):
         yield case(kind, (2, 3, 4, 5), global_pooling=1, order=order)
         yield case(kind, (2, 5, 6, 7), kernel_h=2, kernel_w=3, stride_h=1, stride_w=2, global_pooling=0, order=order)
+    for rank in (1, 2, 3):
+        x = (2, 2, *[5] * rank)
+        yield case(f"Conv{rank}D", x, (3, 2, *[2] * rank), (3,), kernels=[2] * rank)
+        yield from (case(f"{kind}Pool{rank}D", x, kernels=[2] * rank) for kind in ("Max", "Average"))
     yield case("Conv", (1, 2, 9, 8), (3, 2, 3, 2), kernels=[3, 2], dilation=2)
     yield case("Conv", (1, 2, 9), (3, 2, 3), kernels=[3], pads=[1, 2], strides=[2])
     yield case("Conv", (1, 2, 4, 5, 6), (3, 2, 2, 3, 2), kernels=[2, 3, 2], pads=[1, 0, 1, 0, 1, 1])
@@ -138,6 +142,7 @@ def elementwise() -> Iterator[Case]:
     plain += "Sigmoid Sign Sin Softplus Softsign Sqr Swish Tanh Alias Copy StopGradient EnsureCPUOutput"
     yield from (case(kind, (3, 5)) for kind in plain.split())
     yield from (case(kind, positive(3, 5)) for kind in ("Log", "Log1p", "Sqrt", "Rsqrt"))
+    yield case("EnsureDense", (3, 5))
     yield case("Gelu", (3, 5), fast_gelu=1)
     yield case("Clip", (3, 5), min=-0.5)
     yield case("Scale", (3, 5), scale=-1.5)
@@ -153,6 +158,7 @@ def elementwise() -> Iterator[Case]:
 def movements() -> Iterator[Case]:
     x = (2, 3, 4)
     yield from (case("Concat", x, x, outputs=2, axis=axis, add_axis=add) for axis in (0, -1) for add in (0, 1))
+    yield case("DepthConcat", (2, 3, 4, 4), (2, 1, 4, 4), outputs=2)
     yield case("Split", x, outputs=2, axis=2, split=[1, 3])
     yield case("Split", x, outputs=3, axis=1, add_axis=1)
     yield case("Slice", x, starts=[0, 0, 1], ends=[-1, -1, -2])

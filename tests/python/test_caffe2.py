@@ -112,6 +112,64 @@ def test_scatter_assign() -> None:
     assert_all_agree(assay.Session(net).run(None, feeds), [np.vstack([0 * X, X])])
 
 
+CUBE = np.arange(-11, 13, dtype=np.float32).reshape(2, 3, 4) / 4
+
+
+@pytest.mark.parametrize(
+    ("kind", "inputs", "arguments", "expected"),
+    [
+        ("GatherND", [CUBE, np.array([[1, 2], [0, 1]])], {}, CUBE[[1, 0], [2, 1]]),
+        ("GatherND", [CUBE, np.array([[2], [0]])], {"batch_dims": 1}, CUBE[[0, 1], [2, 0]]),
+        ("ReduceProd", [CUBE], {"axes": [1]}, CUBE.prod(1, keepdims=True)),
+        ("ReduceSumSquare", [CUBE], {"axes": [0, 2], "keepdims": 0}, (CUBE**2).sum((0, 2))),
+        ("ConvRelu", [CUBE[None], np.ones((1, 2, 1, 1), np.float32)], {"kernel": 1}, CUBE.sum(0).clip(0)[None, None]),
+        ("FbFCPacked", [X, CUBE[0].T, CUBE[1, 0]], {}, X @ CUBE[0] + CUBE[1, 0]),
+        ("ScaleGradient", [X], {"scale": 2.0}, X),
+        ("Neg", [X], {}, -X),
+        ("Less", [X, -X], {}, X < 0),
+        ("FloatToHalf", [X], {}, X.astype(np.float16)),
+        ("HalfToFloat", [X.astype(np.float16)], {}, X),
+        *((kind, [X], {}, X) for kind in ("Identity", "CopyCPUToMKL", "CopyMKLToCPU", "Free")),
+    ],
+)
+def test_operators_against_numpy(
+    tmp_path: Path,
+    backend: str,
+    *,
+    kind: str,
+    inputs: list[np.ndarray],
+    arguments: dict[str, object],
+    expected: np.ndarray,
+) -> None:
+    names = [f"x{i}" for i in range(len(inputs))]
+    (tmp_path / "predict_net.pb").write_bytes(wire.net([wire.operator(kind, names, ["y"], **arguments)]))
+    (tmp_path / "init_net.pb").write_bytes(wire.net(map(wire.fill, names[1:], inputs[1:])))
+    assert_all_agree(assay.Session(tmp_path, backend, 1).run(None, {"x0": inputs[0]}), [expected])
+
+
+@pytest.mark.parametrize(
+    ("kind", "arguments", "mean", "deviation", "is_uniform"),
+    [
+        ("XavierFill", {}, 0, (1 / (20 * 9)) ** 0.5, True),
+        ("MSRAFill", {}, 0, (2 / (80 * 9)) ** 0.5, False),
+        ("UniformFill", {"min": 1.0, "max": 4.0}, 2.5, 3 / 12**0.5, True),
+        ("GaussianFill", {"mean": -1.0, "std": 3.0}, -1, 3, False),
+    ],
+)
+def test_random_fills(
+    tmp_path: Path, kind: str, arguments: dict[str, float], *, mean: float, deviation: float, is_uniform: bool
+) -> None:
+    """Xavier goes by the fan-in and MSRA by the fan-out. Of 14,400 draws, the estimates are good to about 1%."""
+    (tmp_path / "predict_net.pb").write_bytes(wire.net([wire.operator("Mul", ["x", "w"], ["y"])]))
+    fill = wire.operator(kind, [], ["w"], shape=[80, 20, 3, 3], **arguments)
+    (tmp_path / "init_net.pb").write_bytes(wire.net([fill]))
+    first, second = (assay.Session(tmp_path).run(None, {"x": np.ones(1, np.float32)})[0] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    standard = (first - mean) / deviation
+    np.testing.assert_allclose([standard.mean(), standard.std()], [0, 1], atol=0.03)
+    assert (abs(standard).max() < 1.74) == is_uniform
+
+
 def test_the_text_format() -> None:
     text = b"""# A comment
         op < type: 'Trans' "\\x70os\\145", input: ["x"]; output: "t" arg { name: "axes" ints: [1, 0x0] } >
