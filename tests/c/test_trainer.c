@@ -168,6 +168,7 @@ static void bad_data_takes_no_step(void **state) {
         {dataset_of(&network, *good.inputs, random_labels(&network, SHAPE(11), 2)), "12 samples but 11 labels"},
         {dataset_of(&network, *good.inputs, random_labels(&network, SHAPE(12, 2), 2)), "does not suit"},
         {dataset_of(&network, *good.inputs, network_data(&network, SHAPE(12))), "integer type"},
+        {dataset_of(&network, *good.inputs, random_labels(&network, SHAPE(12, IMAGE_CLASSES), 2)), "one-hot"},
         {dataset_of(&network, network_data(&network, SHAPE(12, 3, 6, 5)), *good.labels), "input0"},
         {spoilt, "NaN at step 3"},
     };
