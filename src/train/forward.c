@@ -22,6 +22,15 @@ static struct value *drop_out(const struct forward_pass *pass, const struct node
     return compose_binary(builder, BINARY_MUL, x, factors);
 }
 
+/* The file's own random nodes would draw the same numbers at every step. */
+static struct value *draw_afresh(const struct forward_pass *pass, const struct node *node, struct value *shape) {
+    struct random_attrs attrs = *(const struct random_attrs *)node->attrs;
+    attrs.distribution = attrs.distribution == RANDOM_TWISTER ? RANDOM_UNIFORM : attrs.distribution;
+    attrs.seed ^= pass->seed;
+    attrs.stream = (int32_t)node->id;
+    return BUILD(pass->builder, &op_random, &attrs, shape, pass->step);
+}
+
 static struct value *blend(struct builder *builder, struct value *running, struct value *of_batch, double factor) {
     return compose_binary(builder, BINARY_ADD, compose_with_scalar(builder, BINARY_MUL, running, 1 - STATISTICS_RATE),
                           compose_with_scalar(builder, BINARY_MUL, of_batch, STATISTICS_RATE * factor));
@@ -40,7 +49,7 @@ static void gather_statistics(const struct forward_pass *pass, const struct node
     double count = (double)shape_span(shape, 0, channels) * (double)shape_span(shape, channels + 1, shape->rank);
     if (count < 2)
         builder_fail(builder, ASSAY_BAD_INPUT, "batch norm \"%s\" needs more than one value for each channel",
-                     norm->source->info.name);
+                     norm->source ? norm->source->info.name : "");
     struct value *axes = builder_integers(builder, others, (size_t)shape->rank - 1), *flat = INTEGERS(builder, -1);
     struct value *mean = compose_reduce(builder, REDUCE_MEAN, inputs[0], axes);
     struct value *deviation = compose_binary(builder, BINARY_SUB, inputs[0], mean);
@@ -112,6 +121,10 @@ static void copy_node(const struct copying *copying, const struct node *node) {
     if (!inputs || !attrs)
         return;
     adapt_inputs(copying, node, inputs);
+    if (pass->step && node->op == &op_random) {
+        pass->values[node->outputs[0]->id] = draw_afresh(pass, node, inputs[0]);
+        return;
+    }
     if (pass->step && node->op == &op_identity && ((const struct identity_attrs *)node->attrs)->dropout > 0)
         inputs[0] = drop_out(pass, node, inputs[0]);
     const struct unary_attrs *activation = node->rounding ? NULL : node_activation(node);

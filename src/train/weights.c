@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/map.h"
 #include "ops/ops.h"
+#include "ops/rules.h"
 #include "train/initial_weights.h"
 
 #include <string.h>
@@ -63,6 +64,16 @@ static bool has_dummy_parameters(const struct node *node) {
         if (constant_real(scale, i) != 1)
             return false;
     return true;
+}
+
+/* A stored tensor that joins a sequence of features, [batch, tokens, width], as a class token does. What is joined in
+ * other ways, or given by a Constant node, is padding or a grid. */
+static bool is_token(const struct node *node, const struct value *constant) {
+    enum { TOKEN_RANK = 3 };
+    const assay_shape *shape = &constant->type.shape;
+    return node->op == &op_concat && resolve_axis(((const struct axis_attrs *)node->attrs)->axis, TOKEN_RANK) == 1 &&
+           shape->rank == TOKEN_RANK && shape->dims[2] > 1 &&
+           !(constant->source && strcmp(constant->source->info.op_type, "Constant") == 0);
 }
 
 /* Arithmetic counts only once the data has met a weight: what comes before prepares the input. Single numbers are parts
@@ -141,9 +152,11 @@ static bool search_node(const struct search *search, const struct node *node) {
         if (!constant || !constant->name || constant->type.dtype != ASSAY_FLOAT32 || constant->claim == CLAIM_CONSTANT)
             continue;
         struct weight weight = {.constant = constant, .layer = node, .count = shape_count(&constant->type.shape)};
-        if (!find_role(node, i, weight.count, *follows_weight, &weight.role))
+        bool is_filler = weight.count == 1 && value_made_by(node->inputs[i], &op_expand); /* for a missing bias */
+        if (is_filler || !find_role(node, i, weight.count, *follows_weight, &weight.role))
             weight.role = ROLE_UNKNOWN;
-        if (!weight.count || (weight.role == ROLE_UNKNOWN && constant->claim != CLAIM_PARAMETER))
+        bool is_parameter = constant->claim == CLAIM_PARAMETER || (*follows_weight && is_token(node, constant));
+        if (!weight.count || (weight.role == ROLE_UNKNOWN && !is_parameter))
             continue;
         *follows_weight = true;
         weight.fan_in = weight.role == ROLE_MULTIPLIER ? find_fan_in(node, i, constant) : 1;

@@ -10,7 +10,7 @@ enum weight_role {
     ROLE_SCALE, /* of a normalisation, as is the next */
     ROLE_SHIFT,
     ROLE_SLOPE,
-    ROLE_UNKNOWN, /* a declared parameter in any other use */
+    ROLE_UNKNOWN, /* a token, or a declared parameter in any other use */
     ROLE_MEAN,    /* this and the next are running statistics */
     ROLE_VARIANCE
 };

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-enum { MAIN_GRAPH_DEPTH = 1, MAX_DEPTH = 128 };
+enum { MAIN_GRAPH_DEPTH = 1, MAX_DEPTH = 128, FIRST_IR_WITH_PLAIN_INITIALIZERS = 4 };
 
 enum message_kind { IN_MODEL, IN_TRAINING, IN_FUNCTION, IN_GRAPH, IN_NODE, IN_ATTRIBUTE, IN_SPARSE, IN_TENSOR };
 
@@ -50,7 +50,7 @@ static const struct nesting *find_nesting(enum message_kind outer, const struct 
 struct copying {
     struct external_files files;
     struct map initializers; /* the new weights that the main graph may hold, by name */
-    struct map constants;    /* those that Constant nodes give, by the address of the node's bytes */
+    struct map constants;    /* those that nodes give, by the address of the node's bytes */
     size_t weights_placed;
 };
 
@@ -96,6 +96,11 @@ static assay_status renew_constant(struct bytes node, const struct value *weight
     return protobuf_check(&reader, "a node", error);
 }
 
+/* See merged.h. */
+static bool was_merged(const struct value *value) {
+    return value->data && value->source && strcmp(value->source->info.op_type, "Identity") == 0;
+}
+
 /* NULL unless the message is a node, or an initializer of the main graph, that has a new value. */
 static const struct value *find_weight(const struct copying *copying, enum message_kind kind, struct bytes message,
                                        int depth) {
@@ -129,9 +134,9 @@ static assay_status copy_message(struct copying *copying, enum message_kind kind
             TRY(copy_tensor(copying, field.bytes, weight, &inner, error));
         } else if (!weight) {
             TRY(copy_message(copying, nesting->inner, field.bytes, depth + 1, &inner, error));
-        } else if (nesting->inner == IN_NODE) {
+        } else if (nesting->inner == IN_NODE && !was_merged(weight)) {
             TRY(renew_constant(field.bytes, weight, &inner, error));
-        } else { /* training has left it sparse no longer */
+        } else { /* training has left it sparse, or equal to another, no longer */
             field.number = GRAPH_INITIALIZER;
             protobuf_put_string(&inner, TENSOR_NAME, weight->name);
             onnx_put_tensor(&inner, &weight->type, weight->data);
@@ -146,7 +151,7 @@ static bool has_own_constant_node(const struct imported_model *model, const stru
     size_t uses = 0;
     for (size_t i = 0; i < model->nodes.count; i++)
         uses += model->nodes.items[i]->encoding == weight->source->encoding;
-    return uses == 1 && strcmp(weight->source->info.op_type, "Constant") == 0;
+    return uses == 1 && (was_merged(weight) || strcmp(weight->source->info.op_type, "Constant") == 0);
 }
 
 /* False if memory has run out. */
@@ -159,18 +164,40 @@ static bool index_weight(struct copying *copying, const struct imported_model *m
            map_put(&copying->constants, arena, (const void *)address, sizeof *address, weight);
 }
 
+/* In older files each initializer must be an input too. */
+static bool takes_new_initializers(struct bytes file) {
+    uint64_t version = 0;
+    struct protobuf_repeated versions = protobuf_repeated(file, MODEL_IR_VERSION, WIRE_VARINT);
+    for (uint64_t next; protobuf_next_scalar(&versions, &next);)
+        version = next;
+    return version >= FIRST_IR_WITH_PLAIN_INITIALIZERS;
+}
+
 assay_status onnx_copy(const struct imported_model *model, const struct value_list *weights, struct arena *arena,
                        struct bytes *file, assay_error *error) {
     /* The model cannot change, and has not mapped the files of tensors that it does not use. */
     struct imported_model owner = {.arena = arena};
     struct copying copying = {.files = {.model = &owner, .model_path = model->onnx_path}};
+    *file = (struct bytes){0};
+    struct value_list placed = {0};
     for (size_t i = 0; i < weights->count; i++)
-        if (!index_weight(&copying, model, weights->items[i], arena))
+        if (!was_merged(weights->items[i]) && !LIST_PUSH(arena, &placed, weights->items[i]))
+            return fail_no_memory(error);
+    /* One that has kept its value must not follow its original either. */
+    for (size_t i = 0; weights->count && i < model->graph->values.count; i++) {
+        if (!was_merged(model->graph->values.items[i]))
+            continue;
+        if (!takes_new_initializers(model->onnx))
+            return ASSAY_OK;
+        if (!LIST_PUSH(arena, &placed, model->graph->values.items[i]))
+            return fail_no_memory(error);
+    }
+    for (size_t i = 0; i < placed.count; i++)
+        if (!index_weight(&copying, model, placed.items[i], arena))
             return fail_no_memory(error);
     struct protobuf_message copy = {.arena = arena};
     assay_status status = copy_message(&copying, IN_MODEL, model->onnx, 0, &copy, error);
-    *file = (struct bytes){0};
-    if (status == ASSAY_OK && copying.weights_placed == weights->count)
+    if (status == ASSAY_OK && copying.weights_placed == placed.count)
         status = protobuf_finish(&copy, file, error);
     for (size_t i = 0; i < owner.mappings.count; i++)
         file_unmap(&owner.mappings.items[i]);

@@ -76,7 +76,7 @@ static assay_status check_supported(struct onnx_scope *scope, const struct onnx_
 assay_status onnx_import_main_graph(struct onnx_importer *importer, const struct onnx_graph *graph) {
     struct builder builder = builder_start(importer->model->arena, importer->error);
     builder.shares_data = true;
-    struct onnx_scope scope = {.importer = importer, .builder = &builder, .prefix = ""};
+    struct onnx_scope scope = {.importer = importer, .builder = &builder, .prefix = "", .is_main = true};
     for (size_t i = 0; i < graph->inputs.count; i++)
         TRY(declare_input(&scope, &graph->inputs.items[i]));
     TRY(onnx_import_body(&scope, graph));

@@ -1,5 +1,6 @@
 #include "formats/onnx/scope.h"
 
+#include "formats/onnx/merged.h"
 #include "formats/onnx/tensor.h"
 
 #include <string.h>
@@ -83,6 +84,7 @@ assay_status onnx_import_body(struct onnx_scope *scope, const struct onnx_graph 
     scope->builder->source = NULL;
     for (size_t i = 0; i < graph->initializers.count; i++)
         TRY(import_initializer(scope, &graph->initializers.items[i]));
+    scope->has_cloned_layers = onnx_has_cloned_layers(scope, graph);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         scope->builder->source = graph->nodes.items[i]->source;
         assay_status status = graph->nodes.items[i]->function ? import_call(scope, graph->nodes.items[i])

@@ -32,6 +32,7 @@ struct onnx_scope {
     struct builder *builder;
     const char *prefix; /* before a name that a value takes from here */
     struct map bindings;
+    bool is_main, has_cloned_layers; /* for merged.h */
 };
 
 /* A NULL value stands for a failure of the builder. */

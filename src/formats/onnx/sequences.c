@@ -1,6 +1,7 @@
 /* Sequences and optional values. An operator on a list ends a plan, so where the importer can see how a sequence was
  * made it goes straight to the tensors, and the list is left unused. */
 #include "formats/compose.h"
+#include "formats/onnx/merged.h"
 #include "formats/onnx/subgraph.h"
 
 #include <string.h>
@@ -289,6 +290,8 @@ static struct value *import_get_element(struct node_import *node) {
 
 static struct value *import_identity(struct node_import *node) {
     node->takes_lists = true;
+    if (onnx_is_merged_weight(node->scope, node->parsed))
+        return builder_constant(node->builder, &node->inputs[0]->type, node->inputs[0]->data);
     return BUILD(node->builder, &op_identity, NULL, node->inputs[0]);
 }
 
