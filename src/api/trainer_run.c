@@ -116,7 +116,7 @@ static assay_status start_job(struct job *job, assay_trainer *trainer, bool trai
             return status;
         }
     }
-    if (!runner->batch.has_classes || dtype_is_float(data->labels->dtype))
+    if (!runner->batch.has_classes)
         return ASSAY_OK;
     return dataset_check_classes(data, (size_t)runner->batch.targets.shape.dims[1], error);
 }

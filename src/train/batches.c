@@ -5,6 +5,7 @@
 #include "graph/type.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum { BLOCK = 256 };
@@ -47,7 +48,24 @@ static void load_labels(const assay_tensor *labels, size_t first, size_t count, 
     cells_load(labels->dtype, (const char *)labels->data + first * assay_dtype_size(labels->dtype), count, cells);
 }
 
+/* Numbers that are no shares are as a rule the targets of a regression. */
+static assay_status check_shares(const assay_tensor *labels, size_t classes, assay_error *error) {
+    for (size_t first = 0, total = shape_count(&labels->shape); first < total; first += classes) {
+        double sum = 0;
+        for (size_t i = 0; i < classes; i++)
+            sum += assay_tensor_get(labels, first + i);
+        if (!(fabs(sum - 1) <= 0.02))
+            return FAIL(error, ASSAY_BAD_INPUT,
+                        "the classes' shares in the label of sample %zu add up to %g, not to 1\n"
+                        "hint: to fit numbers rather than classes, choose the squared error as the loss",
+                        first / sample_elements(labels), sum);
+    }
+    return ASSAY_OK;
+}
+
 assay_status dataset_check_classes(const assay_dataset *data, size_t classes, assay_error *error) {
+    if (dtype_is_float(data->labels->dtype))
+        return check_shares(data->labels, classes, error);
     union cell cells[BLOCK];
     for (size_t first = 0, total = shape_count(&data->labels->shape); first < total; first += BLOCK) {
         size_t count = min_size(BLOCK, total - first);

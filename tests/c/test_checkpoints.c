@@ -150,7 +150,7 @@ static void a_bad_file_leaves_the_trainer_untouched(void **state) {
     for (size_t i = 0; i < good.length; i++) {
         struct draft cut = good, flipped = good;
         cut.length = i;
-        flipped.bytes[i] ^= 1U << i % 8;
+        flipped.bytes[i] = (uint8_t)(flipped.bytes[i] ^ 1U << i % 8);
         ASSERT_FAILS(resume_from(trainer, cut), ASSAY_BAD_FILE, i ? "truncated" : "empty");
         ASSERT_FAILS(resume_from(trainer, flipped), ASSAY_BAD_FILE,
                      i < 8    ? "not a checkpoint"

@@ -77,6 +77,19 @@ static double dense_weight(const assay_trainer *trainer, size_t i) {
     return i < BIAS_AT ? floats_of(trainer, "dense.1")[i] : floats_of(trainer, "dense.2")[i - BIAS_AT];
 }
 
+/* They are refused until each row adds up to 1. */
+static void make_shares(assay_trainer *trainer, const assay_dataset *data) {
+    ASSERT_FAILS(assay_trainer_run(trainer, data, 1, NULL, &test_error), ASSAY_BAD_INPUT, "choose the squared error");
+    float(*rows)[OUTPUTS] = data->labels->data;
+    for (size_t sample = 0; sample < SAMPLES; sample++) {
+        float sum = 0;
+        for (size_t j = 0; j < OUTPUTS; j++)
+            sum += rows[sample][j];
+        for (size_t j = 0; j < OUTPUTS; j++)
+            rows[sample][j] /= sum;
+    }
+}
+
 static void follow_by_hand(assay_train_options options, bool has_float_labels) {
     for (size_t backend = 0; backend < COUNT_OF(BACKENDS); backend++) {
         struct network network = dense_network(INPUTS, OUTPUTS, NULL);
@@ -88,6 +101,8 @@ static void follow_by_hand(assay_train_options options, bool has_float_labels) {
         options.backend = BACKENDS[backend];
         options.batch_size = BATCH;
         assay_trainer *trainer = open_trainer(network.model, options);
+        if (has_float_labels && options.loss == ASSAY_CROSS_ENTROPY)
+            make_shares(trainer, &data);
         struct by_hand hand = {.options = options};
         for (size_t i = 0; i < WEIGHTS; i++)
             hand.weights[i] = dense_weight(trainer, i);
