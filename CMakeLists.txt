@@ -32,11 +32,12 @@ find_package(Threads REQUIRED)
 
 # The library's objects. The C tests link them directly, and so reach what libassay.so hides.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|aot/carried)/[^/]*$")
 add_library(assay_objects OBJECT ${library_sources})
 target_include_directories(assay_objects PUBLIC include src)
 target_link_libraries(assay_objects PUBLIC Threads::Threads m)
 include(cmake/instruction_sets.cmake)
+include(cmake/carried_sources.cmake)
 
 add_library(assay SHARED)
 target_link_libraries(assay PRIVATE assay_objects)

@@ -10,6 +10,7 @@
 #define ASSAY_ASSAY_H
 
 #include <assay/base.h>
+#include <assay/compile.h>
 #include <assay/convert.h>
 #include <assay/custom.h>
 #include <assay/image.h>

@@ -54,9 +54,10 @@ void lowering_launch(struct lowering *lowering, struct launch launch);
  * by their bytes, and it gets no thread scratch. */
 struct place lowering_derive(struct lowering *lowering, struct launch launch, size_t bytes);
 
-/* A constant that the back end has made, in the plan's arena as a rule. */
-static inline struct place place_of_table(const void *address) {
-    return (struct place){.space = SPACE_CONSTANT, .address = address};
+/* A constant that the back end has made, in the plan's arena as a rule. It holds no size_t, whose width a compiled
+ * model's target may not share. */
+static inline struct place place_of_table(const void *address, size_t bytes) {
+    return (struct place){.space = SPACE_CONSTANT, .address = address, .length = bytes};
 }
 
 static inline struct place place_at(struct place place, size_t bytes) {

@@ -1,4 +1,6 @@
 /* The nodes that stand between plans: branches, loops, and operators whose shapes depend on data. */
+#include "plan/control_flow.h"
+
 #include "base/arithmetic.h"
 #include "graph/evaluate.h"
 #include "ops/ops.h"
@@ -6,9 +8,7 @@
 
 #include <string.h>
 
-enum { LOOP_TRIP_COUNT, LOOP_CONDITION, LOOP_CARRIED };
-
-static assay_status read_single(const struct tensor *tensor, const char *role, int64_t *number, assay_error *error) {
+assay_status read_single(const struct tensor *tensor, const char *role, int64_t *number, assay_error *error) {
     if (shape_count(&tensor->type.shape) != 1)
         return FAIL(error, ASSAY_BAD_MODEL, "the %s must be a single value, but has shape %s", role,
                     shape_text(&tensor->type.shape).text);
@@ -34,15 +34,21 @@ static assay_status run_if(struct executor *executor, const struct frame *frame,
     return ASSAY_OK;
 }
 
+assay_status stacked_type(const struct type *row, int64_t rows, struct type *stacked, assay_error *error) {
+    if (row->shape.rank == ASSAY_MAX_RANK)
+        return FAIL(error, ASSAY_UNSUPPORTED, "a scanned value would have more than %d axes", ASSAY_MAX_RANK);
+    *stacked = *row;
+    stacked->shape.rank++;
+    memcpy(stacked->shape.dims + 1, row->shape.dims, (size_t)row->shape.rank * sizeof *row->shape.dims);
+    stacked->shape.dims[0] = rows;
+    return ASSAY_OK;
+}
+
 /* Makes the slot hold `rows` tensors of the given type, of which it has all but the last already. */
 static assay_status stack_reserve(struct executor *executor, struct slot *slot, const struct type *row, int64_t rows,
                                   assay_error *error) {
-    if (row->shape.rank == ASSAY_MAX_RANK)
-        return FAIL(error, ASSAY_UNSUPPORTED, "a scanned value would have more than %d axes", ASSAY_MAX_RANK);
-    struct type stacked = *row;
-    stacked.shape.rank++;
-    memcpy(stacked.shape.dims + 1, row->shape.dims, (size_t)row->shape.rank * sizeof *row->shape.dims);
-    stacked.shape.dims[0] = rows - 1;
+    struct type stacked;
+    TRY(stacked_type(row, rows - 1, &stacked, error));
     if (rows > 1 && !shape_equal(&stacked.shape, &slot->tensor.type.shape))
         return FAIL(error, ASSAY_BAD_MODEL, "a scanned value changes its shape to %s", shape_text(&row->shape).text);
     stacked.shape.dims[0] = rows;
@@ -92,15 +98,14 @@ static assay_status start_loop(struct executor *executor, const struct frame *fr
     return ASSAY_OK;
 }
 
-/* One of the two values that a loop makes up for its body, which may declare them as scalars or as vectors of one. */
-static struct tensor loop_argument(const struct routine *body, size_t index, void *data) {
+struct tensor loop_argument(const struct routine *body, size_t index, void *data) {
     struct type type = body->graph->inputs.items[index]->type;
     if (!shape_is_known(&type.shape) || shape_count(&type.shape) != 1)
         type.shape.rank = 0;
     return (struct tensor){type, data};
 }
 
-static assay_status limit_to_rows(const struct tensor *sliced, size_t count, int64_t *trip_count, assay_error *error) {
+assay_status limit_to_rows(const struct tensor *sliced, size_t count, int64_t *trip_count, assay_error *error) {
     for (size_t i = 0; i < count; i++) {
         const assay_shape *shape = &sliced[i].type.shape;
         if (shape->rank == 0)
@@ -113,12 +118,16 @@ static assay_status limit_to_rows(const struct tensor *sliced, size_t count, int
     return ASSAY_OK;
 }
 
-static struct tensor row_of(const struct tensor *sliced, int64_t index) {
-    struct tensor row = *sliced;
-    row.type.shape.rank--;
-    memcpy(row.type.shape.dims, sliced->type.shape.dims + 1, (size_t)row.type.shape.rank * sizeof(int64_t));
-    row.data = (char *)sliced->data + (size_t)index * type_bytes(&row.type);
+struct type row_type(const struct type *stacked) {
+    struct type row = *stacked;
+    row.shape.rank--;
+    memcpy(row.shape.dims, stacked->shape.dims + 1, (size_t)row.shape.rank * sizeof(int64_t));
     return row;
+}
+
+static struct tensor row_of(const struct tensor *sliced, int64_t index) {
+    struct type row = row_type(&sliced->type);
+    return (struct tensor){row, (char *)sliced->data + (size_t)index * type_bytes(&row)};
 }
 
 static assay_status run_loop(struct executor *executor, const struct frame *frame, const struct stage *stage,

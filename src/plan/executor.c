@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "graph/evaluate.h"
 #include "ops/rules.h"
+#include "plan/control_flow.h"
 #include "plan/launch.h"
 
 #include <string.h>
@@ -58,14 +59,6 @@ assay_status executor_start(struct executor *executor, struct program *program, 
     return ASSAY_OK;
 }
 
-static void destroy_plans(struct plan *plan) {
-    while (plan) {
-        struct plan *next = plan->next;
-        plan_destroy(plan);
-        plan = next;
-    }
-}
-
 void executor_release(struct executor *executor) {
     const struct program *program = executor->program;
     if (!program)
@@ -77,7 +70,7 @@ void executor_release(struct executor *executor) {
                 buffer_release(&frame->slots[i]->owned, allocator_of(executor));
     }
     for (size_t i = 0; executor->plans && i < program->stage_count; i++)
-        destroy_plans(executor->plans[i]);
+        plans_destroy(executor->plans[i]);
     for (size_t i = 0; executor->state && i < program->main->source->state.count; i++)
         buffer_release(&executor->state[i].owned, allocator_of(executor));
     buffer_release(&executor->plan_arena, allocator_of(executor));
@@ -121,7 +114,7 @@ static assay_status find_plan(struct executor *executor, const struct routine *r
         if (kept < executor->plans_per_stage) {
             link = &(*link)->next;
         } else {
-            destroy_plans(*link);
+            plans_destroy(*link);
             *link = NULL;
         }
     }
@@ -263,8 +256,7 @@ static bool needs_earlier_results(const struct stage *stage) {
     return stage->dynamic.node != NULL;
 }
 
-/* Shapes that a graph declares in full have been folded into it. */
-static assay_status check_declared_shape(const struct value *input, const struct type *given, assay_error *error) {
+assay_status check_declared_shape(const struct value *input, const struct type *given, assay_error *error) {
     if (!shape_is_known(&input->type.shape) || shape_equal(&input->type.shape, &given->shape))
         return ASSAY_OK;
     return FAIL(error, ASSAY_BAD_MODEL, "\"%s\" is declared with shape %s, but gets %s", input->name ? input->name : "",

@@ -10,7 +10,10 @@ static struct place place_of(const struct value *value) {
     if (!value)
         return (struct place){.space = SPACE_NONE};
     if (value->data)
-        return (struct place){.space = SPACE_CONSTANT, .address = value->data, .is_shared = value->data_is_shared};
+        return (struct place){.space = SPACE_CONSTANT,
+                              .address = value->data,
+                              .length = type_bytes(&value->type),
+                              .is_shared = value->data_is_shared};
     return (struct place){.space = SPACE_VALUE, .index = value->id};
 }
 
@@ -39,7 +42,7 @@ struct place lowering_share(struct lowering *lowering, const void *data, size_t 
         copy = arena_copy(&weights->arena, data, bytes);
         lowering->out_of_memory |= !copy || !map_put(&weights->tables_by_content, &weights->arena, data, bytes, copy);
     }
-    return (struct place){.space = SPACE_CONSTANT, .address = copy, .is_shared = true};
+    return (struct place){.space = SPACE_CONSTANT, .address = copy, .length = bytes, .is_shared = true};
 }
 
 void lowering_launch(struct lowering *lowering, struct launch launch) {
@@ -55,7 +58,7 @@ struct recipe {
 };
 
 static struct place run_now(struct lowering *lowering, struct launch *launch, struct arena *arena, size_t bytes) {
-    launch->operands[0] = (struct place){.space = SPACE_CONSTANT, .address = arena_data(arena, bytes)};
+    launch->operands[0] = place_of_table(arena_data(arena, bytes), bytes);
     lowering->out_of_memory |= !launch->operands[0].address;
     if (!lowering->out_of_memory)
         launch_run(launch, &(struct run_memory){0}, lowering->pool);
@@ -78,7 +81,7 @@ static struct place run_once(struct lowering *lowering, struct launch *launch, s
         else
             weights->bytes += bytes;
     }
-    return (struct place){.space = SPACE_CONSTANT, .address = packed, .is_shared = true};
+    return (struct place){.space = SPACE_CONSTANT, .address = packed, .length = bytes, .is_shared = true};
 }
 
 struct place lowering_derive(struct lowering *lowering, struct launch launch, size_t bytes) {

@@ -94,6 +94,14 @@ void plan_destroy(struct plan *plan) {
     arena_release(&plan->arena);
 }
 
+void plans_destroy(struct plan *plan) {
+    while (plan) {
+        struct plan *next = plan->next;
+        plan_destroy(plan);
+        plan = next;
+    }
+}
+
 bool plan_suits(const struct plan *plan, const struct tensor *inputs) {
     for (size_t i = 0; i < plan->graph->inputs.count; i++) {
         const struct value *planned = plan->graph->inputs.items[i];

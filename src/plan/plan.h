@@ -20,6 +20,8 @@ MUST_USE assay_status plan_create(struct program *program, const struct routine 
                                   const struct tensor *inputs, struct thread_pool *pool, struct plan **plan,
                                   assay_error *error);
 void plan_destroy(struct plan *plan);
+/* And all that follow it in its list. */
+void plans_destroy(struct plan *plan);
 bool plan_suits(const struct plan *plan, const struct tensor *inputs);
 
 /* Gives every value and every step's scratch memory its place. False if memory has run out. */

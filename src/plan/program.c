@@ -54,9 +54,10 @@ static assay_status build_routine(struct program *program, const struct graph *s
 
     *routine = (struct routine){.index = program->routine_count++, .source = source, .graph = builder.graph};
     routine->settles_shape = ARENA_ARRAY(&program->arena, bool, builder.graph->values.count);
+    if (routine->settles_shape)
+        mark_shape_sources(routine->graph, routine->settles_shape);
     if (!routine->settles_shape || !routine_divide(routine, &program->arena))
         return fail_no_memory(error);
-    mark_shape_sources(routine->graph, routine->settles_shape);
     for (size_t i = 0; i < routine->stages.count; i++) {
         struct stage *stage = &routine->stages.items[i];
         stage->index = program->stage_count++;

@@ -40,7 +40,7 @@ static bool take_input(struct division *division, struct value *value, bool sett
             return false;
     }
     /* What was worked out from shapes goes on settling shapes; without it, each use would end a stage. */
-    if (settles_shape || (state->settled_in && !dtype_is_float(value->type.dtype))) {
+    if (settles_shape || (state->settled_in && division->routine->settles_shape[value->id])) {
         stage->inputs.items[state->input_index].by_content = true;
         state->settled_in = now;
     }

@@ -19,7 +19,10 @@ enum space {
 struct place {
     enum space space;
     bool is_shared; /* a constant that outlives every plan */
-    size_t index;
+    union {
+        size_t index;
+        size_t length; /* of the whole constant, in bytes */
+    };
     size_t offset; /* in bytes */
     const void *address;
 };

@@ -82,15 +82,16 @@ void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pa
 
 /* For each product of a batch, which matrices of x and of the weights it takes. */
 static struct place tabulate_batch(struct lowering *lowering, const struct matmul_geometry *geometry) {
-    size_t *table = ARENA_ARRAY(lowering->arena, size_t, 2 * shape_count(&geometry->batch)), *next = table;
+    size_t count = 2 * shape_count(&geometry->batch);
+    int64_t *table = ARENA_ARRAY(lowering->arena, int64_t, count), *next = table;
     lowering->out_of_memory |= !table;
     for (int64_t index[ASSAY_MAX_RANK] = {0}; table;) {
-        *next++ = (size_t)index_offset(geometry->batch.rank, index, geometry->x_batch_strides);
-        *next++ = (size_t)index_offset(geometry->batch.rank, index, geometry->weight_batch_strides);
+        *next++ = index_offset(geometry->batch.rank, index, geometry->x_batch_strides);
+        *next++ = index_offset(geometry->batch.rank, index, geometry->weight_batch_strides);
         if (!shape_next_index(&geometry->batch, index))
             break;
     }
-    return place_of_table(table);
+    return place_of_table(table, count * sizeof *table);
 }
 
 bool lower_matmul(struct lowering *lowering) {

@@ -185,7 +185,7 @@ bool lower_look_up(struct lowering *lowering) {
     memory_release(lowering->arena->allocator, workspace);
     if (!filled)
         return false;
-    launch_look_up(lowering, place_of_table(table));
+    launch_look_up(lowering, place_of_table(table, BYTE_VALUES));
     return true;
 }
 

@@ -65,5 +65,5 @@ bool lower_negation(struct lowering *lowering) {
     lowering->step->kernel = unary_name(UNARY_NOT);
     return ((const struct unary_attrs *)node->attrs)->kind == UNARY_NOT && node->inputs[0]->type.dtype == ASSAY_BOOL &&
            launch_mask(lowering, MASK_XOR, (const assay_shape *[]){input_shape(node, 0), &SCALAR, NULL},
-                       (struct place[]){lowering_input(lowering, 0), place_of_table(&TRUE), NO_OPERAND});
+                       (struct place[]){lowering_input(lowering, 0), place_of_table(&TRUE, sizeof TRUE), NO_OPERAND});
 }

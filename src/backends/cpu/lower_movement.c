@@ -206,7 +206,7 @@ bool lower_pad(struct lowering *lowering) {
     if (value ? shape_count(&value->type.shape) != 1 : node->outputs[0]->type.quantization != NULL)
         return false;
     static const union cell zero;
-    struct place filler = value ? lowering_input(lowering, PAD_VALUE) : place_of_table(&zero);
+    struct place filler = value ? lowering_input(lowering, PAD_VALUE) : place_of_table(&zero, sizeof zero);
 
     advance(lowering, &box.to, index_offset(box.shape.rank, begin, box.to_strides));
     launch_copy(lowering, &box);

@@ -60,9 +60,10 @@ bool lower_resize(struct lowering *lowering) {
         params.rows_per_task = items_per_task(lowering, params.rows, row_cost);
         struct place to = table + 1 == tables + count ? lowering_output(lowering, 0)
                                                       : lowering_scratch(lowering, shape_count(&shape) * sizeof(float));
-        lowering_launch(lowering,
-                        LAUNCH(kernels_of(lowering)->resample, params, divide_up(params.rows, params.rows_per_task), to,
-                               from, place_of_table(table->taps), place_of_table(table->counts)));
+        lowering_launch(
+            lowering, LAUNCH(kernels_of(lowering)->resample, params, divide_up(params.rows, params.rows_per_task), to,
+                             from, place_of_table(table->taps, params.outputs * params.tap_limit * sizeof *table->taps),
+                             place_of_table(table->counts, params.outputs * sizeof *table->counts)));
         from = to;
     }
     return true;

@@ -15,6 +15,7 @@
 #include "backends/cpu/kernels/winograd.inc"
 
 const struct cpu_kernels KERNEL_TABLE = {
+    .source = KERNEL_SOURCE,
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
     .unary = unary_kernel,

@@ -193,12 +193,12 @@ static struct gemm_task find_gemm_task(const struct gemm_params *p, void *const 
     size_t group = index / (down * across) % p->groups;
     size_t first_tile = (p->tiles_vary_fastest ? index % down : index / across % down) * p->task_tiles;
     size_t first_panel = (p->tiles_vary_fastest ? index / down % across : index % across) * p->task_panels;
-    const size_t *offsets = operands[GEMM_OFFSETS];
+    const int64_t *offsets = operands[GEMM_OFFSETS];
     return (struct gemm_task){
         .p = p,
-        .x = (const float *)operands[GEMM_X] + (offsets ? offsets[2 * group] : group) * p->x_group_stride,
+        .x = (const float *)operands[GEMM_X] + (offsets ? (size_t)offsets[2 * group] : group) * p->x_group_stride,
         .weights =
-            (const float *)operands[GEMM_WEIGHTS] + (offsets ? offsets[2 * group + 1] : group) * p->weight_group_stride,
+            (const float *)operands[GEMM_WEIGHTS] + (offsets ? (size_t)offsets[2 * group + 1] : group) * p->weight_group_stride,
         .bias = optional_at(operands[GEMM_BIAS], group * p->bias_group_stride),
         .residual = optional_at(operands[GEMM_RESIDUAL], group * p->y_group_stride),
         .y = (float *)operands[GEMM_Y] + group * p->y_group_stride,

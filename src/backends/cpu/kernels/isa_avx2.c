@@ -76,5 +76,6 @@ INLINE vf vf_low_bits_to_exponent(vf v) {
 }
 
 #define KERNEL_TABLE avx2_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/isa_avx2.c"
 #include "backends/cpu/kernels/all.inc"
 #endif

@@ -64,5 +64,6 @@ INLINE vf vf_low_bits_to_exponent(vf v) {
 }
 
 #define KERNEL_TABLE avx512_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/isa_avx512.c"
 #include "backends/cpu/kernels/all.inc"
 #endif

@@ -73,5 +73,6 @@ INLINE vf vf_low_bits_to_exponent(vf v) {
 }
 
 #define KERNEL_TABLE neon_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/isa_neon.c"
 #include "backends/cpu/kernels/all.inc"
 #endif

@@ -68,4 +68,5 @@ INLINE vf vf_low_bits_to_exponent(vf v) {
 }
 
 #define KERNEL_TABLE scalar_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/isa_scalar.c"
 #include "backends/cpu/kernels/all.inc"

@@ -4,7 +4,10 @@
 
 #include "backends/cpu/kernels/params.h"
 
+/* The compiler finds member X as X_kernel in the source, and its parameters as the first struct that it reads them as.
+ */
 struct cpu_kernels {
+    const char *source;
     size_t lanes;       /* floats in a vector */
     size_t panel_width; /* columns of a register tile */
     kernel_fn *unary, *binary, *cast, *mask, *copy, *gather, *resample;

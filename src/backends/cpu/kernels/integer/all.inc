@@ -10,6 +10,7 @@
 #include "backends/cpu/kernels/integer/gemm.inc"
 
 const struct integer_kernels KERNEL_TABLE = {
+    .source = KERNEL_SOURCE,
     .lanes = LANES,
     .panel_width = PANEL_WIDTH,
     .dot_depth = DOT_DEPTH,

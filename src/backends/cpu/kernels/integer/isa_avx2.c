@@ -90,5 +90,6 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
 }
 
 #define KERNEL_TABLE avx2_integer_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_avx2.c"
 #include "backends/cpu/kernels/integer/all.inc"
 #endif

@@ -2,5 +2,6 @@
 
 #ifdef __aarch64__
 #define KERNEL_TABLE neon_dot_integer_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_neon_dot.c"
 #include "backends/cpu/kernels/integer/neon.inc"
 #endif

@@ -89,4 +89,5 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
 }
 
 #define KERNEL_TABLE scalar_integer_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_scalar.c"
 #include "backends/cpu/kernels/integer/all.inc"

@@ -87,5 +87,6 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
 }
 
 #define KERNEL_TABLE vnni_integer_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_vnni.c"
 #include "backends/cpu/kernels/integer/all.inc"
 #endif

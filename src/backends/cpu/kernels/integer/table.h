@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/integer/params.h"
 
 struct integer_kernels {
+    const char *source;
     size_t lanes, panel_width;
     size_t dot_depth;     /* products that one instruction adds into a lane */
     size_t operand_bytes; /* of a staged activation */

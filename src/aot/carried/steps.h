@@ -1,0 +1,49 @@
+/* What the steps of a compiled model are written in. */
+#ifndef AOT_CARRIED_STEPS_H
+#define AOT_CARRIED_STEPS_H
+
+#include "plan/kernel.h"
+
+#include <stdint.h>
+
+struct thread_pool;
+void pool_run(struct thread_pool *pool, void (*function)(void *context, size_t task, size_t thread), void *context,
+              size_t count);
+
+struct threads {
+    struct thread_pool *pool;
+    char *scratch;
+    size_t scratch_stride;
+};
+
+struct launch {
+    kernel_fn *kernel;
+    const void *params;
+    const void *operands[MAX_OPERANDS];
+    const struct threads *threads;
+};
+
+static inline void launch_task(void *context, size_t task, size_t thread) {
+    const struct launch *launch = context;
+    launch->kernel(launch->params, (void *const *)launch->operands, task,
+                   launch->threads->scratch + thread * launch->threads->scratch_stride);
+}
+
+/* The first operand is the result. */
+#define LAUNCH(kernel, params, tasks, ...)                                                                             \
+    pool_run(threads->pool, launch_task, &(struct launch){kernel, &(params), {__VA_ARGS__}, threads}, tasks)
+
+static inline int indices_fit(const void *indices, size_t size, size_t count, int64_t extent) {
+    for (size_t i = 0; i < count; i++) {
+        int64_t index = size == sizeof(int32_t) ? ((const int32_t *)indices)[i] : ((const int64_t *)indices)[i];
+        if (index < -extent || index >= extent)
+            return 0;
+    }
+    return 1;
+}
+
+static inline char *align_up(void *memory, uintptr_t alignment) {
+    return (char *)memory + (-(uintptr_t)memory & (alignment - 1));
+}
+
+#endif

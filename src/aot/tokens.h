@@ -1,0 +1,33 @@
+/* Just enough of C to find one's way in Assay's own sources. */
+#ifndef AOT_TOKENS_H
+#define AOT_TOKENS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum token_kind {
+    TOKEN_END,
+    TOKEN_NAME,
+    TOKEN_NUMBER,
+    TOKEN_QUOTED,
+    TOKEN_MARK,     /* one character, or -> */
+    TOKEN_DIRECTIVE /* a whole line for the preprocessor */
+};
+
+struct token {
+    enum token_kind kind;
+    const char *start;
+    size_t length;
+};
+
+struct scanner {
+    const char *next, *end;
+};
+
+/* Skips space and comments. */
+struct token next_token(struct scanner *scanner);
+bool token_is(struct token token, const char *spelling);
+/* Takes the next token if it is that one. */
+bool skip_token(struct scanner *scanner, const char *spelling);
+
+#endif
