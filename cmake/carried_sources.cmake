@@ -1,7 +1,7 @@
 # The library carries the sources that compiled models are made of: the kernels, the operators' references, and what those
 # stand on. The assembler takes them in as they are. src/aot/sources.h declares the table.
 file(GLOB_RECURSE carried CONFIGURE_DEPENDS src/aot/carried/* src/backends/cpu/kernels/* src/base/* src/graph/* src/ops/*
-     src/plan/kernel.h include/assay/base.h include/assay/list.h include/assay/model.h include/assay/tensor.h)
+     src/plan/kernel.h include/assay/*.h)
 set(assembly "")
 foreach(file ${carried})
   file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${file})

@@ -45,11 +45,19 @@ static void keep_file(struct sources *sources, struct source_file *unit, struct 
     }
 }
 
+/* The names that it declares are no uses, or one extern would keep all that are listed with it. */
 static void keep_chunk(struct sources *sources, struct source_file *unit, struct chunk *chunk) {
     if (chunk->is_kept)
         return;
     chunk->is_kept = true;
-    prune_keep_uses(sources, unit, chunk->text);
+    struct scanner rest = chunk->text;
+    for (size_t i = 0; i < chunk->names.count && skip_token(&(struct scanner){chunk->text.next, rest.end}, "extern");
+         i++) {
+        struct token name = chunk->names.items[i];
+        prune_keep_uses(sources, unit, (struct scanner){rest.next, name.start});
+        rest.next = name.start + name.length;
+    }
+    prune_keep_uses(sources, unit, rest);
 }
 
 static void keep_name(struct sources *sources, struct source_file *unit, struct token name) {

@@ -220,7 +220,7 @@ static assay_status enter_loop(const struct scheduler *scheduler, const struct c
     bool has_condition = node_input(loop->node, LOOP_CONDITION) != NULL;
     loop->counter = new_room(schedule, loop_argument(body, 0, NULL).type);
     loop->goes_on = new_room(schedule, loop_argument(body, 1, NULL).type);
-    struct located holds = constant_at(loop->goes_on.type, &TRUE);
+    struct located holds = constant_at(loop->goes_on.type, &TRUE), nowhere = {0};
     loop->arguments[0] = loop->counter;
     loop->arguments[1] = has_condition ? holds : loop->goes_on;
     TRY(add_copy(scheduler, loop->goes_on, has_condition ? inputs[LOOP_CONDITION] : holds));
@@ -234,7 +234,7 @@ static assay_status enter_loop(const struct scheduler *scheduler, const struct c
     TRY(add(scheduler, (struct action){.kind = ACTION_LOOP,
                                        .counter = loop->counter,
                                        .from = loop->limit,
-                                       .to = has_condition ? loop->goes_on : (struct located){0}}));
+                                       .to = has_condition ? loop->goes_on : nowhere}));
     for (size_t i = LOOP_CARRIED + loop->carried; i < LOOP_CARRIED + loop->carried + loop->sliced; i++) {
         loop->arguments[i] = new_room(schedule, row_type(&inputs[i].type));
         TRY(add(scheduler,

@@ -115,6 +115,8 @@ struct source_file *sources_add(struct sources *sources, const char *path, struc
         arena_copy(sources->arena, &(struct source_file){.path = path, .text = text}, sizeof *file);
     if (file)
         divide(sources, file);
+    for (size_t i = 0; file && i < file->chunks.count; i++)
+        file->chunks.items[i].is_exported = false; /* no carried file links to it */
     sources->out_of_memory |= !file;
     return file;
 }
