@@ -92,7 +92,7 @@ static void divide(struct sources *sources, struct source_file *file) {
             return;
         if (first.kind == TOKEN_DIRECTIVE)
             read_directive(sources, &chunk, first);
-        else
+        else if (!token_is(first, "}") && !(token_is(first, "extern") && skip_token(&scanner, "\"C\"")))
             read_declaration(sources, &chunk, &scanner, first);
         const char *line_end = memchr(scanner.next, '\n', (size_t)(scanner.end - scanner.next));
         chunk.text.end = scanner.next = line_end ? line_end + 1 : scanner.end;
