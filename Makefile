@@ -10,13 +10,14 @@ CONFIGURE = cmake --preset release -B $(ASSAY_BUILD_DIR) $(CMAKE_FLAGS)
 BUILD = cmake --build $(ASSAY_BUILD_DIR) --parallel $(JOBS)
 C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc')
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
+ZOO_RESNET = ../shared/corpus/caffe2/resnet50
 
 .PHONY: all demo test models mobilenet bench lint format clean help
 .NOTPARALLEL:
 
 all: ## build the program, the library and the examples with what is installed (the default)
 	$(CONFIGURE)
-	$(BUILD) --target assay_program classify nnfw_run
+	$(BUILD) --target assay_program classify nnfw_run resnet_verify
 
 demo: ## install what is missing, build, then classify and verify a sample picture
 	@scripts/install-packages.sh build libraries || scripts/install-packages.sh --check build
@@ -25,7 +26,7 @@ demo: ## install what is missing, build, then classify and verify a sample pictu
 	$(ASSAY_BUILD_DIR)/assay verify $(DEMO)
 
 test: ## install what is missing, build, then run the C and Python tests
-	@scripts/install-packages.sh build libraries cmocka python
+	@scripts/install-packages.sh build libraries mpi cmocka python
 	@scripts/prepare-venv.sh .venv requirements/test.txt
 	$(CONFIGURE) -DASSAY_TESTS=ON
 	$(BUILD)
@@ -37,6 +38,8 @@ models: ## download the pretrained models and export them, for tests and benchma
 	@scripts/prepare-venv.sh .venv-bench requirements/bench.txt
 	.venv-bench/bin/python -m bench.export
 	.venv-bench/bin/python -m bench.export_transformers
+	[ ! -d $(ZOO_RESNET) ] || .venv-bench/bin/python scripts/caffe2_resnet.py $(ZOO_RESNET)/predict_net.pbtxt \
+		$${ASSAY_MODELS_DIR:-build/models}/resnet50-unfolded.onnx $${ASSAY_MODELS_DIR:-build/models}/caffe2-resnet50
 
 mobilenet: ## export MobileNetV2 int8, for benchmarks only (installs TensorFlow)
 	@scripts/install-packages.sh python
@@ -50,7 +53,7 @@ bench: ## time Assay beside ONNX Runtime, OpenVINO and LiteRT; BENCH_FLAGS=--hel
 	.venv-bench/bin/python -m bench $(BENCH_FLAGS)
 
 lint: ## check all code with clang-format, ruff, mypy and clang-tidy
-	@scripts/install-packages.sh build libraries cmocka python clang
+	@scripts/install-packages.sh build libraries mpi cmocka python clang
 	@scripts/prepare-venv.sh .venv requirements/lint.txt
 	@clang-format --dry-run --Werror $(C_FILES)
 	.venv/bin/ruff format --check

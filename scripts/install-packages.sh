@@ -31,8 +31,15 @@ find_missing() {
             need zlib1g-dev header zlib.h
             need libjansson-dev header jansson.h
             ;;
+        mpi)
+            need libopenmpi-dev succeeds mpicc -E -include mpi.h -x c /dev/null
+            need openmpi-bin program mpirun
+            ;;
         cmocka) need libcmocka-dev header cmocka.h ;;
-        python) need python3-venv succeeds python3 -c 'import ensurepip, venv' ;;
+        python)
+            need python3-venv succeeds python3 -c 'import ensurepip, venv'
+            need curl program curl # for the tests of download-mnist.sh
+            ;;
         package)
             need git program git
             need ccache program ccache

@@ -12,7 +12,8 @@ void job_open(struct job *job, const struct settings *settings, bool keep_unsupp
     assay_model_options options = {.size = sizeof options,
                                    .keep_unsupported = keep_unsupported,
                                    .rounding = settings->rounding.value,
-                                   .signature = settings->signature};
+                                   .signature = settings->signature,
+                                   .init_net = settings->init_net};
     check(assay_model_open(job->path, &options, &job->model, &job->error), &job->error);
     job->info = assay_model_describe(job->model);
     job->inputs = keep(job->info->input_count, sizeof *job->inputs);
@@ -52,6 +53,14 @@ void job_check(const struct job *job, assay_status status) {
              job->error.message, input->info->name,
              input->tensor ? text(", and %s was a guess", shape_string(&input->tensor->shape)) : "");
     check(status, &job->error);
+}
+
+assay_write_options job_write_options(const struct job *job) {
+    const assay_shape **shapes = keep(job->info->input_count, sizeof(assay_shape *));
+    for (size_t i = 0; i < job->info->input_count; i++)
+        shapes[i] = job->inputs[i].shape_given ? &job->inputs[i].shape : NULL;
+    return (assay_write_options){
+        .size = sizeof(assay_write_options), .optimize = job->settings->optimize, .input_shapes = shapes};
 }
 
 assay_status job_create_session(struct job *job, const char *backend, assay_session **session) {

@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/geometry.h"
 
 #include "backends/cpu/kernels/functions.inc"
+#include "backends/cpu/kernels/transpose.inc"
 
 #include "backends/cpu/kernels/casts.inc"
 #include "backends/cpu/kernels/channelwise.inc"
@@ -10,9 +11,15 @@
 #include "backends/cpu/kernels/reductions.inc"
 #include "backends/cpu/kernels/tile.inc"
 
+#include "backends/cpu/kernels/banded.inc"
 #include "backends/cpu/kernels/gemm.inc"
 #include "backends/cpu/kernels/recurrent.inc"
 #include "backends/cpu/kernels/winograd.inc"
+
+#include "backends/cpu/kernels/depthwise_transposed.inc"
+#include "backends/cpu/kernels/filter_gradient.inc"
+#include "backends/cpu/kernels/gradients.inc"
+#include "backends/cpu/kernels/sparse.inc"
 
 const struct cpu_kernels KERNEL_TABLE = {
     .source = KERNEL_SOURCE,
@@ -27,18 +34,29 @@ const struct cpu_kernels KERNEL_TABLE = {
     .resample = resample_kernel,
     .reduce = reduce_kernel,
     .softmax = softmax_kernel,
+    .log_softmax = log_softmax_kernel,
     .layer_norm = layer_norm_kernel,
     .lrn = lrn_kernel,
     .normalizer = normalizer_kernel,
     .depthwise = depthwise_kernel,
+    .depthwise_transposed = depthwise_transposed_kernel,
     .max_pool = max_pool_kernel,
     .average_pool = average_pool_kernel,
     .pack = pack_kernel,
     .gemm = gemm_kernel,
+    .banded = banded_kernel,
     .pack_gates = pack_gates_kernel,
     .recurrence = recurrence_kernel,
     .winograd_pack = winograd_pack_kernel,
     .winograd_input = winograd_input_kernel,
     .winograd = winograd_kernel,
+    .clip_gradient = clip_gradient_kernel,
+    .pool_gradient = pool_gradient_kernel,
+    .sgd = sgd_kernel,
+    .adamw = adamw_kernel,
+    .filter_gradient = filter_gradient_kernel,
+    .depthwise_filter_gradient = depthwise_filter_gradient_kernel,
+    .sparse_filter_gradient = sparse_filter_gradient_kernel,
+    .sparse_input_gradient = sparse_input_gradient_kernel,
     .saturate = saturate,
 };

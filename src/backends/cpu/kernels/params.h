@@ -166,7 +166,7 @@ struct reduce_params {
     bool takes_root;
 };
 
-/* Operands of softmax: y, x; axis_params. */
+/* Operands of softmax and its logarithm: y, x; axis_params. */
 
 /* Operands: y, x, [scale], [bias], the last two as long as a row. */
 struct layer_norm_params {
@@ -218,6 +218,7 @@ enum { TILE_ROWS = 6, MAX_BLOCK_TAPS = 32 };
 struct pack_params {
     size_t columns, taps, depth, panel_width;
     size_t group_stride, column_stride, tap_stride, depth_stride;
+    size_t flips; /* the taps; as wide as the others, since parameters are compared by their bytes */
 };
 
 /* Where the rows of a product come from. */
@@ -257,12 +258,26 @@ struct gemm_params {
     struct function activation;
 };
 
+/* A direct convolution over two axes. Operands: those of gemm, where the offsets are a window's, as uint32_t. A task is
+ * some lines of the output, whose input it holds in scratch memory, with padding. */
+struct banded_params {
+    struct slide down, across;
+    size_t inputs, outputs, depth;
+    size_t band_lines, line_stride;
+    struct function activation;
+};
+
+static inline size_t band_input_lines(const struct banded_params *p, size_t output_lines) {
+    return (output_lines - 1) * (size_t)p->down.stride + (size_t)p->down.size;
+}
+
 /* A 3x3 convolution of stride 1 as Winograd's F(tile x tile, 3 x 3), for a tile of 2 or 4. */
 
 /* Operands: packed [points][panels][inputs][panel_width], filter. A task is a panel. */
 struct winograd_pack_params {
     size_t tile, inputs, outputs;
     size_t output_stride, tap_stride, input_stride;
+    size_t flips;
 };
 
 /* Arrays that are walked side by side start an odd number of cache lines apart, or they would share cache sets. */
