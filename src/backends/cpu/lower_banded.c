@@ -17,7 +17,7 @@ static struct place tabulate_window(struct lowering *lowering, const struct band
     lowering->out_of_memory |= !table;
     for (size_t k = 0; table && k < params->depth; k++)
         table[k] = (uint32_t)(k / row * params->line_stride + k % row);
-    return place_of_table(table);
+    return place_of_table(table, params->depth * sizeof *table);
 }
 
 static bool suits_bands(const struct window_geometry *geometry) {
