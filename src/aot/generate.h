@@ -13,6 +13,7 @@ struct generation_request {
     const struct schedule *schedule;
     const struct target *target;
     size_t threads;
+    bool is_shared; /* the code becomes a shared library, and nothing else */
 };
 
 /* Its pieces may lie in the schedule's plans and program. */

@@ -63,7 +63,7 @@ static assay_status generate(struct compilation *job, assay_error *error) {
     TRY(session_create_pool(model, max_size(options->threads, 1), &job->pool, error));
     TRY(schedule_create(&job->schedule, program, inputs, job->pool, &job->arena, error));
     struct generation_request request = {name,           &model->info, inputs,
-                                         &job->schedule, &job->target, pool_size(job->pool)};
+                                         &job->schedule, &job->target, pool_size(job->pool), false};
     return generate_code(&request, &job->arena, &job->code, error);
 }
 
