@@ -1,5 +1,7 @@
 /* The CPU back end: its passes, its kernels by operator, and the choice of an instruction set. */
 #include "backends/backends.h"
+#include "backends/cpu/cross.h"
+#include "backends/cpu/kernels/processor.h"
 #include "backends/cpu/lower_gradients.h"
 #include "backends/cpu/lower_integer.h"
 #include "ops/gradients.h"
@@ -7,10 +9,6 @@
 #include "passes/passes.h"
 
 #include <string.h>
-
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
 
 static const struct pass *const MODEL_PASSES[] = {
     &pass_simplify,
@@ -145,17 +143,16 @@ static const struct backend BACKENDS[] = {
 #endif
 };
 
-/* The x86 built-ins also ask whether the operating system saves the wider registers. */
 static size_t usable_backends(void) {
 #if defined(__x86_64__)
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+    if (!processor_has_avx2())
         return 1;
-    if (!__builtin_cpu_supports("avx512f"))
+    if (!processor_has_avx512())
         return 2;
-    if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vnni"))
+    if (!processor_has_vnni())
         return 3;
-#elif defined(HWCAP_ASIMDDP)
-    if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP))
+#elif defined(__aarch64__)
+    if (!processor_has_sdot())
         return 2;
 #endif
     return COUNT_OF(BACKENDS);
@@ -179,4 +176,16 @@ assay_status cpu_backend_select(const char *isa_cap, const struct backend **back
             allowed = i + 1;
     *backend = &BACKENDS[min_size(allowed, usable_backends()) - 1];
     return ASSAY_OK;
+}
+
+void cross_backend_init(struct cross_backend *cross, const char *isa, struct kernel_set kernels) {
+    *cross =
+        (struct cross_backend){BACKENDS[0], {&cross->floats, &cross->integers}, scalar_kernels, scalar_integer_kernels};
+    cross->backend.isa = isa;
+    cross->backend.kernels = &cross->kernels;
+    cross->floats.source = kernels.floats->source;
+    cross->floats.lanes = kernels.floats->lanes;
+    cross->floats.panel_width = kernels.floats->panel_width;
+    cross->integers.source = kernels.integers->source;
+    cross->integers.layout = kernels.integers->layout;
 }

@@ -59,7 +59,8 @@ static void launch_pool(struct lowering *lowering, struct integer_pool_params pa
     params.x_bytes = type_bytes(x);
     params.x_flip = flip_of(x);
     params.pixels = shape_count(output_shape(lowering->node, 0)) / params.channels;
-    params.task_pixels = items_per_task(lowering, params.pixels, 2 * taps * divide_up(params.channels, kernels->lanes));
+    params.task_pixels =
+        items_per_task(lowering, params.pixels, 2 * taps * divide_up(params.channels, kernels->layout.lanes));
     lowering_launch(lowering, LAUNCH(kernels->pool, params, divide_up(params.pixels, params.task_pixels),
                                      lowering_output(lowering, 0), lowering_input(lowering, 0)));
 }
@@ -137,7 +138,7 @@ bool lower_integer_binary(struct lowering *lowering) {
         if (!find_scaler(&recipe.inputs[i], 255, recipe.headroom, 0, &params.inputs[i]))
             return false;
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
-    size_t tasks = divide_rows(lowering, &params.rows, kernels->lanes, VECTOR_COST, SIZE_MAX);
+    size_t tasks = divide_rows(lowering, &params.rows, kernels->layout.lanes, VECTOR_COST, SIZE_MAX);
     lowering->step->kernel = params.multiplies ? "mul_int8" : "add_int8";
     lowering_launch(lowering, LAUNCH(kernels->binary, params, tasks, lowering_output(lowering, 0),
                                      lowering_input(lowering, 0), lowering_input(lowering, 1)));
@@ -146,7 +147,7 @@ bool lower_integer_binary(struct lowering *lowering) {
 
 /* Returns the number of tasks. */
 static size_t divide_map(const struct lowering *lowering, struct integer_map_params *params) {
-    size_t lanes = integer_kernels_of(lowering)->lanes;
+    size_t lanes = integer_kernels_of(lowering)->layout.lanes;
     params->count = shape_count(output_shape(lowering->node, 0));
     params->per_task = lanes * items_per_task(lowering, divide_up(params->count, lanes), 8);
     return divide_up(params->count, params->per_task);

@@ -41,8 +41,8 @@ static struct place find_scalers(struct lowering *lowering, size_t channels, siz
 static size_t divide_product(const struct lowering *lowering, struct integer_gemm_params *params, size_t panels) {
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     size_t tiles = params->tiling.tiles, work = params->groups * tiles * panels;
-    size_t vectors = params->tiling.height * kernels->panel_width / kernels->lanes;
-    size_t tile_cost = vectors * (params->padded_sum / kernels->dot_depth + 8) / 2;
+    size_t vectors = params->tiling.height * kernels->layout.panel_width / kernels->layout.lanes;
+    size_t tile_cost = vectors * (params->padded_sum / kernels->layout.dot_depth + 8) / 2;
     size_t wanted = divide_up(divide_up(work, items_per_task(lowering, work, tile_cost)), params->groups);
     /* Rows are divided first, since each task stages its own. */
     params->task_panels =
@@ -81,6 +81,7 @@ static bool prepare_product(struct lowering *lowering, struct packing_job job, s
     size_t sum = job.packing.taps * job.packing.depth;
     struct launch pack =
         LAUNCH(job.kernel, job.packing, job.panels, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS));
+    job.packing.layout = integer_kernels_of(lowering)->layout;
     job.packing.weight_flip = flip_of(&node->inputs[LINEAR_WEIGHTS]->type);
     if (node->rounding) {
         *form = (struct product_form){signed_zero_point(x, 0), flip_of(x), .gives_bytes = true,
@@ -113,12 +114,11 @@ static bool launch_product(struct lowering *lowering, struct integer_gemm_params
                            struct integer_pack_params packing, size_t weight_groups) {
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     const struct type *x = &lowering->node->inputs[LINEAR_X]->type;
-    size_t sum = packing.taps * packing.depth, panels = divide_up(params.columns, kernels->panel_width);
-    params.padded_sum = round_up(sum, kernels->dot_depth);
-    params.staged_row = round_up(sum + MAX_STAGING_OVERRUN, CACHE_LINE / kernels->operand_bytes);
-    params.panel_bytes = packing.panel_bytes = round_up(kernels->panel_width / kernels->lanes * kernels->scalers_bytes +
-                                                            params.padded_sum * kernels->panel_width,
-                                                        CACHE_LINE);
+    size_t sum = packing.taps * packing.depth, panels = divide_up(params.columns, kernels->layout.panel_width);
+    params.padded_sum = round_up(sum, kernels->layout.dot_depth);
+    params.staged_row = round_up(sum + MAX_STAGING_OVERRUN, CACHE_LINE / kernels->layout.operand_bytes);
+    params.panel_bytes = packing.panel_bytes =
+        round_up((PACKED_SCALER_BYTES + params.padded_sum) * kernels->layout.panel_width, CACHE_LINE);
     params.x_bytes = type_bytes(x);
     params.tiling = tiling_of(params.rows);
     size_t tasks = divide_product(lowering, &params, panels);
@@ -127,7 +127,7 @@ static bool launch_product(struct lowering *lowering, struct integer_gemm_params
     struct packing_job job = {kernels->pack, packing, weight_groups * panels, params.y_row_stride};
     if (!prepare_product(lowering, job, &params.form, launch.operands))
         return false;
-    launch.thread_scratch_bytes = TILE_ROWS * params.staged_row * kernels->operand_bytes;
+    launch.thread_scratch_bytes = TILE_ROWS * params.staged_row * kernels->layout.operand_bytes;
     lowering_launch(lowering, launch);
     return true;
 }
@@ -179,7 +179,7 @@ static bool suits_depthwise_kernel(const struct window_geometry *geometry) {
 
 static size_t divide_depthwise(const struct lowering *lowering, struct integer_depthwise_params *params, size_t images,
                                size_t ring_bytes) {
-    size_t vectors = divide_up(params->channels, integer_kernels_of(lowering)->lanes);
+    size_t vectors = divide_up(params->channels, integer_kernels_of(lowering)->layout.lanes);
     size_t lines = (size_t)params->axes[HEIGHT].output, work = images * lines * vectors;
     params->block_vectors = even_part(vectors, STAGED_LINES_BYTES / ring_bytes);
     size_t wanted = divide_up(work, items_per_task(lowering, work, 12 * (size_t)params->axes[WIDTH].output));
@@ -196,14 +196,15 @@ static bool launch_depthwise(struct lowering *lowering, const struct window_geom
     struct integer_depthwise_params params = {.channels = (size_t)geometry->output_channels, .x_bytes = type_bytes(x)};
     find_slides(geometry, params.axes);
     const struct slide *down = &params.axes[HEIGHT], *across = &params.axes[WIDTH];
-    size_t pairs = divide_up((size_t)across->size, 2), vector_bytes = kernels->lanes * sizeof(int32_t);
+    size_t pairs = divide_up((size_t)across->size, 2), vector_bytes = kernels->layout.lanes * sizeof(int32_t);
     size_t last_pair = (size_t)((across->output - 1) * across->stride) + (pairs - 1) * 2 * (size_t)across->dilation;
     params.spacing = greatest_common_divisor((size_t)across->stride, 2 * (size_t)across->dilation);
     params.staged_width = last_pair / params.spacing + 1;
     params.staged_lines = (size_t)((down->size - 1) * down->dilation + 1);
     while (params.ring_mask + 1 < params.staged_lines)
         params.ring_mask = 2 * params.ring_mask + 1;
-    params.vector_bytes = round_up(kernels->scalers_bytes + (size_t)down->size * pairs * vector_bytes, sizeof(int64_t));
+    params.vector_bytes = round_up(
+        kernels->layout.lanes * PACKED_SCALER_BYTES + (size_t)down->size * pairs * vector_bytes, sizeof(int64_t));
 
     struct spatial_strides filter = filter_strides(lowering->node);
     struct integer_pack_params packing = {.columns = params.channels,
@@ -217,7 +218,7 @@ static bool launch_depthwise(struct lowering *lowering, const struct window_geom
     size_t tasks = divide_depthwise(lowering, &params, (size_t)geometry->batch, ring_bytes);
     struct launch launch =
         LAUNCH(kernels->depthwise, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X));
-    struct packing_job job = {kernels->depthwise_pack, packing, divide_up(params.channels, kernels->lanes),
+    struct packing_job job = {kernels->depthwise_pack, packing, divide_up(params.channels, kernels->layout.lanes),
                               params.channels};
     if (!prepare_product(lowering, job, &params.form, launch.operands))
         return false;

@@ -35,8 +35,11 @@ static bool describe_lstm(const struct node *node, struct recurrence_params *par
 /* No operand if all the gates lack theirs. */
 static struct place pack_gates(struct lowering *lowering, const struct recurrence_params *cell, size_t first_input,
                                size_t gates, size_t depth) {
-    struct pack_gates_params params = {.units = cell->units, .depth = depth, .is_stacked = cell->cell != CELL_LSTM};
     const struct cpu_kernels *kernels = kernels_of(lowering);
+    struct pack_gates_params params = {.panel_width = kernels->panel_width,
+                                       .units = cell->units,
+                                       .depth = depth,
+                                       .is_stacked = cell->cell != CELL_LSTM};
     size_t columns = gates * cell->gate_stride;
     struct launch launch = LAUNCH(kernels->pack_gates, params, columns / kernels->panel_width, NO_OPERAND);
     bool is_present = false;

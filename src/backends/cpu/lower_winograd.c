@@ -56,6 +56,7 @@ static struct place pack_filter(struct lowering *lowering, const struct winograd
     struct winograd_pack_params packing = {.tile = params->tile,
                                            .inputs = params->inputs,
                                            .outputs = params->outputs,
+                                           .panel_width = kernels->panel_width,
                                            .output_stride = (size_t)(flips ? filter.channel : filter.batch),
                                            .tap_stride = (size_t)filter.spatial[WIDTH],
                                            .input_stride = (size_t)(flips ? filter.batch : filter.channel),

@@ -22,9 +22,7 @@
 #include "backends/cpu/kernels/sparse.inc"
 
 const struct cpu_kernels KERNEL_TABLE = {
-    .source = KERNEL_SOURCE,
-    .lanes = LANES,
-    .panel_width = PANEL_WIDTH,
+    KERNEL_GEOMETRY,
     .unary = unary_kernel,
     .binary = binary_kernel,
     .cast = cast_kernel,

@@ -1,11 +1,20 @@
 #include "backends/cpu/kernels/common.h"
 
-#ifdef __AVX2__
-#include <immintrin.h>
-
-typedef float vf __attribute__((vector_size(32)));
+#define KERNEL_TABLE avx2_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/isa_avx2.c"
 /* 12 accumulators, 2 weights and a broadcast fit in 16 registers. */
 enum { LANES = 8, TILE_VECTORS = 2, PREFETCHES_PER_STEP = 1 };
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx2,fma")
+#endif
+
+typedef float vf __attribute__((vector_size(32)));
 
 INLINE vf vf_splat(float x) {
     return _mm256_set1_ps(x);
@@ -75,7 +84,10 @@ INLINE vf vf_low_bits_to_exponent(vf v) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(v), 23));
 }
 
-#define KERNEL_TABLE avx2_kernels
-#define KERNEL_SOURCE "backends/cpu/kernels/isa_avx2.c"
 #include "backends/cpu/kernels/all.inc"
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#else
+#include "backends/cpu/kernels/absent.inc"
 #endif

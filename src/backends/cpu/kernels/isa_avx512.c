@@ -1,11 +1,20 @@
 #include "backends/cpu/kernels/common.h"
 
-#ifdef __AVX512F__
-#include <immintrin.h>
-
-typedef float vf __attribute__((vector_size(64)));
+#define KERNEL_TABLE avx512_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/isa_avx512.c"
 /* 24 accumulators, 4 weights and a broadcast fit in 32 registers. */
 enum { LANES = 16, TILE_VECTORS = 4, PREFETCHES_PER_STEP = 2 };
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,fma"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,fma")
+#endif
+
+typedef float vf __attribute__((vector_size(64)));
 
 INLINE vf vf_splat(float x) {
     return _mm512_set1_ps(x);
@@ -63,7 +72,10 @@ INLINE vf vf_low_bits_to_exponent(vf v) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(v), 23));
 }
 
-#define KERNEL_TABLE avx512_kernels
-#define KERNEL_SOURCE "backends/cpu/kernels/isa_avx512.c"
 #include "backends/cpu/kernels/all.inc"
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#else
+#include "backends/cpu/kernels/absent.inc"
 #endif

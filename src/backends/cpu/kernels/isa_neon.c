@@ -1,11 +1,14 @@
 #include "backends/cpu/kernels/common.h"
 
+#define KERNEL_TABLE neon_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/isa_neon.c"
+/* 24 accumulators, 4 weights and a broadcast fit in 32 registers. */
+enum { LANES = 4, TILE_VECTORS = 4, PREFETCHES_PER_STEP = 1 };
+
 #ifdef __aarch64__
 #include <arm_neon.h>
 
 typedef float32x4_t vf;
-/* 24 accumulators, 4 weights and a broadcast fit in 32 registers. */
-enum { LANES = 4, TILE_VECTORS = 4, PREFETCHES_PER_STEP = 1 };
 
 INLINE vf vf_splat(float x) {
     return vdupq_n_f32(x);
@@ -72,7 +75,7 @@ INLINE vf vf_low_bits_to_exponent(vf v) {
     return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(v), 23));
 }
 
-#define KERNEL_TABLE neon_kernels
-#define KERNEL_SOURCE "backends/cpu/kernels/isa_neon.c"
 #include "backends/cpu/kernels/all.inc"
+#else
+#include "backends/cpu/kernels/absent.inc"
 #endif

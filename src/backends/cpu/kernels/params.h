@@ -275,7 +275,7 @@ static inline size_t band_input_lines(const struct banded_params *p, size_t outp
 
 /* Operands: packed [points][panels][inputs][panel_width], filter. A task is a panel. */
 struct winograd_pack_params {
-    size_t tile, inputs, outputs;
+    size_t tile, inputs, outputs, panel_width;
     size_t output_stride, tap_stride, input_stride;
     size_t flips;
 };
@@ -307,6 +307,7 @@ struct winograd_params {
 /* Operands: packed [gates][panels][depth][panel_width], then each gate's [units][depth], or one that stacks them all.
  * An absent one is zeros. A task is a panel. */
 struct pack_gates_params {
+    size_t panel_width;
     size_t units, depth;
     size_t is_stacked; /* as wide as the others, since parameters are compared by their bytes */
 };

@@ -2,13 +2,13 @@
 
 static void pack_gates_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct pack_gates_params *p = params;
-    size_t gate_panels = divide_up(p->units, PANEL_WIDTH), gate = task / gate_panels;
-    size_t first = task % gate_panels * PANEL_WIDTH;
+    size_t gate_panels = divide_up(p->units, p->panel_width), gate = task / gate_panels;
+    size_t first = task % gate_panels * p->panel_width;
     const float *from = p->is_stacked ? optional_at(operands[1], gate * p->units * p->depth) : operands[1 + gate];
-    float *to = (float *)operands[0] + task * p->depth * PANEL_WIDTH;
+    float *to = (float *)operands[0] + task * p->depth * p->panel_width;
     (void)scratch;
     for (size_t k = 0; k < p->depth; k++)
-        for (size_t unit = first; unit < first + PANEL_WIDTH; unit++)
+        for (size_t unit = first; unit < first + p->panel_width; unit++)
             *to++ = from && unit < p->units ? from[unit * p->depth + k] : 0;
 }
 

@@ -22,6 +22,9 @@ struct cpu_kernels {
     double (*saturate)(size_t rounds);
 };
 
+/* How an isa_*.c starts its table. */
+#define KERNEL_GEOMETRY .source = KERNEL_SOURCE, .lanes = LANES, .panel_width = (size_t)TILE_VECTORS * LANES
+
 extern const struct cpu_kernels scalar_kernels, avx2_kernels, avx512_kernels, neon_kernels;
 
 #endif

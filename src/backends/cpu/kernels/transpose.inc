@@ -1,9 +1,15 @@
 /* Transposition of four-byte elements, in squares that every instruction set can hold. */
 
 enum { QUAD = 4 };
-typedef float quad __attribute__((vector_size(QUAD * sizeof(float))));
 
 INLINE void transpose_quads(char *to, ptrdiff_t to_row, const char *from, ptrdiff_t from_row) {
+#ifndef __GNUC__
+    const ptrdiff_t size = sizeof(float);
+    for (ptrdiff_t j = 0; j < QUAD; j++)
+        for (ptrdiff_t i = 0; i < QUAD; i++)
+            memcpy(to + j * to_row + i * size, from + i * from_row + j * size, sizeof(float));
+#else
+    typedef float quad __attribute__((vector_size(QUAD * sizeof(float))));
     quad rows[QUAD], pairs[QUAD];
     UNROLLED_FOR (ptrdiff_t i = 0; i < QUAD; i++)
         __builtin_memcpy(&rows[i], from + i * from_row, sizeof(quad));
@@ -17,6 +23,7 @@ INLINE void transpose_quads(char *to, ptrdiff_t to_row, const char *from, ptrdif
         __builtin_memcpy(to + 2 * i * to_row, &even, sizeof even);
         __builtin_memcpy(to + (2 * i + 1) * to_row, &odd, sizeof odd);
     }
+#endif
 }
 
 /* to[j][i] = from[i][j] for the rows and columns of `from`. The strides count elements. The last square of each

@@ -15,7 +15,8 @@ INLINE vf scale_add(float factor, vf a, vf b) {
     return vf_madd(vf_splat(factor), a, b);
 }
 
-/* Each finite point's value is divided by the product of its distances to the others. */
+/* Each finite point's value is divided by the product of its distances to the others. Nothing is fused, so that every
+ * instruction set packs the same bits. */
 INLINE void transform_filter(const int tile, const vf g[3], vf u[MAX_SPAN]) {
     if (tile == 2) {
         u[0] = g[0];
@@ -24,14 +25,15 @@ INLINE void transform_filter(const int tile, const vf g[3], vf u[MAX_SPAN]) {
         u[3] = g[2];
         return;
     }
-    vf near = scale_add(NEAR_SQUARED, g[2], g[0]), far = scale_add(FAR_SQUARED, g[2], g[0]);
+    vf near_even = g[0] + g[2] * vf_splat(NEAR_SQUARED), near_odd = g[1] * vf_splat(NEAR_POINT);
+    vf far_even = g[0] + g[2] * vf_splat(FAR_SQUARED), far_odd = g[1] * vf_splat(FAR_POINT);
     vf near_scale = vf_splat(1 / (2 * NEAR_SQUARED * (NEAR_SQUARED - FAR_SQUARED)));
     vf far_scale = vf_splat(1 / (2 * FAR_SQUARED * (FAR_SQUARED - NEAR_SQUARED)));
     u[0] = g[0] * vf_splat(1 / (NEAR_SQUARED * FAR_SQUARED));
-    u[1] = scale_add(NEAR_POINT, g[1], near) * near_scale;
-    u[2] = scale_add(-NEAR_POINT, g[1], near) * near_scale;
-    u[3] = scale_add(FAR_POINT, g[1], far) * far_scale;
-    u[4] = scale_add(-FAR_POINT, g[1], far) * far_scale;
+    u[1] = (near_even + near_odd) * near_scale;
+    u[2] = (near_even - near_odd) * near_scale;
+    u[3] = (far_even + far_odd) * far_scale;
+    u[4] = (far_even - far_odd) * far_scale;
     u[5] = g[2];
 }
 
@@ -85,25 +87,34 @@ INLINE void pack_filter_vector(const int tile, const float taps[9][PANEL_WIDTH],
     }
 }
 
+/* The panels' width is a multiple of this instruction set's, and a task takes one of them in slices. */
 static void winograd_pack_kernel(const void *params, void *const *operands, size_t panel, void *scratch) {
     const struct winograd_pack_params *p = params;
-    size_t first = panel * PANEL_WIDTH, width = min_size(PANEL_WIDTH, p->outputs - first);
-    size_t point_stride = winograd_weight_point_stride(p->inputs, p->outputs, PANEL_WIDTH);
-    float taps[9][PANEL_WIDTH] = {{0}};
+    size_t point_stride = winograd_weight_point_stride(p->inputs, p->outputs, p->panel_width);
+    size_t used = p->inputs * round_up(p->outputs, p->panel_width);
     (void)scratch;
-    for (size_t k = 0; k < p->inputs; k++) {
-        const float *from = (const float *)operands[1] + first * p->output_stride + k * p->input_stride;
-        for (size_t j = 0; j < width; j++)
-            for (size_t tap = 0; tap < 9; tap++)
-                taps[p->flips ? 8 - tap : tap][j] = from[j * p->output_stride + tap * p->tap_stride];
-        float *to = (float *)operands[0] + (panel * p->inputs + k) * PANEL_WIDTH;
-        for (size_t column = 0; column < PANEL_WIDTH; column += LANES) {
-            if (p->tile == 2)
-                pack_filter_vector(2, (const float(*)[PANEL_WIDTH])taps, column, to, point_stride);
-            else
-                pack_filter_vector(4, (const float(*)[PANEL_WIDTH])taps, column, to, point_stride);
+    /* Nothing reads the gaps between points, but a compiled model's file holds them. */
+    for (size_t point = 0; panel == 0 && point < (p->tile + 2) * (p->tile + 2); point++)
+        __builtin_memset((float *)operands[0] + point * point_stride + used, 0, (point_stride - used) * sizeof(float));
+    for (size_t k = 0; k < p->inputs; k++)
+        for (size_t slice = 0; slice < p->panel_width; slice += PANEL_WIDTH) {
+            size_t first = min_size(panel * p->panel_width + slice, p->outputs);
+            size_t width = min_size(PANEL_WIDTH, p->outputs - first);
+            const float *from = (const float *)operands[1] + k * p->input_stride;
+            float taps[9][PANEL_WIDTH];
+            if (width < PANEL_WIDTH)
+                __builtin_memset(taps, 0, sizeof taps);
+            for (size_t j = 0; j < width; j++)
+                for (size_t tap = 0; tap < 9; tap++)
+                    taps[p->flips ? 8 - tap : tap][j] = from[(first + j) * p->output_stride + tap * p->tap_stride];
+            float *to = (float *)operands[0] + (panel * p->inputs + k) * p->panel_width + slice;
+            for (size_t column = 0; column < PANEL_WIDTH; column += LANES) {
+                if (p->tile == 2)
+                    pack_filter_vector(2, (const float(*)[PANEL_WIDTH])taps, column, to, point_stride);
+                else
+                    pack_filter_vector(4, (const float(*)[PANEL_WIDTH])taps, column, to, point_stride);
+            }
         }
-    }
 }
 
 /* The first output pixel of a tile. */

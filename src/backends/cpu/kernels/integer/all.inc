@@ -10,21 +10,10 @@
 #include "backends/cpu/kernels/integer/gemm.inc"
 
 const struct integer_kernels KERNEL_TABLE = {
-    .source = KERNEL_SOURCE,
-    .lanes = LANES,
-    .panel_width = PANEL_WIDTH,
-    .dot_depth = DOT_DEPTH,
-    .operand_bytes = sizeof(operand),
-    .scalers_bytes = sizeof(struct scalers),
-    .pack = pack_kernel,
-    .gemm = gemm_kernel,
-    .depthwise_pack = depthwise_pack_kernel,
-    .depthwise = depthwise_kernel,
-    .pool = pool_kernel,
-    .binary = binary_kernel,
-    .look_up = look_up_kernel,
-    .quantize = quantize_kernel,
-    .dequantize = dequantize_kernel,
-    .measure = measure_kernel,
-    .dynamic_quantize = dynamic_quantize_kernel,
+    INTEGER_KERNEL_GEOMETRY,       .pack = pack_kernel,
+    .gemm = gemm_kernel,           .depthwise_pack = depthwise_pack_kernel,
+    .depthwise = depthwise_kernel, .pool = pool_kernel,
+    .binary = binary_kernel,       .look_up = look_up_kernel,
+    .quantize = quantize_kernel,   .dequantize = dequantize_kernel,
+    .measure = measure_kernel,     .dynamic_quantize = dynamic_quantize_kernel,
 };

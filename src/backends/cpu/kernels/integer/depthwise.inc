@@ -4,12 +4,13 @@
 /* A vector of channels holds its scalers, then weights [kernel rows][pairs of taps][LANES][2] as int16. */
 static void depthwise_pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct integer_pack_params *p = params;
-    struct scalers *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
-    int16_t *to = (int16_t *)(scalers + 1);
+    const size_t lanes = p->layout.lanes;
+    char *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
+    int16_t *to = (int16_t *)(scalers + lanes * PACKED_SCALER_BYTES);
     const int32_t *bias = operands[PACKING_BIAS];
     size_t pairs = divide_up(p->depth, 2);
     (void)scratch;
-    for (size_t lane = 0, channel = task * LANES; lane < LANES && channel < p->columns; lane++, channel++) {
+    for (size_t lane = 0, channel = task * lanes; lane < lanes && channel < p->columns; lane++, channel++) {
         struct scaler scaler = channel_scaler(p, operands, channel % p->period);
         const uint8_t *from = (const uint8_t *)operands[PACKING_WEIGHTS] + channel * p->column_stride;
         int64_t total = 0;
@@ -17,11 +18,10 @@ static void depthwise_pack_kernel(const void *params, void *const *operands, siz
             for (size_t kx = 0; kx < p->depth; kx++) {
                 int32_t weight = signed_byte(from[ky * p->tap_stride + kx * p->depth_stride], p->weight_flip) -
                                  scaler.weight_zero_point;
-                to[((ky * pairs + kx / 2) * LANES + lane) * 2 + kx % 2] = (int16_t)weight;
+                to[((ky * pairs + kx / 2) * lanes + lane) * 2 + kx % 2] = (int16_t)weight;
                 total += weight;
             }
-        scalers->weight_sum[lane] = (int32_t)total;
-        set_scaler(scalers, lane, &scaler, (bias ? bias[channel] : 0) - p->x_zero_point * total);
+        set_scaler(&p->layout, scalers, lane, &scaler, (bias ? bias[channel] : 0) - p->x_zero_point * total, total);
     }
 }
 

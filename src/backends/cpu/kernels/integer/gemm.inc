@@ -6,26 +6,29 @@ enum { PANEL_WIDTH = TILE_VECTORS * LANES, VECTOR_WEIGHTS = LANES * DOT_DEPTH };
 /* A panel holds the scalers of its vectors, then weights [sum / DOT_DEPTH][PANEL_WIDTH][DOT_DEPTH]. */
 static void pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct integer_pack_params *p = params;
-    size_t panels = divide_up(p->columns, PANEL_WIDTH), group = task / panels, first = task % panels * PANEL_WIDTH;
-    struct scalers *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
-    uint8_t *to = (uint8_t *)(scalers + TILE_VECTORS);
+    const size_t lanes = p->layout.lanes, width = p->layout.panel_width, dot_depth = p->layout.dot_depth;
+    size_t panels = divide_up(p->columns, width), group = task / panels, first = task % panels * width;
+    uint8_t *panel = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
     const int32_t *bias = operands[PACKING_BIAS];
     const uint8_t *weights = operands[PACKING_WEIGHTS];
+    const size_t depth = p->depth, tap_stride = p->tap_stride, depth_stride = p->depth_stride;
+    const int32_t flip = p->weight_flip;
     (void)scratch;
-    for (size_t j = 0; j < min_size(PANEL_WIDTH, p->columns - first); j++) {
-        size_t channel = (group * p->columns + first + j) % p->period;
+    for (size_t j = 0; j < min_size(width, p->columns - first); j++) {
+        size_t channel = (group * p->columns + first + j) % p->period, lane = j % lanes;
         struct scaler scaler = channel_scaler(p, operands, channel);
         const uint8_t *from = weights + group * p->group_stride + (first + j) * p->column_stride;
+        uint8_t *to = panel + width * PACKED_SCALER_BYTES + j * dot_depth;
         int64_t total = 0;
         for (size_t tap = 0, k = 0; tap < p->taps; tap++)
-            for (size_t c = 0; c < p->depth; c++, k++) {
-                int32_t weight = signed_byte(from[tap * p->tap_stride + c * p->depth_stride], p->weight_flip);
-                to[(k / DOT_DEPTH * PANEL_WIDTH + j) * DOT_DEPTH + k % DOT_DEPTH] = (uint8_t)weight;
+            for (size_t c = 0; c < depth; c++, k++) {
+                int32_t weight = signed_byte(from[tap * tap_stride + c * depth_stride], flip);
+                size_t within = k & (dot_depth - 1);
+                to[(k - within) * width + within] = (uint8_t)weight;
                 total += weight - scaler.weight_zero_point;
             }
-        scalers[j / LANES].weight_sum[j % LANES] = (int32_t)total;
-        set_scaler(&scalers[j / LANES], j % LANES, &scaler,
-                   (bias ? bias[channel] : 0) - (p->x_zero_point + STAGE_OFFSET) * total);
+        set_scaler(&p->layout, panel + (j - lane) * PACKED_SCALER_BYTES, lane, &scaler,
+                   (bias ? bias[channel] : 0) - (p->x_zero_point + p->layout.stage_offset) * total, total);
     }
 }
 

@@ -1,13 +1,22 @@
 #include "backends/cpu/kernels/common.h"
 
-#ifdef __AVX2__
+#define KERNEL_TABLE avx2_integer_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_avx2.c"
+/* Widened, because the byte multiply (vpmaddubsw) saturates. */
+typedef int16_t operand;
+enum { LANES = 8, TILE_VECTORS = 2, DOT_DEPTH = 2, STAGE_OFFSET = 0, STAGE_CHUNK = 16, NUDGE_GROUPS = 2 };
+
+#ifdef __x86_64__
 #include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
+#else
+#pragma GCC target("avx2")
+#endif
 
 typedef int32_t vi __attribute__((vector_size(32)));
 typedef float vf __attribute__((vector_size(32)));
-/* Widened, because the byte multiply (vpmaddubsw) saturates. */
-typedef int16_t operand;
-enum { LANES = 8, TILE_VECTORS = 2, DOT_DEPTH = 2, STAGE_OFFSET = 0, STAGE_CHUNK = 16 };
 
 INLINE vi vi_splat(int32_t x) {
     return (vi)_mm256_set1_epi32(x);
@@ -31,10 +40,6 @@ INLINE vi vi_shift_left(vi v, vi bits) {
 
 INLINE vf vi_to_float(vi v) {
     return __builtin_convertvector(v, vf);
-}
-
-INLINE size_t nudge_slot(size_t lane) {
-    return lane / 2 + lane % 2 * (LANES / 2);
 }
 
 INLINE __m256i odd_lanes(__m256i v) {
@@ -89,7 +94,10 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
     return vi_dot_pairs(sum, operands, weights);
 }
 
-#define KERNEL_TABLE avx2_integer_kernels
-#define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_avx2.c"
 #include "backends/cpu/kernels/integer/all.inc"
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#else
+#include "backends/cpu/kernels/integer/absent.inc"
 #endif

@@ -8,7 +8,7 @@ typedef int32_t vi;
 typedef float vf;
 /* An activation as the dot product takes it: its signed value plus STAGE_OFFSET. DOT_DEPTH of them fill a lane. */
 typedef int16_t operand;
-enum { LANES = 1, TILE_VECTORS = 2, DOT_DEPTH = 2, STAGE_OFFSET = 0, STAGE_CHUNK = 1 };
+enum { LANES = 1, TILE_VECTORS = 2, DOT_DEPTH = 2, STAGE_OFFSET = 0, STAGE_CHUNK = 1, NUDGE_GROUPS = 1 };
 
 INLINE vi vi_splat(int32_t x) {
     return x;
@@ -35,12 +35,7 @@ INLINE vf vi_to_float(vi v) {
     return (float)v;
 }
 
-/* Where vi_multiply_high looks for a lane's nudge. */
-INLINE size_t nudge_slot(size_t lane) {
-    return lane;
-}
-
-/* (a * b + nudge) >> 32, in 64 bits. */
+/* (a * b + nudge) >> 32, in 64 bits. With two NUDGE_GROUPS, the even lanes' nudges come before the odd ones'. */
 INLINE vi vi_multiply_high(vi a, vi b, const int64_t *nudges) {
     return (vi)(((uint64_t)((int64_t)a * b) + (uint64_t)*nudges) >> 32);
 }

@@ -1,14 +1,23 @@
 /* AVX-512 with its 8-bit dot product. */
 #include "backends/cpu/kernels/common.h"
 
-#ifdef __AVX512VNNI__
+#define KERNEL_TABLE vnni_integer_kernels
+#define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_vnni.c"
+/* The instruction multiplies unsigned bytes by signed ones. */
+typedef uint8_t operand;
+enum { LANES = 16, TILE_VECTORS = 4, DOT_DEPTH = 4, STAGE_OFFSET = 128, STAGE_CHUNK = 32, NUDGE_GROUPS = 2 };
+
+#ifdef __x86_64__
 #include <immintrin.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512vnni"))), apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512bw,avx512vnni")
+#endif
 
 typedef int32_t vi __attribute__((vector_size(64)));
 typedef float vf __attribute__((vector_size(64)));
-/* The instruction multiplies unsigned bytes by signed ones. */
-typedef uint8_t operand;
-enum { LANES = 16, TILE_VECTORS = 4, DOT_DEPTH = 4, STAGE_OFFSET = 128, STAGE_CHUNK = 32 };
 
 INLINE vi vi_splat(int32_t x) {
     return (vi)_mm512_set1_epi32(x);
@@ -32,10 +41,6 @@ INLINE vi vi_shift_left(vi v, vi bits) {
 
 INLINE vf vi_to_float(vi v) {
     return __builtin_convertvector(v, vf);
-}
-
-INLINE size_t nudge_slot(size_t lane) {
-    return lane / 2 + lane % 2 * (LANES / 2);
 }
 
 INLINE vi vi_multiply_high(vi a, vi b, const int64_t *nudges) {
@@ -86,7 +91,10 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
     return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)operands, (__m512i)weights);
 }
 
-#define KERNEL_TABLE vnni_integer_kernels
-#define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_vnni.c"
 #include "backends/cpu/kernels/integer/all.inc"
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#else
+#include "backends/cpu/kernels/integer/absent.inc"
 #endif

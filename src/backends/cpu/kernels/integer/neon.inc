@@ -1,10 +1,18 @@
 /* NEON, with or without its dot product. */
+typedef int8_t operand;
+enum { LANES = 4, TILE_VECTORS = 4, DOT_DEPTH = 4, STAGE_OFFSET = 0, STAGE_CHUNK = 16, NUDGE_GROUPS = 1 };
+
+#ifdef __aarch64__
 #include <arm_neon.h>
+
+#if HAS_DOT_PRODUCT && defined(__clang__)
+#pragma clang attribute push(__attribute__((target("dotprod"))), apply_to = function)
+#elif HAS_DOT_PRODUCT && !defined(__ARM_FEATURE_DOTPROD)
+#pragma GCC target("arch=armv8.2-a+dotprod")
+#endif
 
 typedef int32x4_t vi;
 typedef float32x4_t vf;
-typedef int8_t operand;
-enum { LANES = 4, TILE_VECTORS = 4, DOT_DEPTH = 4, STAGE_OFFSET = 0, STAGE_CHUNK = 16 };
 
 INLINE vi vi_splat(int32_t x) {
     return vdupq_n_s32(x);
@@ -28,10 +36,6 @@ INLINE vi vi_shift_left(vi v, vi bits) {
 
 INLINE vf vi_to_float(vi v) {
     return vcvtq_f32_s32(v);
-}
-
-INLINE size_t nudge_slot(size_t lane) {
-    return lane;
 }
 
 INLINE vi vi_multiply_high(vi a, vi b, const int64_t *nudges) {
@@ -84,6 +88,9 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
     int8x16_t a = vreinterpretq_s8_s32(operands), b = vreinterpretq_s8_s32(weights);
 #ifdef __ARM_FEATURE_DOTPROD
     return vdotq_s32(sum, a, b);
+#elif HAS_DOT_PRODUCT /* before version 16, clang declares the intrinsic only under a flag */
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+    return sum;
 #else
     vi low = vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b))), high = vpaddlq_s16(vmull_high_s8(a, b));
     return vaddq_s32(sum, vpaddq_s32(low, high));
@@ -91,3 +98,9 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
 }
 
 #include "backends/cpu/kernels/integer/all.inc"
+#if HAS_DOT_PRODUCT && defined(__clang__)
+#pragma clang attribute pop
+#endif
+#else
+#include "backends/cpu/kernels/integer/absent.inc"
+#endif

@@ -30,6 +30,18 @@ struct byte_result {
     int32_t zero_point, low, high; /* as the result stores them */
 };
 
+/* The form in which an instruction set takes weights and activations. Packing is told it, so that any machine can pack
+ * for any other. */
+struct integer_layout {
+    size_t lanes, panel_width;
+    size_t dot_depth;     /* products that one instruction adds into a lane; a power of two */
+    size_t operand_bytes; /* of a staged activation */
+    int32_t stage_offset; /* what staging adds to one */
+    uint32_t nudge_groups;
+};
+
+enum { PACKED_SCALER_BYTES = 48 }; /* for each lane */
+
 /* Packs weights, and their scalers with all that is constant in the sum folded in. For a product the result is
  * [groups][panels]{scalers, weights}; for a depthwise convolution, [vectors of channels]{scalers, weights}.
  * Operands: packed, weights, [bias], [scalers without the bias], [the weights' zero points, if there are no scalers].
@@ -37,6 +49,7 @@ struct byte_result {
 enum { PACKING_WEIGHTS = 1, PACKING_BIAS, PACKING_SCALERS, PACKING_ZERO_POINTS };
 
 struct integer_pack_params {
+    struct integer_layout layout;
     size_t columns, taps, depth; /* depthwise: channels, kernel rows, kernel columns */
     size_t group_stride, column_stride, tap_stride, depth_stride;
     size_t panel_bytes;

@@ -55,7 +55,7 @@ INLINE vi round_small(vf x, bool ties_away) {
     return (rounded ^ sign) - sign;
 }
 
-/* A struct scaler for each lane. */
+/* A struct scaler for each lane, in PACKED_SCALER_BYTES. */
 struct scalers {
     int64_t nudges[LANES];
     int32_t left[LANES], multiplier[LANES], right[LANES], threshold[LANES];
@@ -65,23 +65,31 @@ struct scalers {
     double twice_real[LANES];
 };
 
-static inline void set_scaler(struct scalers *scalers, size_t lane, const struct scaler *scaler, int64_t bias) {
+/* A member of a struct scalers that has as many lanes as the layout. */
+#define SCALERS_MEMBER(type, member)                                                                                   \
+    ((type *)((char *)scalers + offsetof(struct scalers, member) / LANES * layout->lanes))
+
+static inline void set_scaler(const struct integer_layout *layout, void *scalers, size_t lane,
+                              const struct scaler *scaler, int64_t bias, int64_t weight_sum) {
     bias += scaler->bias;
     uint64_t scaled_bias = ((uint64_t)bias << scaler->left) * (uint64_t)scaler->multiplier;
-    scalers->nudges[nudge_slot(lane)] = (int64_t)((uint64_t)scaler->nudge + scaled_bias);
-    scalers->left[lane] = scaler->left;
-    scalers->multiplier[lane] = scaler->multiplier;
-    scalers->right[lane] = scaler->right;
-    scalers->threshold[lane] = scaler->threshold;
-    scalers->weight_zero_point[lane] = scaler->weight_zero_point;
-    scalers->bias[lane] = (int32_t)bias;
-    scalers->single[lane] = (float)scaler->real;
-    scalers->twice_real[lane] = 2 * scaler->real;
+    size_t slot = layout->nudge_groups == 2 ? lane / 2 + lane % 2 * (layout->lanes / 2) : lane;
+    SCALERS_MEMBER(int64_t, nudges)[slot] = (int64_t)((uint64_t)scaler->nudge + scaled_bias);
+    SCALERS_MEMBER(int32_t, left)[lane] = scaler->left;
+    SCALERS_MEMBER(int32_t, multiplier)[lane] = scaler->multiplier;
+    SCALERS_MEMBER(int32_t, right)[lane] = scaler->right;
+    SCALERS_MEMBER(int32_t, threshold)[lane] = scaler->threshold;
+    SCALERS_MEMBER(int32_t, weight_zero_point)[lane] = scaler->weight_zero_point;
+    SCALERS_MEMBER(int32_t, bias)[lane] = (int32_t)bias;
+    SCALERS_MEMBER(float, single)[lane] = (float)scaler->real;
+    SCALERS_MEMBER(int32_t, weight_sum)[lane] = (int32_t)weight_sum;
+    SCALERS_MEMBER(double, twice_real)[lane] = 2 * scaler->real;
 }
 
 static inline void spread_scaler(struct scalers *scalers, const struct scaler *scaler) {
+    const struct integer_layout own = {.lanes = LANES, .nudge_groups = NUDGE_GROUPS};
     for (size_t lane = 0; lane < LANES; lane++)
-        set_scaler(scalers, lane, scaler, 0);
+        set_scaler(&own, scalers, lane, scaler, 0, 0);
 }
 
 /* Twice the product, truncated, has all that rounding needs. */
@@ -91,7 +99,11 @@ INLINE vi scale_in_double(vi x, const struct scalers *scalers) {
 }
 
 INLINE vi add_wrapping(vi a, vi b) {
+#ifdef __GNUC__
     typedef uint32_t unsigned_lanes __attribute__((vector_size(sizeof(vi))));
+#else
+    typedef uint32_t unsigned_lanes;
+#endif
     unsigned_lanes sum, addend;
     __builtin_memcpy(&sum, &a, sizeof sum);
     __builtin_memcpy(&addend, &b, sizeof addend);

@@ -6,13 +6,15 @@
 
 struct integer_kernels {
     const char *source;
-    size_t lanes, panel_width;
-    size_t dot_depth;     /* products that one instruction adds into a lane */
-    size_t operand_bytes; /* of a staged activation */
-    size_t scalers_bytes; /* for a vector of channels */
+    struct integer_layout layout;
     kernel_fn *pack, *gemm, *depthwise_pack, *depthwise;
     kernel_fn *pool, *binary, *look_up, *quantize, *dequantize, *measure, *dynamic_quantize;
 };
+
+/* How an isa_*.c starts its table. */
+#define INTEGER_KERNEL_GEOMETRY                                                                                        \
+    .source = KERNEL_SOURCE,                                                                                           \
+    .layout = {LANES, (size_t)TILE_VECTORS * LANES, DOT_DEPTH, sizeof(operand), STAGE_OFFSET, NUDGE_GROUPS}
 
 extern const struct integer_kernels scalar_integer_kernels, avx2_integer_kernels, vnni_integer_kernels,
     neon_integer_kernels, neon_dot_integer_kernels;
