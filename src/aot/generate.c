@@ -87,6 +87,8 @@ static void print_entry_points(const struct generation_request *request, struct 
     text_print(text, "void *arena) {\n"
                      "    char *kept = align_up(arena, ALIGNMENT), *work = kept + WORK_START;\n"
                      "    struct threads threads = {NULL, work + WORK_BYTES, SCRATCH_BYTES};\n");
+    if (request->target->processor_test)
+        text_print(text, "    if (!%s())\n        return %d;\n", request->target->processor_test, ASSAY_UNSUPPORTED);
     if (request->threads > 1)
         text_print(text,
                    "    char room[POOL_ROOM(THREADS)];\n"
@@ -166,10 +168,11 @@ static void add_weights(struct generator *generator, struct generated_code *code
     } else {
         text_print(&text,
                    "/* The assembler looks for the file in the working directory, and in those given with -I. */\n"
+                   "#ifndef WEIGHTS_FILE\n#define WEIGHTS_FILE \"%s_weights.bin\"\n#endif\n"
                    "__asm__(\".pushsection .rodata.%s__weights, \\\"a\\\"\\n.balign %zu\\n\"\n"
                    "        \".globl %s__weights\\n.hidden %s__weights\\n%s__weights:\\n\"\n"
-                   "        \".incbin \\\"%s_weights.bin\\\"\\n.popsection\\n\");\n",
-                   name, alignment, name, name, name, name);
+                   "        \".incbin \\\"\" WEIGHTS_FILE \"\\\"\\n.popsection\\n\");\n",
+                   name, name, alignment, name, name, name);
         struct generated_file *file = add_file(generator, code, own_name(generator, "_weights.bin"));
         if (file) {
             file->pieces.items = generator->weights.items;
@@ -234,6 +237,11 @@ assay_status generate_code(const struct generation_request *request, struct aren
     *code = (struct generated_code){0};
     TRY(sources_read(&generator.sources, arena, request->threads > 1 ? NULL : "one_thread.c", error));
     start_units(&generator);
+    if (request->target->family_macro)
+        text_print(&generator.includes, "#ifndef %s\n#error \"This model was compiled for %s.\"\n#endif\n\n",
+                   request->target->family_macro, request->target->name);
+    if (request->target->processor_test)
+        generator_include(&generator, "backends/cpu/kernels/processor.h");
     generator_include(&generator, "aot/carried/steps.h");
     if (request->threads > 1)
         generator_include(&generator, "aot/carried/own_threads.h");

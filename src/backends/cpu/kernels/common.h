@@ -33,6 +33,7 @@
 #include <string.h>
 #define FLOAT_INFINITY INFINITY
 #define __builtin_memcpy memcpy
+#define __builtin_memmove memmove
 #define __builtin_memset memset
 #define __builtin_sqrt sqrt
 #define __builtin_sqrtf sqrtf
