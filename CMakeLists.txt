@@ -46,9 +46,9 @@ if(NOT SKBUILD) # a wheel cannot hold the symbolic links
   set_target_properties(assay PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()
 
-# The program sees the public headers alone.
+# The program sees the public headers alone, and has its own copy of the code that starts processes.
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(assay_program ${program_sources})
+add_executable(assay_program ${program_sources} src/base/process.c)
 target_link_libraries(assay_program PRIVATE assay m ${CMAKE_DL_LIBS})
 set_target_properties(assay_program PROPERTIES OUTPUT_NAME assay BUILD_RPATH_USE_ORIGIN ON)
 

@@ -1,22 +1,23 @@
 /* From a model to generated code, and on to files. */
-#include "aot/generate.h"
+#include "aot/toolchain/output.h"
 #include "api/session.h"
 #include "base/arithmetic.h"
 
 #include <assay/compile.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { LONGEST_NAME = 64 };
 
 struct compilation {
     const assay_model *model;
+    const char *path;
     assay_compile_options options;
     struct arena arena;
     struct target target;
     struct thread_pool *pool;
     struct schedule schedule;
+    struct generation_request request;
     struct generated_code code;
 };
 
@@ -50,6 +51,10 @@ static assay_status generate(struct compilation *job, assay_error *error) {
     TRY(check_name(name, error));
     TRY(model_check_supported(model, error));
     TRY(target_find(options->target, isa_cap && *isa_cap ? isa_cap : NULL, &job->target, error));
+    bool is_shared = output_kind_of(job->path) == OUTPUT_SHARED_LIBRARY;
+    if (is_shared && !job->target.has_shared_libraries)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the target %s has no shared libraries; write x.a or a folder",
+                    job->target.name);
     struct type *inputs = ARENA_ARRAY(&job->arena, struct type, model->info.input_count);
     if (!inputs)
         return fail_no_memory(error);
@@ -62,30 +67,34 @@ static assay_status generate(struct compilation *job, assay_error *error) {
     TRY(program_cache_get(model->programs, graph, job->target.backend, &outputs, &program, error));
     TRY(session_create_pool(model, max_size(options->threads, 1), &job->pool, error));
     TRY(schedule_create(&job->schedule, program, inputs, job->pool, &job->arena, error));
-    struct generation_request request = {name,           &model->info, inputs,
-                                         &job->schedule, &job->target, pool_size(job->pool), false};
-    return generate_code(&request, &job->arena, &job->code, error);
+    job->request = (struct generation_request){.name = name,
+                                               .model = &model->info,
+                                               .inputs = inputs,
+                                               .schedule = &job->schedule,
+                                               .target = &job->target,
+                                               .threads = pool_size(job->pool),
+                                               .is_shared = is_shared};
+    return generate_code(&job->request, &job->arena, &job->code, error);
 }
 
-static assay_status write_folder(struct compilation *job, const char *folder, assay_error *error) {
-    (void)mkdir(folder, 0777);
-    for (size_t i = 0; i < job->code.files.count; i++) {
-        const struct generated_file *file = &job->code.files.items[i];
-        const char *path = arena_format(&job->arena, "%s/%s", folder, file->name);
-        TRY(path ? file_write(path, file->pieces.items, file->pieces.count, error) : fail_no_memory(error));
-    }
-    return ASSAY_OK;
+static assay_status write_output(struct compilation *job, assay_error *error) {
+    struct tools tools;
+    TRY(tools_choose(&job->request, &job->options, &job->arena, &tools, error));
+    assay_status status = output_write(&job->request, &tools, &job->code, job->path, &job->arena, error);
+    if (status != ASSAY_OK)
+        error_prefix(error, "%s", job->path);
+    return status;
 }
 
 assay_status assay_model_compile(const assay_model *model, const char *path, const assay_compile_options *options,
                                  assay_compile_summary *summary, assay_error *error) {
-    if (!model || !path || (summary && summary->size < sizeof summary->size))
+    if (!model || !path || !*path || (summary && summary->size < sizeof summary->size))
         return FAIL(error, ASSAY_BAD_ARGUMENT, "it needs a model, a path, and the `size` of any summary set");
-    struct compilation job = {.model = model, .arena = {.allocator = &model->allocator}};
+    struct compilation job = {.model = model, .path = path, .arena = {.allocator = &model->allocator}};
     TRY(options_copy(&job.options, sizeof job.options, options, error));
     assay_status status = generate(&job, error);
     if (status == ASSAY_OK)
-        status = write_folder(&job, path, error);
+        status = write_output(&job, error);
     if (status == ASSAY_OK && summary)
         memcpy(summary,
                &(assay_compile_summary){summary->size, job.code.arena_bytes, job.code.weight_bytes,

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static assay_status fail_system(assay_error *error, const char *action) {
+assay_status fail_system(assay_error *error, const char *action) {
     int cause = errno;
     bool exhausted = cause == ENOMEM || cause == ENOSPC || cause == EDQUOT || cause == EMFILE || cause == EFBIG;
     assay_status status = exhausted ? ASSAY_NO_RESOURCES : ASSAY_BAD_FILE;
@@ -72,6 +72,23 @@ static bool write_all(int descriptor, struct bytes bytes) {
     return true;
 }
 
+/* Closes the file, whatever happens. */
+static assay_status write_pieces(int descriptor, const struct bytes *pieces, size_t piece_count, bool syncs,
+                                 assay_error *error) {
+    bool written = true;
+    for (size_t i = 0; i < piece_count && written; i++)
+        written = write_all(descriptor, pieces[i]);
+    assay_status status = written && (!syncs || fsync(descriptor) == 0) ? ASSAY_OK : fail_system(error, "write");
+    if (close(descriptor) != 0 && status == ASSAY_OK)
+        status = fail_system(error, "write");
+    return status;
+}
+
+assay_status file_create(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error) {
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return descriptor < 0 ? fail_system(error, "write") : write_pieces(descriptor, pieces, piece_count, false, error);
+}
+
 assay_status file_write(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error) {
     static atomic_uint serial;
     char temporary[PATH_MAX];
@@ -85,12 +102,7 @@ assay_status file_write(const char *path, const struct bytes *pieces, size_t pie
     if (descriptor < 0)
         return fail_system(error, "write");
 
-    bool written = true;
-    for (size_t i = 0; i < piece_count && written; i++)
-        written = write_all(descriptor, pieces[i]);
-    assay_status status = written && fsync(descriptor) == 0 ? ASSAY_OK : fail_system(error, "write");
-    if (close(descriptor) != 0 && status == ASSAY_OK)
-        status = fail_system(error, "write");
+    assay_status status = write_pieces(descriptor, pieces, piece_count, true, error);
     if (status == ASSAY_OK && rename(temporary, path) != 0)
         status = fail_system(error, "write");
     if (status != ASSAY_OK)

@@ -19,5 +19,10 @@ MUST_USE assay_status check_location(const char *location, assay_error *error);
 
 /* Writes the pieces to a temporary file and renames it, so that `path` is either whole or untouched. */
 MUST_USE assay_status file_write(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error);
+/* A new file in a temporary folder, which need not reach the disk. */
+MUST_USE assay_status file_create(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error);
+
+/* "cannot `action`", with the cause and the status that errno calls for. */
+assay_status fail_system(assay_error *error, const char *action);
 
 #endif

@@ -13,9 +13,10 @@ enum command_bit {
     INSPECT = 8,
     CONVERT = 16,
     TRAIN = 32,
+    COMPILE = 64,
     WITH_INPUTS = RUN | VERIFY | BENCH | INSPECT,
     COMPUTING = WITH_INPUTS | TRAIN,
-    EVERY_COMMAND = COMPUTING | CONVERT
+    EVERY_COMMAND = COMPUTING | CONVERT | COMPILE
 };
 
 struct command {
@@ -29,6 +30,7 @@ struct command {
 };
 
 extern const struct command run_command, verify_command, bench_command, inspect_command, convert_command, train_command;
+extern const struct command compile_command;
 extern const struct command eval_tester_command, tflite_loader_command;
 
 #endif

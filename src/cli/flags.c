@@ -35,6 +35,11 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--dot", NULL, NULL, INSPECT, parse_switch, FIELD(dot), "print only the graph, for Graphviz"},
     {"--optimize", NULL, NULL, CONVERT, parse_switch, FIELD(optimize),
      "fold constants and batch norm, and drop what changes nothing"},
+    {"--output-file", "-o", "OUT", COMPILE, parse_string, FIELD(destination), "x.so, x.a, or a folder for the C"},
+    {"--name", NULL, "NAME", COMPILE, parse_string, FIELD(name), "starts every symbol, as in NAME_run; default: model"},
+    {"--target", NULL, "T", COMPILE, parse_string, FIELD(target),
+     "host (the default), portable, avx2, avx512, aarch64 or cortex-m"},
+    {"--threads", NULL, "N", COMPILE, parse_count, FIELD(threads), "that the compiled model runs on; default: 1"},
     {0},
 };
 
@@ -99,7 +104,7 @@ static const struct flag SHARED_FLAGS[] = {
     {"--seed", NULL, "N", WITH_INPUTS, parse_seed, FIELD(seed), "of random inputs; default: 0"},
     {"--backend", NULL, "NAME", COMPUTING, parse_string, FIELD(backend), "cpu (the default) or reference"},
     {"--threads", NULL, "N", COMPUTING, parse_count, FIELD(threads), "default: one for each available processor"},
-    {"--rounding", NULL, "RULE", WITH_INPUTS, parse_rounding, FIELD(rounding),
+    {"--rounding", NULL, "RULE", WITH_INPUTS | COMPILE, parse_rounding, FIELD(rounding),
      "of integers in TFLite: double (the default), litert, single, float or double-up"},
     {"--signature", NULL, "KEY", EVERY_COMMAND, parse_string, FIELD(signature),
      "of a TFLite or Circle model; default: its first subgraph"},

@@ -8,6 +8,10 @@
  * or double quotes; nothing is expanded. NULL if a quote is left open. */
 const char **split_command(const char *command, unsigned room);
 
+/* An interrupt that comes between the two takes effect at the second. */
+void hold_interrupts(void);
+void release_interrupts(void);
+
 /* NULL, with errno set, on failure. Until the folder is removed, an interrupt is held back, and ends only the process
  * that is being waited for. */
 const char *create_temporary_folder(void);

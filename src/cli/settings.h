@@ -57,6 +57,7 @@ struct settings {
     size_t runs, warmup;
 
     const char *destination;
+    const char *name, *target;
     struct train_settings train;
 
     bool help, imagenet, cumulative, profile, graph, plan, dot, optimize;
