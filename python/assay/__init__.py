@@ -2,7 +2,7 @@
 
 from assay import _library
 from assay._values import ValueInfo
-from assay.commands import Conversion, Epoch, Training, convert, train, verify
+from assay.commands import Compilation, Conversion, Epoch, Training, compile, convert, train, verify
 from assay.errors import (
     BadArgumentError,
     BadFileError,
@@ -23,6 +23,7 @@ __all__ = [
     "BadFileError",
     "BadInputError",
     "BadModelError",
+    "Compilation",
     "Conversion",
     "Epoch",
     "Error",
@@ -38,6 +39,7 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "WrongElement",
+    "compile",
     "convert",
     "train",
     "verify",

@@ -58,6 +58,16 @@ model_random_input = _bind(
     POINTER(_TENSOR),
     _ERROR,
 )
+model_compile = _bind(
+    _releasing_gil,
+    "model_compile",
+    c_int,
+    c_void_p,
+    c_char_p,
+    POINTER(c.CompileOptions),
+    POINTER(c.CompileSummary),
+    _ERROR,
+)
 model_write = _bind(_releasing_gil, "model_write", c_int, c_void_p, c_char_p, POINTER(c.WriteOptions), _ERROR)
 
 session_create = _bind(

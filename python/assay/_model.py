@@ -103,10 +103,12 @@ class Model:
         self.check_known(shapes)
         return [c.Shape.of(shapes[item.name]) if item.name in shapes else None for item in self.inputs]
 
-    def write_options(self, to: Format | None, optimize: bool, shapes: Shapes) -> c.WriteOptions:
+    def shape_pointers(self, shapes: Shapes) -> Any:
         settled = [pointer(shape) if shape else POINTER(c.Shape)() for shape in self.input_shapes(shapes)]
-        input_shapes = (POINTER(c.Shape) * len(settled))(*settled)
-        return c.WriteOptions(format=library.encode(to), optimize=optimize, input_shapes=input_shapes)
+        return (POINTER(c.Shape) * len(settled))(*settled)
+
+    def write_options(self, to: Format | None, optimize: bool, shapes: Shapes) -> c.WriteOptions:
+        return c.WriteOptions(format=library.encode(to), optimize=optimize, input_shapes=self.shape_pointers(shapes))
 
     def random_feeds(self, shapes: Shapes, seed: int) -> dict[str, Any]:
         feeds = {}

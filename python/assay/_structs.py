@@ -177,6 +177,28 @@ class WriteOptions(Options):
     )
 
 
+class CompileOptions(Options):
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("target", c_char_p),
+        ("threads", c_size_t),
+        ("input_shapes", POINTER(POINTER(Shape))),
+        ("cc", c_char_p),
+        ("cflags", c_char_p),
+        ("ar", c_char_p),
+    )
+
+
+class CompileSummary(Options):
+    _fields_ = (
+        ("size", c_size_t),
+        ("arena_bytes", c_uint64),
+        ("weight_bytes", c_uint64),
+        ("reference_steps", c_size_t),
+    )
+
+
 class TrainOptions(Options):
     _fields_ = (
         ("size", c_size_t),

@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from assay import _library as library
 from assay import _program as program
+from assay import _structs as c
 from assay import _values as values
 from assay._model import Format, Model, ModelSource, Rounding, Shapes, StrPath, settle_source
 from assay._values import ValueInfo
-from assay.errors import Error
+from assay.errors import BadArgumentError, Error
 from assay.report import Report, parse_report
 from assay.session import Feeds, Session
 from assay.trainer import Loss, Optimizer, Samples, frozen_names
@@ -119,6 +120,46 @@ def convert(
     library.call(library.model_write, opened.handle, library.encode(destination), options)
     written = Model(os.fsdecode(destination), keep_unsupported=True)
     return Conversion(Path(destination), written.format, written.inputs, written.outputs)
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """The library or the folder that was written, and what the code in it needs."""
+
+    path: Path
+    header: Path
+    arena_bytes: int
+    weight_bytes: int
+    reference_steps: int
+
+
+def compile(
+    model: ModelSource,
+    destination: StrPath,
+    *,
+    name: str = "model",
+    target: str = "host",
+    threads: int = 1,
+    shapes: Shapes | None = None,
+    cc: str | None = None,
+    cflags: str | None = None,
+    ar: str | None = None,
+    rounding: Rounding | None = None,
+    signature: str | None = None,
+    init_net: StrPath | None = None,
+) -> Compilation:
+    """`assay compile`, to x.so, x.a or a folder of C. The tools are by default those of CC, CFLAGS and AR."""
+    if threads < 1:
+        raise BadArgumentError(f"a model needs at least one thread, not {threads}")
+    opened = Model(settle_source(model), rounding, signature, init_net)
+    words = {"name": name, "target": target, "cc": cc, "cflags": cflags, "ar": ar}
+    encoded = {member: library.encode(word) for member, word in words.items()}
+    options = c.CompileOptions(threads=threads, input_shapes=opened.shape_pointers(shapes or {}), **encoded)
+    summary = c.CompileSummary()
+    library.call(library.model_compile, opened.handle, library.encode(destination), options, summary)
+    path = Path(destination)
+    header = (path if path.is_dir() else path.parent) / f"{name}.h"
+    return Compilation(path, header, summary.arena_bytes, summary.weight_bytes, summary.reference_steps)
 
 
 @dataclass(frozen=True)
