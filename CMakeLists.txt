@@ -35,7 +35,7 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER library_sources EXCLUDE REGEX "/src/(cli|aot/carried)/")
 add_library(assay_objects OBJECT ${library_sources})
 target_include_directories(assay_objects PUBLIC include src)
-target_link_libraries(assay_objects PUBLIC Threads::Threads m)
+target_link_libraries(assay_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 include(cmake/instruction_sets.cmake)
 include(cmake/carried_sources.cmake)
 

@@ -13,3 +13,6 @@ target_link_libraries(mnist PRIVATE assay)
 
 add_executable(resnet_verify resnet_verify.c)
 target_link_libraries(resnet_verify PRIVATE assay)
+
+add_executable(conv_property conv_property.c)
+target_link_libraries(conv_property PRIVATE assay m)

@@ -30,6 +30,9 @@ typedef struct assay_model_options {
     const assay_custom_operator *const *custom_operators;
     size_t custom_operator_count;
     const char *init_net; /* the path of a Caffe2 net's weights; by default they are looked for beside it */
+    /* The path may be that of a shared library from assay_model_compile. Opening one runs its code: set this only for a
+     * file that you trust. Its sessions have the instruction set and the threads that it was compiled for. */
+    bool allow_library;
 } assay_model_options;
 
 /* The format is recognised by content. The file is mapped, and must not change while the model is open. An

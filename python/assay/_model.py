@@ -60,6 +60,7 @@ class Model:
             rounding=0 if rounding is None else index_of("rounding", rounding, ROUNDINGS),
             signature=library.encode(signature),
             init_net=library.encode(init_net),
+            allow_library=isinstance(source, str) and source.endswith(".so"),
         )
         self.handle = c_void_p()
         if isinstance(source, bytes):

@@ -61,6 +61,7 @@ class ModelOptions(Options):
         ("custom_operators", c_void_p),
         ("custom_operator_count", c_size_t),
         ("init_net", c_char_p),
+        ("allow_library", c_bool),
     )
 
 

@@ -1,4 +1,5 @@
 /* From a model to generated code, and on to files. */
+#include "aot/print_library.h"
 #include "aot/toolchain/output.h"
 #include "api/session.h"
 #include "base/arithmetic.h"
@@ -44,12 +45,21 @@ static assay_status settle_input(const assay_model *model, size_t index, const a
     return input_check(input, &(assay_tensor){.dtype = input->dtype, .shape = type->shape}, error);
 }
 
+static assay_status describe_library(struct compilation *job, assay_error *error) {
+    struct value_range *ranges = ARENA_ARRAY(&job->arena, struct value_range, job->model->info.input_count);
+    if (!ranges)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < job->model->info.input_count; i++)
+        TRY(model_input_range(job->model, i, &job->arena, &ranges[i], error));
+    return add_library_files(&job->request, job->path, ranges, &job->arena, &job->code, error);
+}
+
 static assay_status generate(struct compilation *job, assay_error *error) {
     const assay_model *model = job->model;
     const assay_compile_options *options = &job->options;
     const char *name = options->name ? options->name : "model", *isa_cap = getenv("ASSAY_ISA");
     TRY(check_name(name, error));
-    TRY(model_check_supported(model, error));
+    TRY(model_check_graph(model, "compiled again", error));
     TRY(target_find(options->target, isa_cap && *isa_cap ? isa_cap : NULL, &job->target, error));
     bool is_shared = output_kind_of(job->path) == OUTPUT_SHARED_LIBRARY;
     if (is_shared && !job->target.has_shared_libraries)
@@ -74,7 +84,8 @@ static assay_status generate(struct compilation *job, assay_error *error) {
                                                .target = &job->target,
                                                .threads = pool_size(job->pool),
                                                .is_shared = is_shared};
-    return generate_code(&job->request, &job->arena, &job->code, error);
+    TRY(generate_code(&job->request, &job->arena, &job->code, error));
+    return is_shared ? describe_library(job, error) : ASSAY_OK;
 }
 
 static assay_status write_output(struct compilation *job, assay_error *error) {

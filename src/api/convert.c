@@ -123,7 +123,7 @@ static assay_status check_nothing_random(const struct graph *graph, assay_error 
 static assay_status prepare_graph(const assay_model *model, const struct target *target,
                                   const assay_write_options *options, struct arena *arena, const struct graph **graph,
                                   assay_error *error) {
-    TRY(model_check_supported(model, error));
+    TRY(model_check_graph(model, "converted", error));
     TRY(check_plain_tensors(model->info.inputs, model->info.input_count, error));
     TRY(check_plain_tensors(model->info.outputs, model->info.output_count, error));
     TRY(check_nothing_random(model->imported.graph, error));

@@ -44,6 +44,7 @@ static void model_destroy(assay_model *model) {
     for (size_t i = 0; i < model->imported.mappings.count; i++)
         file_unmap(&model->imported.mappings.items[i]);
     file_unmap(&model->file);
+    library_unload(&model->library);
     arena_release(&model->arena);
     assay_allocator allocator = model->allocator;
     memory_release(&allocator, model);
@@ -122,17 +123,30 @@ assay_status model_check_supported(const assay_model *model, assay_error *error)
     return ASSAY_UNSUPPORTED;
 }
 
-static assay_status fill_model(assay_model *model, const char *path, struct bytes bytes, bool keep_unsupported,
-                               assay_error *error) {
+assay_status model_check_graph(const assay_model *model, const char *treated, assay_error *error) {
+    if (model->library.handle)
+        return FAIL(error, ASSAY_UNSUPPORTED,
+                    "a compiled library cannot be %s: start from the model that it was made of", treated);
+    return model_check_supported(model, error);
+}
+
+static assay_status fill_model(assay_model *model, const char *path, struct bytes bytes,
+                               const assay_model_options *options, assay_error *error) {
+    const char *named = path; /* what a folder leads to is never taken for a library */
     if (path) {
         TRY(nnpackage_resolve(&path, &model->arena, error));
         TRY(caffe2_resolve_folder(&path, &model->arena, error));
         TRY(file_map(path, &model->file, error));
         bytes = model->file;
     }
-    TRY(import_model(bytes, path, &model->imported, error));
+    if (options->allow_library && named && strcmp(path, named) == 0 && is_machine_code(bytes)) {
+        TRY(library_load(path, bytes, &model->arena, &model->library, error));
+        TRY(library_import(model->library.description, &model->imported, error));
+    } else {
+        TRY(import_model(bytes, path, &model->imported, error));
+    }
     TRY(model_finish(model, error));
-    return keep_unsupported ? ASSAY_OK : model_check_supported(model, error);
+    return options->keep_unsupported ? ASSAY_OK : model_check_supported(model, error);
 }
 
 static assay_status open_model(const char *path, struct bytes bytes, const assay_model_options *given,
@@ -149,7 +163,7 @@ static assay_status open_model(const char *path, struct bytes bytes, const assay
     assay_status status = custom_operators_copy(options.custom_operators, options.custom_operator_count, &model->arena,
                                                 &model->imported.custom_operators, error);
     if (status == ASSAY_OK)
-        status = fill_model(model, path, bytes, options.keep_unsupported, error);
+        status = fill_model(model, path, bytes, &options, error);
     if (status == ASSAY_OK) {
         *opened = model;
         return status;

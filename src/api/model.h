@@ -2,6 +2,7 @@
 #ifndef API_MODEL_H
 #define API_MODEL_H
 
+#include "aot/library_file.h"
 #include "formats/import.h"
 
 #include <assay/train.h>
@@ -13,6 +14,7 @@ struct assay_model {
     atomic_size_t holders;     /* its user, and the trainers and models that borrow from it */
     const assay_model *parent; /* of a model with new weights: the original, which has none; otherwise NULL */
     struct bytes file;
+    struct loaded_library library; /* of a compiled model */
     struct imported_model imported;
     assay_model_info info;
     struct program_cache *programs; /* the only part that changes, under its own lock */
@@ -36,7 +38,13 @@ MUST_USE assay_status model_new_weights(const assay_model *model, struct arena *
 /* The input's declared shape, or where its format has none the likely one. Dimensions may still be open. */
 assay_shape model_default_shape(const assay_model *model, size_t input);
 
+/* The random values that suit the input. `arena` is for working memory. */
+MUST_USE assay_status model_input_range(const assay_model *model, size_t index, struct arena *arena,
+                                        struct value_range *range, assay_error *error);
+
 /* Fails, listing every unsupported operator, unless the model can run. */
 MUST_USE assay_status model_check_supported(const assay_model *model, assay_error *error);
+/* Likewise, and also for a compiled library, which cannot be `treated` ("trained") for want of a graph. */
+MUST_USE assay_status model_check_graph(const assay_model *model, const char *treated, assay_error *error);
 
 #endif

@@ -72,7 +72,7 @@ static assay_status fill_profile(assay_session *session, size_t runs, struct own
     pthread_mutex_lock(&program->packing);
     profile->packed_bytes = program->weights.bytes;
     pthread_mutex_unlock(&program->packing);
-    if (runs > 0 && program->backend->measure_peak)
+    if (runs > 0 && program->backend->measure_peak && !session->model->library.handle)
         profile->peak_gflops = program->backend->measure_peak(program->backend, session->pool);
     return ASSAY_OK;
 }

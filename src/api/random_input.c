@@ -225,13 +225,8 @@ static assay_status trace_integers(const struct graph *graph, bool *carries, str
     return ASSAY_OK;
 }
 
-/* Values are uniform in [low, low + width), rounded down for an integer type. */
-struct value_range {
-    double low, width;
-};
-
-static assay_status choose_range(const assay_model *model, size_t index, struct arena *arena, struct value_range *range,
-                                 assay_error *error) {
+assay_status model_input_range(const assay_model *model, size_t index, struct arena *arena, struct value_range *range,
+                               assay_error *error) {
     static const struct value_range ones = {1, 0};
     const assay_value_info *input = model->info.inputs[index];
     const struct dtype_traits *traits = dtype_traits(input->dtype);
@@ -245,7 +240,9 @@ static assay_status choose_range(const assay_model *model, size_t index, struct 
         TRY(trace_integers(graph, carries, arena, &use, error));
     }
     bool is_mask = traits->kind == KIND_BOOL || strcasestr(input->name, "mask");
-    if ((is_mask && use.index_limit != 1) || (use.settles_shape && !use.index_limit))
+    if (model->imported.input_ranges)
+        *range = model->imported.input_ranges[index];
+    else if ((is_mask && use.index_limit != 1) || (use.settles_shape && !use.index_limit))
         *range = ones;
     else if (use.index_limit)
         *range = (struct value_range){0, fmin((double)use.index_limit, traits->highest + 1)};
@@ -294,7 +291,7 @@ assay_status assay_model_random_input(const assay_model *model, size_t index, co
     struct arena arena = {.allocator = &model->allocator};
     assay_status status = settle_shape(model, index, &arena, &settled, error);
     if (status == ASSAY_OK)
-        status = choose_range(model, index, &arena, &range, error);
+        status = model_input_range(model, index, &arena, &range, error);
     arena_release(&arena);
     if (status == ASSAY_OK)
         status = assay_tensor_create(input->dtype, &settled, tensor, error);

@@ -78,10 +78,13 @@ assay_status session_create_pool(const assay_model *model, size_t threads, struc
 static assay_status start_session(assay_session *session, const struct backend *backend,
                                   const assay_session_options *options, assay_error *error) {
     const assay_model *model = session->model;
+    const struct library *library = model->library.description; /* which brings its own kernels and threads */
     if (!session->borrows_pool)
-        TRY(session_create_pool(model, options->threads, &session->pool, error));
+        TRY(session_create_pool(model, library ? 1 : options->threads, &session->pool, error));
     session->info =
-        (assay_session_info){.backend = backend->name, .isa = backend->isa, .threads = pool_size(session->pool)};
+        library
+            ? (assay_session_info){.backend = "compiled", .isa = library->isa, .threads = library->threads}
+            : (assay_session_info){.backend = backend->name, .isa = backend->isa, .threads = pool_size(session->pool)};
     struct value_list outputs;
     TRY(choose_outputs(session, options, &outputs, error));
     struct program *program;

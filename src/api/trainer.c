@@ -98,7 +98,7 @@ static assay_status start_trainer(assay_trainer *trainer, assay_error *error) {
     assay_train_options *options = &trainer->options;
     const assay_model *model = trainer->model;
     TRY(settle_options(options, error));
-    TRY(model_check_supported(model, error));
+    TRY(model_check_graph(model, "trained", error));
     if (model->info.stateful || model->info.input_count == 0)
         return FAIL(error, ASSAY_UNSUPPORTED, "a model that has state, or no input, cannot be trained");
     TRY(session_select_backend(options->backend, NULL, &trainer->backend, error));

@@ -68,6 +68,7 @@ assay_status assay_verify(assay_session *session, const assay_verify_options *gi
         return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_verify needs a session and a place for the report");
     assay_verify_options options;
     struct owned_report *owned;
+    TRY(model_check_graph(session->model, "verified step by step", error));
     TRY(start_report(&session->model->allocator, given, &options, &owned, error));
     options.roundings_flip = session->model->info.roundings_flip;
 

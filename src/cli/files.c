@@ -16,6 +16,11 @@ bool is_folder(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
+bool is_library_name(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcmp(dot, ".so") == 0;
+}
+
 const char *path_join(const char *folder, const char *name) {
     size_t length = strlen(folder);
     return text("%s%s%s", folder, length == 0 || folder[length - 1] == '/' ? "" : "/", name);

@@ -7,6 +7,8 @@
 
 bool path_exists(const char *path);
 bool is_folder(const char *path);
+/* Only a file of such a name is ever loaded as code. */
+bool is_library_name(const char *path);
 const char *path_join(const char *folder, const char *name);
 /* What follows the last slash, and what comes before that. */
 const char *file_name(const char *path);

@@ -183,8 +183,9 @@ assay_status job_invent_inputs(struct job *job) {
     for (size_t i = 0; i < job->info->input_count && status == ASSAY_OK; i++) {
         struct input *input = &job->inputs[i];
         if (!input->tensor)
-            status = assay_model_random_input(job->model, i, input->shape_given ? &input->shape : NULL,
-                                              job->settings->seed, &input->tensor, &job->error);
+            status = assay_model_random_input(
+                job->model, i, input->shape_given || !has_open_dimension(&input->shape) ? &input->shape : NULL,
+                job->settings->seed, &input->tensor, &job->error);
     }
     return status;
 }

@@ -13,7 +13,8 @@ void job_open(struct job *job, const struct settings *settings, bool keep_unsupp
                                    .keep_unsupported = keep_unsupported,
                                    .rounding = settings->rounding.value,
                                    .signature = settings->signature,
-                                   .init_net = settings->init_net};
+                                   .init_net = settings->init_net,
+                                   .allow_library = is_library_name(job->path)};
     check(assay_model_open(job->path, &options, &job->model, &job->error), &job->error);
     job->info = assay_model_describe(job->model);
     job->inputs = keep(job->info->input_count, sizeof *job->inputs);

@@ -1,4 +1,5 @@
 /* assay verify */
+#include "counterpart.h"
 #include "files.h"
 #include "job.h"
 #include "runner.h"
@@ -10,17 +11,20 @@
 
 enum { UNCOVERED_LISTED = 8 };
 
-enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS, RUNNER_OUTPUTS };
+enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS, RUNNER_OUTPUTS, LIBRARY_OUTPUTS };
 
 /* What a run's outputs are held against. */
 struct expectation {
     const char *source;
-    assay_tensor **tensors; /* NULL for those of a second session, on the CPU back end */
+    assay_tensor **tensors; /* NULL for those of a second session */
+    struct job *library;    /* whose session that is; NULL for the model's own, on the CPU back end */
+    bool same_bits;         /* are promised */
 };
 
 static enum oracle find_oracle(const char *against) {
-    static const char choices[] =
-        "; it takes reference, cpu, litert, onnxruntime, openvino, exec:COMMAND or a folder of expected outputs";
+    static const char choices[] = "; it takes reference, cpu, litert, onnxruntime, openvino, exec:COMMAND, a compiled "
+                                  "x.so or a folder of expected "
+                                  "outputs";
     if (strcmp(against, "reference") == 0)
         return REFERENCE_STEPS;
     if (strcmp(against, "cpu") == 0)
@@ -29,6 +33,8 @@ static enum oracle find_oracle(const char *against) {
         return RUNNER_OUTPUTS;
     if (is_folder(against))
         return FOLDER_OUTPUTS;
+    if (is_library_name(against))
+        return LIBRARY_OUTPUTS;
     if (path_exists(against) || strcmp(against, "opencl") == 0 || strcmp(against, "cuda") == 0)
         quit(EXIT_BAD_INPUT, "--against %s is not supported%s", against, choices);
     struct suggestion suggestion = {.typed = against};
@@ -114,7 +120,7 @@ static struct expectation read_expected(struct job *job, const char *folder) {
     const char *surplus = find_numbered_file(folder, "output", count);
     if (surplus)
         quit(EXIT_BAD_INPUT, "%s has nothing to be compared with: the run has %s", surplus, counted(count, "output"));
-    return (struct expectation){folder, tensors};
+    return (struct expectation){.source = folder, .tensors = tensors};
 }
 
 /* A model's rounding is fixed when it is opened, so it is opened again, with the same inputs. */
@@ -156,7 +162,7 @@ static struct expectation ask_for_expected(struct job *job, const char *runner, 
     check(ask_runner(&request, &reply, &job->error), &job->error);
     add_string(json, "runtime", reply.runtime);
     settle_rounding(job, &reply, json);
-    return (struct expectation){reply.runtime, reply.outputs};
+    return (struct expectation){.source = reply.runtime, .tensors = reply.outputs};
 }
 
 static struct expectation find_expected(struct job *job, enum oracle oracle, const char *against, struct json *json) {
@@ -164,7 +170,7 @@ static struct expectation find_expected(struct job *job, enum oracle oracle, con
         return read_expected(job, against);
     if (oracle == RUNNER_OUTPUTS)
         return ask_for_expected(job, against, json);
-    return (struct expectation){"the cpu back end", NULL};
+    return (struct expectation){.source = "the cpu back end"};
 }
 
 static const assay_step_info *find_maker(const assay_profile *plan, const char *output) {
@@ -182,7 +188,9 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
     size_t count = session->output_count;
     assay_tensor **given = expectation.tensors;
     assay_session *second = NULL;
-    if (!given) {
+    if (expectation.library) {
+        second = expectation.library->session;
+    } else if (!given) {
         job_check(job, job_create_session(job, "cpu", &second));
         job_check(job, assay_session_run(second, &job->error));
     }
@@ -204,7 +212,9 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
     job_describe(job, json);
     size_t faults = report_output_verdicts(verdicts, count, json);
     end_line();
-    const char *rule = has_floats ? rule_string(options, false) : "0, as integers must be exact";
+    const char *rule = !has_floats             ? "0, as integers must be exact"
+                       : expectation.same_bits ? text("0, as both use the %s kernels", session->isa)
+                                               : rule_string(options, false);
     enum exit_code code = conclude(faults, count, "output", expectation.source, rule, json);
 
     for (size_t i = 0; i < count; i++) {
@@ -212,7 +222,21 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
         assay_tensor_free(given ? given[i] : NULL);
     }
     assay_profile_free(plan);
-    assay_session_close(second);
+    assay_session_close(expectation.library ? NULL : second);
+    return code;
+}
+
+/* `options` are a copy, to be made exact where the library promises the model's own bits. */
+static enum exit_code verify_library(struct job *job, struct job *library, assay_verify_options options,
+                                     struct json *json) {
+    run_counterpart(job, library);
+    bool same_bits = !options.fixed_rule && counterpart_gives_same_bits(job, library);
+    options.fixed_rule |= same_bits;
+    add_bool(json, "exact", same_bits);
+    add_string(json, "library_isa", assay_session_describe(library->session)->isa);
+    struct expectation expectation = {.source = library->path, .library = library, .same_bits = same_bits};
+    enum exit_code code = verify_outputs(job, expectation, &options, json);
+    job_close(library);
     return code;
 }
 
@@ -240,13 +264,15 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
         .cumulative = settings->cumulative,
         .progress = show_steps_judged,
     };
-    struct job job;
+    struct job job, library;
     job_open(&job, settings, false);
     options.roundings_flip = job.info->roundings_flip;
     if (oracle == RUNNER_OUTPUTS)
         refuse_lists(job.info->inputs, job.info->input_count);
     if (oracle != REFERENCE_STEPS && settings->outputs.count == 0)
         refuse_lists(job.info->outputs, job.info->output_count);
+    if (oracle == LIBRARY_OUTPUTS)
+        open_counterpart(&job, against, &library);
     job_read_inputs(&job);
     if (oracle == FOLDER_OUTPUTS && settings->inputs.count == 0)
         job_read_input_folder(&job, against);
@@ -254,8 +280,9 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     job_start_session(&job);
 
     add_string(json, "against", against);
-    enum exit_code code = oracle == REFERENCE_STEPS
-                              ? verify_steps(&job, &options, json)
+    enum exit_code code = oracle == REFERENCE_STEPS ? verify_steps(&job, &options, json)
+                          : oracle == LIBRARY_OUTPUTS
+                              ? verify_library(&job, &library, options, json)
                               : verify_outputs(&job, find_expected(&job, oracle, against, json), &options, json);
     job_close(&job);
     return code;
@@ -271,6 +298,7 @@ const struct command verify_command = {
     .examples = "  assay verify resnet50.onnx -i cat.jpg --imagenet\n"
                 "  assay verify model.onnx --against test_data_set_0\n"
                 "  assay verify model.tflite --against litert\n"
+                "  assay verify model.onnx --against model.so\n"
                 "  assay verify model.onnx -i input.npy --cumulative --atol 1e-4 --json report.json\n",
     .execute = verify,
 };

@@ -18,12 +18,12 @@ static const assay_value_info *declare(struct arena *arena, const struct value *
 assay_status built_finish(struct imported_model *model, struct builder *builder, const char *format) {
     TRY(builder->status);
     struct graph *graph = builder->graph;
-    for (size_t i = 0; i < graph->inputs.count; i++) {
+    for (size_t i = 0; i < graph->inputs.count - graph->state.count; i++) {
         const assay_value_info *info = declare(model->arena, graph->inputs.items[i]);
         if (!info || !LIST_PUSH(model->arena, &model->inputs, info))
             return fail_no_memory(builder->error);
     }
-    for (size_t i = 0; i < graph->outputs.count; i++) {
+    for (size_t i = 0; i < graph->outputs.count - graph->state.count; i++) {
         const assay_value_info *info = declare(model->arena, graph->outputs.items[i]);
         if (!info || !LIST_PUSH(model->arena, &model->outputs, info))
             return fail_no_memory(builder->error);

@@ -31,7 +31,15 @@ static assay_status refuse_lookalike(struct bytes file, assay_error *error) {
     return ASSAY_OK;
 }
 
+bool is_machine_code(struct bytes file) {
+    return file.length >= 4 && memcmp(file.data, "\177ELF", 4) == 0;
+}
+
 assay_status import_model(struct bytes file, const char *path, struct imported_model *model, assay_error *error) {
+    if (is_machine_code(file))
+        return FAIL(error, ASSAY_BAD_FILE,
+                    "this is machine code, which opening it would run. A compiled model that you trust is loaded "
+                    "under a name that ends in .so, or in C with the option allow_library");
     bool is_tflite = tflite_recognise(file);
     bool is_caffe2 = !is_tflite && caffe2_recognise(file); /* before ONNX, which a net without a name passes for */
     if (!is_tflite && !is_caffe2 && !onnx_recognise(file)) {

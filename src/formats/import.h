@@ -10,6 +10,11 @@
 #define UNKNOWN_OPERATOR "unknown operator"
 #define UNKNOWN_CUSTOM_OPERATOR "unknown custom operator"
 
+/* Random values are uniform in [low, low + width), rounded down for an integer type. */
+struct value_range {
+    double low, width;
+};
+
 /* The caller sets the first five members and zeroes the rest. Constants borrow from the file's bytes and from
  * `mappings`. */
 struct imported_model {
@@ -31,6 +36,8 @@ struct imported_model {
     uint64_t weight_bytes;
     /* For a format that declares no shapes, or NULL: what each input probably has, where the user does not say. */
     const assay_shape *likely_shapes;
+    /* For a graph that does not show how its inputs are used, or NULL: the random values that suit each. */
+    const struct value_range *input_ranges;
     bool roundings_flip; /* as in assay_model_info */
 
     /* The file as its format sees it, for a writer of the same family. At most one is set. */
@@ -39,6 +46,9 @@ struct imported_model {
     struct bytes onnx;
     const char *onnx_path; /* which locates its external data; NULL for a model in memory */
 };
+
+/* Whether it is an ELF file, as a compiled library is. */
+bool is_machine_code(struct bytes file);
 
 /* Recognises the format by content, or says what else the bytes are. `path` locates external data, and is NULL for a
  * model in memory. Unsupported nodes are no failure: they are marked in `nodes`. */

@@ -102,6 +102,7 @@ struct op {
     size_t axes_input;    /* an optional list of axes that stands for all of them when left out; 0 if none */
     bool reads_only_type; /* of its input, never the data */
     bool is_view;         /* the result is input 0's bytes under another type */
+    bool is_compiled;     /* its `run` calls a model's fast kernels, and is no reference */
 
     /* Checks the inputs' dtypes, and sets each output's dtype and quantization. NULL: those of input 0. */
     assay_status (*infer_types)(const struct node *node, assay_error *error);

@@ -147,7 +147,8 @@ static bool find_entry(struct journal *journal, const struct step_event *event, 
     struct permutation back = permutation_inverse(&origin->layout);
     entry->info = (assay_step_info){
         .kernel = step->kernel,
-        .on_reference = step->kind == STEP_REFERENCE || (step->kind == STEP_DYNAMIC && !step->node->subgraphs[0]),
+        .on_reference = (step->kind == STEP_REFERENCE && !step->node->op->is_compiled) ||
+                        (step->kind == STEP_DYNAMIC && !step->node->subgraphs[0]),
         .output_name = source_value_name(origin->source),
         .output_dtype = event->outputs[0].type.dtype,
         .output_shape = shape_permute(&event->outputs[0].type.shape, &back),

@@ -68,7 +68,7 @@ static struct job library_job(const struct tools *tools, enum output_kind kind, 
     struct job job = {.role = "the archiver", .variable = "AR", .arena = arena};
     if (kind == OUTPUT_SHARED_LIBRARY) {
         job = compiler_job(tools, arena);
-        job_add_words(&job, "-shared -o");
+        job_add_words(&job, "-shared -pthread -Wl,-Bsymbolic -o");
     } else {
         job_add_words(&job, tools->archiver);
         job_add_word(&job, "rcs");
