@@ -54,6 +54,12 @@ find_missing() {
             need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
             need qemu-user program qemu-aarch64
             ;;
+        cortex)
+            need gcc-arm-none-eabi program arm-none-eabi-gcc
+            need libnewlib-arm-none-eabi succeeds arm-none-eabi-gcc -E -include string.h -x c /dev/null
+            need qemu-system-arm program qemu-system-arm
+            ;;
+        tcc) need tcc program tcc ;;
         avx512)
             need bochs program bochs-bin
             need bochs-term test -e /usr/lib/x86_64-linux-gnu/bochs/plugins/libbx_term_gui.so
