@@ -49,6 +49,11 @@ static const struct row {
      "sdot",
      "neon",
      {&neon_kernels, &neon_dot_integer_kernels}},
+    {{"cortex-m", .alignment = 8, .compiler = "arm-none-eabi-gcc", .archiver = "arm-none-eabi-ar",
+      .flags = "-mcpu=cortex-m4 -mthumb"},
+     "cortex-m4",
+     "dsp",
+     {&scalar_kernels, &cortex_m_integer_kernels}},
 };
 
 /* Models keep their programs by the address of the back end. */

@@ -155,6 +155,19 @@ static struct value *arithmetic(struct network *network) {
                  quantized_type(network, dtype, 1, attrs.kind == BINARY_MUL ? 1 : 0.2, false));
 }
 
+/* A fine scale spreads a row's shares, and a coarse one leaves all to its largest elements. */
+static struct value *softmaxes(struct network *network) {
+    assay_dtype dtype = random_byte_type(network);
+    struct value *x = quantized_input(network, dtype, random_shape(network, 3, 8000));
+    struct softmax_attrs attrs = {.axis = random_axis(network, 3),
+                                  .beta = (float)ONE_OF(&network->random, 1, 10, 100, 3000) / 100};
+    static const float SCALE = 1.0F / 256;
+    static const int64_t LOWEST[] = {INT8_MIN, 0};
+    static const struct quantization SHARES[] = {{1, 0, &SCALE, &LOWEST[0]}, {1, 0, &SCALE, &LOWEST[1]}};
+    return apply(network, (struct node_spec){.op = &op_softmax, .attrs = &attrs, .inputs = &x, .input_count = 1},
+                 (struct type){.dtype = dtype, .quantization = &SHARES[dtype == ASSAY_UINT8]});
+}
+
 /* Dequantising and then quantising more coarsely lands on ties. */
 static struct value *conversions(struct network *network) {
     assay_shape shape = random_shape(network, 2, 50000);
@@ -170,12 +183,14 @@ static struct value *conversions(struct network *network) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FAMILY(convolutions, .cases = 80, .kernels = "conv_direct_int8 conv_pointwise_int8"),
-        FAMILY(depthwise_convolutions, .cases = 80, .kernels = "conv_depthwise_int8"),
-        FAMILY(products, .cases = 60, .kernels = "matmul_int8"),
-        FAMILY(pools, .cases = 40, .kernels = "max_pool_int8 average_pool_int8"),
-        FAMILY(means, .cases = 40, .kernels = "reduce_int8", .may_use_reference = true),
-        FAMILY(arithmetic, .cases = 80, .kernels = "add_int8 mul_int8", .may_use_reference = true),
+        FAMILY(convolutions, .cases = 80, .kernels = "conv_direct_int8 conv_pointwise_int8", .includes_cortex_m = true),
+        FAMILY(depthwise_convolutions, .cases = 80, .kernels = "conv_depthwise_int8", .includes_cortex_m = true),
+        FAMILY(products, .cases = 60, .kernels = "matmul_int8", .includes_cortex_m = true),
+        FAMILY(pools, .cases = 40, .kernels = "max_pool_int8 average_pool_int8", .includes_cortex_m = true),
+        FAMILY(means, .cases = 40, .kernels = "reduce_int8", .may_use_reference = true, .includes_cortex_m = true),
+        FAMILY(arithmetic, .cases = 80, .kernels = "add_int8 mul_int8", .may_use_reference = true,
+               .includes_cortex_m = true),
+        FAMILY(softmaxes, .cases = 40, .kernels = "softmax_int8"),
         FAMILY(conversions, .cases = 30, .kernels = "look_up_int8 quantize dequantize"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

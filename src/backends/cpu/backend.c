@@ -49,7 +49,7 @@ static const struct {
     {&op_rnn, lower_rnn, NULL},
     {&op_gru, lower_gru, NULL},
     {&op_lstm, lower_lstm, NULL},
-    {&op_softmax, lower_softmax, NULL},
+    {&op_softmax, lower_softmax, lower_integer_softmax},
     {&op_batch_norm, lower_batch_norm, NULL},
     {&op_group_norm, lower_group_norm, NULL},
     {&op_layer_norm, lower_layer_norm, NULL},
@@ -186,6 +186,8 @@ void cross_backend_init(struct cross_backend *cross, const char *isa, struct ker
     cross->floats.source = kernels.floats->source;
     cross->floats.lanes = kernels.floats->lanes;
     cross->floats.panel_width = kernels.floats->panel_width;
+    if (kernels.integers->dsp_gemm) /* these run on any machine */
+        cross->integers = *kernels.integers;
     cross->integers.source = kernels.integers->source;
     cross->integers.layout = kernels.integers->layout;
 }

@@ -59,6 +59,8 @@ static void launch_pool(struct lowering *lowering, struct integer_pool_params pa
     params.x_bytes = type_bytes(x);
     params.x_flip = flip_of(x);
     params.pixels = shape_count(output_shape(lowering->node, 0)) / params.channels;
+    if (launch_dsp_pool(lowering, &params))
+        return;
     params.task_pixels =
         items_per_task(lowering, params.pixels, 2 * taps * divide_up(params.channels, kernels->layout.lanes));
     lowering_launch(lowering, LAUNCH(kernels->pool, params, divide_up(params.pixels, params.task_pixels),
@@ -140,8 +142,31 @@ bool lower_integer_binary(struct lowering *lowering) {
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     size_t tasks = divide_rows(lowering, &params.rows, kernels->layout.lanes, VECTOR_COST, SIZE_MAX);
     lowering->step->kernel = params.multiplies ? "mul_int8" : "add_int8";
+    if (launch_dsp_binary(lowering, &params))
+        return true;
     lowering_launch(lowering, LAUNCH(kernels->binary, params, tasks, lowering_output(lowering, 0),
                                      lowering_input(lowering, 0), lowering_input(lowering, 1)));
+    return true;
+}
+
+bool lower_integer_softmax(struct lowering *lowering) {
+    enum { ELEMENT_COST = 16 };
+    const struct node *node = lowering->node;
+    int32_t exponentials[BYTE_VALUES];
+    if (!maps_bytes(node) || !softmax_recipe(node, exponentials))
+        return false;
+    struct axis_split split = split_at_axis(input_shape(node, 0), ((const struct softmax_attrs *)node->attrs)->axis);
+    struct integer_softmax_params params = {.rows = split.outer * split.inner,
+                                            .length = split.length,
+                                            .stride = split.inner,
+                                            .flip = flip_of(&node->inputs[0]->type)};
+    params.per_task = items_per_task(lowering, params.rows, ELEMENT_COST * params.length);
+    lowering->step->kernel = "softmax_int8";
+    lowering->step->overwritable = INPUT(0);
+    lowering_launch(lowering,
+                    LAUNCH(integer_kernels_of(lowering)->softmax, params, divide_up(params.rows, params.per_task),
+                           lowering_output(lowering, 0), lowering_input(lowering, 0),
+                           lowering_share(lowering, exponentials, sizeof exponentials)));
     return true;
 }
 

@@ -12,6 +12,7 @@ bool lower_integer_matmul(struct lowering *lowering);
 bool lower_integer_pool(struct lowering *lowering);
 bool lower_integer_mean(struct lowering *lowering);
 bool lower_integer_binary(struct lowering *lowering);
+bool lower_integer_softmax(struct lowering *lowering);
 bool lower_look_up(struct lowering *lowering);
 bool lower_given_table(struct lowering *lowering);
 bool lower_quantize(struct lowering *lowering);
@@ -42,5 +43,25 @@ struct byte_result byte_result_of(const struct node *node, const struct unary_at
  * most `largest_bias`. False if something could overflow. */
 bool find_scaler(const struct rescale *rescale, double largest, int headroom, double largest_bias,
                  struct scaler *scaler);
+
+/* `packing` holds all but what concerns scales and zero points. */
+struct packing_job {
+    kernel_fn *kernel;
+    struct integer_pack_params packing;
+    size_t panels, channels;
+};
+
+/* Packs the weights, and completes the form and the operands of a launch. False if a sum could overflow. */
+bool prepare_product(struct lowering *lowering, struct packing_job job, struct product_form *form,
+                     struct place *operands);
+
+/* Each takes the place of the general kernel with these parameters. False, having done nothing, unless the target is a
+ * microcontroller and its own kernel can. */
+bool launch_dsp_product(struct lowering *lowering, const struct integer_gemm_params *general,
+                        struct integer_pack_params packing);
+bool launch_dsp_depthwise(struct lowering *lowering, const struct integer_depthwise_params *general,
+                          struct integer_pack_params packing);
+bool launch_dsp_pool(struct lowering *lowering, const struct integer_pool_params *general);
+bool launch_dsp_binary(struct lowering *lowering, const struct integer_binary_params *general);
 
 #endif

@@ -66,16 +66,8 @@ static bool weights_have_zero_points(const struct node *node) {
     return has_any;
 }
 
-/* `packing` holds all but what concerns scales and zero points. */
-struct packing_job {
-    kernel_fn *kernel;
-    struct integer_pack_params packing;
-    size_t panels, channels;
-};
-
-/* Packs the weights, and completes the form and the operands of a launch. False if a sum could overflow. */
-static bool prepare_product(struct lowering *lowering, struct packing_job job, struct product_form *form,
-                            struct place *operands) {
+bool prepare_product(struct lowering *lowering, struct packing_job job, struct product_form *form,
+                     struct place *operands) {
     const struct node *node = lowering->node;
     const struct type *x = &node->inputs[LINEAR_X]->type;
     size_t sum = job.packing.taps * job.packing.depth;
@@ -112,6 +104,8 @@ static bool prepare_product(struct lowering *lowering, struct packing_job job, s
 
 static bool launch_product(struct lowering *lowering, struct integer_gemm_params params,
                            struct integer_pack_params packing, size_t weight_groups) {
+    if (launch_dsp_product(lowering, &params, packing))
+        return true;
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     const struct type *x = &lowering->node->inputs[LINEAR_X]->type;
     size_t sum = packing.taps * packing.depth, panels = divide_up(params.columns, kernels->layout.panel_width);
@@ -181,7 +175,8 @@ static size_t divide_depthwise(const struct lowering *lowering, struct integer_d
                                size_t ring_bytes) {
     size_t vectors = divide_up(params->channels, integer_kernels_of(lowering)->layout.lanes);
     size_t lines = (size_t)params->axes[HEIGHT].output, work = images * lines * vectors;
-    params->block_vectors = even_part(vectors, STAGED_LINES_BYTES / ring_bytes);
+    bool saves_memory = integer_kernels_of(lowering)->dsp_depthwise != NULL;
+    params->block_vectors = saves_memory ? 1 : even_part(vectors, STAGED_LINES_BYTES / ring_bytes);
     size_t wanted = divide_up(work, items_per_task(lowering, work, 12 * (size_t)params->axes[WIDTH].output));
     size_t blocks = divide_up(vectors, params->block_vectors);
     /* Threads that took different channels of the same pixels would write to the same cache lines. */
@@ -214,6 +209,9 @@ static bool launch_depthwise(struct lowering *lowering, const struct window_geom
                                           .tap_stride = (size_t)filter.spatial[HEIGHT],
                                           .depth_stride = (size_t)filter.spatial[WIDTH],
                                           .panel_bytes = params.vector_bytes};
+    lowering->step->kernel = "conv_depthwise_int8";
+    if (launch_dsp_depthwise(lowering, &params, packing))
+        return true;
     size_t ring_bytes = (params.ring_mask + 1) * params.staged_width * vector_bytes;
     size_t tasks = divide_depthwise(lowering, &params, (size_t)geometry->batch, ring_bytes);
     struct launch launch =
@@ -223,7 +221,6 @@ static bool launch_depthwise(struct lowering *lowering, const struct window_geom
     if (!prepare_product(lowering, job, &params.form, launch.operands))
         return false;
     launch.thread_scratch_bytes = params.block_vectors * ring_bytes;
-    lowering->step->kernel = "conv_depthwise_int8";
     lowering_launch(lowering, launch);
     return true;
 }

@@ -18,6 +18,9 @@ bool binary_recipe(const struct node *node, struct binary_recipe *recipe);
 /* For a mean or a sum: the result less its zero point is the rescaled sum of the inputs less theirs. */
 bool mean_recipe(const struct node *node, struct rescale *rescale);
 
+/* For a softmax from bytes to bytes: the exponential, in Q0, of each distance below a row's largest element. */
+bool softmax_recipe(const struct node *node, int32_t exponentials[UINT8_MAX + 1]);
+
 /* For an average pool with ROUNDING_FLOAT, which unlike TFLite's heeds the scales: the result less its zero point is
  * the sum of the inputs less theirs, divided by the divisor, times this, all in float32. */
 static inline float average_factor(const struct node *node) {

@@ -2,6 +2,7 @@
  * scale and zero point. */
 #include "base/arithmetic.h"
 #include "ops/quantized/fixed_point.h"
+#include "ops/quantized/recipes.h"
 #include "ops/quantized/records.h"
 #include "ops/quantized/tables.h"
 #include "ops/rules.h"
@@ -97,6 +98,16 @@ static void prepare(const struct node *node, struct softmax *softmax) {
     }
     softmax->rescale = rescale_of(ldexp((double)beta * scale_of(x, 0), 26), node->rounding);
     softmax->radius = (int64_t)ldexp(31, 26 - softmax->rescale.exponent);
+}
+
+bool softmax_recipe(const struct node *node, int32_t exponentials[UINT8_MAX + 1]) {
+    if (((const struct softmax_attrs *)node->attrs)->log || node->outputs[0]->type.dtype == ASSAY_INT16)
+        return false;
+    struct softmax softmax;
+    prepare(node, &softmax);
+    for (int distance = 0; distance <= UINT8_MAX; distance++)
+        exponentials[distance] = byte_exponential(&softmax, -distance);
+    return true;
 }
 
 static assay_status check_result(const struct type *y, int steps_in_one, int64_t zero_point, assay_error *error) {

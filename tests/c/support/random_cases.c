@@ -1,7 +1,9 @@
 #include "support/random_cases.h"
 
+#include "aot/target.h"
 #include "base/arithmetic.h"
 #include "support/counting_allocator.h"
+#include "support/cross_packing.h"
 #include "support/sessions.h"
 
 #include <stdio.h>
@@ -154,6 +156,8 @@ static void check_trial(const struct trial *trial, struct text *unseen_kernels) 
     check_verdict(trial, session, unseen_kernels);
     check_same_bits(trial, session, 2);
     check_same_bits(trial, session, 5);
+    if (trial->seed % 4 == 0 && !packs_alike_across(trial->network, trial->backend))
+        fail_trial(trial, "another machine would pack other bytes");
     if (trial->family->is_continuous)
         check_end_results(trial, session);
     assay_session_close(session);
@@ -166,8 +170,16 @@ size_t test_effort(void) {
 
 void test_family(void **state) {
     const struct case_family *family = *state;
-    const struct backend *const *backends = cpu_backends();
-    struct text unseen_kernels[MAX_CPU_BACKENDS] = {0};
+    const struct backend *backends[MAX_CPU_BACKENDS + 2] = {0};
+    size_t count = 0;
+    for (const struct backend *const *own = cpu_backends(); *own; own++)
+        backends[count++] = *own;
+    if (family->includes_cortex_m) {
+        struct target target;
+        ASSERT_OK(target_find("cortex-m", NULL, &target, &test_error));
+        backends[count] = target.backend;
+    }
+    struct text unseen_kernels[COUNT_OF(backends)] = {0};
     for (size_t i = 0; backends[i]; i++)
         strncpy(unseen_kernels[i].text, family->kernels, sizeof unseen_kernels[i].text - 1);
 

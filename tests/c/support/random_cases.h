@@ -10,7 +10,8 @@ struct case_family {
     size_t cases;        /* times $ASSAY_TEST_EFFORT, if that is set */
     const char *kernels; /* separated by spaces; each must turn up on every instruction set */
     bool may_use_reference;
-    bool is_continuous; /* so that its end results can be held against the reference back end's too */
+    bool includes_cortex_m; /* whose 8-bit kernels also build for this machine */
+    bool is_continuous;     /* so that its end results can be held against the reference back end's too */
 };
 
 /* A cmocka test whose state is a case_family. On every instruction set, each case must verify, and give the same bits

@@ -153,21 +153,21 @@ static void depthwise_kernel(const void *params, void *const *operands, size_t t
     }
 }
 
-INLINE vi pool_vector(const struct integer_pool_params *p, const struct tap_range taps[WINDOW_AXES],
-                      const uint8_t *image, const uint8_t *end, const bool takes_max) {
-    const struct slide *axes = p->axes;
+/* Of the `count` values as they are stored: the flip is also what those exceed the signed ones by. */
+INLINE vi pool_vector(const struct slide *axes, size_t channels, int32_t flip, const struct tap_range taps[WINDOW_AXES],
+                      int32_t count, const uint8_t *image, const uint8_t *end, const bool takes_max) {
     vi result = vi_splat(takes_max ? INT8_MIN : 0);
     uint8_t spare[LANES];
     for (ptrdiff_t kz = taps[DEPTH].first; kz < taps[DEPTH].end; kz++)
         for (ptrdiff_t ky = taps[HEIGHT].first; ky < taps[HEIGHT].end; ky++) {
             ptrdiff_t pixel = pixel_of_taps(axes, taps, kz, ky);
             for (ptrdiff_t kx = taps[WIDTH].first; kx < taps[WIDTH].end; kx++) {
-                const uint8_t *from = image + (size_t)(pixel + kx * axes[WIDTH].dilation) * p->channels;
-                vi v = vi_load_bytes(readable(from, end, spare), p->x_flip);
+                const uint8_t *from = image + (size_t)(pixel + kx * axes[WIDTH].dilation) * channels;
+                vi v = vi_load_bytes(readable(from, end, spare), flip);
                 result = takes_max ? vi_max(result, v) : result + v;
             }
         }
-    return result;
+    return takes_max ? result + flip : result + flip * count;
 }
 
 static void pool_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
@@ -188,10 +188,10 @@ static void pool_kernel(const void *params, void *const *operands, size_t task, 
         for (int axis = 0; axis < WINDOW_AXES; axis++)
             count *= (int32_t)(taps[axis].end - taps[axis].first);
         for (size_t c = 0; c < p->channels; c += LANES) {
-            /* The flip is also what a stored value exceeds its signed one by. */
             const uint8_t *image = x + (size_t)pixel.image * image_bytes + c;
-            vi y = p->pooling == BYTES_MAX ? pool_vector(p, taps, image, end, true) + p->x_flip
-                                           : pool_vector(p, taps, image, end, false) + p->x_flip * count;
+            vi y = p->pooling == BYTES_MAX
+                       ? pool_vector(p->axes, p->channels, p->x_flip, taps, count, image, end, true)
+                       : pool_vector(p->axes, p->channels, p->x_flip, taps, count, image, end, false);
             if (p->pooling == BYTES_AVERAGE)
                 y = round_small(vi_to_float(y) / divisor, true);
             else if (p->pooling == BYTES_SCALED_AVERAGE)

@@ -212,7 +212,8 @@ OUTLINE void multiply_any_panel(const struct tile *tile, const uint8_t *weights,
                                 size_t needed) {
     UNROLLED_FOR (int height = TILE_ROWS; height > 0; height--)
         UNROLLED_FOR (int vectors = TILE_VECTORS; vectors > 0; vectors--) {
-            if ((size_t)height == tile->height && (size_t)vectors == needed)
+            if (IS_USED(USED_INTEGER_TILE_HEIGHTS, height) && (size_t)height == tile->height &&
+                (size_t)vectors == needed)
                 multiply_panel(tile, weights, sums, height, vectors);
         }
 }
@@ -270,9 +271,11 @@ INLINE void multiply_tile_scaling(const enum scaling scaling, const struct tile 
 
 OUTLINE void multiply_tile(const struct tile *tile) {
     UNROLLED_FOR (int scaling = 0; scaling <= SCALE_REAL; scaling++) {
-        if (scaling == (int)tile->p->form.result.scaling && tile->height == 1)
+        if (!IS_USED(USED_SCALINGS, scaling) || scaling != (int)tile->p->form.result.scaling)
+            continue;
+        if (IS_USED(USED_INTEGER_TILE_HEIGHTS, 1) && tile->height == 1)
             multiply_tile_scaling((enum scaling)scaling, tile, true);
-        else if (scaling == (int)tile->p->form.result.scaling)
+        else if (USED_INTEGER_TILE_HEIGHTS >> 2)
             multiply_tile_scaling((enum scaling)scaling, tile, false);
     }
 }

@@ -7,7 +7,7 @@ typedef int16_t operand;
 enum { LANES = 8, TILE_VECTORS = 2, DOT_DEPTH = 2, STAGE_OFFSET = 0, STAGE_CHUNK = 16, NUDGE_GROUPS = 2 };
 
 #ifdef __x86_64__
-#include <immintrin.h>
+#include "backends/cpu/kernels/x86_intrinsics.h"
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)

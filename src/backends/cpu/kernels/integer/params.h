@@ -115,6 +115,12 @@ struct integer_binary_params {
     struct byte_result result;
 };
 
+/* Operands: y, x, and the exponential in Q0 of each distance below a row's largest element. */
+struct integer_softmax_params {
+    size_t rows, per_task, length, stride;
+    int32_t flip;
+};
+
 /* The magnitudes of the greatest positive and negative elements of a task, as bits, whose order is theirs. */
 struct extent {
     int32_t above, below;

@@ -1,0 +1,28 @@
+# make MODEL=kws.tflite run
+# Builds firmware around a model, and runs it under QEMU on the raw bytes of BUILD/input.bin.
+ASSAY = assay
+ASSAY_FLAGS = --target cortex-m
+BUILD = build
+CC = arm-none-eabi-gcc
+AR = arm-none-eabi-ar
+CORE = -mcpu=cortex-m4 -mthumb
+BOARD = mps2-an386
+CFLAGS = -Wall -Wextra
+SOURCES = main.c startup.c semihosting.c
+
+.PHONY: run
+.DELETE_ON_ERROR:
+
+$(BUILD)/firmware.elf: $(SOURCES) board.h mps2.ld $(BUILD)/model.a
+	$(CC) -O2 $(CORE) $(CFLAGS) -I$(BUILD) -nostartfiles --specs=nano.specs -T mps2.ld -Wl,--gc-sections \
+	    $(SOURCES) $(BUILD)/model.a -lm -o $@
+
+$(BUILD)/model.a: $(MODEL)
+	$(if $(MODEL),,$(error Name a model: make MODEL=FILE))
+	mkdir -p $(BUILD)
+	CC='$(CC)' AR='$(AR)' CFLAGS='$(CORE) $(CFLAGS)' $(ASSAY) compile $(MODEL) $(ASSAY_FLAGS) -o $@
+
+# With -icount an instruction takes 1 ns, so that a tick of the board's 25 MHz clock is 40 instructions.
+run: $(BUILD)/firmware.elf
+	cd $(BUILD) && qemu-system-arm -machine $(BOARD) -nodefaults -display none -icount shift=0 -semihosting \
+	    -kernel firmware.elf

@@ -1,0 +1,163 @@
+/* Matmul and convolution. Four rows are widened to int16 and interleaved, so that one pointer reads them all, and then
+ * meet each pair of columns, whose weights stay bytes. */
+
+/* A panel holds its two scalers, then a word for each pair of terms. Widening a word of x pairs its bytes 0 and 2, and
+ * then 1 and 3; widening one of weights parts the two columns. */
+static void dsp_pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct integer_pack_params *p = params;
+    struct dsp_scaler *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
+    uint8_t *to = (uint8_t *)(scalers + DSP_PANEL_WIDTH);
+    (void)scratch;
+    for (size_t j = 0; j < DSP_PANEL_WIDTH; j++) {
+        size_t column = group_start(task, DSP_PANEL_WIDTH, p->columns) + j;
+        const uint8_t *from = (const uint8_t *)operands[PACKING_WEIGHTS] + column * p->column_stride;
+        int64_t total = 0;
+        for (size_t k = 0; k < p->taps * p->depth; k++) {
+            int32_t weight = signed_byte(from[k / p->depth * p->tap_stride + k % p->depth * p->depth_stride], 0);
+            size_t word = k / DSP_WORD * 2 + k % 2;
+            to[word * DSP_WORD + (k & 2) + j] = (uint8_t)weight;
+            total += weight;
+        }
+        pack_scaler(&scalers[j], p, operands, column, total);
+    }
+}
+
+INLINE void copy_run(uint8_t *to, const uint8_t *from, size_t count) {
+    if (count < DSP_WORD) {
+        UNROLLED_FOR (size_t i = 0; i < DSP_WORD - 1; i++) {
+            if (i < count)
+                to[i] = from[i];
+        }
+        return;
+    }
+    for (size_t i = 0; i < count - DSP_WORD; i += DSP_WORD)
+        vi_store(to + i, vi_load(from + i));
+    vi_store(to + count - DSP_WORD, vi_load(from + count - DSP_WORD));
+}
+
+/* Lays the taps of an output pixel side by side. */
+OUTLINE void gather_window(const struct dsp_conv_params *p, const uint8_t *x, size_t row, uint8_t *restrict to) {
+    const struct slide *down = &p->down, *across = &p->across;
+    ptrdiff_t depth = (ptrdiff_t)p->x_channels, run = across->size * depth, line = (ptrdiff_t)row / across->output;
+    ptrdiff_t left = (ptrdiff_t)row % across->output * across->stride - across->pad_begin;
+    ptrdiff_t y = line % down->output * down->stride - down->pad_begin;
+    x += line / down->output * down->input * across->input * depth;
+    bool is_one_run = across->dilation == 1 && left >= 0 && left + across->size <= across->input;
+    for (const uint8_t *end = to + down->size * run; to < end; y += down->dilation, to += run) {
+        ptrdiff_t start = (y * across->input + left) * depth;
+        if (is_one_run && is_inside(down, y)) {
+            copy_run(to, x + start, (size_t)run);
+            continue;
+        }
+        __builtin_memset(to, p->x_zero_point, (size_t)run);
+        for (ptrdiff_t kx = 0; kx < across->size && is_inside(down, y); kx++)
+            if (is_inside(across, left + kx * across->dilation))
+                copy_run(to + kx * depth, x + (start + kx * across->dilation * depth), (size_t)depth);
+    }
+}
+
+/* Into every `height`-th word. */
+INLINE void widen_row(int32_t *to, const uint8_t *from, size_t words, const size_t height) {
+    const uint8_t *end = from + words * DSP_WORD;
+    do {
+        int32_t word = vi_load(from);
+        to[0] = even_bytes(word);
+        to[height] = odd_bytes(word);
+        to += 2 * height;
+        from += DSP_WORD;
+    } while (from != end);
+}
+
+/* What the loop over terms leaves no registers for. */
+struct dsp_tile {
+    const int32_t *rows, *rows_end;
+    const void *panel;
+    uint8_t *y;
+    size_t columns;
+    struct byte_result result;
+};
+
+/* Adds the products of one word of weights, and returns the rows' next terms. */
+INLINE const int32_t *add_terms(int32_t sums[][DSP_PANEL_WIDTH], const int32_t *rows, int32_t weights,
+                                const size_t height) {
+    int32_t left = even_bytes(weights), right = odd_bytes(weights);
+    UNROLLED_FOR (size_t i = 0; i < height; i += 2) {
+        int32_t x[2];
+        if (height == 1)
+            x[0] = *rows++;
+        else
+            rows = take_two_words(rows, &x[0], &x[1]);
+        UNROLLED_FOR (size_t n = 0; n < min_size(height, 2); n++) {
+            sums[i + n][0] = add_both_products(sums[i + n][0], x[n], left);
+            sums[i + n][1] = add_both_products(sums[i + n][1], x[n], right);
+        }
+    }
+    return rows;
+}
+
+INLINE void multiply_dsp_panel(struct dsp_tile *tile, const size_t height, const bool is_plain) {
+    int32_t sums[DSP_TILE_ROWS][DSP_PANEL_WIDTH] = {{0}};
+    const int32_t *rows = tile->rows;
+    const int32_t *weights = (const int32_t *)((const struct dsp_scaler *)tile->panel + DSP_PANEL_WIDTH);
+    do {
+        rows = add_terms(sums, rows, *weights++, height);
+        rows = add_terms(sums, rows, *weights++, height);
+    } while (rows != tile->rows_end);
+    const struct dsp_scaler *scalers = tile->panel;
+    const struct byte_result result = tile->result;
+    size_t stride = tile->columns;
+    uint8_t *y = tile->y;
+    tile->panel = weights;
+    UNROLLED_FOR (size_t j = 0; j < DSP_PANEL_WIDTH; j++) {
+        const struct dsp_scaler scaler = scalers[j];
+        UNROLLED_FOR (size_t i = 0; i < height; i++)
+            y[i * stride + j] = dsp_result(sums[i][j], &scaler, &result, is_plain);
+    }
+}
+
+INLINE void multiply_dsp_panels(struct dsp_tile *tile, const size_t height, const bool is_plain) {
+    for (uint8_t *last = tile->y + tile->columns - DSP_PANEL_WIDTH;; tile->y += tile->y + 1 == last ? 1 : 2) {
+        multiply_dsp_panel(tile, height, is_plain);
+        if (tile->y == last)
+            return;
+    }
+}
+
+OUTLINE void multiply_plain_tile(struct dsp_tile tile) {
+    multiply_dsp_panels(&tile, DSP_TILE_ROWS, true);
+}
+
+OUTLINE void multiply_clamped_tile(struct dsp_tile tile) {
+    multiply_dsp_panels(&tile, DSP_TILE_ROWS, false);
+}
+
+OUTLINE void multiply_lone_row(struct dsp_tile tile) {
+    multiply_dsp_panels(&tile, 1, false);
+}
+
+/* The scratch memory holds the widened rows, and then one window. */
+static void dsp_gemm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct dsp_conv_params *p = params;
+    size_t rows = p->images * (size_t)(p->down.output * p->across.output);
+    size_t words = divide_up((size_t)(p->down.size * p->across.size) * p->x_channels, DSP_WORD);
+    const uint8_t *x = operands[GEMM_X];
+    int32_t *widened = scratch;
+    struct dsp_tile tile = {
+        .rows = widened, .panel = operands[GEMM_WEIGHTS], .columns = p->y_channels, .result = p->result};
+    bool is_plain = is_plain_result(&p->result);
+    (void)task;
+    for (size_t row = 0, height; row < rows; row += height) {
+        /* For two or three last rows it is quicker to do some others again. */
+        height = rows >= DSP_TILE_ROWS && rows - row > 1 ? DSP_TILE_ROWS : 1;
+        row = min_size(row, rows - height);
+        tile.rows_end = widened + 2 * words * height;
+        tile.y = (uint8_t *)operands[GEMM_Y] + row * p->y_channels;
+        uint8_t *window = (uint8_t *)tile.rows_end;
+        for (size_t i = 0; i < height; i++) {
+            if (!p->is_dense)
+                gather_window(p, x, row + i, window);
+            widen_row(widened + i, p->is_dense ? x + (row + i) * p->x_channels : window, words, height);
+        }
+        (height == 1 ? multiply_lone_row : is_plain ? multiply_plain_tile : multiply_clamped_tile)(tile);
+    }
+}
