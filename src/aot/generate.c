@@ -1,5 +1,6 @@
 /* Puts the files of a compiled model together. */
 #include "aot/generator.h"
+#include "aot/variants.h"
 #include "backends/cpu/lower.h"
 
 #include <inttypes.h>
@@ -196,6 +197,8 @@ static void add_prelude(struct generator *generator, struct generated_code *code
                       "#pragma GCC diagnostic ignored \"-Wunused-const-variable\"\n#endif\n\n"
                       "/* So that several models link into one program. */\n");
     prune_print_renames(&generator->sources, generator->request->name, &text);
+    const struct text *steps = &generator->steps;
+    print_variants(generator->request, (struct scanner){steps->data, steps->data + steps->length}, &text);
     add_text_file(generator, code, own_name(generator, "_prelude.h"), &text);
 }
 

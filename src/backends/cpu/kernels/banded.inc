@@ -31,7 +31,7 @@ OUTLINE void multiply_full_windows(const struct tile *tile, const uint32_t *offs
 OUTLINE void multiply_narrow_windows(const struct tile *tile, const uint32_t *offsets) {
     size_t needed = divide_up(tile->width, LANES);
     UNROLLED_FOR (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
-        if ((size_t)vectors == needed)
+        if (IS_USED(USED_TILE_WIDTHS, vectors) && (size_t)vectors == needed)
             multiply_windows_of(tile, offsets, vectors, tile->width - (needed - 1) * LANES);
     }
 }
@@ -79,8 +79,10 @@ static void banded_kernel(const void *params, void *const *operands, size_t task
             tile.y = (float *)operands[GEMM_Y] + at;
             tile.bias = optional_at(operands[GEMM_BIAS], output);
             tile.residual = optional_at(operands[GEMM_RESIDUAL], at);
-            (tile.width == PANEL_WIDTH ? multiply_full_windows : multiply_narrow_windows)(&tile,
-                                                                                          operands[GEMM_OFFSETS]);
+            if (IS_USED(USED_TILE_WIDTHS, 0) && tile.width == PANEL_WIDTH)
+                multiply_full_windows(&tile, operands[GEMM_OFFSETS]);
+            else if (USED_TILE_WIDTHS >> 1)
+                multiply_narrow_windows(&tile, operands[GEMM_OFFSETS]);
         }
     }
     finish_activation(&p->activation, (float *)operands[GEMM_Y] + start, pixels * p->outputs);

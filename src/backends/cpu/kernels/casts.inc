@@ -104,6 +104,8 @@ static void cast_kernel(const void *params, void *const *operands, size_t task, 
     size_t first = task * p->per_task, end = min_size(first + p->per_task, p->count);
     (void)scratch;
     UNROLLED_FOR (int storage = 0; storage < STORAGE_COUNT; storage++) {
+        if (!IS_USED(USED_STORAGES, storage))
+            continue;
         if (storage == (int)p->storage && p->widens)
             cast_range((enum storage)storage, true, operands, first, end);
         else if (storage == (int)p->storage && storage != STORAGE_INT32)

@@ -4,6 +4,7 @@
 #define BACKENDS_CPU_KERNELS_COMMON_H
 
 #include "backends/cpu/kernels/table.h"
+#include "backends/cpu/kernels/variants.h"
 
 /* Kernels are stamped out by calling an inlined body with constants, whose loops then unroll into registers. The
  * constant may be an unrolled loop's counter, but only in a call that stays in the loop: no return after it. */

@@ -69,7 +69,7 @@ INLINE void combine_rows(const enum combiner combiner, struct binary_rows rows, 
 
 OUTLINE void combine_rows_by(enum combiner wanted, const struct binary_rows *rows) {
     UNROLLED_FOR (int combiner = 0; combiner < COMBINER_COUNT; combiner++) {
-        if (combiner != (int)wanted)
+        if (!IS_USED(USED_COMBINERS, combiner) || combiner != (int)wanted)
             continue;
         if (!rows->b_moves)
             combine_rows((enum combiner)combiner, *rows, true, false);

@@ -169,7 +169,7 @@ INLINE void map_with(const enum function_kind kind, const struct function *funct
 /* `y` may be `x`. The loop unrolls into a copy of map_with for each function. */
 OUTLINE void map_function(const struct function *function, const float *x, float *y, size_t count) {
     UNROLLED_FOR (int kind = 0; kind < FUNCTION_COUNT; kind++) {
-        if (kind == (int)function->kind)
+        if (IS_USED(USED_FUNCTIONS, kind) && kind == (int)function->kind)
             map_with((enum function_kind)kind, function, x, y, count);
     }
 }
@@ -185,7 +185,7 @@ INLINE struct clamp activation_clamp(const struct function *activation) {
 }
 
 INLINE void finish_activation(const struct function *activation, float *y, size_t count) {
-    if (activation->kind > FUNCTION_CLIP)
+    if (USED_FUNCTIONS >> (FUNCTION_CLIP + 1) && activation->kind > FUNCTION_CLIP)
         map_function(activation, y, y, count);
 }
 

@@ -110,11 +110,11 @@ static void gather_window(const struct gemm_task *task, const struct sum_block *
     for (size_t first = 0, end; first < span.count; first = end) {
         struct pixel pixel = pixel_of_row(p->axes, span.first + first);
         end = min_size(span.count, first + (size_t)(p->axes[WIDTH].output - pixel.at[WIDTH]));
-        if (p->source == ROWS_WINDOW)
+        if (IS_USED(USED_ROW_SOURCES, ROWS_WINDOW) && p->source == ROWS_WINDOW)
             gather_line(task, block, &pixel, first, end, rows, ROWS_WINDOW);
-        else if (p->source == ROWS_MERGED_WINDOW)
+        else if (IS_USED(USED_ROW_SOURCES, ROWS_MERGED_WINDOW) && p->source == ROWS_MERGED_WINDOW)
             gather_line(task, block, &pixel, first, end, rows, ROWS_MERGED_WINDOW);
-        else
+        else if (IS_USED(USED_ROW_SOURCES, ROWS_TRANSPOSED_WINDOW))
             gather_line(task, block, &pixel, first, end, rows, ROWS_TRANSPOSED_WINDOW);
     }
     for (size_t tap = 0; tap < block->taps; tap++, rows += TILE_ROWS) {

@@ -6,7 +6,7 @@
 enum { LANES = 8, TILE_VECTORS = 2, PREFETCHES_PER_STEP = 1 };
 
 #ifdef __x86_64__
-#include <immintrin.h>
+#include "backends/cpu/kernels/x86_intrinsics.h"
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)

@@ -6,7 +6,8 @@
 enum { LANES = 16, TILE_VECTORS = 4, PREFETCHES_PER_STEP = 2 };
 
 #ifdef __x86_64__
-#include <immintrin.h>
+#define WITH_AVX512
+#include "backends/cpu/kernels/x86_intrinsics.h"
 
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("avx512f,fma"))), apply_to = function)

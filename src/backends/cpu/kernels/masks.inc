@@ -71,7 +71,7 @@ static void mask_kernel(const void *params, void *const *operands, size_t task, 
     const struct mask_params *p = params;
     (void)scratch;
     UNROLLED_FOR (int operation = 0; operation < MASK_OPERATION_COUNT; operation++) {
-        if (operation == (int)p->operation)
+        if (IS_USED(USED_MASK_OPERATIONS, operation) && operation == (int)p->operation)
             mask_rows((enum mask_operation)operation, &p->rows, operands, task);
     }
 }

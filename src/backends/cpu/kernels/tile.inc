@@ -94,7 +94,7 @@ INLINE void multiply_tile_of(const struct tile *tile, const int height, const in
 
 OUTLINE void multiply_full_width(const struct tile *tile) {
     UNROLLED_FOR (int height = TILE_ROWS; height > 0; height--) {
-        if ((size_t)height == tile->height)
+        if (IS_USED(USED_TILE_HEIGHTS, height) && (size_t)height == tile->height)
             multiply_tile_of(tile, height, TILE_VECTORS, LANES);
     }
 }
@@ -103,15 +103,17 @@ OUTLINE void multiply_narrow(const struct tile *tile) {
     size_t needed = divide_up(tile->width, LANES), last_lanes = tile->width - (needed - 1) * LANES;
     UNROLLED_FOR (int height = TILE_ROWS; height > 0; height--)
         UNROLLED_FOR (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
-            if ((size_t)height == tile->height && (size_t)vectors == needed)
+            bool is_used = IS_USED(USED_TILE_HEIGHTS, height) && IS_USED(USED_TILE_WIDTHS, vectors);
+            if (is_used && (size_t)height == tile->height && (size_t)vectors == needed)
                 multiply_tile_of(tile, height, vectors, last_lanes);
         }
 }
 
+/* A kernel that calls this tells src/aot/variants.c which shapes it needs. */
 INLINE void multiply_tile(const struct tile *tile) {
-    if (tile->width == PANEL_WIDTH)
+    if (IS_USED(USED_TILE_WIDTHS, 0) && tile->width == PANEL_WIDTH)
         multiply_full_width(tile);
-    else
+    else if (USED_TILE_WIDTHS >> 1)
         multiply_narrow(tile);
 }
 

@@ -109,9 +109,9 @@ static void winograd_pack_kernel(const void *params, void *const *operands, size
                     taps[p->flips ? 8 - tap : tap][j] = from[(first + j) * p->output_stride + tap * p->tap_stride];
             float *to = (float *)operands[0] + (panel * p->inputs + k) * p->panel_width + slice;
             for (size_t column = 0; column < PANEL_WIDTH; column += LANES) {
-                if (p->tile == 2)
+                if (IS_USED(USED_WINOGRAD_TILES, 2) && p->tile == 2)
                     pack_filter_vector(2, (const float(*)[PANEL_WIDTH])taps, column, to, point_stride);
-                else
+                else if (IS_USED(USED_WINOGRAD_TILES, 4))
                     pack_filter_vector(4, (const float(*)[PANEL_WIDTH])taps, column, to, point_stride);
             }
         }
@@ -167,9 +167,9 @@ OUTLINE void transform_input_tiles(const struct winograd_params *p, const float 
                                    void *scratch) {
     const float *zeros = __builtin_memset(scratch, 0, p->inputs * sizeof(float));
     for (size_t tile = first; tile < end; tile++, to += p->transformed_row) {
-        if (p->tile == 2)
+        if (IS_USED(USED_WINOGRAD_TILES, 2) && p->tile == 2)
             transform_input_tile(2, p, x, zeros, corner_of_tile(p, tile), to);
-        else
+        else if (IS_USED(USED_WINOGRAD_TILES, 4))
             transform_input_tile(4, p, x, zeros, corner_of_tile(p, tile), to);
     }
 }
@@ -241,9 +241,9 @@ OUTLINE void write_output_tile(const struct winograd_params *p, void *const *ope
         .pixel_stride = p->outputs,
         .clamp = activation_clamp(&p->activation),
     };
-    if (p->tile == 2)
+    if (IS_USED(USED_WINOGRAD_TILES, 2) && p->tile == 2)
         transform_output_tile(2, products, p->product_point, target, channels);
-    else
+    else if (IS_USED(USED_WINOGRAD_TILES, 4))
         transform_output_tile(4, products, p->product_point, target, channels);
     for (size_t i = 0; p->activation.kind > FUNCTION_CLIP && i < target.rows; i++)
         for (size_t j = 0; j < target.columns; j++)
