@@ -1,5 +1,6 @@
 /* The bound of a recurrent cell stays tight along a sequence: a small error in its last step is caught. */
 #include "ops/recurrent.h"
+#include "support/cross_packing.h"
 #include "support/faults.h"
 #include "support/sessions.h"
 
@@ -72,10 +73,21 @@ static void a_fault_in_the_last_step_is_caught(void **state) {
     }
 }
 
+static void gates_are_packed_alike_from_another_machine(void **state) {
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(CELLS); i++) {
+        struct network network = cell_network(CELLS[i], FILL_SIGNED, FILL_SIGNED);
+        for (const struct backend *const *backend = cpu_backends(); *backend; backend++)
+            assert_true(packs_alike_across(&network, *backend));
+        network_close(&network);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(healthy_runs_pass),
         cmocka_unit_test(a_fault_in_the_last_step_is_caught),
+        cmocka_unit_test(gates_are_packed_alike_from_another_machine),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
