@@ -278,6 +278,10 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
         job_read_input_folder(&job, against);
     job_complete_inputs(&job);
     job_start_session(&job);
+    bool is_compiled = strcmp(assay_session_describe(job.session)->backend, "compiled") == 0;
+    if (is_compiled && (oracle == REFERENCE_STEPS || oracle == CPU_OUTPUTS))
+        quit(EXIT_BAD_INPUT, "a compiled library cannot be held against itself: use `assay verify MODEL --against %s`",
+             job.path);
 
     add_string(json, "against", against);
     enum exit_code code = oracle == REFERENCE_STEPS ? verify_steps(&job, &options, json)

@@ -97,13 +97,12 @@ static bool is_usable_in_place(const OMTensor *tensor) {
 }
 
 /* Returns the end of what it wrote. */
-static char *copy_densely(const OMTensor *tensor, int64_t axis, const char *from, char *to) {
-    int64_t bytes = getDataTypeSize(omTensorGetDataType(tensor));
-    if (axis == omTensorGetRank(tensor))
-        return (char *)memcpy(to, from, (size_t)bytes) + bytes;
-    int64_t count = omTensorGetShape(tensor)[axis], step = omTensorGetStrides(tensor)[axis] * bytes;
-    for (int64_t i = 0; i < count; i++)
-        to = copy_densely(tensor, axis + 1, from + i * step, to);
+static char *copy_densely(const int64_t *shape, const int64_t *strides, int64_t rank, int64_t element_bytes,
+                          const char *from, char *to) {
+    if (rank == 0)
+        return (char *)memcpy(to, from, (size_t)element_bytes) + element_bytes;
+    for (int64_t i = 0; i < *shape; i++)
+        to = copy_densely(shape + 1, strides + 1, rank - 1, element_bytes, from + i * *strides * element_bytes, to);
     return to;
 }
 
@@ -123,7 +122,8 @@ static bool place_ports(const OMTensorList *inputs, OMTensor **made, void **port
             return false;
         port_data[i] = omTensorGetDataPtr(made[i]);
         if (given && omTensorGetDataPtr(given))
-            copy_densely(given, 0, omTensorGetDataPtr(given), port_data[i]);
+            copy_densely(port->dims, omTensorGetStrides(given), port->rank, getDataTypeSize(omTensorGetDataType(given)),
+                         omTensorGetDataPtr(given), port_data[i]);
     }
     return true;
 }

@@ -4,6 +4,13 @@
 
 #include <string.h>
 
+/* Nothing here takes time to run, but optimising it would take longer than compiling a small model. */
+#if defined(__clang__)
+#pragma clang optimize off
+#elif defined(__GNUC__)
+#pragma GCC optimize("O0")
+#endif
+
 struct OMTensor {
     void *allocated, *data;
     int64_t offset; /* always 0 */
