@@ -17,6 +17,7 @@
 #include <assay/list.h>
 #include <assay/model.h>
 #include <assay/network.h>
+#include <assay/probe.h>
 #include <assay/profile.h>
 #include <assay/session.h>
 #include <assay/tensor.h>

@@ -14,9 +14,11 @@ enum command_bit {
     CONVERT = 16,
     TRAIN = 32,
     COMPILE = 64,
+    PROBE = 128,
     WITH_INPUTS = RUN | VERIFY | BENCH | INSPECT,
     COMPUTING = WITH_INPUTS | TRAIN,
-    EVERY_COMMAND = COMPUTING | CONVERT | COMPILE
+    WITH_MODEL = COMPUTING | CONVERT | COMPILE,
+    EVERY_COMMAND = WITH_MODEL | PROBE
 };
 
 struct command {
@@ -30,7 +32,7 @@ struct command {
 };
 
 extern const struct command run_command, verify_command, bench_command, inspect_command, convert_command, train_command;
-extern const struct command compile_command;
+extern const struct command compile_command, probe_command;
 extern const struct command eval_tester_command, tflite_loader_command;
 
 #endif

@@ -43,6 +43,21 @@ static const struct flag COMMAND_FLAGS[] = {
     {0},
 };
 
+static const struct flag PROBE_FLAGS[] = {
+    {"--ops", NULL, "A,B", PROBE, parse_string, FIELD(operators), "only these operators and patterns; default: all"},
+    {"--cases", NULL, "N", PROBE, parse_count, FIELD(cases), "default: 2000, or 20 with a compiler or a runner"},
+    {"--seed", NULL, "N", PROBE, parse_seed, FIELD(seed), "of the cases; default: 0"},
+    {"--first", NULL, "N", PROBE, parse_seed, FIELD(first_case), "the number of the first case; default: 0"},
+    {"--threads", NULL, "N", PROBE, parse_count, FIELD(threads), "default: from 1 to 5, by the case"},
+    {"--compiled", NULL, NULL, PROBE, parse_switch, FIELD(compiled),
+     "also hold a compiled library to the runtime's bits"},
+    {"--against", NULL, "X", PROBE, parse_string, FIELD(against),
+     "also compare with litert, onnxruntime, openvino or exec:COMMAND"},
+    {"--output-dir", "-o", "DIR", PROBE, parse_string, FIELD(output_folder),
+     "for the shrunk cases; default: probe-faults"},
+    {0},
+};
+
 static const struct flag TRAIN_FLAGS[] = {
     {"--data", NULL, "[NAME=]FILE", TRAIN, parse_repeated, FIELD(train.data),
      "IDX, .npy, .npz, raw values, or a folder of class folders; repeatable"},
@@ -99,16 +114,16 @@ static const struct flag CHECKPOINT_FLAGS[] = {
 static const struct flag SHARED_FLAGS[] = {
     {"--input", "-i", "[NAME=]FILE", WITH_INPUTS, parse_repeated, FIELD(inputs),
      ".npy, .npz, .pb, raw bytes or a picture; repeatable; default: random"},
-    {"--shape", NULL, "[NAME=]1x3x64x64", EVERY_COMMAND, parse_repeated, FIELD(shapes),
+    {"--shape", NULL, "[NAME=]1x3x64x64", WITH_MODEL, parse_repeated, FIELD(shapes),
      "settle an input's open dimensions; repeatable"},
     {"--seed", NULL, "N", WITH_INPUTS, parse_seed, FIELD(seed), "of random inputs; default: 0"},
-    {"--backend", NULL, "NAME", COMPUTING, parse_string, FIELD(backend), "cpu (the default) or reference"},
+    {"--backend", NULL, "NAME", COMPUTING | PROBE, parse_string, FIELD(backend), "cpu (the default) or reference"},
     {"--threads", NULL, "N", COMPUTING, parse_count, FIELD(threads), "default: one for each available processor"},
     {"--rounding", NULL, "RULE", WITH_INPUTS | COMPILE, parse_rounding, FIELD(rounding),
      "of integers in TFLite: double (the default), litert, single, float or double-up"},
-    {"--signature", NULL, "KEY", EVERY_COMMAND, parse_string, FIELD(signature),
+    {"--signature", NULL, "KEY", WITH_MODEL, parse_string, FIELD(signature),
      "of a TFLite or Circle model; default: its first subgraph"},
-    {"--init-net", NULL, "FILE", EVERY_COMMAND, parse_string, FIELD(init_net),
+    {"--init-net", NULL, "FILE", WITH_MODEL, parse_string, FIELD(init_net),
      "the weights of a Caffe2 net; default: the init net beside it"},
     {"--json", NULL, "FILE", EVERY_COMMAND, parse_string, FIELD(json),
      "also write the results as JSON; - prints the JSON alone"},
@@ -142,9 +157,13 @@ static const struct flag PICTURE_FLAGS[] = {
 static const struct flag_group {
     const char *title;
     const struct flag *flags;
-} GROUPS[] = {{"Flags", COMMAND_FLAGS},       {"Flags", TRAIN_FLAGS},
-              {"Optimiser", OPTIMIZER_FLAGS}, {"Checkpoints", CHECKPOINT_FLAGS},
-              {"Shared flags", SHARED_FLAGS}, {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS}};
+} GROUPS[] = {{"Flags", COMMAND_FLAGS},
+              {"Flags", PROBE_FLAGS},
+              {"Flags", TRAIN_FLAGS},
+              {"Optimiser", OPTIMIZER_FLAGS},
+              {"Checkpoints", CHECKPOINT_FLAGS},
+              {"Shared flags", SHARED_FLAGS},
+              {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS}};
 
 static const struct flag *find_flag(const struct command *command, const char *name, struct settings *settings) {
     struct suggestion suggestion = {.typed = name};
@@ -206,6 +225,8 @@ static const char *operands(const struct command *command) {
 }
 
 static void take_operand(const struct command *command, const char *word, struct settings *settings) {
+    if (!(command->bit & WITH_MODEL))
+        quit(EXIT_BAD_INPUT, "\"%s\" is no flag: `assay %s` makes its own models", word, command->name);
     if (!settings->model)
         settings->model = word;
     else if (command->bit != CONVERT)
@@ -230,7 +251,8 @@ struct settings parse_arguments(const struct command *command, char **arguments)
             arguments += parse_flag(command, arguments, &settings);
         }
     }
-    if (!settings.help && (!settings.model || (command->bit == CONVERT && !settings.destination)))
+    if (!settings.help && command->bit & WITH_MODEL &&
+        (!settings.model || (command->bit == CONVERT && !settings.destination)))
         quit(EXIT_BAD_INPUT, "no %s was given: assay %s %s; see `assay %s --help`",
              settings.model ? "file to write" : "model", command->name, operands(command), command->name);
     if (settings.imagenet)
@@ -240,7 +262,7 @@ struct settings parse_arguments(const struct command *command, char **arguments)
 
 void print_command_help(const struct command *command) {
     say(BOLD, "Usage:");
-    say_line(" assay %s %s [FLAGS]", command->name, operands(command));
+    say_line(" assay %s%s [FLAGS]", command->name, command->bit & WITH_MODEL ? text(" %s", operands(command)) : "");
     end_line();
     say_block(command->description);
     say_heading("Examples");

@@ -17,6 +17,7 @@ enum { POLL_NANOSECONDS = 2000000 };
 static const int INTERRUPTS[] = {SIGINT, SIGTERM, SIGHUP};
 static struct sigaction usual_actions[COUNT_OF(INTERRUPTS)];
 static _Atomic int held_interrupt;
+static unsigned holds;
 
 const char **split_command(const char *command, unsigned room) {
     size_t length = strlen(command);
@@ -29,6 +30,8 @@ static void hold_interrupt(int number) {
 }
 
 void hold_interrupts(void) {
+    if (holds++ > 0)
+        return;
     const struct sigaction holding = {.sa_handler = hold_interrupt, .sa_flags = SA_RESTART};
     for (size_t i = 0; i < COUNT_OF(INTERRUPTS); i++) {
         sigaction(INTERRUPTS[i], NULL, &usual_actions[i]);
@@ -38,6 +41,8 @@ void hold_interrupts(void) {
 }
 
 void release_interrupts(void) {
+    if (--holds > 0)
+        return;
     for (size_t i = 0; i < COUNT_OF(INTERRUPTS); i++)
         sigaction(INTERRUPTS[i], &usual_actions[i], NULL);
     if (held_interrupt)

@@ -8,7 +8,7 @@
  * or double quotes; nothing is expanded. NULL if a quote is left open. */
 const char **split_command(const char *command, unsigned room);
 
-/* An interrupt that comes between the two takes effect at the second. */
+/* An interrupt that comes between the two takes effect at the second. They nest. */
 void hold_interrupts(void);
 void release_interrupts(void);
 

@@ -56,6 +56,11 @@ struct settings {
 
     size_t runs, warmup;
 
+    const char *operators;
+    size_t cases;
+    uint64_t first_case;
+    bool compiled;
+
     const char *destination;
     const char *name, *target;
     struct train_settings train;

@@ -35,16 +35,19 @@ static struct json *add_verdict(struct json *array, const assay_step_verdict *ve
     return entry;
 }
 
-static void add_fault(struct json *faults, size_t index, const assay_step_verdict *verdict) {
-    const assay_difference *difference = verdict->difference;
-    struct json *entry = add_verdict(faults, verdict);
-    add_integer(entry, "step", (int64_t)index);
+void add_difference(struct json *entry, const assay_difference *difference) {
     add_bool(entry, "comparable", difference->comparable);
     add_integer(entry, "count", (int64_t)difference->count);
     add_integer(entry, "differing", (int64_t)difference->differing);
     add_integer(entry, "not_finite", (int64_t)difference->not_finite);
     add_string(entry, "where", difference->where);
     add_worst(entry, difference);
+}
+
+static void add_fault(struct json *faults, size_t index, const assay_step_verdict *verdict) {
+    struct json *entry = add_verdict(faults, verdict);
+    add_integer(entry, "step", (int64_t)index);
+    add_difference(entry, verdict->difference);
 }
 
 static void table_outcome(struct table *table, const assay_difference *difference) {
@@ -84,8 +87,7 @@ static void print_worst(const assay_difference *difference) {
     table_print(&table);
 }
 
-/* `culprit` is NULL where only an end result was compared. */
-static void print_fault(const assay_step_verdict *verdict, const assay_step_info *culprit) {
+void print_fault(const assay_step_verdict *verdict, const assay_step_info *culprit) {
     const assay_difference *difference = verdict->difference;
     struct table table = {.alignment = "ll"};
     if (culprit) {

@@ -11,6 +11,11 @@
 size_t report_step_verdicts(const assay_step_verdict *const *verdicts, size_t count, struct json *json);
 size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, struct json *json);
 
+/* `culprit` is NULL where only an end result was compared. */
+void print_fault(const assay_step_verdict *verdict, const assay_step_info *culprit);
+/* The counts, the place and the worst elements. */
+void add_difference(struct json *entry, const assay_difference *difference);
+
 /* Other types are judged exactly. */
 static inline bool is_float(assay_dtype dtype) {
     return strstr(assay_dtype_name(dtype), "float") != NULL;

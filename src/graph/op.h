@@ -12,7 +12,7 @@ enum attr_kind {
     ATTR_INT,
     ATTR_BOOL,
     ATTR_FLOAT,
-    ATTR_ENUM,        /* `names` spells the values */
+    ATTR_ENUM,        /* `names` spells the values, and ends with NULL */
     ATTR_DTYPE,       /* assay_dtype */
     ATTR_AXIS,        /* an int32 that may count from the end, and which a change of layout renumbers */
     ATTR_LAYOUT,      /* enum layout: the operator works with its channels first or last */

@@ -297,7 +297,8 @@ static size_t filter_gradient_scratch_bytes(const struct node *node) {
     return product_scratch_bytes(pixels_of(&geometry));
 }
 
-static const char *const LAYOUT_NAMES[] = {[CHANNELS_FIRST] = "channels_first", [CHANNELS_LAST] = "channels_last"};
+static const char *const LAYOUT_NAMES[] = {
+    [CHANNELS_FIRST] = "channels_first", [CHANNELS_LAST] = "channels_last", NULL};
 
 static const struct attr_field CONV_FIELDS[] = {
     ATTR_FIELD(struct conv_attrs, window, ATTR_WINDOW),

@@ -270,7 +270,7 @@ static assay_status list_run(const struct node *node, const struct tensor *input
     return KINDS[call.attrs->kind].call(&call);
 }
 
-static const char *const KIND_NAMES[] = {"build", "insert", "erase", "at", "unwrap", "length", "split", "join"};
+static const char *const KIND_NAMES[] = {"build", "insert", "erase", "at", "unwrap", "length", "split", "join", NULL};
 static const struct attr_field LIST_FIELDS[] = {
     ATTR_ENUM_FIELD(struct list_attrs, kind, KIND_NAMES),
     ATTR_FIELD(struct list_attrs, dtype, ATTR_DTYPE),

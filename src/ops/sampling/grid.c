@@ -3,8 +3,9 @@
 #include "ops/sampling/sampler.h"
 
 static const struct attr_field GRID_FIELDS[] = {
-    ATTR_ENUM_FIELD(struct grid_attrs, mode, ((const char *const[]){"linear", "nearest", "cubic"})),
-    ATTR_ENUM_FIELD(struct grid_attrs, padding, ((const char *const[]){"zeros", "border", "reflection", "margin"})),
+    ATTR_ENUM_FIELD(struct grid_attrs, mode, ((const char *const[]){"linear", "nearest", "cubic", NULL})),
+    ATTR_ENUM_FIELD(struct grid_attrs, padding,
+                    ((const char *const[]){"zeros", "border", "reflection", "margin", NULL})),
     ATTR_FIELD(struct grid_attrs, align_corners, ATTR_BOOL),
     {0},
 };

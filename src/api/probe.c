@@ -1,0 +1,122 @@
+#include "api/model.h"
+#include "probe/generator.h"
+
+#include <assay/probe.h>
+#include <string.h>
+#include <strings.h>
+
+struct owned_case {
+    assay_probe_case public;
+    struct generated generated;
+};
+
+/* Fresh memory holds NaNs, which exposes an element that a kernel leaves unwritten, and in the same way each time. */
+static void *allocate_poisoned(void *user, size_t bytes, size_t alignment) {
+    void *memory = system_allocator.allocate(user, bytes, alignment);
+    return memory ? memset(memory, 0xff, bytes) : NULL;
+}
+
+const char *assay_probe_operator(size_t index) {
+    return index < HINT_COUNT ? hint_name(&HINTS[index]) : NULL;
+}
+
+static assay_status fill_case(assay_model *model, const struct script *script, struct random *random,
+                              struct owned_case **filled, assay_error *error) {
+    struct owned_case *owned = ARENA_NEW(&model->arena, struct owned_case);
+    if (!owned)
+        return fail_no_memory(error);
+    const struct generated *generated = &owned->generated;
+    TRY(script_generate(script, random, &model->imported, &owned->generated, error));
+    TRY(model_finish(model, error));
+    owned->public = (assay_probe_case){model, generated->inputs.items, generated->threads,
+                                       generated->has_recipes ? "tflite" : "onnx", generated->rounding};
+    *filled = owned;
+    return ASSAY_OK;
+}
+
+static assay_status make_case(const struct script *script, struct random *random, struct owned_case **made,
+                              assay_error *error) {
+    assay_allocator allocator = system_allocator;
+    allocator.allocate = allocate_poisoned;
+    assay_model *model;
+    TRY(model_create(&allocator, &model, error));
+    assay_status status = fill_case(model, script, random, made, error);
+    if (status != ASSAY_OK)
+        assay_model_close(model);
+    return status;
+}
+
+static assay_status allow_operator(const char *name, struct script *script, assay_error *error) {
+    for (size_t i = 0; name && i < HINT_COUNT; i++)
+        if (strcasecmp(name, hint_name(&HINTS[i])) == 0) {
+            script->operators |= (uint64_t)1 << i;
+            return ASSAY_OK;
+        }
+    error_set(error, ASSAY_BAD_ARGUMENT, "\"%.60s\" is none of the operators that are probed:", name ? name : "");
+    for (size_t i = 0; i < HINT_COUNT; i++)
+        error_append(error, "%s %s", i ? "," : "", hint_name(&HINTS[i]));
+    return ASSAY_BAD_ARGUMENT;
+}
+
+assay_status assay_probe_generate(const assay_probe_options *given, uint64_t index, assay_probe_case **generated,
+                                  assay_error *error) {
+    if (!generated)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_probe_generate needs a place for the case");
+    *generated = NULL;
+    assay_probe_options options;
+    TRY(options_copy(&options, sizeof options, given, error));
+    struct script script = {.operators = options.operator_count ? 0 : UINT64_MAX,
+                            .is_ordinary = options.ordinary_values};
+    for (size_t i = 0; i < options.operator_count; i++)
+        TRY(allow_operator(options.operators ? options.operators[i] : NULL, &script, error));
+    struct random random = {options.seed};
+    random.state = random_bits(&random) ^ index;
+    random.state = random_bits(&random);
+    struct owned_case *owned;
+    TRY(make_case(&script, &random, &owned, error));
+    *generated = &owned->public;
+    return ASSAY_OK;
+}
+
+struct search {
+    struct shrinker shrinker;
+    struct owned_case *best;
+    assay_probe_fails_fn *fails;
+    void *user;
+};
+
+static bool attempt(struct shrinker *shrinker, const struct script *script) {
+    struct search *search = (struct search *)shrinker;
+    struct owned_case *candidate;
+    if (make_case(script, NULL, &candidate, NULL) != ASSAY_OK)
+        return false;
+    bool is_tried = is_simpler(&candidate->generated, shrinker->best);
+    shrinker->trials_left -= is_tried;
+    if (!is_tried || !search->fails(search->user, &candidate->public)) {
+        assay_probe_free(&candidate->public);
+        return false;
+    }
+    assay_probe_free(&search->best->public);
+    search->best = candidate;
+    shrinker->best = &candidate->generated;
+    return true;
+}
+
+assay_status assay_probe_shrink(const assay_probe_case *failing, assay_probe_fails_fn *fails, void *user,
+                                size_t max_trials, assay_probe_case **smallest, assay_error *error) {
+    if (smallest)
+        *smallest = NULL;
+    if (!failing || !fails || !smallest)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_probe_shrink needs a case, a judge and a place for the result");
+    struct search search = {.fails = fails, .user = user};
+    TRY(make_case(&((const struct owned_case *)failing)->generated.script, NULL, &search.best, error));
+    search.shrinker = (struct shrinker){&search.best->generated, attempt, max_trials};
+    shrink(&search.shrinker);
+    *smallest = &search.best->public;
+    return ASSAY_OK;
+}
+
+void assay_probe_free(assay_probe_case *probe_case) {
+    if (probe_case)
+        assay_model_close((assay_model *)probe_case->model);
+}
