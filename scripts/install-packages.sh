@@ -38,6 +38,7 @@ find_missing() {
         cmocka) need libcmocka-dev header cmocka.h ;;
         python)
             need python3-venv succeeds python3 -c 'import ensurepip, venv'
+            need g++ program c++
             need curl program curl # for the tests of download-mnist.sh
             ;;
         package)

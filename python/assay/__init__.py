@@ -2,7 +2,7 @@
 
 from assay import _library
 from assay._values import ValueInfo
-from assay.commands import Compilation, Conversion, Epoch, Training, compile, convert, train, verify
+from assay.commands import Compilation, Conversion, Epoch, Training, compile, convert, train, verify  # noqa: A004
 from assay.errors import (
     BadArgumentError,
     BadFileError,

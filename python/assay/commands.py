@@ -133,7 +133,7 @@ class Compilation:
     reference_steps: int
 
 
-def compile(
+def compile(  # noqa: A001
     model: ModelSource,
     destination: StrPath,
     *,

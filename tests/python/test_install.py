@@ -1,4 +1,4 @@
-"""Each way of installing gives a package and a command that run and verify a model, far from the checkout."""
+"""Each way of installing gives a package and a command that run, verify and compile a model, far from the checkout."""
 
 import os
 import shutil
@@ -77,6 +77,9 @@ def check_command(command: Path, case: Path) -> None:
     execute(command, "run", "model.onnx", "-i", "input_0.npy", "-o", "result", cwd=case)
     assert_agrees(np.load(case / "result" / "output_0.npy"), np.load(case / "output_0.npy"))
     assert "PASS" in execute(command, "verify", "model.onnx", "-i", "input_0.npy", cwd=case)
+    execute(command, "compile", "model.onnx", "-o", "model.so", cwd=case)
+    execute(command, "run", "model.so", "-i", "input_0.npy", "-o", "compiled", cwd=case)
+    assert_agrees(np.load(case / "compiled" / "output_0.npy"), np.load(case / "output_0.npy"))
 
 
 def check_pip_install(requirement: Argument, case: Path, cwd: Path) -> None:

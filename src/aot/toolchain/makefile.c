@@ -33,8 +33,8 @@ assay_status add_makefile(const struct generation_request *request, const struct
     if (target->has_shared_libraries)
         text_print(&text,
                    "all: lib%s.so\nlib%s.so: $(OBJECTS)\n"
-                   "\t$(CC) $(MODEL_FLAGS) $(CFLAGS) $(LDFLAGS) -shared -o $@ $(OBJECTS) %s\n\n",
-                   name, name, tools->libraries);
+                   "\t$(CC) $(MODEL_FLAGS) $(CFLAGS) $(LDFLAGS) %s -o $@ $(OBJECTS) %s\n\n",
+                   name, name, tools->shared_flags, tools->libraries);
     text_print(&text, "clean:\n\trm -f $(OBJECTS) lib%s.a lib%s.so\n", name, name);
 
     struct generated_file file = {.name = "Makefile"};

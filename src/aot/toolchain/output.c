@@ -68,8 +68,8 @@ static assay_status move_home(const struct output *output, const char *name, ass
 }
 
 static assay_status refuse_to_replace(const char *name, assay_error *error) {
-    return FAIL(error, ASSAY_BAD_FILE, "%s is there already, and Assay did not write it; move it, or choose another %s",
-                name, "place or name");
+    return FAIL(error, ASSAY_BAD_FILE, "%s is in the way, and Assay did not write it; choose another place or name",
+                name);
 }
 
 /* ---- A library ---- */
@@ -162,7 +162,7 @@ static assay_status update_folder(const struct output *output, struct bytes mani
     TRY(write_files(output, output->staging, error));
     for (size_t i = 0; i < earlier.count; i++) {
         TRY(join(output, output->home, earlier.items[i], &path, error));
-        if (strcmp(earlier.items[i], MANIFEST) != 0 && unlink(path) != 0 && errno != ENOENT)
+        if (strcmp(earlier.items[i], MANIFEST) != 0 && !is_folder(path) && unlink(path) != 0 && errno != ENOENT)
             return fail_system(error, "remove an earlier file");
     }
     for (size_t i = output->code->files.count; i-- > 0;)

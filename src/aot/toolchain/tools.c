@@ -27,6 +27,8 @@ assay_status tools_choose(const struct generation_request *request, const assay_
                          target->has_shared_libraries ? " -fPIC -fvisibility=hidden" : "",
                          request->threads > 1 ? " -pthread" : "", target->flags ? target->flags : ""),
         .user_flags = choose(options->cflags, "CFLAGS", ""),
+        /* Two libraries of the same name in one process must each call their own functions. */
+        .shared_flags = "-shared -pthread -Wl,-Bsymbolic",
         .libraries = "-lm",
     };
     return tools->model_flags ? ASSAY_OK : fail_no_memory(error);
@@ -68,7 +70,8 @@ static struct job library_job(const struct tools *tools, enum output_kind kind, 
     struct job job = {.role = "the archiver", .variable = "AR", .arena = arena};
     if (kind == OUTPUT_SHARED_LIBRARY) {
         job = compiler_job(tools, arena);
-        job_add_words(&job, "-shared -pthread -Wl,-Bsymbolic -o");
+        job_add_words(&job, tools->shared_flags);
+        job_add_word(&job, "-o");
     } else {
         job_add_words(&job, tools->archiver);
         job_add_word(&job, "rcs");

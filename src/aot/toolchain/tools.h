@@ -12,7 +12,7 @@ enum output_kind { OUTPUT_FOLDER, OUTPUT_STATIC_LIBRARY, OUTPUT_SHARED_LIBRARY }
 struct tools {
     const char *compiler, *archiver;
     const char *model_flags, *user_flags; /* in that order, so that the user has the last word */
-    const char *libraries;
+    const char *shared_flags, *libraries; /* for linking, before and after the objects */
 };
 
 /* From the options, or else the environment, or else the target. */
