@@ -1,27 +1,8 @@
 /* The body of a compiled model. */
 #include "aot/generator.h"
-#include "base/arithmetic.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-static size_t weight_offset(struct generator *generator, struct bytes constant) {
-    static const uint8_t ZEROS[CACHE_LINE];
-    size_t *offset = map_get(&generator->weight_offsets, &constant, sizeof constant);
-    if (offset)
-        return *offset;
-    size_t alignment = constant.length >= CACHE_LINE ? generator->request->target->alignment : sizeof(union cell);
-    size_t start = round_up(generator->weight_bytes, alignment);
-    struct arena *arena = generator->arena;
-    offset = arena_copy(arena, &start, sizeof start);
-    generator_check(generator, offset &&
-                                   map_put(&generator->weight_offsets, arena, &constant, sizeof constant, offset) &&
-                                   LIST_PUSH(arena, &generator->weights,
-                                             ((struct bytes){ZEROS, start - generator->weight_bytes})) &&
-                                   LIST_PUSH(arena, &generator->weights, constant));
-    generator->weight_bytes = start + constant.length;
-    return start;
-}
 
 void print_place(struct generator *generator, struct text *text, struct place place) {
     bool is_input = place.space == SPACE_INPUT;
@@ -29,9 +10,11 @@ void print_place(struct generator *generator, struct text *text, struct place pl
         text_print(text, "NULL");
     else if (place.space == SPACE_CONSTANT)
         text_print(text, "WEIGHTS + %zu",
-                   weight_offset(generator, (struct bytes){place.address, place.length}) + place.offset);
-    else if (place.space == SPACE_ARENA || place.space == SPACE_SCRATCH)
-        text_print(text, "%s + %zu", place.space == SPACE_ARENA ? "work" : "kept", place.offset);
+                   weights_offset(generator, (struct bytes){place.address, place.length}) + place.offset);
+    else if (place.space == SPACE_ARENA)
+        text_print(text, "work + %zu", place.offset);
+    else if (place.space == SPACE_SCRATCH)
+        text_print(text, "kept + %zu", generator->request->schedule->rooms.items[place.index].offset + place.offset);
     else if (place.offset == 0)
         text_print(text, "%s_%zu", is_input ? "input" : "output", place.index);
     else
@@ -48,6 +31,11 @@ void print_line(struct generator *generator, const char *format, ...) {
 }
 
 static void print_single(struct generator *generator, const struct located *single) {
+    if (single->content) {
+        text_print_integer(&generator->steps,
+                           constant_integer(&(struct value){.type = single->type, .data = single->content}, 0));
+        return;
+    }
     text_print(&generator->steps, "*(%s%s *)(", single->place.space == SPACE_SCRATCH ? "" : "const ",
                c_type_of(single->type.dtype));
     print_place(generator, &generator->steps, single->place);
@@ -168,14 +156,14 @@ void print_actions(struct generator *generator) {
     const struct schedule *schedule = generator->request->schedule;
     generator->depth = 1;
     if (schedule->state.count) {
-        print_line(generator, "if (*(uint64_t *)(kept + KEPT_BYTES) != STARTED) {");
+        print_line(generator, "if (*(uint64_t *)(kept + STATE_MARK) != STARTED) {");
         generator->depth++;
         for (size_t i = 0; i < schedule->state.count; i++) {
             struct located variable = schedule->state.items[i], initial = variable;
             initial.place = place_of_table(variable.content, type_bytes(&variable.type));
             print_copy(generator, &(struct action){.kind = ACTION_COPY, .from = initial, .to = variable});
         }
-        print_line(generator, "*(uint64_t *)(kept + KEPT_BYTES) = STARTED;");
+        print_line(generator, "*(uint64_t *)(kept + STATE_MARK) = STARTED;");
         print_block_end(generator, NULL);
     }
     for (size_t i = 0; i < schedule->actions.count && generator->status == ASSAY_OK; i++)

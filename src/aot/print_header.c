@@ -87,9 +87,9 @@ void print_header(const struct generation_request *request, const struct generat
         "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n#ifdef __GNUC__\n#pragma GCC visibility "
         "push(default)\n#endif\n\n"
         "/* `arena` is %s_ARENA_BYTES at any address; calls with different arenas may run at once. No output may\n"
-        " * overlap another argument. Returns 0; %d if the inputs' values do not suit the model; %d if threads cannot\n"
-        " * be started. */\nint %s_run(",
-        upper, ASSAY_BAD_INPUT, ASSAY_NO_RESOURCES, request->name);
+        " * overlap another argument. Returns 0; %d if the inputs' values do not suit the model; %d if the processor\n"
+        " * lacks the target's instructions; %d if threads cannot be started. */\nint %s_run(",
+        upper, ASSAY_BAD_INPUT, ASSAY_UNSUPPORTED, ASSAY_NO_RESOURCES, request->name);
     print_parameters(request, true, text);
     text_print(text, "void *arena);\n");
     if (request->schedule->state.count)

@@ -4,12 +4,18 @@
 
 #include "plan/plan.h"
 
-/* A tensor between plans. Its place is a constant, an input or output of the model, or SPACE_SCRATCH for the part of
- * the arena that outlasts a plan. */
+/* A tensor between plans. Its place is a constant, an input or output of the model, or SPACE_SCRATCH for room `index`.
+ */
 struct located {
     struct type type;
     struct place place;
     const void *content; /* if it is known already */
+};
+
+/* Memory for a tensor, in the part of the arena that outlasts a plan. */
+struct room {
+    size_t bytes, offset;
+    size_t start, end; /* the actions that need it */
 };
 
 enum action_kind {
@@ -26,6 +32,7 @@ enum action_kind {
 
 struct action {
     enum action_kind kind;
+    const struct plan *plan;
     const struct step *step;
     const struct located *plan_inputs, *plan_outputs; /* what the step's SPACE_INPUT and SPACE_OUTPUT stand for */
     struct located from, to, counter;
@@ -34,6 +41,7 @@ struct action {
 struct schedule {
     struct arena *arena;
     struct LIST_OF(struct action) actions;
+    struct LIST_OF(struct room) rooms;
     struct plan *plans;
     struct type *outputs;
     struct LIST_OF(struct located) state; /* each one's content is its initial value */

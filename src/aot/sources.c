@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-#define CARRIED_FOLDER "aot/carried/"
+static bool lies_in(const struct source_file *file, const char *folder) {
+    return strncmp(file->path, folder, strlen(folder)) == 0;
+}
 
 struct source_file *sources_find(const struct sources *sources, const char *path) {
     return map_get(&sources->by_path, path, strlen(path));
@@ -13,22 +15,27 @@ static void add_name(struct sources *sources, struct chunk *chunk, struct token 
 }
 
 static void read_directive(struct sources *sources, struct chunk *chunk, struct token directive) {
+    static const struct {
+        const char *word;
+        enum chunk_kind kind;
+    } KINDS[] = {{"define", CHUNK_LOCAL}, {"include", CHUNK_INCLUDE}, {"if", CHUNK_IF},     {"ifdef", CHUNK_IF},
+                 {"ifndef", CHUNK_IF},    {"else", CHUNK_ELSE},       {"elif", CHUNK_ELSE}, {"endif", CHUNK_ENDIF}};
     struct scanner line = {directive.start + 1, directive.start + directive.length};
-    if (skip_token(&line, "define")) {
-        struct token name = next_token(&line);
-        if (next_token(&line).kind != TOKEN_END) /* or else it guards a header */
-            add_name(sources, chunk, name);
-    } else if (skip_token(&line, "include")) {
-        const char *path = next_token(&line).start + 1;
-        chunk->included = map_get(&sources->by_path, path, strcspn(path, "\">\n"));
-    }
+    struct token word = next_token(&line), operand = next_token(&line);
+    chunk->kind = CHUNK_DIRECTIVE;
+    for (size_t i = 0; i < COUNT_OF(KINDS); i++)
+        chunk->kind = token_is(word, KINDS[i].word) ? KINDS[i].kind : chunk->kind;
+    if (chunk->kind == CHUNK_LOCAL)
+        add_name(sources, chunk, operand);
+    else if (chunk->kind == CHUNK_INCLUDE)
+        chunk->included = map_get(&sources->by_path, operand.start + 1, strcspn(operand.start + 1, "\">\n"));
 }
 
 /* Where the reading of a declaration stands. */
 struct declaration {
     struct token last, before_last;
     int braces, parentheses;
-    bool is_initialised, is_function, is_enum, is_local, has_body, has_object;
+    bool is_initialised, is_function, is_enum, is_local, is_extern, has_body, has_object;
 };
 
 /* These take arguments, but name no function. */
@@ -43,9 +50,10 @@ static bool ends_declarator(struct token token) {
 
 static void note_outermost(struct sources *sources, struct chunk *chunk, struct declaration *state,
                            struct token token) {
-    static const char *const LOCAL[] = {"static", "typedef", "extern", "INLINE", "OUTLINE"};
+    static const char *const LOCAL[] = {"static", "typedef", "INLINE", "OUTLINE"};
     for (size_t i = 0; i < COUNT_OF(LOCAL); i++)
         state->is_local |= token_is(token, LOCAL[i]);
+    state->is_extern |= token_is(token, "extern");
     if (token_is(token, ","))
         state->is_initialised = false;
     else if (state->is_initialised || state->is_function)
@@ -81,47 +89,70 @@ static void read_declaration(struct sources *sources, struct chunk *chunk, struc
         state.before_last = state.last;
         state.last = token;
     }
-    chunk->is_exported = !state.is_local && (state.has_body || state.has_object);
+    if (!state.is_local && (state.has_body || state.has_object))
+        chunk->kind = CHUNK_EXPORT;
+    else if (!state.is_local && (state.is_function || state.is_extern))
+        chunk->kind = CHUNK_PROMISE;
 }
 
-static void divide(struct sources *sources, struct source_file *file) {
-    for (struct scanner scanner = file->text; !sources->out_of_memory;) {
-        struct chunk chunk = {.file = file, .text = scanner};
-        struct token first = next_token(&scanner);
-        if (first.kind == TOKEN_END)
-            return;
-        if (first.kind == TOKEN_DIRECTIVE)
-            read_directive(sources, &chunk, first);
-        else if (!token_is(first, "}") && !(token_is(first, "extern") && skip_token(&scanner, "\"C\"")))
-            read_declaration(sources, &chunk, &scanner, first);
-        const char *line_end = memchr(scanner.next, '\n', (size_t)(scanner.end - scanner.next));
-        chunk.text.end = scanner.next = line_end ? line_end + 1 : scanner.end;
-        sources->out_of_memory |= !LIST_PUSH(sources->arena, &file->chunks, chunk);
+static const char *end_of_line(const char *from, const char *end) {
+    const char *newline = memchr(from, '\n', (size_t)(end - from));
+    return newline ? newline + 1 : end;
+}
+
+static void mark_guard(struct source_file *file) {
+    struct chunk *chunks = file->chunks.items;
+    size_t count = file->chunks.count;
+    if (count > 2 && file->path[strlen(file->path) - 1] == 'h' && chunks[0].kind == CHUNK_IF &&
+        chunks[1].kind == CHUNK_LOCAL && chunks[count - 1].kind == CHUNK_ENDIF) {
+        chunks[0].kind = chunks[1].kind = chunks[count - 1].kind = CHUNK_SCAFFOLDING;
+        chunks[1].names.count = 0;
     }
 }
 
-static void list_exports(struct sources *sources, struct source_file *file) {
+static void divide(struct sources *sources, struct source_file *file) {
+    struct scanner scanner = file->text;
+    const char *summary_end = strncmp(scanner.next, "/*", 2) == 0 ? strstr(scanner.next, "*/") : NULL;
+    scanner.next = summary_end ? end_of_line(summary_end, scanner.end) : scanner.next;
+    file->summary = (struct scanner){file->text.next, scanner.next};
+    while (!sources->out_of_memory) {
+        struct chunk chunk = {.file = file, .text = scanner};
+        struct token first = next_token(&scanner);
+        if (first.kind == TOKEN_END)
+            break;
+        if (first.kind == TOKEN_DIRECTIVE)
+            read_directive(sources, &chunk, first);
+        else if (token_is(first, "}") || (token_is(first, "extern") && skip_token(&scanner, "\"C\"")))
+            chunk.kind = CHUNK_SCAFFOLDING;
+        else
+            read_declaration(sources, &chunk, &scanner, first);
+        chunk.text.end = scanner.next = end_of_line(scanner.next, scanner.end);
+        sources->out_of_memory |= !LIST_PUSH(sources->arena, &file->chunks, chunk);
+    }
+    mark_guard(file);
+}
+
+static void put(struct sources *sources, struct map *map, struct token name, void *value) {
+    sources->out_of_memory |= !map_put(map, sources->arena, name.start, name.length, value);
+}
+
+static void list_names(struct sources *sources, struct source_file *file) {
     for (size_t i = 0; i < file->chunks.count; i++) {
         struct chunk *chunk = &file->chunks.items[i];
-        for (size_t j = 0; j < chunk->names.count && chunk->is_exported; j++) {
+        for (size_t j = 0; j < chunk->names.count; j++) {
             struct token name = chunk->names.items[j];
-            sources->out_of_memory |= !map_put(&sources->exports, sources->arena, name.start, name.length, chunk);
+            const struct source_file *home = map_get(&sources->homes, name.start, name.length);
+            if (home && home != file)
+                put(sources, &sources->ambiguous, name, file);
+            put(sources, &sources->homes, name, file);
+            if (chunk->kind == CHUNK_EXPORT)
+                put(sources, &sources->exports, name, chunk);
         }
     }
 }
 
-struct source_file *sources_add(struct sources *sources, const char *path, struct scanner text) {
-    struct source_file *file =
-        arena_copy(sources->arena, &(struct source_file){.path = path, .text = text}, sizeof *file);
-    if (file)
-        divide(sources, file);
-    for (size_t i = 0; file && i < file->chunks.count; i++)
-        file->chunks.items[i].is_exported = false; /* no carried file links to it */
-    sources->out_of_memory |= !file;
-    return file;
-}
-
-assay_status sources_read(struct sources *sources, struct arena *arena, const char *substitute, assay_error *error) {
+assay_status sources_read(struct sources *sources, struct arena *arena, const char *const *substitutes,
+                          assay_error *error) {
     *sources = (struct sources){.arena = arena};
     for (const char *path = CARRIED_SOURCES; *path;) {
         const char *text = path + strlen(path) + 2, *end = text + strlen(text);
@@ -132,16 +163,43 @@ assay_status sources_read(struct sources *sources, struct arena *arena, const ch
         *file = (struct source_file){.path = path, .text = {text, end}};
         path = end + 1;
     }
-    struct source_file *overriding = NULL;
     for (size_t i = 0; i < sources->files.count; i++) {
         struct source_file *file = sources->files.items[i];
         divide(sources, file);
-        if (strncmp(file->path, CARRIED_FOLDER, strlen(CARRIED_FOLDER)) != 0)
-            list_exports(sources, file);
-        else if (substitute && strcmp(file->path + strlen(CARRIED_FOLDER), substitute) == 0)
-            overriding = file;
+        if (!lies_in(file, "aot/") && !lies_in(file, "backends/"))
+            list_names(sources, file);
     }
-    if (overriding)
-        list_exports(sources, overriding);
+    for (; *substitutes; substitutes++)
+        list_names(sources, sources_find(sources, *substitutes));
     return sources->out_of_memory ? fail_no_memory(error) : ASSAY_OK;
+}
+
+/* ---- Scopes ---- */
+
+static void declare(struct sources *sources, struct map *scope, struct chunk *chunk, struct token name) {
+    struct chunk_list *list = map_get(scope, name.start, name.length);
+    if (!list && (list = ARENA_NEW(sources->arena, struct chunk_list)))
+        put(sources, scope, name, list);
+    sources->out_of_memory |= !list || !LIST_PUSH(sources->arena, list, chunk);
+}
+
+/* Paths share the scope with names, to tell which files it has taken in. */
+static void enter_file(struct sources *sources, struct map *scope, struct source_file *file) {
+    if (map_get(scope, file->path, strlen(file->path)))
+        return;
+    put(sources, scope, token_of(file->path), file);
+    for (size_t i = 0; i < file->chunks.count && !sources->out_of_memory; i++) {
+        struct chunk *chunk = &file->chunks.items[i];
+        if (chunk->included)
+            enter_file(sources, scope, chunk->included);
+        for (size_t j = 0; j < chunk->names.count; j++)
+            declare(sources, scope, chunk, chunk->names.items[j]);
+    }
+}
+
+const struct chunk_list *sources_look_up(struct sources *sources, struct source_file *file, struct token name) {
+    if (!file->scope && (file->scope = ARENA_NEW(sources->arena, struct map)))
+        enter_file(sources, file->scope, file);
+    sources->out_of_memory |= !file->scope;
+    return !sources->out_of_memory && name.kind == TOKEN_NAME ? map_get(file->scope, name.start, name.length) : NULL;
 }

@@ -23,34 +23,36 @@ struct member {
     size_t offset, dimension_count, dimensions[MAX_DIMENSIONS];
 };
 
-#define SCALAR(type, form)                                                                                             \
-    {                                                                                                                  \
-#type, {                                                                                                       \
-            form, sizeof(type), _Alignof(type), NULL, {                                                                \
-                0                                                                                                      \
-            }                                                                                                          \
-        }                                                                                                              \
-    }
+#define SCALAR(type, its_form)                                                                                         \
+    { .form = (its_form), .size = sizeof(type), .alignment = _Alignof(type) }
 
 static const struct {
     const char *name;
     struct layout layout;
 } SCALARS[] = {
-    SCALAR(size_t, FORM_UNSIGNED),    SCALAR(ptrdiff_t, FORM_SIGNED),
-    SCALAR(int, FORM_SIGNED),         SCALAR(uint8_t, FORM_UNSIGNED),
-    SCALAR(int8_t, FORM_SIGNED),      SCALAR(uint16_t, FORM_UNSIGNED),
-    SCALAR(int16_t, FORM_SIGNED),     SCALAR(uint32_t, FORM_UNSIGNED),
-    SCALAR(int32_t, FORM_SIGNED),     SCALAR(uint64_t, FORM_UNSIGNED),
-    SCALAR(int64_t, FORM_SIGNED),     SCALAR(float, FORM_REAL),
-    SCALAR(double, FORM_REAL),        SCALAR(attr_bool, FORM_SIGNED),
-    SCALAR(assay_dtype, FORM_SIGNED), {"bool", {FORM_BOOL, sizeof(bool), _Alignof(bool), NULL, {0}}},
+    {"size_t", SCALAR(size_t, FORM_UNSIGNED)},
+    {"ptrdiff_t", SCALAR(ptrdiff_t, FORM_SIGNED)},
+    {"int", SCALAR(int, FORM_SIGNED)},
+    {"uint8_t", SCALAR(uint8_t, FORM_UNSIGNED)},
+    {"int8_t", SCALAR(int8_t, FORM_SIGNED)},
+    {"uint16_t", SCALAR(uint16_t, FORM_UNSIGNED)},
+    {"int16_t", SCALAR(int16_t, FORM_SIGNED)},
+    {"uint32_t", SCALAR(uint32_t, FORM_UNSIGNED)},
+    {"int32_t", SCALAR(int32_t, FORM_SIGNED)},
+    {"uint64_t", SCALAR(uint64_t, FORM_UNSIGNED)},
+    {"int64_t", SCALAR(int64_t, FORM_SIGNED)},
+    {"float", SCALAR(float, FORM_REAL)},
+    {"double", SCALAR(double, FORM_REAL)},
+    {"attr_bool", SCALAR(attr_bool, FORM_SIGNED)},
+    {"assay_dtype", SCALAR(assay_dtype, FORM_SIGNED)},
+    {"bool", SCALAR(bool, FORM_BOOL)},
 };
-static const struct layout POINTER = {FORM_POINTER, sizeof(void *), _Alignof(void *), NULL, {0}};
+static const struct layout POINTER = SCALAR(void *, FORM_POINTER);
 
 /* Leaves the scanner behind the brace that opens the declaration of `name`: a tag, or a member of an enum. */
 static const struct chunk *open_declaration(struct struct_reader *reader, const char *keyword, struct token name,
                                             struct scanner *scanner) {
-    const struct chunk_list *found = prune_look_up(reader->sources, reader->unit, name);
+    const struct chunk_list *found = sources_look_up(reader->sources, reader->unit, name);
     for (size_t i = 0; found && i < found->count; i++) {
         *scanner = found->items[i]->text;
         if (skip_token(scanner, keyword) &&
@@ -82,7 +84,7 @@ static bool read_constant(struct struct_reader *reader, struct token token, int6
         return false;
     *value = -1;
     for (struct token name; (name = next_enumerator(reader, &scanner, value)).kind == TOKEN_NAME;)
-        if (name.length == token.length && memcmp(name.start, token.start, name.length) == 0)
+        if (tokens_equal(name, token))
             return true;
     return false;
 }
@@ -179,7 +181,7 @@ struct token struct_member_at(struct struct_reader *reader, struct token tag, si
     for (size_t i = 0; layout && i < layout->members.count; i++)
         if (layout->members.items[i].offset == offset)
             return layout->members.items[i].name;
-    return (struct token){TOKEN_END, "", 0};
+    return NO_TOKEN;
 }
 
 /* ---- Printing ---- */
@@ -220,7 +222,7 @@ static int64_t load_integer(const struct layout *layout, const void *data) {
 
 static void print_enum(struct struct_reader *reader, const struct layout *layout, int64_t wanted, struct text *text) {
     struct scanner scanner;
-    struct token name = {TOKEN_END, "", 0};
+    struct token name = NO_TOKEN;
     int64_t value = -1;
     if (open_declaration(reader, "enum", layout->declaration->names.items[0], &scanner))
         while ((name = next_enumerator(reader, &scanner, &value)).kind == TOKEN_NAME && value != wanted)

@@ -3,7 +3,8 @@
 #ifndef AOT_STRUCTS_H
 #define AOT_STRUCTS_H
 
-#include "aot/prune.h"
+#include "aot/sources.h"
+#include "aot/text.h"
 
 /* A struct may have numbers, bools, enums, such structs, and arrays of these; pointers take room, but are not printed.
  */

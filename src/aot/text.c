@@ -43,6 +43,25 @@ void text_print(struct text *text, const char *format, ...) {
     text->length += length;
 }
 
+void text_join(struct text *text, const struct text *more) {
+    text->out_of_memory |= more->out_of_memory;
+    text_append(text, more->data, more->length);
+}
+
+void text_truncate(struct text *text, size_t length) {
+    if (length < text->length)
+        text->data[text->length = length] = '\0';
+}
+
+bool text_has(const struct text *text, const char *part) {
+    return text->length && strstr(text->data, part);
+}
+
+struct scanner text_scanner(const struct text *text) {
+    const char *start = text->length ? text->data : "";
+    return (struct scanner){start, start + text->length};
+}
+
 static bool is_harmless(unsigned char letter) {
     return letter >= ' ' && letter <= '~' && !strchr("*?\\\"%", letter);
 }

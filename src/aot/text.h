@@ -2,6 +2,7 @@
 #ifndef AOT_TEXT_H
 #define AOT_TEXT_H
 
+#include "aot/tokens.h"
 #include "base/memory.h"
 
 struct text {
@@ -13,6 +14,11 @@ struct text {
 
 void text_append(struct text *text, const void *bytes, size_t length);
 PRINTF_LIKE(2) void text_print(struct text *text, const char *format, ...);
+void text_join(struct text *text, const struct text *more);
+void text_truncate(struct text *text, size_t length);
+bool text_has(const struct text *text, const char *part);
+struct scanner text_scanner(const struct text *text);
+
 /* A name from a model file, in a form that can end neither a comment nor a line, nor make a trigraph. */
 void text_print_name(struct text *text, const char *name);
 /* A string literal that holds exactly these bytes. */

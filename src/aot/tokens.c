@@ -66,6 +66,18 @@ bool token_is(struct token token, const char *spelling) {
     return strncmp(token.start, spelling, token.length) == 0 && spelling[token.length] == '\0';
 }
 
+struct token token_of(const char *name) {
+    return (struct token){TOKEN_NAME, name, strlen(name)};
+}
+
+bool tokens_equal(struct token a, struct token b) {
+    return a.length == b.length && memcmp(a.start, b.start, a.length) == 0;
+}
+
+bool selects_member(struct token token) {
+    return token_is(token, ".") || token_is(token, "->");
+}
+
 bool skip_token(struct scanner *scanner, const char *spelling) {
     struct scanner ahead = *scanner;
     bool matches = token_is(next_token(&ahead), spelling);

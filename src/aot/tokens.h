@@ -24,9 +24,15 @@ struct scanner {
     const char *next, *end;
 };
 
+static const struct token NO_TOKEN = {TOKEN_END, "", 0};
+
+struct token token_of(const char *name);
 /* Skips space and comments. */
 struct token next_token(struct scanner *scanner);
 bool token_is(struct token token, const char *spelling);
+bool tokens_equal(struct token a, struct token b);
+/* Whether it is . or -> */
+bool selects_member(struct token token);
 /* Takes the next token if it is that one. */
 bool skip_token(struct scanner *scanner, const char *spelling);
 

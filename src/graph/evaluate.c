@@ -121,17 +121,16 @@ static assay_status run_in_place(const struct node *node, void *const *inputs, v
     return status;
 }
 
-assay_status evaluate_node(const struct node *node, void *const *inputs, void *const *outputs, void *workspace,
-                           struct thread_pool *pool, assay_error *error) {
-    if (node->op->run)
-        return run_in_place(node, inputs, outputs, workspace, error);
+assay_status evaluate_by(assay_status (*reference)(const struct evaluation *), size_t scratch_stride,
+                         const struct node *node, void *const *inputs, void *const *outputs, void *workspace,
+                         struct thread_pool *pool, assay_error *error) {
     struct wide_tensor *wide = memset(workspace, 0, descriptor_bytes(node));
     struct evaluation evaluation = {
         .node = node,
         .inputs = wide,
         .outputs = wide + evaluation_input_slots(node),
         .scratch = (char *)workspace + descriptor_bytes(node),
-        .scratch_stride = evaluation_scratch_stride(node),
+        .scratch_stride = scratch_stride,
         .pool = pool,
         .error = error,
     };
@@ -149,10 +148,21 @@ assay_status evaluate_node(const struct node *node, void *const *inputs, void *c
         evaluation.outputs[i] = (struct wide_tensor){.type = *type, .count = shape_count(&type->shape), .cells = cells};
         cells += evaluation.outputs[i].count;
     }
-    TRY(evaluate_wide(&evaluation, NULL));
+    TRY(reference(&evaluation));
     for (size_t i = 0; i < node->output_count; i++) {
         const struct wide_tensor *result = &evaluation.outputs[i];
         cells_store(result->type.dtype, result->cells, result->count, outputs[i]);
     }
     return ASSAY_OK;
+}
+
+static assay_status evaluate_values(const struct evaluation *evaluation) {
+    return evaluate_wide(evaluation, NULL);
+}
+
+assay_status evaluate_node(const struct node *node, void *const *inputs, void *const *outputs, void *workspace,
+                           struct thread_pool *pool, assay_error *error) {
+    if (node->op->run)
+        return run_in_place(node, inputs, outputs, workspace, error);
+    return evaluate_by(evaluate_values, evaluation_scratch_stride(node), node, inputs, outputs, workspace, pool, error);
 }

@@ -21,5 +21,9 @@ size_t evaluation_workspace_bytes(const struct node *node, size_t threads);
 /* Runs the node on tensors of their own types, with one pointer for each input and output. Allocates nothing. */
 MUST_USE assay_status evaluate_node(const struct node *node, void *const *inputs, void *const *outputs, void *workspace,
                                     struct thread_pool *pool, assay_error *error);
+/* Likewise, by a given reference. Compiled models come here directly, and so need nothing else of the operator. */
+MUST_USE assay_status evaluate_by(assay_status (*reference)(const struct evaluation *), size_t scratch_stride,
+                                  const struct node *node, void *const *inputs, void *const *outputs, void *workspace,
+                                  struct thread_pool *pool, assay_error *error);
 
 #endif

@@ -73,8 +73,7 @@ static assay_status collect_iteration(struct executor *executor, const struct fr
     return ASSAY_OK;
 }
 
-/* The shape of a scanned value matters by itself only if the body never runs. What is open counts as 0. */
-static struct type unseen_row(const struct routine *body, size_t output) {
+struct type unseen_row(const struct routine *body, size_t output) {
     struct type row = body->graph->outputs.items[output]->type;
     if (shape_is_known(&row.shape))
         return row;

@@ -2,13 +2,10 @@
 #ifndef AOT_CARRIED_STEPS_H
 #define AOT_CARRIED_STEPS_H
 
+#include "base/threads.h"
 #include "plan/kernel.h"
 
 #include <stdint.h>
-
-struct thread_pool;
-void pool_run(struct thread_pool *pool, void (*function)(void *context, size_t task, size_t thread), void *context,
-              size_t count);
 
 struct threads {
     struct thread_pool *pool;
@@ -29,9 +26,13 @@ static inline void launch_task(void *context, size_t task, size_t thread) {
                    launch->threads->scratch + thread * launch->threads->scratch_stride);
 }
 
+static inline void launch_tasks(struct launch *launch, size_t tasks) {
+    pool_run(launch->threads->pool, launch_task, launch, tasks);
+}
+
 /* The first operand is the result. */
-#define LAUNCH(kernel, params, tasks, ...)                                                                             \
-    pool_run(threads->pool, launch_task, &(struct launch){kernel, &(params), {__VA_ARGS__}, threads}, tasks)
+#define LAUNCH(threads, kernel, params, tasks, ...)                                                                    \
+    launch_tasks(&(struct launch){kernel, &(params), {__VA_ARGS__}, threads}, tasks)
 
 static inline int indices_fit(const void *indices, size_t size, size_t count, int64_t extent) {
     for (size_t i = 0; i < count; i++) {
