@@ -1,4 +1,4 @@
-/* Cortex-M has kernels of its own for int8 in fixed point, and the general ones on one lane for the rest. All of it
+/* Cortex-M has kernels of its own for the common cases, and the general ones on one lane for the rest. All of it
  * builds on any machine, which can therefore pack for it and test it. */
 #include "backends/cpu/kernels/common.h"
 

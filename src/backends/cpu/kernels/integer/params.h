@@ -55,6 +55,7 @@ struct integer_pack_params {
     size_t panel_bytes;
     size_t period; /* the last three operands start again after so many columns, counted through groups */
     int32_t x_zero_point, weight_flip;
+    enum scaling scaling; /* for a microcontroller's scalers, which serve only one */
 };
 
 /* Sums become bytes by the packed scalers. Otherwise they stay int32, or with scales become float32(sum) * scale +

@@ -11,6 +11,7 @@ struct integer_kernels {
     kernel_fn *pool, *binary, *look_up, *quantize, *dequantize, *measure, *dynamic_quantize, *softmax;
     /* Only a microcontroller has these, and prefers them. */
     kernel_fn *dsp_pack, *dsp_gemm, *dsp_depthwise_pack, *dsp_depthwise, *dsp_pool, *dsp_binary;
+    kernel_fn *dsp_float_gemm, *dsp_float_depthwise;
 };
 
 /* How an isa_*.c starts its table. */

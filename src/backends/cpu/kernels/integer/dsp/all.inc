@@ -15,6 +15,8 @@ const struct integer_kernels KERNEL_TABLE = {
     .dsp_gemm = dsp_gemm_kernel,
     .dsp_depthwise_pack = dsp_depthwise_pack_kernel,
     .dsp_depthwise = dsp_depthwise_kernel,
+    .dsp_float_gemm = dsp_float_gemm_kernel,
+    .dsp_float_depthwise = dsp_float_depthwise_kernel,
     .dsp_pool = dsp_pool_kernel,
     .dsp_binary = dsp_binary_kernel,
 };

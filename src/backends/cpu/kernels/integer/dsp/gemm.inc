@@ -13,10 +13,11 @@ static void dsp_pack_kernel(const void *params, void *const *operands, size_t ta
         const uint8_t *from = (const uint8_t *)operands[PACKING_WEIGHTS] + column * p->column_stride;
         int64_t total = 0;
         for (size_t k = 0; k < p->taps * p->depth; k++) {
-            int32_t weight = signed_byte(from[k / p->depth * p->tap_stride + k % p->depth * p->depth_stride], 0);
+            int32_t weight =
+                signed_byte(from[k / p->depth * p->tap_stride + k % p->depth * p->depth_stride], p->weight_flip);
             size_t word = k / DSP_WORD * 2 + k % 2;
             to[word * DSP_WORD + (k & 2) + j] = (uint8_t)weight;
-            total += weight;
+            total += weight - channel_scaler(p, operands, column).weight_zero_point;
         }
         pack_scaler(&scalers[j], p, operands, column, total);
     }
@@ -49,7 +50,7 @@ OUTLINE void gather_window(const struct dsp_conv_params *p, const uint8_t *x, si
             copy_run(to, x + start, (size_t)run);
             continue;
         }
-        __builtin_memset(to, p->x_zero_point, (size_t)run);
+        __builtin_memset(to, p->x_zero_point ^ p->x_flip, (size_t)run);
         for (ptrdiff_t kx = 0; kx < across->size && is_inside(down, y); kx++)
             if (is_inside(across, left + kx * across->dilation))
                 copy_run(to + kx * depth, x + (start + kx * across->dilation * depth), (size_t)depth);
@@ -57,10 +58,10 @@ OUTLINE void gather_window(const struct dsp_conv_params *p, const uint8_t *x, si
 }
 
 /* Into every `height`-th word. */
-INLINE void widen_row(int32_t *to, const uint8_t *from, size_t words, const size_t height) {
+INLINE void widen_row(int32_t *to, const uint8_t *from, size_t words, size_t height, int32_t flips) {
     const uint8_t *end = from + words * DSP_WORD;
     do {
-        int32_t word = vi_load(from);
+        int32_t word = vi_load(from) ^ flips;
         to[0] = even_bytes(word);
         to[height] = odd_bytes(word);
         to += 2 * height;
@@ -71,81 +72,99 @@ INLINE void widen_row(int32_t *to, const uint8_t *from, size_t words, const size
 /* What the loop over terms leaves no registers for. */
 struct dsp_tile {
     const int32_t *rows, *rows_end;
+    bool has_odd_words;
+    int32_t starts[DSP_TILE_ROWS]; /* of each row's sums, which makes up for the weights' zero point */
     const void *panel;
     uint8_t *y;
     size_t columns;
     struct byte_result result;
 };
 
-/* Adds the products of one word of weights, and returns the rows' next terms. */
-INLINE const int32_t *add_terms(int32_t sums[][DSP_PANEL_WIDTH], const int32_t *rows, int32_t weights,
-                                const size_t height) {
-    int32_t left = even_bytes(weights), right = odd_bytes(weights);
-    UNROLLED_FOR (size_t i = 0; i < height; i += 2) {
-        int32_t x[2];
-        if (height == 1)
-            x[0] = *rows++;
-        else
-            rows = take_two_words(rows, &x[0], &x[1]);
-        UNROLLED_FOR (size_t n = 0; n < min_size(height, 2); n++) {
-            sums[i + n][0] = add_both_products(sums[i + n][0], x[n], left);
-            sums[i + n][1] = add_both_products(sums[i + n][1], x[n], right);
+struct dsp_cursor {
+    const int32_t *rows, *weights;
+};
+
+/* For `pairs` pairs of terms. */
+INLINE struct dsp_cursor add_terms(int32_t sums[][DSP_PANEL_WIDTH], struct dsp_cursor at, const size_t pairs,
+                                   const size_t height) {
+    UNROLLED_FOR (size_t pair = 0; pair < pairs; pair++) {
+        int32_t word, x[2];
+        at.weights = take_word(at.weights, &word);
+        int32_t left = even_bytes(word), right = odd_bytes(word);
+        UNROLLED_FOR (size_t i = 0; i < height; i++) {
+            if (i % 2 == 0)
+                at.rows = height == 1 ? take_word(at.rows, &x[0]) : take_two_words(at.rows, &x[0], &x[1]);
+            sums[i][0] = add_both_products(sums[i][0], x[i % 2], left);
+            sums[i][1] = add_both_products(sums[i][1], x[i % 2], right);
         }
     }
-    return rows;
+    return at;
 }
 
-INLINE void multiply_dsp_panel(struct dsp_tile *tile, const size_t height, const bool is_plain) {
-    int32_t sums[DSP_TILE_ROWS][DSP_PANEL_WIDTH] = {{0}};
-    const int32_t *rows = tile->rows;
-    const int32_t *weights = (const int32_t *)((const struct dsp_scaler *)tile->panel + DSP_PANEL_WIDTH);
-    do {
-        rows = add_terms(sums, rows, *weights++, height);
-        rows = add_terms(sums, rows, *weights++, height);
-    } while (rows != tile->rows_end);
+INLINE void multiply_dsp_panel(struct dsp_tile *tile, const size_t height, const enum dsp_case kind) {
+    int32_t sums[DSP_TILE_ROWS][DSP_PANEL_WIDTH];
+    UNROLLED_FOR (size_t i = 0; i < height; i++)
+        sums[i][0] = sums[i][1] = kind == DSP_PLAIN ? 0 : tile->starts[i];
+    struct dsp_cursor at = {tile->rows, (const int32_t *)((const struct dsp_scaler *)tile->panel + DSP_PANEL_WIDTH)};
+    if (tile->has_odd_words)
+        at = add_terms(sums, at, 2, height);
+    while (at.rows != tile->rows_end)
+        at = add_terms(sums, at, 4, height);
     const struct dsp_scaler *scalers = tile->panel;
     const struct byte_result result = tile->result;
     size_t stride = tile->columns;
     uint8_t *y = tile->y;
-    tile->panel = weights;
+    tile->panel = at.weights;
     UNROLLED_FOR (size_t j = 0; j < DSP_PANEL_WIDTH; j++) {
         const struct dsp_scaler scaler = scalers[j];
         UNROLLED_FOR (size_t i = 0; i < height; i++)
-            y[i * stride + j] = dsp_result(sums[i][j], &scaler, &result, is_plain);
+            y[i * stride + j] = dsp_result(sums[i][j], &scaler, &result, kind);
     }
 }
 
-INLINE void multiply_dsp_panels(struct dsp_tile *tile, const size_t height, const bool is_plain) {
+INLINE void multiply_dsp_panels(struct dsp_tile *tile, const size_t height, const enum dsp_case kind) {
     for (uint8_t *last = tile->y + tile->columns - DSP_PANEL_WIDTH;; tile->y += tile->y + 1 == last ? 1 : 2) {
-        multiply_dsp_panel(tile, height, is_plain);
+        multiply_dsp_panel(tile, height, kind);
         if (tile->y == last)
             return;
     }
 }
 
-OUTLINE void multiply_plain_tile(struct dsp_tile tile) {
-    multiply_dsp_panels(&tile, DSP_TILE_ROWS, true);
+/* The tile comes by value, so that the stack pointer reaches it. */
+typedef void dsp_multiplier(struct dsp_tile tile);
+
+static void multiply_plain_tile(struct dsp_tile tile) {
+    multiply_dsp_panels(&tile, DSP_TILE_ROWS, DSP_PLAIN);
 }
 
-OUTLINE void multiply_clamped_tile(struct dsp_tile tile) {
-    multiply_dsp_panels(&tile, DSP_TILE_ROWS, false);
+static void multiply_fixed_tile(struct dsp_tile tile) {
+    multiply_dsp_panels(&tile, DSP_TILE_ROWS, DSP_FIXED);
 }
 
-OUTLINE void multiply_lone_row(struct dsp_tile tile) {
-    multiply_dsp_panels(&tile, 1, false);
+static void multiply_fixed_row(struct dsp_tile tile) {
+    multiply_dsp_panels(&tile, 1, DSP_FIXED);
+}
+
+static void multiply_float_tile(struct dsp_tile tile) {
+    multiply_dsp_panels(&tile, DSP_TILE_ROWS, DSP_FLOAT);
+}
+
+static void multiply_float_row(struct dsp_tile tile) {
+    multiply_dsp_panels(&tile, 1, DSP_FLOAT);
 }
 
 /* The scratch memory holds the widened rows, and then one window. */
-static void dsp_gemm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    const struct dsp_conv_params *p = params;
+OUTLINE void multiply_dsp_rows(const struct dsp_conv_params *p, void *const *operands, dsp_multiplier *of_tile,
+                               dsp_multiplier *of_row) {
     size_t rows = p->images * (size_t)(p->down.output * p->across.output);
-    size_t words = divide_up((size_t)(p->down.size * p->across.size) * p->x_channels, DSP_WORD);
+    size_t terms = (size_t)(p->down.size * p->across.size) * p->x_channels, words = divide_up(terms, DSP_WORD);
     const uint8_t *x = operands[GEMM_X];
-    int32_t *widened = scratch;
-    struct dsp_tile tile = {
-        .rows = widened, .panel = operands[GEMM_WEIGHTS], .columns = p->y_channels, .result = p->result};
-    bool is_plain = is_plain_result(&p->result);
-    (void)task;
+    int32_t *widened = operands[DSP_SCRATCH];
+    struct dsp_tile tile = {.rows = widened,
+                            .has_odd_words = words % 2,
+                            .panel = operands[GEMM_WEIGHTS],
+                            .columns = p->y_channels,
+                            .result = p->result};
     for (size_t row = 0, height; row < rows; row += height) {
         /* For two or three last rows it is quicker to do some others again. */
         height = rows >= DSP_TILE_ROWS && rows - row > 1 ? DSP_TILE_ROWS : 1;
@@ -154,10 +173,27 @@ static void dsp_gemm_kernel(const void *params, void *const *operands, size_t ta
         tile.y = (uint8_t *)operands[GEMM_Y] + row * p->y_channels;
         uint8_t *window = (uint8_t *)tile.rows_end;
         for (size_t i = 0; i < height; i++) {
+            const uint8_t *bytes = p->is_dense ? x + (row + i) * terms : window;
             if (!p->is_dense)
                 gather_window(p, x, row + i, window);
-            widen_row(widened + i, p->is_dense ? x + (row + i) * p->x_channels : window, words, height);
+            widen_row(widened + i, bytes, words, height, in_each_byte(p->x_flip));
+            int32_t sum = 0;
+            for (size_t k = 0; p->weight_zero_point && k < terms; k++)
+                sum += signed_byte(bytes[k], p->x_flip);
+            tile.starts[i] = -p->weight_zero_point * sum;
         }
-        (height == 1 ? multiply_lone_row : is_plain ? multiply_plain_tile : multiply_clamped_tile)(tile);
+        (height == 1 ? of_row : of_tile)(tile);
     }
+}
+
+static void dsp_gemm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct dsp_conv_params *p = params;
+    (void)task, (void)scratch;
+    multiply_dsp_rows(p, operands, is_plain(p) ? multiply_plain_tile : multiply_fixed_tile, multiply_fixed_row);
+}
+
+static void dsp_float_gemm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct dsp_conv_params *p = params;
+    (void)task, (void)scratch;
+    multiply_dsp_rows(p, operands, multiply_float_tile, multiply_float_row);
 }

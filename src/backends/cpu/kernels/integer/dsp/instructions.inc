@@ -45,6 +45,11 @@ INLINE int32_t saturate_to_byte(int32_t x) {
     return x;
 }
 
+INLINE const int32_t *take_word(const int32_t *from, int32_t *word) {
+    __asm__ volatile("ldr %0, [%1], #4" : "=r"(*word), "+r"(from) : : "memory");
+    return from;
+}
+
 INLINE const int32_t *take_two_words(const int32_t *from, int32_t *first, int32_t *second) {
     __asm__ volatile("ldrd %0, %1, [%2], #8" : "=r"(*first), "=r"(*second), "+r"(from) : : "memory");
     return from;
@@ -85,7 +90,12 @@ INLINE int32_t saturate_to_byte(int32_t x) {
     return x < INT8_MIN ? INT8_MIN : x > INT8_MAX ? INT8_MAX : x;
 }
 
-/* Returns what follows them. */
+/* These return what follows. */
+INLINE const int32_t *take_word(const int32_t *from, int32_t *word) {
+    *word = *from;
+    return from + 1;
+}
+
 INLINE const int32_t *take_two_words(const int32_t *from, int32_t *first, int32_t *second) {
     *first = from[0];
     *second = from[1];

@@ -1,5 +1,5 @@
-/* The parameters of the kernels for microcontrollers, which keep flash, RAM and stack small and have no floating point.
- * Each is one task. */
+/* The parameters of the kernels for microcontrollers, which keep flash, RAM and stack small. Only those named
+ * for the float rule use floating point. Each is one task. */
 #ifndef BACKENDS_CPU_KERNELS_INTEGER_DSP_PARAMS_H
 #define BACKENDS_CPU_KERNELS_INTEGER_DSP_PARAMS_H
 
@@ -12,7 +12,7 @@ enum {
     DSP_TAP_BYTES = 8    /* room for an address on any machine */
 };
 
-/* The fixed-point part of a struct scaler. */
+/* The fixed-point part of a struct scaler. For SCALE_FLOAT, the nudge is the bias and the multiplier a float's bits. */
 struct dsp_scaler {
     int64_t nudge;
     int32_t multiplier;
@@ -25,12 +25,16 @@ static inline struct dsp_scaler dsp_scaler_of(const struct scaler *scaler, int64
                                (uint8_t)scaler->left, (uint8_t)scaler->right};
 }
 
-/* A convolution of int8, or a matmul as one of single pixels. Operands: y, x, packed weights. */
+/* A convolution, or a matmul as one of single pixels. Operands: y, x, packed weights, and scratch memory. That is the
+ * step's and not the thread's, so that it fits between tensors where they are small. */
+enum { DSP_SCRATCH = GEMM_WEIGHTS + 1 };
+
 struct dsp_conv_params {
     struct slide down, across;
     size_t images, x_channels, y_channels;
     bool is_dense; /* each window is one pixel of whole words, and they follow each other */
-    int32_t x_zero_point;
+    int32_t x_zero_point, x_flip;
+    int32_t weight_zero_point; /* which a depthwise convolution has packed */
     struct byte_result result;
 };
 

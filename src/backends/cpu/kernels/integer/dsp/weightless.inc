@@ -47,7 +47,7 @@ static void dsp_binary_kernel(const void *params, void *const *operands, size_t 
                 a = dsp_scale(a, &p->inputs[0], p->addends_tie_away);
                 b = dsp_scale(b, &p->inputs[1], p->addends_tie_away);
             }
-            y[i] = dsp_result(p->multiplies ? a * b : p->subtracts ? a - b : a + b, &p->scaler, &p->result, false);
+            y[i] = dsp_result(p->multiplies ? a * b : p->subtracts ? a - b : a + b, &p->scaler, &p->result, DSP_FIXED);
         }
     }
 }
