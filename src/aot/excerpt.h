@@ -18,10 +18,12 @@ struct excerpt {
 /* Keeps all that a stretch of C would use, directly or not, if it stood at the end of the file. */
 void excerpt_keep(struct excerpt *excerpt, struct source_file *file, struct scanner text);
 void excerpt_keep_name(struct excerpt *excerpt, struct source_file *file, struct token name);
+void excerpt_keep_tag(struct excerpt *excerpt, struct source_file *file, struct token tag);
 bool excerpt_has_member(const struct excerpt *excerpt, struct token member);
 
 void excerpt_print(const struct excerpt *excerpt, struct text *text);
 /* A name that is private to a .c file gets a prefix if another file has the same. */
-void print_name_in(struct sources *sources, struct source_file *file, struct token name, struct text *text);
+void print_name_in(struct sources *sources, struct source_file *file, struct token name, bool is_tag,
+                   struct text *text);
 
 #endif

@@ -65,11 +65,13 @@ static void keep_chunk(struct excerpt *excerpt, struct source_file *scope, struc
     }
 }
 
-static void keep_name(struct excerpt *excerpt, struct source_file *scope, struct token name) {
+static void keep_name(struct excerpt *excerpt, struct source_file *scope, struct token name, bool is_tag) {
     const struct chunk_list *visible = sources_look_up(excerpt->sources, scope, name);
     struct chunk *exported = visible ? map_get(&excerpt->sources->exports, name.start, name.length) : NULL;
     for (size_t i = 0; visible && i < visible->count; i++) {
         struct chunk *chunk = visible->items[i];
+        if (!chunk_declares(chunk, name, is_tag))
+            continue;
         if (chunk->kind != CHUNK_EXPORT || !exported)
             keep_chunk(excerpt, scope, chunk);
         if (chunk->kind != CHUNK_LOCAL && exported) {
@@ -87,7 +89,7 @@ static void keep_uses(struct excerpt *excerpt, struct source_file *scope, struct
         else if (token.kind == TOKEN_NAME && selects_member(last))
             note_member(excerpt, before_last, token);
         else if (token.kind == TOKEN_NAME)
-            keep_name(excerpt, scope, token);
+            keep_name(excerpt, scope, token, precedes_tag(last));
     }
 }
 
@@ -98,5 +100,10 @@ void excerpt_keep(struct excerpt *excerpt, struct source_file *file, struct scan
 
 void excerpt_keep_name(struct excerpt *excerpt, struct source_file *file, struct token name) {
     keep_file(excerpt, file);
-    keep_name(excerpt, file, name);
+    keep_name(excerpt, file, name, false);
+}
+
+void excerpt_keep_tag(struct excerpt *excerpt, struct source_file *file, struct token tag) {
+    keep_file(excerpt, file);
+    keep_name(excerpt, file, tag, true);
 }

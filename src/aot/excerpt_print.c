@@ -13,30 +13,22 @@ struct printer {
     size_t printed;                    /* chunks, other than conditions */
 };
 
-static bool is_tag(struct token name) {
-    static const char *const KEYWORDS[] = {"struct ", "union ", "enum "};
-    for (size_t i = 0; i < COUNT_OF(KEYWORDS); i++)
-        if (memcmp(name.start - strlen(KEYWORDS[i]), KEYWORDS[i], strlen(KEYWORDS[i])) == 0)
-            return true;
-    return false;
-}
-
-static bool needs_prefix(struct sources *sources, struct source_file *file, struct token name) {
+static bool needs_prefix(struct sources *sources, struct source_file *file, struct token name, bool is_tag) {
     if (!map_get(&sources->ambiguous, name.start, name.length) || strstr(file->path, "backends/") ||
         strcmp(strrchr(file->path, '.'), ".c") != 0)
         return false;
     const struct chunk_list *found = sources_look_up(sources, file, name);
     for (size_t i = 0; found && i < found->count; i++) {
         const struct chunk *chunk = found->items[i];
-        for (size_t j = 0; j < chunk->names.count && chunk->file == file && chunk->kind == CHUNK_LOCAL; j++)
-            if (tokens_equal(chunk->names.items[j], name) && is_tag(chunk->names.items[j]) == is_tag(name))
-                return true;
+        if (chunk->file == file && chunk->kind == CHUNK_LOCAL && chunk_declares(chunk, name, is_tag))
+            return true;
     }
     return false;
 }
 
-void print_name_in(struct sources *sources, struct source_file *file, struct token name, struct text *text) {
-    if (needs_prefix(sources, file, name)) {
+void print_name_in(struct sources *sources, struct source_file *file, struct token name, bool is_tag,
+                   struct text *text) {
+    if (needs_prefix(sources, file, name, is_tag)) {
         for (const char *letter = strchr(file->path, '/') + 1; *letter != '.'; letter++)
             text_append(text, *letter == '/' ? "_" : letter, 1);
         text_print(text, "__");
@@ -60,7 +52,7 @@ static void print_code(struct printer *printer, struct source_file *file, struct
             text_print(&printer->body, "#");
             code.next = token.start + 1;
         } else if (token.kind == TOKEN_NAME && !selects_member(last)) {
-            print_name_in(printer->sources, file, token, &printer->body);
+            print_name_in(printer->sources, file, token, precedes_tag(last), &printer->body);
         } else {
             text_append(&printer->body, token.start, token.length);
         }

@@ -27,6 +27,10 @@ static void add_text_file(struct generator *generator, struct generated_code *co
     generator_check(generator, file && !text->out_of_memory && LIST_PUSH(generator->arena, &file->pieces, whole));
 }
 
+static bool needs_math(const struct text *code) {
+    return text_has(code, "INFINITY") || text_has(code, "NAN");
+}
+
 static void add_header(struct generator *generator, struct generated_code *code) {
     struct text text = {.arena = generator->arena};
     print_header(generator->request, code, &text);
@@ -40,7 +44,7 @@ static void add_model(struct generator *generator, struct generated_code *code) 
                       "and its operands. */\n");
     text_print(&text, "%s#include \"%s.h\"\n#include \"%s_steps.h\"\n",
                request->threads > 1 ? FOR_THREADS_AND_CONSTANTS : "", request->name, request->name);
-    bool has_reals = text_has(&generator->steps, "INFINITY") || text_has(&generator->steps, "NAN");
+    bool has_reals = needs_math(&generator->steps);
     bool has_copies = text_has(&generator->steps, "memmove");
     text_print(&text, "%s%s%s", has_reals || has_copies ? "\n" : "", has_reals ? "#include <math.h>\n" : "",
                has_copies ? "#include <string.h>\n" : "");
@@ -96,10 +100,11 @@ static void add_references(struct generator *generator, struct generated_code *c
     struct text text = {.arena = generator->arena};
     text_print(&text,
                "/* The steps that have no kernel: their operators' references, from Assay's sources, and at the end "
-               "their nodes. */\n%s%s%s#include <math.h>\n",
+               "their nodes. */\n%s%s%s",
                FOR_THREADS_AND_CONSTANTS, NO_CONTRACTION, MAY_BE_UNUSED);
     excerpt_print(&unit->excerpt, &text);
     text_print(&text, "\n/* ======== The nodes ======== */\n");
+    text_print(&text, needs_math(&unit->own) ? "#include <math.h>\n" : "");
     print_weights_declaration(generator, &unit->own, &text);
     text_join(&text, &unit->own);
     add_text_file(generator, code, "_reference.c", &text);

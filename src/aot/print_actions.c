@@ -1,5 +1,6 @@
 /* The body of a compiled model. */
 #include "aot/generator.h"
+#include "ops/rules.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -63,11 +64,22 @@ static void print_copy(struct generator *generator, const struct action *action)
     text_print(&generator->steps, "%zu);", bytes);
 }
 
+static bool constant_indices_fit(struct place place, const struct type *type, int64_t extent) {
+    bool fit = place.space == SPACE_CONSTANT;
+    const struct value indices = {.type = *type, .data = fit ? (const char *)place.address + place.offset : NULL};
+    for (size_t i = 0, count = shape_count(&type->shape); i < count && fit; i++)
+        fit = check_index(constant_integer(&indices, i), extent, NULL) == ASSAY_OK;
+    return fit;
+}
+
 static void print_index_guard(struct generator *generator, const struct action *action) {
     const struct step *step = action->step;
     const struct type *type = &step->node->inputs[step->indices.input]->type;
+    struct place place = action_place(action, step->places[step->indices.input]);
+    if (constant_indices_fit(place, type, step->indices.extent))
+        return;
     print_line(generator, "if (!indices_fit(");
-    print_place(generator, &generator->steps, action_place(action, step->places[step->indices.input]));
+    print_place(generator, &generator->steps, place);
     text_print(&generator->steps, ", %zu, %zu, %" PRId64 "))", assay_dtype_size(type->dtype), shape_count(&type->shape),
                step->indices.extent);
     print_line(generator, "    return %d;", ASSAY_BAD_INPUT);

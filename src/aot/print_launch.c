@@ -59,7 +59,7 @@ static const char *export_kernel(struct generator *generator, struct kernel_name
         return symbol;
     generator_check(generator, map_put(&generator->declared, generator->arena, symbol, strlen(symbol), symbol));
     excerpt_keep_name(&unit->unit.excerpt, unit->reader.unit, names.function);
-    excerpt_keep_name(&generator->support, params->items[0]->file, names.params);
+    excerpt_keep_tag(&generator->support, params->items[0]->file, names.params);
     text_print(&unit->unit.own, "\nvoid %s(%s) {\n    %s(params, operands, task, scratch);\n}\n", symbol, PARAMETERS,
                names.function.start);
     text_print(&generator->declarations, "kernel_fn %s;\n", symbol);
@@ -86,7 +86,7 @@ void print_launch(struct generator *generator, const struct action *action, cons
     while (operand_count > 1 && launch->operands[operand_count - 1].space == SPACE_NONE)
         operand_count--;
     for (size_t i = 0; i < operand_count; i++) {
-        text_print(text, ", ");
+        text_separate(text, false, 4 * generator->depth + 4);
         print_place(generator, text, action_place(action, launch->operands[i]));
     }
     text_print(text, ");");

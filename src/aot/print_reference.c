@@ -15,8 +15,10 @@ static void print_attrs(struct generator *generator, const struct chunk *record,
         generator_fail_convention(generator, node->op->name);
         return;
     }
-    excerpt_keep_name(&generator->references.excerpt, record->file, tag);
-    text_print(text, "\n    .attrs = &(const struct %.*s)", (int)tag.length, tag.start);
+    excerpt_keep_tag(&generator->references.excerpt, record->file, tag);
+    text_print(text, "\n    .attrs = &(const struct ");
+    print_name_in(&generator->sources, record->file, tag, true, text);
+    text_print(text, ")");
     struct_print(&reader, tag, node->attrs, 8, text);
     text_print(text, ",");
 }
@@ -108,7 +110,7 @@ static const char *define_runner(struct generator *generator, const struct chunk
     text_print(&unit->own, "\nstatic const struct node node_%zu = %s;\n\nint %s(%s) {\n", number, data.data, name,
                PARAMETERS);
     text_print(&unit->own, "    void *const *data = (void *const *)operands;\n    return evaluate_by(");
-    print_name_in(&generator->sources, reference.file, reference.name, &unit->own);
+    print_name_in(&generator->sources, reference.file, reference.name, false, &unit->own);
     text_print(&unit->own, ", %zu, &node_%zu, data, data + %zu, workspace, pool, NULL);\n}\n",
                evaluation_scratch_stride(node), number, node->input_count);
     return name;
@@ -129,7 +131,7 @@ void print_reference_step(struct generator *generator, const struct action *acti
     generator->reference_steps++;
     print_line(generator, "const void *operands[] = {");
     for (size_t i = 0; i < node->input_count + node->output_count; i++) {
-        text_print(&generator->steps, i ? ", " : "");
+        text_separate(&generator->steps, i == 0, 4 * generator->depth + 4);
         print_place(generator, &generator->steps, action_place(action, step->places[i]));
     }
     text_print(&generator->steps, "};");

@@ -50,8 +50,9 @@ static assay_status fold_integers(const struct planning *planning, struct plan *
     return status == ASSAY_NO_RESOURCES ? status : ASSAY_OK; /* bad data is for a run to meet */
 }
 
-static const struct value *behind_views(const struct value *value) {
-    while (value->producer && value->producer->op->is_view)
+static const struct value *behind_views(const struct plan *plan, size_t output) {
+    const struct value *value = plan->graph->outputs.items[output];
+    while (value->producer && plan->steps[value->producer->id].kind == STEP_VIEW)
         value = value->producer->inputs[0];
     return value;
 }
@@ -60,10 +61,10 @@ static const struct value *behind_views(const struct value *value) {
 static struct located find_existing(const struct planning *planning, const struct plan *folded, size_t index) {
     const struct graph *graph = planning->plan->graph;
     struct type type = graph->outputs.items[index]->type;
-    const struct value *viewed = behind_views(graph->outputs.items[index]);
+    const struct value *viewed = behind_views(planning->plan, index);
     bool is_exact = !dtype_is_float(type.dtype) ||
                     planning->call->routine->settles_shape[planning->stage->outputs.items[index]->id];
-    const void *content = behind_views(folded->graph->outputs.items[index])->data;
+    const void *content = behind_views(folded, index)->data;
     if (viewed->data || (content && is_exact))
         return located_constant(type, viewed->data ? viewed->data : content);
     for (size_t i = 0; i < graph->inputs.count; i++)

@@ -58,8 +58,7 @@ static void note_outermost(struct sources *sources, struct chunk *chunk, struct 
         state->is_initialised = false;
     else if (state->is_initialised || state->is_function)
         return;
-    bool is_tag = token_is(state->before_last, "struct") || token_is(state->before_last, "union") ||
-                  token_is(state->before_last, "enum");
+    bool is_tag = precedes_tag(state->before_last);
     if (token_is(token, "(") && state->last.kind == TOKEN_NAME && !is_annotation(state->last)) {
         state->is_function = true;
         add_name(sources, chunk, state->last);
@@ -67,6 +66,7 @@ static void note_outermost(struct sources *sources, struct chunk *chunk, struct 
                       : ends_declarator(token) && !token_is(token, "PRINTF_LIKE") && !token_is(state->last, "static") &&
                             !token_is(state->last, "MUST_USE") && !token_is(state->last, "inline")) {
         add_name(sources, chunk, state->last);
+        chunk->tag = is_tag ? state->last : chunk->tag;
     }
     state->is_enum = token_is(token, "{") && (token_is(state->last, "enum") || token_is(state->before_last, "enum"));
     state->is_initialised = token_is(token, "=");
@@ -116,7 +116,7 @@ static void divide(struct sources *sources, struct source_file *file) {
     scanner.next = summary_end ? end_of_line(summary_end, scanner.end) : scanner.next;
     file->summary = (struct scanner){file->text.next, scanner.next};
     while (!sources->out_of_memory) {
-        struct chunk chunk = {.file = file, .text = scanner};
+        struct chunk chunk = {.file = file, .text = scanner, .tag = NO_TOKEN};
         struct token first = next_token(&scanner);
         if (first.kind == TOKEN_END)
             break;
@@ -175,6 +175,13 @@ assay_status sources_read(struct sources *sources, struct arena *arena, const ch
 }
 
 /* ---- Scopes ---- */
+
+bool chunk_declares(const struct chunk *chunk, struct token name, bool as_tag) {
+    for (size_t i = 0; i < chunk->names.count; i++)
+        if (tokens_equal(chunk->names.items[i], name) && (chunk->names.items[i].start == chunk->tag.start) == as_tag)
+            return true;
+    return false;
+}
 
 static void declare(struct sources *sources, struct map *scope, struct chunk *chunk, struct token name) {
     struct chunk_list *list = map_get(scope, name.start, name.length);

@@ -26,6 +26,7 @@ struct chunk {
     struct source_file *file;
     struct scanner text;
     struct LIST_OF(struct token) names; /* that it declares */
+    struct token tag;                   /* the one among them that follows struct, union or enum */
     struct source_file *included;       /* by an #include of a carried file */
     unsigned kept_in;                   /* a bit for each excerpt */
 };
@@ -55,6 +56,7 @@ MUST_USE assay_status sources_read(struct sources *sources, struct arena *arena,
                                    assay_error *error);
 /* NULL if there is none. */
 struct source_file *sources_find(const struct sources *sources, const char *path);
+bool chunk_declares(const struct chunk *chunk, struct token name, bool as_tag);
 /* What the name stands for in a file and all that it includes; NULL if nothing. */
 const struct chunk_list *sources_look_up(struct sources *sources, struct source_file *file, struct token name);
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_DIMENSIONS = 2, LINE_WIDTH = 100 };
+enum { MAX_DIMENSIONS = 2 };
 
 enum form { FORM_SIGNED, FORM_UNSIGNED, FORM_BOOL, FORM_REAL, FORM_POINTER, FORM_ENUM, FORM_STRUCT };
 
@@ -233,14 +233,6 @@ static void print_enum(struct struct_reader *reader, const struct layout *layout
         text_print_integer(text, wanted);
 }
 
-static void print_separator(const struct struct_reader *reader, struct text *text, bool is_first) {
-    const char *line = text->length ? memrchr(text->data, '\n', text->length) : NULL;
-    if (line && text->data + text->length - line > LINE_WIDTH && !is_first)
-        text_print(text, ",\n%*s", reader->indentation, "");
-    else if (!is_first)
-        text_print(text, ", ");
-}
-
 static void print_value(struct struct_reader *reader, const struct layout *layout, const char *data, struct text *text);
 
 static void print_member(struct struct_reader *reader, const struct member *member, size_t dimension, const char *data,
@@ -255,7 +247,7 @@ static void print_member(struct struct_reader *reader, const struct member *memb
         count--;
     text_print(text, "{");
     for (size_t i = 0; i < count; i++) {
-        print_separator(reader, text, i == 0);
+        text_separate(text, i == 0, reader->indentation);
         print_member(reader, member, dimension + 1, data + i * stride, text);
     }
     text_print(text, "}");
@@ -269,7 +261,7 @@ static void print_members(struct struct_reader *reader, const struct layout *lay
         const struct member *member = &layout->members.items[i];
         if (!(is_empty && is_first) && is_zero(member->layout, data + member->offset, element_count(member, 0)))
             continue;
-        print_separator(reader, text, is_first);
+        text_separate(text, is_first, reader->indentation);
         text_print(text, ".%.*s = ", (int)member->name.length, member->name.start);
         print_member(reader, member, 0, data + member->offset, text);
         is_first = false;

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LONGEST_NAME = 80 };
+enum { LONGEST_NAME = 80, LINE_WIDTH = 96 };
 
 static bool make_room(struct text *text, size_t more) {
     if (text->out_of_memory || text->length + more < text->capacity)
@@ -46,6 +46,14 @@ void text_print(struct text *text, const char *format, ...) {
 void text_join(struct text *text, const struct text *more) {
     text->out_of_memory |= more->out_of_memory;
     text_append(text, more->data, more->length);
+}
+
+void text_separate(struct text *text, bool is_first, int indentation) {
+    const char *line = text->length ? memrchr(text->data, '\n', text->length) : NULL;
+    if (line && text->data + text->length - line > LINE_WIDTH && !is_first)
+        text_print(text, ",\n%*s", indentation, "");
+    else if (!is_first)
+        text_print(text, ", ");
 }
 
 void text_truncate(struct text *text, size_t length) {

@@ -15,6 +15,8 @@ struct text {
 void text_append(struct text *text, const void *bytes, size_t length);
 PRINTF_LIKE(2) void text_print(struct text *text, const char *format, ...);
 void text_join(struct text *text, const struct text *more);
+/* Starts an item of a list: on a new line, if this one is long. */
+void text_separate(struct text *text, bool is_first, int indentation);
 void text_truncate(struct text *text, size_t length);
 bool text_has(const struct text *text, const char *part);
 struct scanner text_scanner(const struct text *text);

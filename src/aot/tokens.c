@@ -78,6 +78,10 @@ bool selects_member(struct token token) {
     return token_is(token, ".") || token_is(token, "->");
 }
 
+bool precedes_tag(struct token token) {
+    return token_is(token, "struct") || token_is(token, "union") || token_is(token, "enum");
+}
+
 bool skip_token(struct scanner *scanner, const char *spelling) {
     struct scanner ahead = *scanner;
     bool matches = token_is(next_token(&ahead), spelling);

@@ -33,6 +33,8 @@ bool token_is(struct token token, const char *spelling);
 bool tokens_equal(struct token a, struct token b);
 /* Whether it is . or -> */
 bool selects_member(struct token token);
+/* Whether it is struct, union or enum. */
+bool precedes_tag(struct token token);
 /* Takes the next token if it is that one. */
 bool skip_token(struct scanner *scanner, const char *spelling);
 

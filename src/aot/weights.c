@@ -5,8 +5,9 @@
 #include <inttypes.h>
 
 enum {
-    LARGEST_ARRAY_BYTES = 1 << 19, /* above this, weights do not pass through the C parser */
-    LARGEST_COMPARED_BYTES = 4096, /* each plan has its own copy of small constants */
+    LARGEST_ARRAY_BYTES = 1 << 19,    /* above this, weights do not pass through the C parser */
+    LARGEST_FALLBACK_BYTES = 1 << 23, /* of an array for compilers that cannot take in a file */
+    LARGEST_COMPARED_BYTES = 4096,    /* each plan has its own copy of small constants */
     WORDS_PER_LINE = 6
 };
 
@@ -49,26 +50,39 @@ static void print_words(const struct weights *weights, struct text *text) {
     text_print(text, "0x%" PRIx64, word);
 }
 
-void print_weights(const struct generator *generator, struct text *text) {
-    const char *name = generator->request->name;
-    size_t alignment = generator->request->target->alignment;
-    if (weights_need_assembler(&generator->weights)) {
-        text_print(text,
-                   "/* The assembler looks for the file in the working directory, and in those given with -I. */\n"
-                   "#ifndef WEIGHTS_FILE\n#define WEIGHTS_FILE \"%s_weights.bin\"\n#endif\n"
-                   "__asm__(\".pushsection .rodata.%s__weights, \\\"a\\\"\\n.balign %zu\\n\"\n"
-                   "        \".globl %s__weights\\n.hidden %s__weights\\n%s__weights:\\n\"\n"
-                   "        \".incbin \\\"\" WEIGHTS_FILE \"\\\"\\n.popsection\\n\");\n",
-                   name, name, alignment, name, name, name);
-        return;
-    }
+static void print_array(const struct generator *generator, struct text *text) {
     text_print(text,
                "/* The model's constants, packed for its kernels, as little-endian words. */\n"
                "#include <stdint.h>\n\n#ifdef __GNUC__\n__attribute__((aligned(%zu)))\n#endif\n"
                "const uint64_t %s__weights[] = {\n    ",
-               alignment, name);
+               generator->request->target->alignment, generator->request->name);
     print_words(&generator->weights, text);
     text_print(text, "\n};\n");
+}
+
+static void print_inclusion(const struct generator *generator, struct text *text) {
+    const char *name = generator->request->name;
+    text_print(text,
+               "/* The assembler looks for the file in the working directory, and in those given with -I. */\n"
+               "#ifndef WEIGHTS_FILE\n#define WEIGHTS_FILE \"%s_weights.bin\"\n#endif\n"
+               "__asm__(\".pushsection .rodata.%s__weights, \\\"a\\\"\\n.balign %zu\\n\"\n"
+               "        \".globl %s__weights\\n.hidden %s__weights\\n%s__weights:\\n\"\n"
+               "        \".incbin \\\"\" WEIGHTS_FILE \"\\\"\\n.popsection\\n\");\n",
+               name, name, generator->request->target->alignment, name, name, name);
+}
+
+void print_weights(const struct generator *generator, struct text *text) {
+    if (!weights_need_assembler(&generator->weights)) {
+        print_array(generator, text);
+    } else if (generator->request->target->takes_any_compiler && generator->weights.bytes <= LARGEST_FALLBACK_BYTES) {
+        text_print(text, "#if defined(__GNUC__) && defined(__ELF__)\n");
+        print_inclusion(generator, text);
+        text_print(text, "#else\n");
+        print_array(generator, text);
+        text_print(text, "#endif\n");
+    } else {
+        print_inclusion(generator, text);
+    }
 }
 
 void print_weights_declaration(const struct generator *generator, const struct text *code, struct text *text) {

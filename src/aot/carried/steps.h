@@ -7,6 +7,13 @@
 
 #include <stdint.h>
 
+#if defined(__BYTE_ORDER__) && defined(__ORDER_BIG_ENDIAN__) && __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#error "The weights are packed for a little-endian machine."
+#endif
+#if defined(__FLT_EVAL_METHOD__) && __FLT_EVAL_METHOD__ == 2
+#error "The kernels need each float operation rounded to float. On 32-bit x86, add -msse2 -mfpmath=sse."
+#endif
+
 struct threads {
     struct thread_pool *pool;
     char *scratch;
