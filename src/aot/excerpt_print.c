@@ -18,12 +18,16 @@ static bool needs_prefix(struct sources *sources, struct source_file *file, stru
         strcmp(strrchr(file->path, '.'), ".c") != 0)
         return false;
     const struct chunk_list *found = sources_look_up(sources, file, name);
+    bool is_private = false;
     for (size_t i = 0; found && i < found->count; i++) {
         const struct chunk *chunk = found->items[i];
-        if (chunk->file == file && chunk->kind == CHUNK_LOCAL && chunk_declares(chunk, name, is_tag))
-            return true;
+        if (!chunk_declares(chunk, name, is_tag))
+            continue;
+        if (chunk->file != file || chunk->kind != CHUNK_LOCAL)
+            return false;
+        is_private = true;
     }
-    return false;
+    return is_private;
 }
 
 void print_name_in(struct sources *sources, struct source_file *file, struct token name, bool is_tag,
