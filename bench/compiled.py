@@ -1,4 +1,4 @@
-"""Times `assay compile`, and the library that it makes beside the runtime. Exits 1 unless both give the same bits."""
+"""Times `assay compile` from cold, and its library beside the runtime. Exits 1 unless both give the same bits."""
 
 import argparse
 import ctypes
@@ -39,8 +39,8 @@ def parse_options() -> argparse.Namespace:
     models = [*CONVOLUTIONS, str(default_folder() / "resnet50.onnx")]
     parser.add_argument("models", nargs="*", default=models, help="files, or the names of single convolutions")
     parser.add_argument("--threads", nargs="+", type=positive, default=[1, 2], help="a row for each count")
-    parser.add_argument("--rounds", type=positive, default=15, help="turns for the library and for the runtime")
-    parser.add_argument("--runs", type=positive, default=5, help="in a turn")
+    parser.add_argument("--rounds", type=positive, default=30, help="turns for the library and for the runtime")
+    parser.add_argument("--runs", type=positive, default=3, help="in a turn")
     parser.add_argument(
         "--cpu-time", action="store_true", help="not the wall clock's; for one thread on a busy machine"
     )
@@ -94,16 +94,18 @@ def measure(model: Path, library: Path, threads: int, options: argparse.Namespac
         expected = session.run(None, feeds)
         turns: list[Run] = [load(results[-1], list(feeds.values()), expected), lambda: session.run(None, feeds)]
         agrees = [output.tobytes() for output in turns[0]()] == [output.tobytes() for output in expected]
-        seconds: list[list[float]] = [[], []]
-        for _ in range(options.rounds):
-            for run, times in zip(turns, seconds, strict=True):
-                times.extend(list(timed(run, clock, options.runs + 1))[1:])  # the first finds the other's data in the cache
-    compiled, runtime = (1e3 * median(times) for times in seconds)
-    return [f"{compiling:.2f}", f"{compiled:.2f}", f"{runtime:.2f}", f"{compiled / runtime:.3f}"], agrees
+        # The first run of a turn finds the other's data in the cache.
+        rounds = [
+            [median(list(timed(run, clock, options.runs + 1))[1:]) for run in turns] for _ in range(options.rounds)
+        ]
+    compiled, runtime = (1e3 * median(seconds) for seconds in zip(*rounds, strict=True))
+    ratio = median(ours / theirs for ours, theirs in rounds)  # by rounds, since the machine's speed drifts
+    return [f"{compiling:.2f}", f"{compiled:.2f}", f"{runtime:.2f}", f"{ratio:.3f}"], agrees
 
 
 def main() -> int:
     options = parse_options()
+    os.environ["ASSAY_NO_CACHE"] = "1"
     print("| Model | Threads | Compiling, s | Library, ms | Runtime, ms | Library / runtime |")
     print("|---|" + "---:|" * 5)
     differing = []

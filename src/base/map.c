@@ -9,7 +9,7 @@ struct map_entry {
     void *value;
 };
 
-static uint64_t hash_bytes(const void *bytes, size_t length) {
+uint64_t hash_bytes(const void *bytes, size_t length) {
     uint64_t hash = length;
     for (size_t i = 0; i < length; i += sizeof hash) {
         uint64_t word = 0;

@@ -9,6 +9,8 @@ struct map {
     size_t count, capacity;
 };
 
+uint64_t hash_bytes(const void *bytes, size_t length);
+
 /* NULL if the key is absent. */
 void *map_get(const struct map *map, const void *key, size_t key_length);
 /* Copies the key, and replaces any earlier value. False if memory has run out. */

@@ -38,7 +38,7 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--output-file", "-o", "OUT", COMPILE, parse_string, FIELD(destination), "x.so, x.a, or a folder for the C"},
     {"--name", NULL, "NAME", COMPILE, parse_string, FIELD(name), "starts every symbol, as in NAME_run; default: model"},
     {"--target", NULL, "T", COMPILE, parse_string, FIELD(target),
-     "host (the default), portable, avx2, avx512, aarch64 or cortex-m"},
+     "host (the default), portable, avx2, avx512, vnni, aarch64, sdot or cortex-m"},
     {"--threads", NULL, "N", COMPILE, parse_count, FIELD(threads), "that the compiled model runs on; default: 1"},
     {0},
 };

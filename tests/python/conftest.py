@@ -13,6 +13,8 @@ pytest.register_assert_rewrite("support")
 
 import support  # noqa: E402
 
+os.environ["XDG_CACHE_HOME"] = str(support.PROGRAM.parent / "cache")  # for compiled objects
+
 PROCESSOR_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}}
 
 

@@ -230,6 +230,38 @@ def test_the_library_quotes_the_compiler_and_prints_nothing(
     assert capfd.readouterr() == ("", "")
 
 
+def test_the_cache(model: Path, out: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    calls, cache = tmp_path / "calls", tmp_path / "cache" / "assay"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache.parent))
+    monkeypatch.delenv("ASSAY_NO_CACHE", raising=False)
+    # Its object files are copies of the sources.
+    body = f'while [ "$1" != -c ]; do shift; done; basename "$2" >> "{calls}"; cp "$2" "$4"'
+    compiler = script(tmp_path / "compiler", body)
+
+    def compiled(source: Path = model, cflags: str | None = None) -> set[str]:
+        calls.write_text("")
+        package.compile(source, out / "x.a", cc=compiler, cflags=cflags)
+        return set(calls.read_text().split())
+
+    everything = compiled()
+    cold = (out / "x.a").read_bytes()
+    warm = compiled()
+    assert "model_weights.c" in warm < everything
+    assert (out / "x.a").read_bytes() == cold
+    assert "model.c" in compiled(save(scaling(np.ones(4, np.float32), x="in the header alone"), out / "other.onnx"))
+    assert compiled(cflags="-O1") == everything
+    for entry in cache.iterdir():
+        entry.write_bytes(entry.read_bytes()[:-1])
+    assert compiled() == everything
+    script(tmp_path / "compiler", f"{body} # another version")
+    assert compiled() == everything
+    monkeypatch.setenv("XDG_CACHE_HOME", str(model))  # a file
+    assert compiled() == everything
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache.parent))
+    monkeypatch.setenv("ASSAY_NO_CACHE", "1")
+    assert compiled() == everything
+
+
 def test_an_interrupt_leaves_nothing(model: Path, out: Path) -> None:
     started = out.parent / "started"
     compiler = script(out.parent / "compiler", f"touch '{started}'; exec sleep 1")

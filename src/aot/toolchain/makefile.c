@@ -21,12 +21,13 @@ assay_status add_makefile(const struct generation_request *request, const struct
     text_print(&text, "# Builds a model compiled by Assay. Set CC, CFLAGS, LDFLAGS and AR as usual.\n");
     print_usual_tool("CC", target->compiler, &text);
     print_usual_tool("AR", target->archiver, &text);
-    text_print(&text, "MODEL_FLAGS = %s\n\n", tools->model_flags);
+    text_print(&text, "MODEL_FLAGS = %s\nMODEL_FLAGS += $(if $(findstring clang,$(CC)),%s)\n\n", tools->model_flags,
+               CLANG_FLAGS);
     print_files(code, "SOURCES", true, &text);
     print_files(code, "INCLUDED", false, &text);
     text_print(&text,
                "OBJECTS = $(SOURCES:.c=.o)\n\n"
-               ".PHONY: all clean\n.DELETE_ON_ERROR:\nall: lib%s.a\n\n"
+               ".PHONY: all clean\n.SUFFIXES:\n.DELETE_ON_ERROR:\nall: lib%s.a\n\n"
                "$(OBJECTS): %%.o: %%.c $(INCLUDED)\n\t$(CC) $(MODEL_FLAGS) $(CFLAGS) -c $< -o $@\n\n"
                "lib%s.a: $(OBJECTS)\n\trm -f $@\n\t$(AR) rcs $@ $(OBJECTS)\n\n",
                name, name);

@@ -68,8 +68,7 @@ static assay_status move_home(const struct output *output, const char *name, ass
 }
 
 static assay_status refuse_to_replace(const char *name, assay_error *error) {
-    return FAIL(error, ASSAY_BAD_FILE, "%s is in the way, and Assay did not write it; choose another place or name",
-                name);
+    return FAIL(error, ASSAY_BAD_FILE, "%s is in the way, and may be yours; choose another place or name", name);
 }
 
 /* ---- A library ---- */
@@ -156,7 +155,7 @@ static assay_status update_folder(const struct output *output, struct bytes mani
         return fail_no_memory(error);
     for (size_t i = 0; i < coming.count; i++) {
         TRY(join(output, output->home, coming.items[i], &path, error));
-        if (exists(path) && !holds(&earlier, coming.items[i]))
+        if (exists(path) && !holds(&earlier, coming.items[i]) && !(has_extension(path, ".h") && is_model_header(path)))
             return refuse_to_replace(coming.items[i], error);
     }
     TRY(write_files(output, output->staging, error));

@@ -1,6 +1,7 @@
 #include "aot/toolchain/tools.h"
 
 #include "aot/text.h"
+#include "aot/toolchain/cache.h"
 #include "aot/toolchain/jobs.h"
 
 #include <stdlib.h>
@@ -23,9 +24,9 @@ assay_status tools_choose(const struct generation_request *request, const assay_
         .compiler = choose(options->cc, "CC", target->compiler),
         .archiver = choose(options->ar, "AR", target->archiver),
         .model_flags =
-            arena_format(arena, "-O2 -ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections%s%s %s",
+            arena_format(arena, "-O2 -ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections%s%s%s%s",
                          target->has_shared_libraries ? " -fPIC -fvisibility=hidden" : "",
-                         request->threads > 1 ? " -pthread" : "", target->flags ? target->flags : ""),
+                         request->threads > 1 ? " -pthread" : "", *target->flags ? " " : "", target->flags),
         .user_flags = choose(options->cflags, "CFLAGS", ""),
         /* Two libraries of the same name in one process must each call their own functions. */
         .shared_flags = "-shared -pthread -Wl,-Bsymbolic",
@@ -38,6 +39,7 @@ static struct job compiler_job(const struct tools *tools, struct arena *arena) {
     struct job job = {.role = "the C compiler", .variable = "CC", .arena = arena};
     job_add_words(&job, tools->compiler);
     job_add_words(&job, tools->model_flags);
+    job_add_words(&job, strstr(tools->compiler, "clang") ? CLANG_FLAGS : "");
     job_add_words(&job, tools->user_flags);
     return job;
 }
@@ -80,23 +82,42 @@ static struct job library_job(const struct tools *tools, enum output_kind kind, 
     return job;
 }
 
+static bool is_slow_to_compile(const char *name) {
+    return strstr(name, "_kernels.c") || strstr(name, "_reference.c");
+}
+
+/* An object file that the cache lacks. */
+struct missing_object {
+    const char *path;
+    struct bytes key;
+};
+
 assay_status tools_build(const struct tools *tools, const struct generated_code *code, const char *folder,
                          enum output_kind kind, const char *path, struct arena *arena, assay_error *error) {
     struct job *jobs = ARENA_ARRAY(arena, struct job, code->files.count), last = library_job(tools, kind, path, arena);
-    if (!jobs)
+    struct missing_object *missing = ARENA_ARRAY(arena, struct missing_object, code->files.count);
+    if (!jobs || !missing)
         return fail_no_memory(error);
+    const struct cache cache = cache_open(tools, arena);
     size_t count = 0;
-    for (int pass = 0; pass < 2; pass++) /* the kernels take longest, and so go first */
+    for (int pass = 0; pass < 2; pass++) /* the slow ones first */
         for (size_t i = 0; i < code->files.count; i++) {
             const char *name = code->files.items[i].name;
-            if (!has_extension(name, ".c") || (strstr(name, "kernels_") == name) != (pass == 0))
+            if (!has_extension(name, ".c") || is_slow_to_compile(name) != (pass == 0))
                 continue;
             const char *object = arena_format(arena, "%s/%.*so", folder, (int)strlen(name) - 1, name);
-            jobs[count++] = source_job(tools, code, folder, name, object, arena);
+            if (!object)
+                return fail_no_memory(error);
             job_add_word(&last, object);
+            missing[count] = (struct missing_object){object, cache_key(&cache, code, &code->files.items[i])};
+            if (!cache_fetch(&cache, missing[count].key, object))
+                jobs[count++] = source_job(tools, code, folder, name, object, arena);
         }
     if (kind == OUTPUT_SHARED_LIBRARY)
         job_add_words(&last, tools->libraries);
     TRY(jobs_run(jobs, count, folder, error));
-    return jobs_run(&last, 1, folder, error);
+    TRY(jobs_run(&last, 1, folder, error));
+    for (size_t i = 0; i < count; i++)
+        cache_store(&cache, missing[i].key, missing[i].path);
+    return ASSAY_OK;
 }

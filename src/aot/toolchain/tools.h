@@ -8,6 +8,9 @@
 
 enum output_kind { OUTPUT_FOLDER, OUTPUT_STATIC_LIBRARY, OUTPUT_SHARED_LIBRARY };
 
+/* As the runtime's kernels are built, or which of two NaNs an element gets could depend on the number of threads. */
+#define CLANG_FLAGS "-fno-vectorize -fno-unroll-loops"
+
 /* In each string, blanks part the words. */
 struct tools {
     const char *compiler, *archiver;
