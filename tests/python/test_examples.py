@@ -93,3 +93,9 @@ def test_a_custom_operator_reads_its_attributes_in_every_format(tmp_path: Path, 
     model = tmp_path / "model.onnx" if kind == "onnx" else save(tmp_path, operator, circle=kind == "circle")
     values = run_with_custom_operator(model, tmp_path).splitlines()[0].split(": ")[1].split()
     assert_agrees(np.array(values, np.float32), (a @ b.transpose(0, 2, 1)).ravel(), 1e-5)
+
+
+def test_compiled_convolutions_agree_with_seven_loops() -> None:
+    command = [PROGRAM.parent / "examples" / "conv_property", "4"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+    assert (result.returncode, result.stdout) == (0, "4 random convolutions and 81 paddings agree\n"), result.stderr
