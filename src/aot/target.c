@@ -28,7 +28,7 @@ static const struct row {
     const char *short_name, *isa;
     struct kernel_set kernels;
 } ROWS[] = {
-    {{"portable", HOSTED, .compiler = "cc", .archiver = "ar"},
+    {{"portable", HOSTED, .compiler = "cc", .archiver = "ar", .takes_any_compiler = true},
      "c99",
      "scalar",
      {&scalar_kernels, &scalar_integer_kernels}},

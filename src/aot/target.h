@@ -12,6 +12,7 @@ struct target {
     const char *compiler, *archiver; /* the usual ones, on this machine */
     const char *flags;               /* for every file, with spaces between them; may be empty */
     bool has_shared_libraries, has_threads;
+    bool takes_any_compiler;    /* of C99, and not just GCC and Clang */
     const char *family_macro;   /* that a compiler for the target defines; NULL if any will do */
     const char *processor_test; /* a function in kernels/processor.h; NULL if the whole family has the instructions */
 };

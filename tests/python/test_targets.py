@@ -157,6 +157,15 @@ def test_portable_code_needs_no_gnu_compiler(layers: Case, tmp_path: Path) -> No
 
 
 @pytest.mark.slow
+def test_large_portable_weights_need_no_assembler(corpus: Path, tmp_path: Path) -> None:
+    source = corpus / "tflite" / "mlperf-vww-float"
+    case = Case(source / "model.tflite", np.load(source / "input_0.npy"))
+    folder = build(case, "portable", ["tcc"], tmp_path)
+    assert (folder / "model_weights.bin").exists()
+    assert output_of(folder) == runtime_output(case, "scalar")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_portable_code_is_c99(layers: Case, compiler: str, tmp_path: Path) -> None:
     folder = build(layers, "portable", [compiler, "-O1", *C99], tmp_path)

@@ -44,7 +44,7 @@ static int64_t divide(const struct binary_recipe *recipe, int64_t a, int64_t b) 
     if (a == 0 || b == 0)
         return a * INT32_MAX;
     int32_t dividend = (int32_t)(b < 0 ? -a : a);
-    int headroom = __builtin_clrsb(dividend);
+    int headroom = 31 - floor_log2(2 * (int64_t)(dividend < 0 ? ~dividend : dividend) + 1);
     int32_t quotient = fixed_multiply(fixed_shift_left(dividend, headroom), fixed_reciprocal(llabs(b)));
     struct rescale rescale = rescale_shifted(recipe->result, -headroom - floor_log2(llabs(b)));
     return rescale_apply(&rescale, quotient);

@@ -23,7 +23,10 @@ struct rescale inverse_sqrt(int32_t x, enum rounding rounding);
 
 /* Of a positive integer. */
 static inline int floor_log2(int64_t x) {
-    return 63 - __builtin_clzll((uint64_t)x);
+    int log = 0;
+    for (int step = 32; step > 0; step /= 2)
+        log += (uint64_t)x >> (log + step) ? step : 0;
+    return log;
 }
 
 #endif

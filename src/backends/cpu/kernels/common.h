@@ -4,6 +4,8 @@
 #define BACKENDS_CPU_KERNELS_COMMON_H
 
 #include "backends/cpu/kernels/table.h"
+
+#include <float.h>
 #include "backends/cpu/kernels/variants.h"
 
 /* Kernels are stamped out by calling an inlined body with constants, whose loops then unroll into registers. The

@@ -126,7 +126,7 @@ struct descent_site {
 
 /* A moment whose gradient stays zero dies away into the subnormal numbers, which are slow and then never leave. */
 INLINE vf unless_subnormal(vf v) {
-    return vf_if_less(vf_abs(v), vf_splat(__FLT_MIN__), vf_zero(), v);
+    return vf_if_less(vf_abs(v), vf_splat(FLT_MIN), vf_zero(), v);
 }
 
 static inline void sgd_vector(const struct descent_settings *s, struct descent_site site, size_t at, size_t lanes) {

@@ -108,6 +108,13 @@ static inline void next_strip(const struct axis_params *p, struct strip_walk *wa
         walk->lanes = walk->strip.lanes = walk->strip.last_lanes = min_size(walk->end - walk->result, LANES);
 }
 
+/* Taken from the first element, the deviations of a constant strip are exactly zero. But that element may be an
+ * outlier, to whose size they are all rounded, so a second round takes them from the first estimate. */
+INLINE vf mean_of_strip(const struct strip *strip, const float *x, vf first, vf length) {
+    vf estimate = first + reduce_strip_by(REDUCER_DEVIATION, strip, x, first) / length;
+    return estimate + reduce_strip_by(REDUCER_DEVIATION, strip, x, estimate) / length;
+}
+
 static void reduce_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct reduce_params *p = params;
     const float *centres = operands[2];
@@ -116,9 +123,9 @@ static void reduce_kernel(const void *params, void *const *operands, size_t task
         const float *x = (const float *)operands[1] + walk.offset;
         const float *given = p->reducer == REDUCER_DEVIATION ? x : optional_at(centres, walk.result);
         vf centre = given ? load_or_repeat(given, !walk.strip.is_row, 0, walk.lanes) : vf_zero();
-        vf y = reduce_strip_by(p->reducer, &walk.strip, x, centre) / vf_splat(p->divisor);
-        if (p->reducer == REDUCER_DEVIATION)
-            y += centre;
+        vf divisor = vf_splat(p->divisor);
+        vf y = p->reducer == REDUCER_DEVIATION ? mean_of_strip(&walk.strip, x, centre, divisor)
+                                               : reduce_strip_by(p->reducer, &walk.strip, x, centre) / divisor;
         vf_store_some((float *)operands[0] + walk.result, p->takes_root ? vf_sqrt(y) : y, walk.lanes);
     }
 }
@@ -164,7 +171,7 @@ static void log_softmax_kernel(const void *params, void *const *operands, size_t
         vf largest = reduce_strip_by(REDUCER_MAX, &strip, x, vf_zero());
         vf logarithm = log_of_sum(exponentiate_strip(&strip, x, y, largest), p->length);
         /* Beside an infinity, all that is finite has no share. */
-        logarithm = vf_if_less(vf_splat(__FLT_MAX__), largest, largest, logarithm);
+        logarithm = vf_if_less(vf_splat(FLT_MAX), largest, largest, logarithm);
         for (size_t i = 0; i < strip.vectors; i++)
             strip_store(&strip, y, i, strip_load(&strip, x, i, largest) - largest - logarithm);
     }
@@ -179,9 +186,7 @@ static void layer_norm_kernel(const void *params, void *const *operands, size_t 
         const struct strip strip = walk.strip;
         const float *x = (const float *)operands[1] + walk.offset;
         float *y = (float *)operands[0] + walk.offset;
-        /* Taken from the first element, the deviations of a constant row are exactly zero. */
-        vf origin = vf_splat(*x);
-        vf mean = p->is_centred ? origin + reduce_strip_by(REDUCER_DEVIATION, &strip, x, origin) / length : zero;
+        vf mean = p->is_centred ? mean_of_strip(&strip, x, vf_splat(*x), length) : zero;
         vf variance = reduce_strip_by(REDUCER_SQUARED_DEVIATION, &strip, x, mean) / length;
         vf scale = vf_splat(1) / vf_sqrt(variance + vf_splat(p->epsilon));
         for (size_t i = 0; i < strip.vectors; i++) {
