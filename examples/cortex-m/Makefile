@@ -20,7 +20,7 @@ $(BUILD)/firmware.elf: $(SOURCES) board.h mps2.ld $(BUILD)/model.a
 $(BUILD)/model.a: $(MODEL)
 	$(if $(MODEL),,$(error Name a model: make MODEL=FILE))
 	mkdir -p $(BUILD)
-	CC='$(CC)' AR='$(AR)' CFLAGS='$(CORE) $(CFLAGS)' $(ASSAY) compile $(MODEL) $(ASSAY_FLAGS) -o $@
+	CC='$(CC)' AR='$(AR)' CFLAGS='-fno-pic $(CORE) $(CFLAGS)' $(ASSAY) compile $(MODEL) $(ASSAY_FLAGS) -o $@
 
 # With -icount an instruction takes 1 ns, so that a tick of the board's 25 MHz clock is 40 instructions.
 run: $(BUILD)/firmware.elf

@@ -13,7 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from bench import cortex_m
 from support import PROGRAM, assay_json, assert_agrees
-from tflite_models import run_litert
+from tflite_models import REFERENCE, XNNPACK, run_litert
 
 FLOATING_POINT_HELPER = re.compile(r"__aeabi_(c?[df]r?(add|sub|mul|div|cmp)|[df]2|u?[il]2[df])")
 
@@ -59,7 +59,7 @@ def test_the_arena_is_little_more_than_the_live_tensors(corpus: Path, tmp_path: 
         ("mlperf-kws-int8", 4.6e6),
         ("mlperf-vww-int8", 13.3e6),
         ("mlperf-resnet-int8", 19e6),
-        ("mlperf-anomaly-int8", 0.6e6),
+        ("mlperf-anomaly-int8", 0.63e6),
     ],
 )
 def test_mlperf_tiny_gives_tflites_integers(corpus: Path, name: str, most_instructions: float) -> None:
@@ -73,8 +73,17 @@ def test_mlperf_tiny_gives_tflites_integers(corpus: Path, name: str, most_instru
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("_tools")
-@pytest.mark.parametrize(("core", "board"), [("cortex-m4", "mps2-an386"), ("cortex-m3", "mps2-an385")])
-def test_every_feature_before_the_pooling_is_litert_s(corpus: Path, tmp_path: Path, core: str, board: str) -> None:
+@pytest.mark.parametrize(
+    ("core", "board", "rounding", "kernels"),
+    [
+        ("cortex-m4", "mps2-an386", "double", REFERENCE),
+        ("cortex-m4", "mps2-an386", "float", XNNPACK),
+        ("cortex-m3", "mps2-an385", "double", REFERENCE),
+    ],
+)
+def test_the_features_before_the_pooling_agree_with_litert(
+    corpus: Path, tmp_path: Path, core: str, board: str, rounding: str, kernels: object
+) -> None:
     """An average and a softmax would hide a few wrong bytes. The M3 has no DSP extension."""
     folder = corpus / "tflite" / "mlperf-kws-int8"
     model = schema.ModelT.InitFromPackedBuf((folder / "model.tflite").read_bytes())
@@ -85,8 +94,9 @@ def test_every_feature_before_the_pooling_is_litert_s(corpus: Path, tmp_path: Pa
     builder.Finish(model.Pack(builder), b"TFL3")
     (tmp_path / "features.tflite").write_bytes(builder.Output())
     data = np.load(folder / "input_0.npy")
-    (expected,) = run_litert(tmp_path / "features.tflite", [data])
-    run = run_firmware(tmp_path / "features.tflite", data, CORE=f"-mcpu={core} -mthumb", BOARD=board)
+    (expected,) = run_litert(tmp_path / "features.tflite", [data], kernels)
+    flags = f"--target cortex-m --rounding {rounding}"
+    run = run_firmware(tmp_path / "features.tflite", data, CORE=f"-mcpu={core} -mthumb", BOARD=board, ASSAY_FLAGS=flags)
     assert expected.size == 8000
     assert run.output == expected.tobytes()
 

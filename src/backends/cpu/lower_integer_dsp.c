@@ -42,8 +42,7 @@ bool launch_dsp_product(struct lowering *lowering, const struct integer_gemm_par
     const struct slide *deep = &general->axes[DEPTH], unit = {1, 1, 1, 1, 1, 0, 0};
     const struct type *weights = &lowering->node->inputs[LINEAR_WEIGHTS]->type;
     bool is_flat = general->is_dense || (deep->input == 1 && deep->output == 1 && deep->size == 1 && !deep->pad_begin);
-    if (!suits_dsp_products(lowering) || general->groups > 1 || general->columns < DSP_PANEL_WIDTH || !is_flat ||
-        !has_one_zero_point(weights))
+    if (!suits_dsp_products(lowering) || general->groups > 1 || !is_flat || !has_one_zero_point(weights))
         return false;
     struct dsp_conv_params params = {.down = general->is_dense ? unit : general->axes[HEIGHT],
                                      .across = general->is_dense ? unit : general->axes[WIDTH],
@@ -52,7 +51,7 @@ bool launch_dsp_product(struct lowering *lowering, const struct integer_gemm_par
                                      .is_dense = general->is_dense && general->depth % DSP_WORD == 0,
                                      .weight_zero_point = signed_zero_point(weights, 0)};
     size_t terms = round_up(packing.taps * packing.depth, DSP_WORD);
-    size_t widened_bytes = (general->rows < DSP_TILE_ROWS ? 1 : DSP_TILE_ROWS) * terms * sizeof(int16_t);
+    size_t widened_bytes = (general->rows < DSP_TILE_ROWS ? 0 : DSP_TILE_ROWS) * terms * sizeof(int16_t);
     packing.panel_bytes = DSP_PANEL_WIDTH * (sizeof(struct dsp_scaler) + terms);
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     struct packing_job job = {kernels->dsp_pack, packing, divide_up(general->columns, DSP_PANEL_WIDTH),

@@ -1,15 +1,15 @@
 /* Matmul and convolution. Four rows are widened to int16 and interleaved, so that one pointer reads them all, and then
- * meet each pair of columns, whose weights stay bytes. */
+ * meet each pair of columns, whose weights stay bytes. A lone row is widened on the way, and needs no memory. */
 
 /* A panel holds its two scalers, then a word for each pair of terms. Widening a word of x pairs its bytes 0 and 2, and
- * then 1 and 3; widening one of weights parts the two columns. */
+ * then 1 and 3; widening one of weights parts the two columns. A lone column stands for both. */
 static void dsp_pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct integer_pack_params *p = params;
     struct dsp_scaler *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
     uint8_t *to = (uint8_t *)(scalers + DSP_PANEL_WIDTH);
     (void)scratch;
     for (size_t j = 0; j < DSP_PANEL_WIDTH; j++) {
-        size_t column = group_start(task, DSP_PANEL_WIDTH, p->columns) + j;
+        size_t column = p->columns == 1 ? 0 : group_start(task, DSP_PANEL_WIDTH, p->columns) + j;
         const uint8_t *from = (const uint8_t *)operands[PACKING_WEIGHTS] + column * p->column_stride;
         int64_t total = 0;
         for (size_t k = 0; k < p->taps * p->depth; k++) {
@@ -57,22 +57,22 @@ OUTLINE void gather_window(const struct dsp_conv_params *p, const uint8_t *x, si
     }
 }
 
-/* Into every `height`-th word. */
-INLINE void widen_row(int32_t *to, const uint8_t *from, size_t words, size_t height, int32_t flips) {
+INLINE void widen_row(int32_t *to, const uint8_t *from, size_t words, int32_t flips) {
     const uint8_t *end = from + words * DSP_WORD;
     do {
         int32_t word = vi_load(from) ^ flips;
         to[0] = even_bytes(word);
-        to[height] = odd_bytes(word);
-        to += 2 * height;
+        to[DSP_TILE_ROWS] = odd_bytes(word);
+        to += (ptrdiff_t)2 * DSP_TILE_ROWS;
         from += DSP_WORD;
     } while (from != end);
 }
 
 /* What the loop over terms leaves no registers for. */
 struct dsp_tile {
-    const int32_t *rows, *rows_end;
+    const void *rows, *rows_end;
     bool has_odd_words;
+    int32_t flips;
     int32_t starts[DSP_TILE_ROWS]; /* of each row's sums, which makes up for the weights' zero point */
     const void *panel;
     uint8_t *y;
@@ -81,19 +81,27 @@ struct dsp_tile {
 };
 
 struct dsp_cursor {
-    const int32_t *rows, *weights;
+    const void *rows;
+    const int32_t *weights;
 };
 
-/* For `pairs` pairs of terms. */
-INLINE struct dsp_cursor add_terms(int32_t sums[][DSP_PANEL_WIDTH], struct dsp_cursor at, const size_t pairs,
-                                   const size_t height) {
-    UNROLLED_FOR (size_t pair = 0; pair < pairs; pair++) {
-        int32_t word, x[2];
-        at.weights = take_word(at.weights, &word);
-        int32_t left = even_bytes(word), right = odd_bytes(word);
+/* The terms of `words` words of x. */
+INLINE struct dsp_cursor add_terms(int32_t sums[][DSP_PANEL_WIDTH], struct dsp_cursor at, int32_t flips,
+                                   const size_t words, const size_t height) {
+    int32_t x[2] = {0};
+    UNROLLED_FOR (size_t pair = 0; pair < 2 * words; pair++) {
+        int32_t weights;
+        at.weights = take_word(at.weights, &weights);
+        int32_t left = even_bytes(weights), right = odd_bytes(weights);
+        if (height == 1 && pair % 2 == 0) {
+            x[1] = vi_load(at.rows) ^ flips;
+            at.rows = (const uint8_t *)at.rows + DSP_WORD;
+        }
         UNROLLED_FOR (size_t i = 0; i < height; i++) {
-            if (i % 2 == 0)
-                at.rows = height == 1 ? take_word(at.rows, &x[0]) : take_two_words(at.rows, &x[0], &x[1]);
+            if (height == 1)
+                x[0] = pair % 2 ? odd_bytes(x[1]) : even_bytes(x[1]);
+            else if (i % 2 == 0)
+                at.rows = take_two_words(at.rows, &x[0], &x[1]);
             sums[i][0] = add_both_products(sums[i][0], x[i % 2], left);
             sums[i][1] = add_both_products(sums[i][1], x[i % 2], right);
         }
@@ -107,23 +115,24 @@ INLINE void multiply_dsp_panel(struct dsp_tile *tile, const size_t height, const
         sums[i][0] = sums[i][1] = kind == DSP_PLAIN ? 0 : tile->starts[i];
     struct dsp_cursor at = {tile->rows, (const int32_t *)((const struct dsp_scaler *)tile->panel + DSP_PANEL_WIDTH)};
     if (tile->has_odd_words)
-        at = add_terms(sums, at, 2, height);
+        at = add_terms(sums, at, tile->flips, 1, height);
     while (at.rows != tile->rows_end)
-        at = add_terms(sums, at, 4, height);
+        at = add_terms(sums, at, tile->flips, 2, height);
     const struct dsp_scaler *scalers = tile->panel;
     const struct byte_result result = tile->result;
-    size_t stride = tile->columns;
+    size_t stride = tile->columns, to_second = kind == DSP_PLAIN || stride > 1;
     uint8_t *y = tile->y;
     tile->panel = at.weights;
     UNROLLED_FOR (size_t j = 0; j < DSP_PANEL_WIDTH; j++) {
         const struct dsp_scaler scaler = scalers[j];
         UNROLLED_FOR (size_t i = 0; i < height; i++)
-            y[i * stride + j] = dsp_result(sums[i][j], &scaler, &result, kind);
+            y[i * stride + j * to_second] = dsp_result(sums[i][j], &scaler, &result, kind);
     }
 }
 
 INLINE void multiply_dsp_panels(struct dsp_tile *tile, const size_t height, const enum dsp_case kind) {
-    for (uint8_t *last = tile->y + tile->columns - DSP_PANEL_WIDTH;; tile->y += tile->y + 1 == last ? 1 : 2) {
+    const uint8_t *last = tile->y + (max_size(tile->columns, DSP_PANEL_WIDTH) - DSP_PANEL_WIDTH);
+    for (;; tile->y += tile->y + 1 == last ? 1 : DSP_PANEL_WIDTH) {
         multiply_dsp_panel(tile, height, kind);
         if (tile->y == last)
             return;
@@ -153,15 +162,16 @@ static void multiply_float_row(struct dsp_tile tile) {
     multiply_dsp_panels(&tile, 1, DSP_FLOAT);
 }
 
-/* The scratch memory holds the widened rows, and then one window. */
+/* The scratch memory holds one window unless x is dense, and then the widened rows. */
 OUTLINE void multiply_dsp_rows(const struct dsp_conv_params *p, void *const *operands, dsp_multiplier *of_tile,
                                dsp_multiplier *of_row) {
     size_t rows = p->images * (size_t)(p->down.output * p->across.output);
     size_t terms = (size_t)(p->down.size * p->across.size) * p->x_channels, words = divide_up(terms, DSP_WORD);
     const uint8_t *x = operands[GEMM_X];
-    int32_t *widened = operands[DSP_SCRATCH];
-    struct dsp_tile tile = {.rows = widened,
-                            .has_odd_words = words % 2,
+    uint8_t *window = operands[DSP_SCRATCH];
+    int32_t *widened = (int32_t *)operands[DSP_SCRATCH] + (p->is_dense ? 0 : words);
+    struct dsp_tile tile = {.has_odd_words = words % 2,
+                            .flips = in_each_byte(p->x_flip),
                             .panel = operands[GEMM_WEIGHTS],
                             .columns = p->y_channels,
                             .result = p->result};
@@ -169,19 +179,23 @@ OUTLINE void multiply_dsp_rows(const struct dsp_conv_params *p, void *const *ope
         /* For two or three last rows it is quicker to do some others again. */
         height = rows >= DSP_TILE_ROWS && rows - row > 1 ? DSP_TILE_ROWS : 1;
         row = min_size(row, rows - height);
-        tile.rows_end = widened + 2 * words * height;
+
         tile.y = (uint8_t *)operands[GEMM_Y] + row * p->y_channels;
-        uint8_t *window = (uint8_t *)tile.rows_end;
+        const uint8_t *bytes = window;
         for (size_t i = 0; i < height; i++) {
-            const uint8_t *bytes = p->is_dense ? x + (row + i) * terms : window;
-            if (!p->is_dense)
+            if (p->is_dense)
+                bytes = x + (row + i) * terms;
+            else
                 gather_window(p, x, row + i, window);
-            widen_row(widened + i, bytes, words, height, in_each_byte(p->x_flip));
+            if (height > 1)
+                widen_row(widened + i, bytes, words, tile.flips);
             int32_t sum = 0;
             for (size_t k = 0; p->weight_zero_point && k < terms; k++)
                 sum += signed_byte(bytes[k], p->x_flip);
             tile.starts[i] = -p->weight_zero_point * sum;
         }
+        tile.rows = height == 1 ? bytes : (const uint8_t *)widened;
+        tile.rows_end = (const uint8_t *)tile.rows + words * DSP_WORD * (height == 1 ? 1 : sizeof(int16_t) * height);
         (height == 1 ? of_row : of_tile)(tile);
     }
 }

@@ -16,7 +16,7 @@ enum dsp_case {
 
 INLINE bool is_plain(const struct dsp_conv_params *p) {
     return p->result.scaling == SCALE_FIXED && p->result.low == INT8_MIN && p->result.high == INT8_MAX && !p->x_flip &&
-           !p->weight_zero_point;
+           !p->weight_zero_point && p->y_channels > 1;
 }
 
 INLINE uint8_t clamp_result(int32_t scaled, const struct byte_result *result) {
@@ -38,7 +38,8 @@ INLINE int32_t in_each_byte(int32_t byte) {
     return (int32_t)((uint32_t)byte * 0x01010101U);
 }
 
-/* Channels are taken `width` at a time, and the last such group steps back to end with the last channel. */
+/* Channels are taken `width` at a time, and the last such group steps back to end with the last channel. There must be
+ * enough for one. */
 INLINE size_t group_start(size_t group, size_t width, size_t channels) {
     return min_size(group * width, channels - width);
 }
