@@ -44,6 +44,19 @@ void error_unname_node(assay_error *error, const struct source_node *source) {
         memmove(error->message, error->message + length, strlen(error->message + length) + 1);
 }
 
+void graph_find_fixed_values(const struct graph *graph, bool *is_fixed) {
+    for (size_t i = 0; i < graph->values.count; i++)
+        is_fixed[i] = graph->values.items[i]->data != NULL;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const struct node *node = graph->nodes.items[n];
+        bool fixed = node->op->infer_shapes != NULL;
+        for (size_t i = 0; i < node->input_count && !node->op->reads_only_type; i++)
+            fixed &= !node->inputs[i] || is_fixed[node->inputs[i]->id];
+        for (size_t i = 0; i < node->output_count; i++)
+            is_fixed[node->outputs[i]->id] = fixed;
+    }
+}
+
 const struct attr_field *op_find_field(const struct op *op, enum attr_kind kind) {
     for (const struct attr_field *field = op->fields; field && field->name; field++)
         if (field->kind == kind)

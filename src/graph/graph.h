@@ -101,6 +101,9 @@ static inline struct node *value_made_by(const struct value *value, const struct
 /* The first node that matches, subgraphs included, or NULL. */
 const struct node *graph_find_node(const struct graph *graph, bool (*matches)(const struct node *));
 
+/* Marks, by id, the values that follow from constants and shapes alone. */
+void graph_find_fixed_values(const struct graph *graph, bool *is_fixed);
+
 /* Element `index` of a constant of any type. */
 double constant_real(const struct value *constant, size_t index);
 /* Likewise; a float is truncated. */

@@ -341,12 +341,19 @@ const struct op op_conv_transpose = {
     .quantized = &QUANTIZED_CONV,
 };
 
+static const struct attr_field GRADIENT_FIELDS[] = {
+    ATTR_FIELD(struct conv_attrs, window, ATTR_WINDOW),
+    ATTR_FIELD(struct conv_attrs, groups, ATTR_INT),
+    ATTR_FIELD(struct conv_attrs, layout, ATTR_LAYOUT),
+    {0},
+};
+
 const struct op op_filter_gradient = {
     .name = "filter_gradient",
     .min_inputs = 2,
     .max_inputs = 2,
     .attrs_size = sizeof(struct conv_attrs),
-    .fields = CONV_FIELDS,
+    .fields = GRADIENT_FIELDS,
     .aligned_inputs = INPUT(0) | INPUT(1),
     .infer_types = infer_common_float_type,
     .infer_shapes = window_infer_gradient_shape,

@@ -51,6 +51,8 @@ static bool is_aligned(const struct node *node, size_t index) {
 
 /* The rank at which the node's aligned inputs meet, or 0 if it cannot change its layout. */
 static int convertible_rank(const struct node *node, enum layout target) {
+    if (node->op == &op_resize && node->rounding) /* the recipe resizes axes 1 and 2, and no others */
+        return 0;
     int rank = 0;
     for (size_t i = 0; i < node->input_count; i++)
         if (is_aligned(node, i) && input_shape(node, i)->rank > rank)

@@ -129,8 +129,7 @@ static struct value *build_integer_form(struct builder *builder, const struct no
     return built ? built : build_recipe(builder, value, &clip, result);
 }
 
-static void group_rule(struct builder *builder, struct node *node, void *state) {
-    (void)state;
+static void group_rule(struct builder *builder, struct node *node) {
     const struct node *earlier = node->op == &op_reinterpret ? value_made_by(node->inputs[0], &op_reinterpret) : NULL;
     if (earlier && is_stored_like(earlier->inputs[0], &node->outputs[0]->type))
         value_replace(builder, node->outputs[0], earlier->inputs[0]);
@@ -143,14 +142,32 @@ static void group_rule(struct builder *builder, struct node *node, void *state) 
         value_replace(builder, node->outputs[0], built);
 }
 
-static void product_rule(struct builder *builder, struct node *node, void *state) {
-    (void)state;
-    become_integer_product(builder, node);
+struct sweep {
+    void (*rule)(struct builder *builder, struct node *node);
+    const bool *is_fixed;
+    size_t value_count;
+};
+
+/* What is about to be folded gains nothing, and must come out as the file's own nodes give it. */
+static void apply_unless_fixed(struct builder *builder, struct node *node, void *state) {
+    const struct sweep *sweep = state;
+    size_t id = node->outputs[0]->id;
+    if (id >= sweep->value_count || !sweep->is_fixed[id])
+        sweep->rule(builder, node);
+}
+
+static void sweep_graph(struct builder *builder, void (*rule)(struct builder *builder, struct node *node)) {
+    size_t count = builder->graph->values.count;
+    bool *is_fixed = builder_allocate(builder, count, sizeof *is_fixed);
+    if (!is_fixed)
+        return;
+    graph_find_fixed_values(builder->graph, is_fixed);
+    rewrite_graph(builder, apply_unless_fixed, &(struct sweep){rule, is_fixed, count});
 }
 
 static void run(struct builder *builder) {
-    rewrite_graph(builder, group_rule, NULL);
-    rewrite_graph(builder, product_rule, NULL);
+    sweep_graph(builder, group_rule);
+    sweep_graph(builder, become_integer_product);
 }
 
 const struct pass pass_integer_nodes = {"integer_nodes", run};

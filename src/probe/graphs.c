@@ -85,8 +85,8 @@ static struct value *earlier_result(const struct generator *generator, int32_t d
     return found;
 }
 
-/* The type of an earlier result is recorded too, although nothing reads it: once the layers before this one have been
- * dropped, it describes the input that takes their place. */
+/* Even for an earlier result an input of its type is chosen, and then taken back: once the layers before this one have
+ * been dropped, those choices make what takes their place. */
 static struct value *choose_x(struct generator *generator, const struct hint *hint, bool stands_alone) {
     struct choices *choices = generator->choices;
     int32_t distance = random_one_in(choices->random, 6) ? random_int(choices->random, 1, 6) : 1;
@@ -99,7 +99,11 @@ static struct value *choose_x(struct generator *generator, const struct hint *hi
     for (int i = 0; i < MAX_PROBED_RANK; i++)
         type.shape.dims[i] = choose(choices, generator->generated->script.is_ordinary, MAX_PROBED_ELEMENTS,
                                     i < type.shape.rank ? type.shape.dims[i] : 0);
-    return earlier ? earlier : new_activation(generator, type.dtype, type.shape, false);
+    struct mark mark = mark_of(generator);
+    struct value *input = new_activation(generator, type.dtype, type.shape, false);
+    if (earlier)
+        take_back(generator, mark);
+    return earlier ? earlier : input;
 }
 
 static bool is_empty(const struct value *value) {

@@ -189,7 +189,7 @@ struct cell_sizes {
 static struct cell_sizes start_cell(struct draft *draft, int lengths_input) {
     struct cell_attrs *attrs = draft->attrs;
     const assay_shape *shape = draft->shape;
-    attrs->gate = CELL_SIGMOID;
+    attrs->gate = draft->spec.op == &op_rnn ? (struct cell_function){0} : CELL_SIGMOID;
     if (attrs->candidate.unary.kind == UNARY_IDENTITY)
         attrs->candidate = CELL_TANH;
     attrs->candidate.is_scaled = false;
@@ -267,7 +267,6 @@ static void add_incoming(struct draft *draft, const struct op *forward, const as
 void complete_filter_gradient(struct draft *draft) {
     struct conv_attrs *attrs = draft->attrs;
     attrs->window.padding = PADDING_EXPLICIT;
-    attrs->activation = (struct unary_attrs){0};
     assay_shape filter = choose_filter_shape(draft, false);
     add_incoming(draft, &op_conv, &filter);
 }

@@ -152,7 +152,7 @@ struct value *add_block(struct generator *generator, struct value *x) {
     if (op != &op_matmul && choose_one_in(choices, 5))
         x = padded_spatially(generator, x);
     struct value *y = add_operator(generator, op, x);
-    for (int i = choose_int(choices, 1, 4); y && i > 0; i--) {
+    for (int i = choose(choices, 0, 4, random_int(choices->random, 1, 4)); y && i > 0; i--) {
         int follower = choose_int(choices, ACTIVATION, BATCH_NORM);
         if (follower == ACTIVATION) {
             struct unary_attrs function = choose_function(choices, UNARY_LAST_ACTIVATION);

@@ -9,14 +9,24 @@ enum { DATA_SEEDS = 1024 };
 
 static const double ACTIVATION_SCALE = 0.02;
 
-/* Sums of the first are exact, the next two make ties, and the last three are not ordinary. */
-enum fill { FILL_ONES, FILL_WHOLE, FILL_HALVES, FILL_POSITIVE, FILL_SIGNED, FILL_OFFSET, FILL_WIDE, FILL_EXTREME };
+/* Sums of the first are exact, the next two make ties, and the last four are not ordinary. */
+enum fill {
+    FILL_ONES,
+    FILL_WHOLE,
+    FILL_HALVES,
+    FILL_POSITIVE,
+    FILL_SIGNED,
+    FILL_SPIKE,
+    FILL_OFFSET,
+    FILL_WIDE,
+    FILL_EXTREME
+};
 
 struct filling {
     enum fill fill;
     double scale;
     bool is_positive;
-    int64_t low, high; /* of integers, unless both are 0 in an extreme or a signed fill */
+    int64_t low, high; /* of integers, unless the fill is wide or extreme */
 };
 
 static double draw_extreme(struct random *random) {
@@ -68,6 +78,8 @@ static void fill_data(struct generator *generator, const struct type *type, cons
             cell.real = filling->is_positive ? fabs(draw_real(&random, filling)) : draw_real(&random, filling);
         else
             cell.integer = draw_integer(&random, filling, traits);
+        if (filling->fill == FILL_SPIKE && traits->kind == KIND_FLOAT)
+            cell.real *= i == 0 ? 100 : 0.001;
         if (!is_blank(&generated->script, generated->element_count++))
             cells_store(type->dtype, &cell, 1, data + i * traits->size);
     }
@@ -75,6 +87,8 @@ static void fill_data(struct generator *generator, const struct type *type, cons
 
 static struct value *filled(struct generator *generator, struct type type, struct filling filling, bool is_constant) {
     struct builder *builder = &generator->builder;
+    if (!assay_dtype_size(type.dtype))
+        builder_fail(builder, ASSAY_BAD_MODEL, "there is no such type");
     if (shape_check(&type.shape, ASSAY_BAD_MODEL, NULL) != ASSAY_OK || shape_count(&type.shape) > MAX_PROBED_ELEMENTS)
         builder_fail(builder, ASSAY_BAD_MODEL, "a tensor is too large");
     void *data = builder->status == ASSAY_OK ? builder_allocate(builder, type_bytes(&type) + 1, 1) : NULL;

@@ -8,19 +8,6 @@ bool journal_start(struct journal *journal, struct arena *arena, const struct pr
     return journal->routines != NULL;
 }
 
-static void find_fixed_values(const struct graph *graph, bool *is_fixed) {
-    for (size_t i = 0; i < graph->values.count; i++)
-        is_fixed[i] = graph->values.items[i]->data != NULL;
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const struct node *node = graph->nodes.items[n];
-        bool fixed = node->op->infer_shapes != NULL;
-        for (size_t i = 0; i < node->input_count && !node->op->reads_only_type; i++)
-            fixed &= !node->inputs[i] || is_fixed[node->inputs[i]->id];
-        for (size_t i = 0; i < node->output_count; i++)
-            is_fixed[node->outputs[i]->id] = fixed;
-    }
-}
-
 bool journal_enter(struct journal *journal, const struct routine *routine) {
     const struct graph *source = routine->source;
     struct journal_routine *state = &journal->routines[routine->index];
@@ -29,7 +16,7 @@ bool journal_enter(struct journal *journal, const struct routine *routine) {
         state->is_lasting = ARENA_ARRAY(journal->arena, bool, source->values.count);
         if (!state->is_fixed || !state->is_lasting || !trace_start(&state->trace, journal->arena, source))
             return false;
-        find_fixed_values(source, state->is_fixed);
+        graph_find_fixed_values(source, state->is_fixed);
     }
     memset(state->trace.held, KNOW_NOTHING, source->values.count);
     memset(state->is_lasting, false, source->values.count);
@@ -179,6 +166,14 @@ bool journal_open_step(struct journal *journal, const struct step_event *event, 
     return find_entry(journal, event, entry);
 }
 
+static void hold_for_good(struct journal_routine *state, struct value *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        for (const struct origin *origin = values[i]->origins; origin; origin = origin->next) {
+            state->trace.held[origin->source->id] = KNOW_DATA;
+            state->is_lasting[origin->source->id] = true;
+        }
+}
+
 void journal_close_step(struct journal *journal, const struct step_event *event) {
     struct journal_routine *state = &journal->routines[event->routine->index];
     struct trace *trace = &state->trace;
@@ -191,11 +186,11 @@ void journal_close_step(struct journal *journal, const struct step_event *event)
         }
     trace_clear(trace);
 
+    /* Within its plan an output is held only by the steps that read it. A fused step may work it out again, and is then
+     * not to be judged on another step's rounding of it. */
     const struct node *node = event->step->node;
-    for (size_t i = 0; i < node->output_count; i++)
-        for (const struct origin *origin = is_lasting(event, node->outputs[i]) ? node->outputs[i]->origins : NULL;
-             origin; origin = origin->next) {
-            trace->held[origin->source->id] = KNOW_DATA;
-            state->is_lasting[origin->source->id] = true;
-        }
+    if (!event->plan)
+        hold_for_good(state, node->outputs, node->output_count);
+    else if (event->step == &event->plan->steps[event->plan->graph->nodes.count - 1])
+        hold_for_good(state, event->plan->graph->outputs.items, event->plan->graph->outputs.count);
 }

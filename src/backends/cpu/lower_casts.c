@@ -83,6 +83,10 @@ bool lower_widened(struct lowering *lowering, bool (*lower_float32)(struct lower
     lowering->node = node;
     lowering->stand_ins = NULL;
     lowering->step->overwritable = 0;
+    if (lowering->step->kind == STEP_VIEW) { /* of the short floats themselves, so there is nothing to cast */
+        lowering->step->launches.count = 0;
+        return is_lowered;
+    }
     for (size_t i = 0; is_lowered && i < node->output_count; i++) {
         struct cast_params params;
         if (is_short_float(node->outputs[i]->type.dtype) && describe_cast(&node->outputs[i]->type, false, &params))

@@ -18,6 +18,7 @@ struct quantized_reduction {
     int64_t x_zero_point, result_zero_point;
     struct rescale rescale;
     struct integer_range range;
+    bool stands_for_floats;
 };
 MUST_USE assay_status check_quantized_reduce(const struct node *node, assay_error *error);
 struct quantized_reduction quantized_reduction_of(const struct node *node);

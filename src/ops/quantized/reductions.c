@@ -48,7 +48,8 @@ struct quantized_reduction quantized_reduction_of(const struct node *node) {
     struct quantized_reduction reduction = {.kind = ((const struct reduce_attrs *)node->attrs)->kind,
                                             .x_zero_point = zero_point_of(x, 0),
                                             .result_zero_point = zero_point_of(y, 0),
-                                            .range = stored_range(y)};
+                                            .range = stored_range(y),
+                                            .stands_for_floats = node->rounding == ROUNDING_FLOAT};
     if (!mean_recipe(node, &reduction.rescale)) {
         /* A product is rescaled once for each factor, so that it stays in range. */
         double factors = fmax(count_input_elements(node) / count_output_elements(node), 1);
@@ -69,6 +70,8 @@ int64_t quantized_reduce(const struct quantized_reduction *reduction, const stru
     double bound;
     if (reduction->kind == REDUCE_MAX || reduction->kind == REDUCE_MIN)
         return terms_extreme(terms, reduction->kind == REDUCE_MIN, &bound).integer;
+    if (reduction->kind == REDUCE_MEAN && terms->count == 0 && reduction->stands_for_floats)
+        return 0; /* what NaN is quantised to */
     int64_t steps =
         reduction->kind == REDUCE_PRODUCT
             ? scaled_product(reduction, terms)
