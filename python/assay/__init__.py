@@ -2,7 +2,19 @@
 
 from assay import _library
 from assay._values import ValueInfo
-from assay.commands import Compilation, Conversion, Epoch, Training, compile, convert, train, verify  # noqa: A004
+from assay.commands import (
+    Compilation,
+    Conversion,
+    Epoch,
+    Finding,
+    Probe,
+    Training,
+    compile,  # noqa: A004
+    convert,
+    probe,
+    train,
+    verify,
+)
 from assay.errors import (
     BadArgumentError,
     BadFileError,
@@ -28,8 +40,10 @@ __all__ = [
     "Epoch",
     "Error",
     "Fault",
+    "Finding",
     "InternalError",
     "NoResourcesError",
+    "Probe",
     "Report",
     "Score",
     "Session",
@@ -41,6 +55,7 @@ __all__ = [
     "WrongElement",
     "compile",
     "convert",
+    "probe",
     "train",
     "verify",
 ]

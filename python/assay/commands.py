@@ -247,3 +247,65 @@ def train(
             f"the first step differs from the reference, so nothing was trained\n{parse_report(result['verify'])}"
         )
     return Training(Path(output), result["steps"], result["classes"], list(map(_parse_epoch, result["epochs"])))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A case that failed. Only the first of each kind is shrunk and saved; the others have no graph and no model."""
+
+    case: int
+    nodes: tuple[str, ...]
+    kernel: str
+    error: str | None
+    """What went wrong, if the case crashed or gave an error rather than a wrong result."""
+    replay: str
+    graph: str | None
+    model: Path | None
+    model_shows_fault: bool
+
+
+@dataclass(frozen=True)
+class Probe:
+    """True if no case failed."""
+
+    passed: int
+    unwritable: int
+    refused: int
+    faults: tuple[Finding, ...]
+    kernels: dict[str, int]
+    """How many steps each fast kernel ran."""
+
+    @property
+    def verdict(self) -> str:
+        return "fail" if self.faults else "pass"
+
+    def __bool__(self) -> bool:
+        return not self.faults
+
+
+def _parse_finding(entry: Mapping[str, Any]) -> Finding:
+    place = (entry["case"], tuple(entry["nodes"]), entry["kernel"], entry.get("error"), entry["replay"])
+    model = Path(entry["model"]) if entry.get("model") else None
+    return Finding(*place, entry.get("graph"), model, entry.get("model_shows_fault", False))
+
+
+def probe(
+    ops: Sequence[str] | None = None,
+    *,
+    cases: int | None = None,
+    seed: int = 0,
+    first: int = 0,
+    backend: str = "cpu",
+    threads: int | None = None,
+    compiled: bool = False,
+    against: str = "reference",
+    output_dir: StrPath | None = None,
+) -> Probe:
+    """`assay probe`. Cases that fail are no exception: see the result."""
+    names = ops if ops is None or isinstance(ops, str) else ",".join(ops)
+    arguments = ["probe", *_flags({"ops": names, "cases": cases, "seed": seed, "first": first, "backend": backend})]
+    arguments += _flags({"threads": threads or None, "compiled": compiled, "against": against})
+    arguments += [f"--output-dir={os.fsdecode(output_dir)}"] if output_dir else []
+    result = program.ask(arguments)
+    faults = tuple(map(_parse_finding, result["faults"]))
+    return Probe(result["passed"], result["unwritable"], result["refused"], faults, result["kernels"])

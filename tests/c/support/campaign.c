@@ -4,8 +4,8 @@
 
 #include "api/session.h"
 #include "backends/backends.h"
+#include "probe/random.h"
 #include "support/faults.h"
-#include "support/random.h"
 
 #include <string.h>
 

@@ -5,8 +5,8 @@
 #include "api/session.h"
 #include "graph/builder.h"
 #include "ops/ops.h"
+#include "probe/random.h"
 #include "support/check.h"
-#include "support/random.h"
 
 enum { MAX_NETWORK_INPUTS = 32 };
 

@@ -11,33 +11,19 @@
 #include <string.h>
 
 int32_t random_extent(struct network *network, int32_t limit) {
-    struct random *random = &network->random;
-    int32_t edge = ONE_OF(random, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 640, 1280, 8192, 40000);
-    int32_t extent = edge + random_int(random, -1, 1);
-    return extent <= limit ? extent : random_int(random, 1, limit);
+    return choose_extent(&(struct choices){.random = &network->random}, limit);
 }
 
 assay_shape random_shape(struct network *network, int rank, int32_t limit) {
-    assay_shape shape = {.rank = rank};
-    int first = rank ? random_int(&network->random, 0, rank - 1) : 0;
-    for (int i = 0; i < rank; i++) {
-        int32_t extent = random_extent(network, i == 0 ? limit : (int32_t)min_int(limit, 33));
-        shape.dims[(first + i) % rank] = extent;
-        limit /= extent;
-    }
-    return shape;
+    return choose_shape(&(struct choices){.random = &network->random}, rank, limit);
 }
 
 assay_shape random_narrowing(struct network *network, assay_shape shape) {
-    int dropped = random_one_in(&network->random, 3) ? random_int(&network->random, 0, shape.rank) : 0;
-    assay_shape narrow = {.rank = shape.rank - dropped};
-    for (int i = 0; i < narrow.rank; i++)
-        narrow.dims[i] = random_one_in(&network->random, 3) ? 1 : shape.dims[dropped + i];
-    return narrow;
+    return choose_narrowing(&(struct choices){.random = &network->random}, shape);
 }
 
 int32_t random_axis(struct network *network, int rank) {
-    return random_int(&network->random, -rank, rank - 1);
+    return choose_axis(&(struct choices){.random = &network->random}, rank);
 }
 
 struct unary_attrs random_activation(struct network *network) {
@@ -54,29 +40,12 @@ struct value *random_operand(struct network *network, assay_shape shape) {
 
 struct window random_window(struct network *network, int rank, int64_t extents[MAX_SPATIAL]) {
     static const int32_t LONGEST[] = {0, 60, 13, 5};
-    struct random *random = &network->random;
-    struct window window = UNIT_WINDOW;
-    window.padding = ONE_OF(random, PADDING_EXPLICIT, PADDING_EXPLICIT, PADDING_SAME_UPPER, PADDING_SAME_LOWER);
+    struct window window = choose_window(&(struct choices){.random = &network->random}, rank);
     for (int i = 0; i < rank; i++) {
-        window.size[i] = rank == 3 ? random_int(random, 1, 3) : ONE_OF(random, 1, 2, 3, 3, 4, 5, 7);
-        window.stride[i] = ONE_OF(random, 1, 1, 1, 2, 2, 3);
-        window.dilation[i] = ONE_OF(random, 1, 1, 1, 2);
-        if (window.padding == PADDING_EXPLICIT) {
-            window.pad_begin[i] = random_int(random, 0, window.size[i]);
-            window.pad_end[i] = random_int(random, 0, window.size[i]);
-        }
         int32_t needed = (window.size[i] - 1) * window.dilation[i] + 1 - window.pad_begin[i] - window.pad_end[i];
         extents[i] = max_int(random_extent(network, LONGEST[rank]), needed);
     }
     return window;
-}
-
-assay_shape spatial_shape(int64_t first, int64_t channels, int rank, const int64_t *extents, enum layout layout) {
-    assay_shape shape = {2 + rank, {first, channels}};
-    for (int i = 0; i < MAX_SPATIAL; i++)
-        shape.dims[2 + i] = extents[i];
-    struct permutation to_last = permutation_to_channels_last(shape.rank);
-    return layout == CHANNELS_LAST ? shape_permute(&shape, &to_last) : shape;
 }
 
 struct trial {

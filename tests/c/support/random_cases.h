@@ -2,6 +2,7 @@
 #ifndef SUPPORT_RANDOM_CASES_H
 #define SUPPORT_RANDOM_CASES_H
 
+#include "probe/sizes.h"
 #include "support/layers.h"
 
 struct case_family {
@@ -29,20 +30,17 @@ size_t test_effort(void);
 /* To standard error. */
 void print_network(const struct network *network);
 
-/* At most `limit`, and mostly next to the width of a vector or a tile. */
+/* The probe's choices, drawn from the network's random numbers. */
 int32_t random_extent(struct network *network, int32_t limit);
-/* One axis is drawn by random_extent; together they have at most about `limit` elements. */
 assay_shape random_shape(struct network *network, int rank, int32_t limit);
-/* A shape that broadcasts to the given one. */
 assay_shape random_narrowing(struct network *network, assay_shape shape);
-/* May count from the end. */
 int32_t random_axis(struct network *network, int rank);
+
 /* One of those that can be fused. */
 struct unary_attrs random_activation(struct network *network);
 /* A float32 constant or, now and then, an input. */
 struct value *random_operand(struct network *network, assay_shape shape);
 /* Sizes, strides, dilations and uneven padding, over extents that the window fits into. */
 struct window random_window(struct network *network, int rank, int64_t extents[MAX_SPATIAL]);
-assay_shape spatial_shape(int64_t first, int64_t channels, int rank, const int64_t *extents, enum layout layout);
 
 #endif
