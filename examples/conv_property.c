@@ -11,6 +11,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum outcome { AGREES, DIFFERS, ERROR };
@@ -21,6 +22,16 @@ struct convolution {
     int kernel_height, kernel_width;
     int top, bottom, left, right;
 };
+
+struct trial {
+    struct convolution conv;
+    assay_shape inferred; /* for the result, before anything has run */
+    assay_tensor *image, *filter, *result;
+    bool by_winograd;
+};
+
+/* In a temporary folder. */
+static const char LIBRARY[] = "conv.so", HEADER[] = "model.h";
 
 /* ---- Random cases ---- */
 
@@ -53,7 +64,7 @@ static struct convolution random_convolution(void) {
 
 /* ---- Assay's answer ---- */
 
-/* The image and the filter are both inputs. `inferred` is the shape that Assay expects of the result. */
+/* The image and the filter are both inputs. */
 static assay_status build(const struct convolution *conv, assay_model **model, assay_shape *inferred,
                           assay_error *error) {
     const assay_shape image_shape = {4, {conv->batch, conv->channels, conv->height, conv->width}};
@@ -74,28 +85,62 @@ static assay_status build(const struct convolution *conv, assay_model **model, a
     return status;
 }
 
-static assay_status compile_and_load(const assay_model *model, const char *path, assay_model **library,
-                                     assay_error *error) {
+static assay_status compile_and_load(const assay_model *model, assay_model **library, assay_error *error) {
     const assay_model_options trusting = {.size = sizeof trusting, .allow_library = true};
-    assay_status status = assay_model_compile(model, path, NULL, NULL, error);
-    return status == ASSAY_OK ? assay_model_open(path, &trusting, library, error) : status;
+    assay_status status = assay_model_compile(model, LIBRARY, NULL, NULL, error);
+    return status == ASSAY_OK ? assay_model_open(LIBRARY, &trusting, library, error) : status;
 }
 
-/* Makes the image and the filter, with values between -1 and 1, and the result. */
-static assay_status run(const assay_model *library, assay_tensor *inputs[2], assay_tensor **result,
-                        assay_error *error) {
+static assay_status start_session(const assay_model *model, const struct trial *trial, assay_session **session,
+                                  assay_error *error) {
+    const assay_session_options options = {.size = sizeof options, .threads = 1};
+    assay_status status = assay_session_create(model, &options, session, error);
+    if (status == ASSAY_OK)
+        status = assay_session_set_input(*session, 0, trial->image, error);
+    return status == ASSAY_OK ? assay_session_set_input(*session, 1, trial->filter, error) : status;
+}
+
+static assay_status run(const assay_model *library, struct trial *trial, assay_error *error) {
     assay_session *session;
-    assay_status status = assay_session_create(library, NULL, &session, error);
-    for (size_t i = 0; i < 2 && status == ASSAY_OK; i++) {
-        status = assay_model_random_input(library, i, NULL, random_bits(), &inputs[i], error);
-        if (status == ASSAY_OK)
-            status = assay_session_set_input(session, i, inputs[i], error);
-    }
+    assay_status status = start_session(library, trial, &session, error);
     if (status == ASSAY_OK)
         status = assay_session_run(session, error);
     if (status == ASSAY_OK)
-        status = assay_session_take_output(session, 0, result, error);
+        status = assay_session_take_output(session, 0, &trial->result, error);
     assay_session_close(session);
+    return status;
+}
+
+/* The library has the steps that the runtime would plan. */
+static assay_status find_algorithm(const assay_model *model, struct trial *trial, assay_error *error) {
+    assay_session *session;
+    assay_profile *plan = NULL;
+    assay_status status = start_session(model, trial, &session, error);
+    if (status == ASSAY_OK)
+        status = assay_session_profile(session, 0, &plan, error);
+    for (size_t i = 0; plan && i < plan->step_count; i++)
+        trial->by_winograd |= strstr(plan->steps[i]->step->kernel, "winograd") != NULL;
+    assay_profile_free(plan);
+    assay_session_close(session);
+    return status;
+}
+
+/* The inputs' values lie between -1 and 1. */
+static assay_status ask_assay(struct trial *trial, assay_error *error) {
+    assay_model *model = NULL, *library = NULL;
+    assay_status status = build(&trial->conv, &model, &trial->inferred, error);
+    if (status == ASSAY_OK)
+        status = assay_model_random_input(model, 0, NULL, random_bits(), &trial->image, error);
+    if (status == ASSAY_OK)
+        status = assay_model_random_input(model, 1, NULL, random_bits(), &trial->filter, error);
+    if (status == ASSAY_OK)
+        status = compile_and_load(model, &library, error);
+    if (status == ASSAY_OK)
+        status = run(library, trial, error);
+    if (status == ASSAY_OK)
+        status = find_algorithm(model, trial, error);
+    assay_model_close(library);
+    assay_model_close(model);
     return status;
 }
 
@@ -106,35 +151,54 @@ static double at(const assay_tensor *tensor, int a, int b, int c, int d) {
     return ((const float *)tensor->data)[((a * dims[1] + b) * dims[2] + c) * dims[3] + d];
 }
 
-/* The inner three. Honest rounding in float32 stays within 32 * 2^-24 times the sum of the products' magnitudes. */
-static bool element_agrees(const struct convolution *conv, assay_tensor *const inputs[2], const assay_tensor *result,
-                           int n, int out, int y, int x) {
-    double sum = 0, magnitude = 0;
+struct sum {
+    double value, magnitudes;
+};
+
+/* The inner three. */
+static struct sum sum_products(const struct trial *trial, int n, int out, int y, int x) {
+    const struct convolution *conv = &trial->conv;
+    struct sum sum = {0, 0};
     for (int in = 0; in < conv->channels; in++)
         for (int ky = 0; ky < conv->kernel_height; ky++)
             for (int kx = 0; kx < conv->kernel_width; kx++) {
                 int row = y + ky - conv->top, column = x + kx - conv->left;
                 if (row < 0 || row >= conv->height || column < 0 || column >= conv->width)
                     continue;
-                double product = at(inputs[0], n, in, row, column) * at(inputs[1], out, in, ky, kx);
-                sum += product;
-                magnitude += fabs(product);
+                double product = at(trial->image, n, in, row, column) * at(trial->filter, out, in, ky, kx);
+                sum.value += product;
+                sum.magnitudes += fabs(product);
             }
-    double actual = at(result, n, out, y, x), allowed = 32 * 0x1p-24 * magnitude;
-    if (fabs(actual - sum) <= allowed)
-        return true;
-    printf("result[%d][%d][%d][%d] is %.9g, not %.9g within %.2g\n", n, out, y, x, actual, sum, allowed);
-    return false;
+    return sum;
+}
+
+/* Honest rounding is in proportion to the products' magnitudes. Winograd's algorithm has more of it, and spreads it
+ * over a tile of up to 4x4 results. */
+static double allowed_error(const struct trial *trial, struct sum sum, int n, int out, int y, int x) {
+    const double roundoff = 0x1p-24;
+    if (!trial->by_winograd)
+        return 32 * roundoff * sum.magnitudes;
+    double largest = 0;
+    for (int i = 0; i < 16; i++)
+        largest = fmax(largest, sum_products(trial, n, out, y / 4 * 4 + i / 4, x / 4 * 4 + i % 4).magnitudes);
+    return 256 * roundoff * largest;
 }
 
 /* The outer four. */
-static bool elements_agree(const struct convolution *conv, assay_tensor *const inputs[2], const assay_tensor *result) {
-    for (int n = 0; n < conv->batch; n++)
-        for (int out = 0; out < conv->channels; out++)
-            for (int y = 0; y < result->shape.dims[2]; y++)
-                for (int x = 0; x < result->shape.dims[3]; x++)
-                    if (!element_agrees(conv, inputs, result, n, out, y, x))
-                        return false;
+static bool elements_agree(const struct trial *trial) {
+    const int64_t *dims = trial->result->shape.dims;
+    for (int n = 0; n < dims[0]; n++)
+        for (int out = 0; out < dims[1]; out++)
+            for (int y = 0; y < dims[2]; y++)
+                for (int x = 0; x < dims[3]; x++) {
+                    struct sum sum = sum_products(trial, n, out, y, x);
+                    double actual = at(trial->result, n, out, y, x), allowed = allowed_error(trial, sum, n, out, y, x);
+                    if (fabs(actual - sum.value) <= allowed)
+                        continue;
+                    printf("result[%d][%d][%d][%d] is %.9g, not %.9g within %.2g\n", n, out, y, x, actual, sum.value,
+                           allowed);
+                    return false;
+                }
     return true;
 }
 
@@ -154,35 +218,24 @@ static bool shape_agrees(const struct convolution *conv, const assay_shape *shap
 /* ---- The property ---- */
 
 static enum outcome check(struct convolution conv) {
+    struct trial trial = {.conv = conv};
     assay_error error;
-    assay_model *model = NULL, *library = NULL;
-    assay_tensor *inputs[2] = {NULL, NULL}, *result = NULL;
-    assay_shape inferred;
-
-    assay_status status = build(&conv, &model, &inferred, &error);
-    if (status == ASSAY_OK)
-        status = compile_and_load(model, "conv.so", &library, &error);
-    if (status == ASSAY_OK)
-        status = run(library, inputs, &result, &error);
-
-    enum outcome outcome = ERROR;
-    if (status != ASSAY_OK)
+    enum outcome outcome = DIFFERS;
+    if (ask_assay(&trial, &error) != ASSAY_OK) {
         fprintf(stderr, "conv_property: %s\n", error.message);
-    else if (shape_agrees(&conv, &inferred) && shape_agrees(&conv, &result->shape) &&
-             elements_agree(&conv, inputs, result))
+        outcome = ERROR;
+    } else if (shape_agrees(&conv, &trial.inferred) && shape_agrees(&conv, &trial.result->shape) &&
+               elements_agree(&trial)) {
         outcome = AGREES;
-    else
-        outcome = DIFFERS;
+    }
     if (outcome != AGREES)
         printf("for N %d, C %d, a %dx%d image, a %dx%d kernel, and pads of %d top, %d bottom, %d left, %d right\n",
                conv.batch, conv.channels, conv.height, conv.width, conv.kernel_height, conv.kernel_width, conv.top,
                conv.bottom, conv.left, conv.right);
 
-    assay_tensor_free(result);
-    assay_tensor_free(inputs[0]);
-    assay_tensor_free(inputs[1]);
-    assay_model_close(library);
-    assay_model_close(model);
+    assay_tensor_free(trial.image);
+    assay_tensor_free(trial.filter);
+    assay_tensor_free(trial.result);
     return outcome;
 }
 
@@ -221,8 +274,8 @@ int main(int argc, char **argv) {
     else
         printf("with seed %" PRIu64 "\n", seed);
 
-    remove("conv.so");
-    remove("model.h");
+    remove(LIBRARY);
+    remove(HEADER);
     if (chdir("..") == 0)
         rmdir(folder);
     return (int)outcome;
