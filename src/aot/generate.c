@@ -102,6 +102,7 @@ static void add_references(struct generator *generator, struct generated_code *c
                "/* The steps that have no kernel: their operators' references, from Assay's sources, and at the end "
                "their nodes. */\n%s%s%s",
                FOR_THREADS_AND_CONSTANTS, NO_CONTRACTION, MAY_BE_UNUSED);
+    text_print(&text, "#include <stdio.h> /* first, or newlib may leave out PRId64 */\n\n");
     excerpt_print(&unit->excerpt, &text);
     text_print(&text, "\n/* ======== The nodes ======== */\n");
     text_print(&text, needs_math(&unit->own) ? "#include <math.h>\n" : "");
