@@ -8,6 +8,7 @@ struct planning {
     struct arena *arena;
     struct located *inputs, *outputs;
     struct tensor *tensors; /* the inputs again */
+    const void **folded;    /* for each output its content, if folding has given it */
     struct plan *plan;
     bool *is_needed; /* by the id of a value of the plan */
 };
@@ -24,16 +25,32 @@ static const struct node *first_shape_user(const struct routine *routine, const 
 
 static assay_status make_plan(const struct planning *planning, const struct stage *stage, struct plan **plan) {
     const struct scheduler *scheduler = planning->scheduler;
-    TRY(plan_create(scheduler->program, planning->call->routine, stage, planning->tensors, scheduler->pool, plan,
-                    scheduler->error));
-    (*plan)->next = scheduler->schedule->plans;
-    scheduler->schedule->plans = *plan;
-    return ASSAY_OK;
+    return plan_create(scheduler->program, planning->call->routine, stage, planning->tensors, scheduler->pool, plan,
+                       scheduler->error);
+}
+
+static const struct value *behind_views(const struct plan *plan, size_t output) {
+    const struct value *value = plan->graph->outputs.items[output];
+    while (value->producer && plan->steps[value->producer->id].kind == STEP_VIEW)
+        value = value->producer->inputs[0];
+    return value;
+}
+
+static bool take_folded(const struct planning *planning, const struct plan *folded) {
+    for (size_t i = 0; i < planning->stage->outputs.count; i++) {
+        const struct value *result = behind_views(folded, i);
+        bool is_exact = !dtype_is_float(folded->graph->outputs.items[i]->type.dtype) ||
+                        planning->call->routine->settles_shape[planning->stage->outputs.items[i]->id];
+        if (result->data && is_exact &&
+            !(planning->folded[i] = arena_copy(planning->arena, result->data, type_bytes(&result->type))))
+            return false;
+    }
+    return true;
 }
 
 /* Integers that are known may decide a branch or a later shape. They are folded in a plan of their own, since floats
  * that came of folding would not have the runtime's bits. */
-static assay_status fold_integers(const struct planning *planning, struct plan **folded) {
+static assay_status fold_integers(const struct planning *planning) {
     const struct stage *stage = planning->stage;
     struct stage *own = arena_copy(planning->arena, stage, sizeof *stage);
     size_t bytes = stage->inputs.count * sizeof *stage->inputs.items;
@@ -45,28 +62,25 @@ static assay_status fold_integers(const struct planning *planning, struct plan *
         if (input->content && !dtype_is_float(input->type.dtype) && !own->inputs.items[i].by_content)
             knows_more = own->inputs.items[i].by_content = true;
     }
-    *folded = planning->plan;
-    assay_status status = knows_more ? make_plan(planning, own, folded) : ASSAY_OK;
-    return status == ASSAY_NO_RESOURCES ? status : ASSAY_OK; /* bad data is for a run to meet */
-}
-
-static const struct value *behind_views(const struct plan *plan, size_t output) {
-    const struct value *value = plan->graph->outputs.items[output];
-    while (value->producer && plan->steps[value->producer->id].kind == STEP_VIEW)
-        value = value->producer->inputs[0];
-    return value;
+    if (!knows_more)
+        return ASSAY_OK;
+    struct plan *folded;
+    assay_status status = make_plan(planning, own, &folded);
+    if (status != ASSAY_OK)
+        return status == ASSAY_NO_RESOURCES ? status : ASSAY_OK; /* bad data is for a run to meet */
+    bool taken = take_folded(planning, folded);
+    plan_destroy(folded);
+    return taken ? ASSAY_OK : fail_no_memory(planning->scheduler->error);
 }
 
 /* SPACE_NONE unless the output is a constant, or one of the inputs under another type. */
-static struct located find_existing(const struct planning *planning, const struct plan *folded, size_t index) {
+static struct located find_existing(const struct planning *planning, size_t index) {
     const struct graph *graph = planning->plan->graph;
     struct type type = graph->outputs.items[index]->type;
     const struct value *viewed = behind_views(planning->plan, index);
-    bool is_exact = !dtype_is_float(type.dtype) ||
-                    planning->call->routine->settles_shape[planning->stage->outputs.items[index]->id];
-    const void *content = behind_views(folded, index)->data;
-    if (viewed->data || (content && is_exact))
-        return located_constant(type, viewed->data ? viewed->data : content);
+    const void *content = viewed->data ? viewed->data : planning->folded[index];
+    if (content)
+        return located_constant(type, content);
     for (size_t i = 0; i < graph->inputs.count; i++)
         if (graph->inputs.items[i] == viewed)
             return (struct located){type, planning->inputs[i].place, planning->inputs[i].content};
@@ -91,11 +105,11 @@ static void mark_needed(const struct planning *planning) {
 }
 
 /* An output that exists gets a room all the same, where steps that are needed for the others may write. */
-static assay_status settle_outputs(const struct planning *planning, const struct plan *folded) {
+static assay_status settle_outputs(const struct planning *planning) {
     const struct scheduler *scheduler = planning->scheduler;
     for (size_t i = 0; i < planning->stage->outputs.count; i++) {
         const struct value *output = planning->stage->outputs.items[i];
-        struct located existing = find_existing(planning, folded, i);
+        struct located existing = find_existing(planning, i);
         if (existing.place.space != SPACE_NONE) {
             TRY(call_alias(scheduler, planning->call, output, existing));
             TRY(schedule_room(scheduler, existing.type, &planning->outputs[i]));
@@ -130,17 +144,19 @@ assay_status schedule_plan(const struct scheduler *scheduler, const struct call 
                                 .arena = arena,
                                 .inputs = ARENA_ARRAY(arena, struct located, stage->inputs.count),
                                 .outputs = ARENA_ARRAY(arena, struct located, stage->outputs.count),
-                                .tensors = ARENA_ARRAY(arena, struct tensor, stage->inputs.count)};
-    if (!planning.inputs || !planning.outputs || !planning.tensors)
+                                .tensors = ARENA_ARRAY(arena, struct tensor, stage->inputs.count),
+                                .folded = ARENA_ARRAY(arena, const void *, stage->outputs.count)};
+    if (!planning.inputs || !planning.outputs || !planning.tensors || !planning.folded)
         return fail_no_memory(scheduler->error);
-    struct plan *folded;
     TRY(take_inputs(&planning));
     TRY(make_plan(&planning, stage, &planning.plan));
-    TRY(fold_integers(&planning, &folded));
+    planning.plan->next = scheduler->schedule->plans;
+    scheduler->schedule->plans = planning.plan;
+    TRY(fold_integers(&planning));
     const struct plan *plan = planning.plan;
     if (!(planning.is_needed = ARENA_ARRAY(arena, bool, plan->graph->values.count)))
         return fail_no_memory(scheduler->error);
-    TRY(settle_outputs(&planning, folded));
+    TRY(settle_outputs(&planning));
     mark_needed(&planning);
     struct action action = {.plan = plan, .plan_inputs = planning.inputs, .plan_outputs = planning.outputs};
     for (size_t i = 0; i < plan->graph->nodes.count; i++) {

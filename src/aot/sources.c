@@ -73,11 +73,23 @@ static void note_outermost(struct sources *sources, struct chunk *chunk, struct 
     state->has_object |= state->is_initialised;
 }
 
+/* The name in "(*name" or "(*const name". */
+static struct token function_pointer_at(struct token token, struct scanner rest) {
+    if (!token_is(token, "(") || !skip_token(&rest, "*"))
+        return NO_TOKEN;
+    skip_token(&rest, "const");
+    return next_token(&rest);
+}
+
 static void read_declaration(struct sources *sources, struct chunk *chunk, struct scanner *scanner,
                              struct token token) {
     struct declaration state = {.last = {.start = ""}, .before_last = {.start = ""}};
     for (; token.kind != TOKEN_END; token = next_token(scanner)) {
-        if (state.braces == 0 && state.parentheses == 0)
+        bool is_outermost = state.braces == 0 && state.parentheses == 0;
+        struct token pointer = is_outermost && !state.is_initialised ? function_pointer_at(token, *scanner) : NO_TOKEN;
+        if (pointer.kind == TOKEN_NAME)
+            add_name(sources, chunk, pointer);
+        else if (is_outermost)
             note_outermost(sources, chunk, &state, token);
         else if (state.is_enum && (token_is(state.last, "{") || token_is(state.last, ",")))
             add_name(sources, chunk, token);
