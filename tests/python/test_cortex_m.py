@@ -13,6 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from bench import cortex_m
 from support import PROGRAM, assay_json, assert_agrees
+from tflite_corpus import Case
 from tflite_models import REFERENCE, XNNPACK, run_litert
 
 FLOATING_POINT_HELPER = re.compile(r"__aeabi_(c?[df]r?(add|sub|mul|div|cmp)|[df]2|u?[il]2[df])")
@@ -109,3 +110,10 @@ def test_a_float_model_runs_on_the_fpu(corpus: Path) -> None:
     run = run_firmware(folder / "model.tflite", np.load(folder / "input_0.npy"), CORE=core)
     expected = np.load(folder / "output_0.npy")
     assert_agrees(np.frombuffer(run.output, np.float32).reshape(expected.shape), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_tools")
+def test_a_step_on_the_reference_runs_in_32_bits(corpus: Path) -> None:
+    case = Case("tflite-ops/batchToSpaceNd", corpus / "tflite-ops" / "batchToSpaceNd.tflite")
+    assert run_firmware(case.model, *case.inputs()).output == case.outputs()[0].tobytes()
