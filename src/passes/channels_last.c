@@ -49,9 +49,16 @@ static bool is_aligned(const struct node *node, size_t index) {
     return node->inputs[index] && (input_set_has(node->op->aligned_inputs, index) || (has_layout && index == 0));
 }
 
+/* A recipe resizes axes 1 and 2 and no others, and the order of the axes decides the ties of interpolated integers. */
+static bool is_tied_to_its_axes(const struct node *node) {
+    if (node->op != &op_resize || dtype_is_float(node->inputs[0]->type.dtype))
+        return false;
+    return node->rounding || ((const struct resize_attrs *)node->attrs)->mode != RESIZE_NEAREST;
+}
+
 /* The rank at which the node's aligned inputs meet, or 0 if it cannot change its layout. */
 static int convertible_rank(const struct node *node, enum layout target) {
-    if (node->op == &op_resize && node->rounding) /* the recipe resizes axes 1 and 2, and no others */
+    if (is_tied_to_its_axes(node))
         return 0;
     int rank = 0;
     for (size_t i = 0; i < node->input_count; i++)

@@ -111,6 +111,19 @@ static void a_quantised_resize_keeps_its_layout(void **state) {
     assert_network_verifies(&network, on_bytes(&network, spec));
 }
 
+static void interpolated_integers_keep_their_ties_after_a_convolution(void **state) {
+    (void)state;
+    struct network network = network_start(1, NULL);
+    struct value *x = network_input(&network, ASSAY_FLOAT32, SHAPE(1, 2, 1, 2));
+    struct value *zeros = network_weights(&network, SHAPE(2, 2, 1, 1), 0);
+    struct conv_attrs conv = {.window = UNIT_WINDOW, .groups = 1};
+    x = NODE(&network, NULL, &op_conv, &conv, x, zeros, FLOATS(&network, -1, -2));
+    x = NODE(&network, NULL, &op_cast, &(struct cast_attrs){ASSAY_INT32}, x);
+    struct resize_attrs attrs = {.mode = RESIZE_LINEAR, .coordinates = COORDINATES_ALIGN_CORNERS};
+    assert_network_verifies(&network,
+                            NODE(&network, NULL, &op_resize, &attrs, x, NULL, FLOATS(&network, 1, 1.5, 1, 2)));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_activation_is_not_fused_into_a_node_that_would_ignore_it),
@@ -120,6 +133,7 @@ int main(void) {
         cmocka_unit_test(a_quantised_product_of_constants_is_folded_as_written),
         cmocka_unit_test(the_quantised_mean_of_nothing_is_that_of_the_floats),
         cmocka_unit_test(a_quantised_resize_keeps_its_layout),
+        cmocka_unit_test(interpolated_integers_keep_their_ties_after_a_convolution),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
