@@ -5,8 +5,8 @@
 
 #include "backends/cpu/kernels/table.h"
 
-#include <float.h>
 #include "backends/cpu/kernels/variants.h"
+#include <float.h>
 
 /* Kernels are stamped out by calling an inlined body with constants, whose loops then unroll into registers. The
  * constant may be an unrolled loop's counter, but only in a call that stays in the loop: no return after it. */

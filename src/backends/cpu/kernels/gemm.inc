@@ -197,8 +197,8 @@ static struct gemm_task find_gemm_task(const struct gemm_params *p, void *const 
     return (struct gemm_task){
         .p = p,
         .x = (const float *)operands[GEMM_X] + (offsets ? (size_t)offsets[2 * group] : group) * p->x_group_stride,
-        .weights =
-            (const float *)operands[GEMM_WEIGHTS] + (offsets ? (size_t)offsets[2 * group + 1] : group) * p->weight_group_stride,
+        .weights = (const float *)operands[GEMM_WEIGHTS] +
+                   (offsets ? (size_t)offsets[2 * group + 1] : group) * p->weight_group_stride,
         .bias = optional_at(operands[GEMM_BIAS], group * p->bias_group_stride),
         .residual = optional_at(operands[GEMM_RESIDUAL], group * p->y_group_stride),
         .y = (float *)operands[GEMM_Y] + group * p->y_group_stride,
