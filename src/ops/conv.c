@@ -102,7 +102,8 @@ static size_t locate_output(const void *context, size_t batch, size_t row) {
 
 /* Winograd's algorithm mixes every input of a tile into every output, so an output inherits the largest bound in its
  * tile. The second term, which does not depend on where in the tile or the filter the large values lie, covers an
- * outlier that meets only zero weights. */
+ * outlier that meets only zero weights. Its product stays in the running sum over the channels, so each addition rounds
+ * at its size, and the largest channel is also allowed the random walk that summation_error allows a total. */
 static const double WINOGRAD_BOUND_FACTOR = 2, WINOGRAD_NORM_ROUNDINGS = 4;
 
 struct tile {
@@ -124,7 +125,7 @@ static double tile_input_norm(const struct convolution *conv, const union cell *
     return sqrt(squares);
 }
 
-static void widen_tile(const struct convolution *conv, const struct tile *tile, int64_t channel, double norm_error,
+static void widen_tile(const struct convolution *conv, const struct tile *tile, int64_t channel, double added,
                        double *bounds) {
     int64_t bottom = min_int(tile->top + tile->size, conv->geometry.axes[1].output);
     int64_t right = min_int(tile->left + tile->size, conv->geometry.axes[2].output);
@@ -135,7 +136,7 @@ static void widen_tile(const struct convolution *conv, const struct tile *tile, 
             largest = fmax(largest, bounds[i * conv->y.spatial[1] + j * conv->y.spatial[2]]);
     for (int64_t i = tile->top; i < bottom; i++)
         for (int64_t j = tile->left; j < right; j++)
-            bounds[i * conv->y.spatial[1] + j * conv->y.spatial[2]] = WINOGRAD_BOUND_FACTOR * largest + norm_error;
+            bounds[i * conv->y.spatial[1] + j * conv->y.spatial[2]] = WINOGRAD_BOUND_FACTOR * largest + added;
 }
 
 static void filter_norms(const struct convolution *conv, const union cell *filter, int64_t output, double *norms) {
@@ -147,6 +148,17 @@ static void filter_norms(const struct convolution *conv, const union cell *filte
             squares += taps[tap * conv->filter.spatial[2]].real * taps[tap * conv->filter.spatial[2]].real;
         norms[c] = sqrt(squares);
     }
+}
+
+static double norm_error(assay_dtype dtype, const double *input_norms, const double *weight_norms, int64_t channels) {
+    double total = 0, largest = 0;
+    for (int64_t c = 0; c < channels; c++) {
+        double norm = input_norms[c] * weight_norms[c];
+        total += norm;
+        largest = norm > largest ? norm : largest;
+    }
+    return rounding_error(dtype, WINOGRAD_NORM_ROUNDINGS, total) +
+           rounding_error(dtype, 2 * sqrt((double)channels), largest);
 }
 
 enum { NORM_BLOCK = 256 }; /* output channels whose filter norms the scratch memory holds */
@@ -165,11 +177,8 @@ static void widen_for_winograd(const struct evaluation *evaluation, const struct
                 for (int64_t c = 0; c < channels; c++)
                     input_norms[c] = tile_input_norm(conv, evaluation->inputs[LINEAR_X].cells, &tile, c);
                 for (int64_t o = 0; o < count; o++) {
-                    double norm = 0;
-                    for (int64_t c = 0; c < channels; c++)
-                        norm += input_norms[c] * weight_norms[o * channels + c];
-                    widen_tile(conv, &tile, first + o, rounding_error(y->type.dtype, WINOGRAD_NORM_ROUNDINGS, norm),
-                               y->bounds);
+                    double error = norm_error(y->type.dtype, input_norms, weight_norms + o * channels, channels);
+                    widen_tile(conv, &tile, first + o, error, y->bounds);
                 }
             }
 }

@@ -124,6 +124,19 @@ static void interpolated_integers_keep_their_ties_after_a_convolution(void **sta
                             NODE(&network, NULL, &op_resize, &attrs, x, NULL, FLOATS(&network, 1, 1.5, 1, 2)));
 }
 
+/* The picture is so narrow that the filter's first weight meets only padding, but Winograd mixes it in all the same. */
+static void an_outlier_may_blur_the_whole_sum_over_a_tiles_channels(void **state) {
+    (void)state;
+    struct network network = network_start(1, NULL);
+    struct value *x = network_input(&network, ASSAY_FLOAT32, SHAPE(1, 256, 20, 1));
+    struct value *filter = network_weights(&network, SHAPE(16, 256, 3, 3), 1e-4);
+    for (size_t output = 0; output < 16; output++)
+        ((float *)filter->data)[output * 256 * 9] = 100;
+    struct conv_attrs attrs = {.window = square_window(3, 1), .groups = 1};
+    attrs.window.pad_begin[1] = 2;
+    assert_network_verifies(&network, NODE(&network, NULL, &op_conv, &attrs, x, filter));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_activation_is_not_fused_into_a_node_that_would_ignore_it),
@@ -134,6 +147,7 @@ int main(void) {
         cmocka_unit_test(the_quantised_mean_of_nothing_is_that_of_the_floats),
         cmocka_unit_test(a_quantised_resize_keeps_its_layout),
         cmocka_unit_test(interpolated_integers_keep_their_ties_after_a_convolution),
+        cmocka_unit_test(an_outlier_may_blur_the_whole_sum_over_a_tiles_channels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
