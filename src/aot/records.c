@@ -65,7 +65,7 @@ static const struct chunk *find_recipe(struct sources *sources, const struct chu
 struct function_name record_reference(struct sources *sources, const struct chunk *record, bool is_quantized) {
     const struct chunk *definition = is_quantized ? find_recipe(sources, record) : record;
     if (!definition)
-        return (struct function_name){record->file, NO_TOKEN};
+        return (struct function_name){NULL, NO_TOKEN};
     struct scanner value = designated_value(definition, "reference");
     return (struct function_name){definition->file, next_token(&value)};
 }

@@ -86,7 +86,7 @@ static void keep_reference(struct generator *generator, const struct chunk *reco
     if (member.next == member.end)
         return;
     struct function_name reference = record_reference(&generator->sources, record, is_quantized);
-    if (!sources_look_up(&generator->sources, reference.file, reference.name))
+    if (!reference.file || !sources_look_up(&generator->sources, reference.file, reference.name))
         FAIL_TEST("a reference in %s is not a function's name", record->file->path);
     excerpt_keep_name(&generator->references.excerpt, reference.file, reference.name);
 }
