@@ -87,6 +87,17 @@ INLINE void pack_filter_vector(const int tile, const float taps[9][PANEL_WIDTH],
     }
 }
 
+/* Of one input channel, for the outputs from `first` on; zeros past the last. */
+INLINE void gather_filters(const struct winograd_pack_params *p, const float *from, size_t first,
+                           float taps[9][PANEL_WIDTH]) {
+    size_t width = first < p->outputs ? min_size(PANEL_WIDTH, p->outputs - first) : 0;
+    if (width < PANEL_WIDTH)
+        __builtin_memset(taps, 0, 9 * sizeof *taps);
+    for (size_t j = 0; j < width; j++)
+        for (size_t tap = 0; tap < 9; tap++)
+            taps[p->flips ? 8 - tap : tap][j] = from[(first + j) * p->output_stride + tap * p->tap_stride];
+}
+
 /* The panels' width is a multiple of this instruction set's, and a task takes one of them in slices. */
 static void winograd_pack_kernel(const void *params, void *const *operands, size_t panel, void *scratch) {
     const struct winograd_pack_params *p = params;
@@ -98,15 +109,8 @@ static void winograd_pack_kernel(const void *params, void *const *operands, size
         __builtin_memset((float *)operands[0] + point * point_stride + used, 0, (point_stride - used) * sizeof(float));
     for (size_t k = 0; k < p->inputs; k++)
         for (size_t slice = 0; slice < p->panel_width; slice += PANEL_WIDTH) {
-            size_t first = min_size(panel * p->panel_width + slice, p->outputs);
-            size_t width = min_size(PANEL_WIDTH, p->outputs - first);
-            const float *from = (const float *)operands[1] + k * p->input_stride;
             float taps[9][PANEL_WIDTH];
-            if (width < PANEL_WIDTH)
-                __builtin_memset(taps, 0, sizeof taps);
-            for (size_t j = 0; j < width; j++)
-                for (size_t tap = 0; tap < 9; tap++)
-                    taps[p->flips ? 8 - tap : tap][j] = from[(first + j) * p->output_stride + tap * p->tap_stride];
+            gather_filters(p, (const float *)operands[1] + k * p->input_stride, panel * p->panel_width + slice, taps);
             float *to = (float *)operands[0] + (panel * p->inputs + k) * p->panel_width + slice;
             for (size_t column = 0; column < PANEL_WIDTH; column += LANES) {
                 if (IS_USED(USED_WINOGRAD_TILES, 2) && p->tile == 2)
