@@ -55,7 +55,8 @@ static const char *export_kernel(struct generator *generator, struct kernel_name
     char *symbol = arena_format(generator->arena, "%s__%s%.*s", generator->request->name, unit->prefix,
                                 (int)names.member.length, names.member.start);
     const struct chunk_list *params = sources_look_up(&generator->sources, unit->reader.unit, names.params);
-    if (!generator_check(generator, symbol && params) || map_get(&generator->declared, symbol, strlen(symbol)))
+    generator_check(generator, symbol && params);
+    if (!symbol || !params || map_get(&generator->declared, symbol, strlen(symbol)))
         return symbol;
     generator_check(generator, map_put(&generator->declared, generator->arena, symbol, strlen(symbol), symbol));
     excerpt_keep_name(&unit->unit.excerpt, unit->reader.unit, names.function);
