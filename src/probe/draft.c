@@ -79,7 +79,7 @@ static int32_t bool_field(struct draft *draft, const struct attr_field *field) {
 }
 
 static int32_t enum_field(struct draft *draft, const struct attr_field *field) {
-    int64_t count = 0;
+    int64_t count = 1;
     while (field->names[count])
         count++;
     /* The first few are what models use most, and what has kernels. */

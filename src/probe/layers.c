@@ -92,9 +92,9 @@ static assay_shape choose_filter_shape(struct draft *draft, bool is_transposed) 
         outputs = CHOOSE(draft->choices, 1, 1, 1, 2);
     else if (choose_one_in(draft->choices, 3)) /* as wide as its input, which can then be its residual */
         outputs = channels / attrs->groups;
-    return is_transposed
-               ? spatial_shape(channels, outputs, rank, sizes, attrs->filter_layout)
-               : spatial_shape(outputs * attrs->groups, channels / attrs->groups, rank, sizes, attrs->filter_layout);
+    int64_t first = is_transposed ? channels : outputs * attrs->groups;
+    int64_t second = is_transposed ? outputs : channels / attrs->groups;
+    return spatial_shape(first, second, rank, sizes, attrs->filter_layout);
 }
 
 void complete_conv(struct draft *draft) {

@@ -63,7 +63,7 @@ static void bad_arguments_are_refused(void **state) {
 static bool shows_planted_fault(void *user, const assay_probe_case *subject) {
     (void)user;
     char names[NAMED_NODES][8];
-    struct fault faults[NAMED_NODES];
+    struct fault *faults = test_calloc(NAMED_NODES, sizeof *faults);
     for (int i = 0; i < NAMED_NODES; i++) {
         (void)snprintf(names[i], sizeof names[i], "conv%d", i);
         faults[i] = (struct fault){.tensor = names[i], .at = {ALL, WRONG_CHANNEL, ALL, ALL}, .amount = 1e-3};
@@ -81,6 +81,7 @@ static bool shows_planted_fault(void *user, const assay_probe_case *subject) {
     bool fails = assay_verify(session, NULL, &report, NULL) == ASSAY_OK && report->fault_count > 0;
     assay_report_free(report);
     assay_session_close(session);
+    test_free(faults);
     return fails;
 }
 
