@@ -57,6 +57,9 @@ def obstacle(path: Path) -> str | None:
     narrow = (schema.TensorType.INT8, schema.TensorType.UINT8, schema.TensorType.INT16)
     if any(tensor.IsVariable() for tensor in tensors):
         return "state"
+    codes = {model.OperatorCodes(index).BuiltinCode() for index in range(model.OperatorCodesLength())}
+    if codes == {schema.BuiltinOperator.DEQUANTIZE}:
+        return None
     for tensor in tensors:
         is_constant = model.Buffers(tensor.Buffer()).DataLength() > 0
         if (

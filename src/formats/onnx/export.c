@@ -39,7 +39,7 @@ static void write_node(struct onnx_writer *writer, const struct node *node, cons
                        const assay_value_info *outputs) {
     onnx_write_fn *write = find_spelling(node->op);
     writer->node = node;
-    if (is_quantized(node)) {
+    if (is_quantized(node) && node->op != &op_quantize && node->op != &op_dequantize) {
         writer_refuse(writer, "an operator on quantised tensors");
         return;
     }
