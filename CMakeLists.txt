@@ -32,11 +32,12 @@ find_package(Threads REQUIRED)
 
 # The library's objects. The C tests link them directly, and so reach what libassay.so hides.
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/(mpi/)?[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|aot/carried)/")
 add_library(assay_objects OBJECT ${library_sources})
 target_include_directories(assay_objects PUBLIC include src)
-target_link_libraries(assay_objects PUBLIC Threads::Threads m)
+target_link_libraries(assay_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 include(cmake/instruction_sets.cmake)
+include(cmake/carried_sources.cmake)
 
 add_library(assay SHARED)
 target_link_libraries(assay PRIVATE assay_objects)
@@ -45,9 +46,9 @@ if(NOT SKBUILD) # a wheel cannot hold the symbolic links
   set_target_properties(assay PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()
 
-# The program sees the public headers alone.
+# The program sees the public headers alone, and has its own copy of the code that starts processes.
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(assay_program ${program_sources})
+add_executable(assay_program ${program_sources} src/base/process.c)
 target_link_libraries(assay_program PRIVATE assay m ${CMAKE_DL_LIBS})
 set_target_properties(assay_program PROPERTIES OUTPUT_NAME assay BUILD_RPATH_USE_ORIGIN ON)
 

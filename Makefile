@@ -17,7 +17,7 @@ ZOO_RESNET = ../shared/corpus/caffe2/resnet50
 
 all: ## build the program, the library and the examples with what is installed (the default)
 	$(CONFIGURE)
-	$(BUILD) --target assay_program classify nnfw_run resnet_verify
+	$(BUILD) --target assay_program examples
 
 demo: ## install what is missing, build, then classify and verify a sample picture
 	@scripts/install-packages.sh build libraries || scripts/install-packages.sh --check build
@@ -34,6 +34,7 @@ test: ## install what is missing, build, then run the C and Python tests
 	.venv/bin/python -m pytest -q -n 2 $(PYTEST_FLAGS)
 
 test-all: test models ## also run the tests that are slow, or need PyTorch, Caffe2 or the pretrained models
+	@scripts/install-packages.sh clang aarch64 cortex tcc
 	@scripts/prepare-caffe2.sh || echo 'Without Caffe2, the tests that need it are skipped.'
 	@scripts/prepare-venv.sh .venv-bench requirements/test.txt
 	.venv-bench/bin/python -m pytest -q -n 2 -m 'slow or pretrained or peer_torch' $(PYTEST_FLAGS)

@@ -13,3 +13,8 @@ target_link_libraries(mnist PRIVATE assay)
 
 add_executable(resnet_verify resnet_verify.c)
 target_link_libraries(resnet_verify PRIVATE assay)
+
+add_executable(conv_property conv_property.c)
+target_link_libraries(conv_property PRIVATE assay m)
+
+add_custom_target(examples DEPENDS classify custom_operator nnfw_run mnist resnet_verify conv_property)

@@ -10,12 +10,14 @@
 #define ASSAY_ASSAY_H
 
 #include <assay/base.h>
+#include <assay/compile.h>
 #include <assay/convert.h>
 #include <assay/custom.h>
 #include <assay/image.h>
 #include <assay/list.h>
 #include <assay/model.h>
 #include <assay/network.h>
+#include <assay/probe.h>
 #include <assay/profile.h>
 #include <assay/session.h>
 #include <assay/tensor.h>

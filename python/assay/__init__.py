@@ -2,7 +2,19 @@
 
 from assay import _library
 from assay._values import ValueInfo
-from assay.commands import Conversion, Epoch, Training, convert, train, verify
+from assay.commands import (
+    Compilation,
+    Conversion,
+    Epoch,
+    Finding,
+    Probe,
+    Training,
+    compile,  # noqa: A004
+    convert,
+    probe,
+    train,
+    verify,
+)
 from assay.errors import (
     BadArgumentError,
     BadFileError,
@@ -23,12 +35,15 @@ __all__ = [
     "BadFileError",
     "BadInputError",
     "BadModelError",
+    "Compilation",
     "Conversion",
     "Epoch",
     "Error",
     "Fault",
+    "Finding",
     "InternalError",
     "NoResourcesError",
+    "Probe",
     "Report",
     "Score",
     "Session",
@@ -38,7 +53,9 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "WrongElement",
+    "compile",
     "convert",
+    "probe",
     "train",
     "verify",
 ]

@@ -61,6 +61,7 @@ class ModelOptions(Options):
         ("custom_operators", c_void_p),
         ("custom_operator_count", c_size_t),
         ("init_net", c_char_p),
+        ("allow_library", c_bool),
     )
 
 
@@ -174,6 +175,28 @@ class WriteOptions(Options):
         ("format", c_char_p),
         ("optimize", c_bool),
         ("input_shapes", POINTER(POINTER(Shape))),
+    )
+
+
+class CompileOptions(Options):
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("target", c_char_p),
+        ("threads", c_size_t),
+        ("input_shapes", POINTER(POINTER(Shape))),
+        ("cc", c_char_p),
+        ("cflags", c_char_p),
+        ("ar", c_char_p),
+    )
+
+
+class CompileSummary(Options):
+    _fields_ = (
+        ("size", c_size_t),
+        ("arena_bytes", c_uint64),
+        ("weight_bytes", c_uint64),
+        ("reference_steps", c_size_t),
     )
 
 

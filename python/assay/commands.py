@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 
 from assay import _library as library
 from assay import _program as program
+from assay import _structs as c
 from assay import _values as values
 from assay._model import Format, Model, ModelSource, Rounding, Shapes, StrPath, settle_source
 from assay._values import ValueInfo
-from assay.errors import Error
+from assay.errors import BadArgumentError, Error
 from assay.report import Report, parse_report
 from assay.session import Feeds, Session
 from assay.trainer import Loss, Optimizer, Samples, frozen_names
@@ -122,6 +123,46 @@ def convert(
 
 
 @dataclass(frozen=True)
+class Compilation:
+    """The library or the folder that was written, and what the code in it needs."""
+
+    path: Path
+    header: Path
+    arena_bytes: int
+    weight_bytes: int
+    reference_steps: int
+
+
+def compile(  # noqa: A001
+    model: ModelSource,
+    destination: StrPath,
+    *,
+    name: str = "model",
+    target: str = "host",
+    threads: int = 1,
+    shapes: Shapes | None = None,
+    cc: str | None = None,
+    cflags: str | None = None,
+    ar: str | None = None,
+    rounding: Rounding | None = None,
+    signature: str | None = None,
+    init_net: StrPath | None = None,
+) -> Compilation:
+    """`assay compile`, to x.so, x.a or a folder of C. The tools are by default those of CC, CFLAGS and AR."""
+    if threads < 1:
+        raise BadArgumentError(f"a model needs at least one thread, not {threads}")
+    opened = Model(settle_source(model), rounding, signature, init_net)
+    words = {"name": name, "target": target, "cc": cc, "cflags": cflags, "ar": ar}
+    encoded = {member: library.encode(word) for member, word in words.items()}
+    options = c.CompileOptions(threads=threads, input_shapes=opened.shape_pointers(shapes or {}), **encoded)
+    summary = c.CompileSummary()
+    library.call(library.model_compile, opened.handle, library.encode(destination), options, summary)
+    path = Path(destination)
+    header = (path if path.is_dir() else path.parent) / f"{name}.h"
+    return Compilation(path, header, summary.arena_bytes, summary.weight_bytes, summary.reference_steps)
+
+
+@dataclass(frozen=True)
 class Epoch:
     """What was not measured is None."""
 
@@ -206,3 +247,65 @@ def train(
             f"the first step differs from the reference, so nothing was trained\n{parse_report(result['verify'])}"
         )
     return Training(Path(output), result["steps"], result["classes"], list(map(_parse_epoch, result["epochs"])))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A case that failed. Only the first of each kind is shrunk and saved; the others have no graph and no model."""
+
+    case: int
+    nodes: tuple[str, ...]
+    kernel: str
+    error: str | None
+    """What went wrong, if the case crashed or gave an error rather than a wrong result."""
+    replay: str
+    graph: str | None
+    model: Path | None
+    model_shows_fault: bool
+
+
+@dataclass(frozen=True)
+class Probe:
+    """True if no case failed."""
+
+    passed: int
+    unwritable: int
+    refused: int
+    faults: tuple[Finding, ...]
+    kernels: dict[str, int]
+    """How many steps each fast kernel ran."""
+
+    @property
+    def verdict(self) -> str:
+        return "fail" if self.faults else "pass"
+
+    def __bool__(self) -> bool:
+        return not self.faults
+
+
+def _parse_finding(entry: Mapping[str, Any]) -> Finding:
+    place = (entry["case"], tuple(entry["nodes"]), entry["kernel"], entry.get("error"), entry["replay"])
+    model = Path(entry["model"]) if entry.get("model") else None
+    return Finding(*place, entry.get("graph"), model, entry.get("model_shows_fault", False))
+
+
+def probe(
+    ops: Sequence[str] | None = None,
+    *,
+    cases: int | None = None,
+    seed: int = 0,
+    first: int = 0,
+    backend: str = "cpu",
+    threads: int | None = None,
+    compiled: bool = False,
+    against: str = "reference",
+    output_dir: StrPath | None = None,
+) -> Probe:
+    """`assay probe`. Cases that fail are no exception: see the result."""
+    names = ops if ops is None or isinstance(ops, str) else ",".join(ops)
+    arguments = ["probe", *_flags({"ops": names, "cases": cases, "seed": seed, "first": first, "backend": backend})]
+    arguments += _flags({"threads": threads or None, "compiled": compiled, "against": against})
+    arguments += [f"--output-dir={os.fsdecode(output_dir)}"] if output_dir else []
+    result = program.ask(arguments)
+    faults = tuple(map(_parse_finding, result["faults"]))
+    return Probe(result["passed"], result["unwritable"], result["refused"], faults, result["kernels"])

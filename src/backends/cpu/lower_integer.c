@@ -59,7 +59,10 @@ static void launch_pool(struct lowering *lowering, struct integer_pool_params pa
     params.x_bytes = type_bytes(x);
     params.x_flip = flip_of(x);
     params.pixels = shape_count(output_shape(lowering->node, 0)) / params.channels;
-    params.task_pixels = items_per_task(lowering, params.pixels, 2 * taps * divide_up(params.channels, kernels->lanes));
+    if (launch_dsp_pool(lowering, &params))
+        return;
+    params.task_pixels =
+        items_per_task(lowering, params.pixels, 2 * taps * divide_up(params.channels, kernels->layout.lanes));
     lowering_launch(lowering, LAUNCH(kernels->pool, params, divide_up(params.pixels, params.task_pixels),
                                      lowering_output(lowering, 0), lowering_input(lowering, 0)));
 }
@@ -137,16 +140,39 @@ bool lower_integer_binary(struct lowering *lowering) {
         if (!find_scaler(&recipe.inputs[i], 255, recipe.headroom, 0, &params.inputs[i]))
             return false;
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
-    size_t tasks = divide_rows(lowering, &params.rows, kernels->lanes, VECTOR_COST, SIZE_MAX);
+    size_t tasks = divide_rows(lowering, &params.rows, kernels->layout.lanes, VECTOR_COST, SIZE_MAX);
     lowering->step->kernel = params.multiplies ? "mul_int8" : "add_int8";
+    if (launch_dsp_binary(lowering, &params))
+        return true;
     lowering_launch(lowering, LAUNCH(kernels->binary, params, tasks, lowering_output(lowering, 0),
                                      lowering_input(lowering, 0), lowering_input(lowering, 1)));
     return true;
 }
 
+bool lower_integer_softmax(struct lowering *lowering) {
+    enum { ELEMENT_COST = 16 };
+    const struct node *node = lowering->node;
+    int32_t exponentials[BYTE_VALUES];
+    if (!maps_bytes(node) || !softmax_recipe(node, exponentials))
+        return false;
+    struct axis_split split = split_at_axis(input_shape(node, 0), ((const struct softmax_attrs *)node->attrs)->axis);
+    struct integer_softmax_params params = {.rows = split.outer * split.inner,
+                                            .length = split.length,
+                                            .stride = split.inner,
+                                            .flip = flip_of(&node->inputs[0]->type)};
+    params.per_task = items_per_task(lowering, params.rows, ELEMENT_COST * params.length);
+    lowering->step->kernel = "softmax_int8";
+    lowering->step->overwritable = INPUT(0);
+    lowering_launch(lowering,
+                    LAUNCH(integer_kernels_of(lowering)->softmax, params, divide_up(params.rows, params.per_task),
+                           lowering_output(lowering, 0), lowering_input(lowering, 0),
+                           lowering_share(lowering, exponentials, sizeof exponentials)));
+    return true;
+}
+
 /* Returns the number of tasks. */
 static size_t divide_map(const struct lowering *lowering, struct integer_map_params *params) {
-    size_t lanes = integer_kernels_of(lowering)->lanes;
+    size_t lanes = integer_kernels_of(lowering)->layout.lanes;
     params->count = shape_count(output_shape(lowering->node, 0));
     params->per_task = lanes * items_per_task(lowering, divide_up(params->count, lanes), 8);
     return divide_up(params->count, params->per_task);
@@ -185,7 +211,7 @@ bool lower_look_up(struct lowering *lowering) {
     memory_release(lowering->arena->allocator, workspace);
     if (!filled)
         return false;
-    launch_look_up(lowering, place_of_table(table));
+    launch_look_up(lowering, place_of_table(table, BYTE_VALUES));
     return true;
 }
 

@@ -35,11 +35,12 @@ INLINE vf find_winner(const struct pool_window *window, const struct function *c
     for (ptrdiff_t kz = 0; kz < window->counts[DEPTH]; kz++)
         for (ptrdiff_t ky = 0; ky < window->counts[HEIGHT]; ky++) {
             const float *line = x + kz * window->steps[DEPTH] + ky * window->steps[HEIGHT];
-            for (ptrdiff_t kx = 0; kx < window->counts[WIDTH]; kx++, tap += vf_splat(1)) {
+            for (ptrdiff_t kx = 0; kx < window->counts[WIDTH]; kx++) {
                 vf v = vf_load_some(line + kx * window->steps[WIDTH], lanes);
                 winner = vf_if_less(best, v, tap, winner);
                 best = vf_max(v, best);
                 first_nan = vf_min(first_nan, vf_if_nan(v, tap, none));
+                tap += vf_splat(1);
             }
         }
     if (clip->kind == FUNCTION_IDENTITY)
@@ -55,10 +56,11 @@ INLINE void spread_window(const struct pool_gradient_params *p, const struct poo
     for (ptrdiff_t kz = 0; kz < window->counts[DEPTH]; kz++)
         for (ptrdiff_t ky = 0; ky < window->counts[HEIGHT]; ky++) {
             float *to = gradient + kz * window->steps[DEPTH] + ky * window->steps[HEIGHT];
-            for (ptrdiff_t kx = 0; kx < window->counts[WIDTH]; kx++, winner -= vf_splat(1)) {
+            for (ptrdiff_t kx = 0; kx < window->counts[WIDTH]; kx++) {
                 float *cell = to + kx * window->steps[WIDTH];
                 vf added = is_max ? vf_if_less(vf_abs(winner), vf_splat(1), share, vf_zero()) : share;
                 vf_store_some(cell, adds ? vf_load_some(cell, lanes) + added : added, lanes);
+                winner -= vf_splat(1);
             }
         }
 }
@@ -126,7 +128,7 @@ struct descent_site {
 
 /* A moment whose gradient stays zero dies away into the subnormal numbers, which are slow and then never leave. */
 INLINE vf unless_subnormal(vf v) {
-    return vf_if_less(vf_abs(v), vf_splat(__FLT_MIN__), vf_zero(), v);
+    return vf_if_less(vf_abs(v), vf_splat(FLT_MIN), vf_zero(), v);
 }
 
 static inline void sgd_vector(const struct descent_settings *s, struct descent_site site, size_t at, size_t lanes) {

@@ -27,14 +27,16 @@ INLINE void search_cell(const struct sparse_params *p, const struct cell *cell, 
     vf down = vf_splat((float)((size_t)p->down.stride * p->line_stride));
     vf across = vf_splat((float)((size_t)p->across.stride * p->pixel_stride));
     vf value = vf_zero(), line = vf_splat(cell->place), place = line;
-    for (size_t i = 0; i < cell->height; i++, line += down) {
+    for (size_t i = 0; i < cell->height; i++) {
         const float *incoming = cell->incoming + i * (size_t)p->across.output * p->outputs + channel;
         vf here = line;
-        for (size_t j = 0; j < cell->width; j++, here += across) {
+        for (size_t j = 0; j < cell->width; j++) {
             vf v = vf_load_some(incoming + j * p->outputs, lanes);
             value += v;
             place = vf_if_less(vf_zero(), vf_if_nan(v, vf_splat(1), vf_abs(v)), here, place);
+            here += across;
         }
+        line += down;
     }
     vf_store(values + channel, value);
     vf_store(places + channel, place);

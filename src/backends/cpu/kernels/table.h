@@ -4,7 +4,10 @@
 
 #include "backends/cpu/kernels/gradient_params.h"
 
+/* The compiler finds member X as X_kernel in the source, and its parameters as the first struct that it reads them as.
+ */
 struct cpu_kernels {
+    const char *source;
     size_t lanes;       /* floats in a vector */
     size_t panel_width; /* columns of a register tile */
     kernel_fn *unary, *binary, *cast, *mask, *copy, *gather, *resample;
@@ -18,6 +21,9 @@ struct cpu_kernels {
     /* Does nothing but multiply and add, and returns how many operations that was. */
     double (*saturate)(size_t rounds);
 };
+
+/* How an isa_*.c starts its table. */
+#define KERNEL_GEOMETRY .source = KERNEL_SOURCE, .lanes = LANES, .panel_width = (size_t)TILE_VECTORS * LANES
 
 extern const struct cpu_kernels scalar_kernels, avx2_kernels, avx512_kernels, neon_kernels;
 

@@ -4,12 +4,13 @@
 /* A vector of channels holds its scalers, then weights [kernel rows][pairs of taps][LANES][2] as int16. */
 static void depthwise_pack_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct integer_pack_params *p = params;
-    struct scalers *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
-    int16_t *to = (int16_t *)(scalers + 1);
+    const size_t lanes = p->layout.lanes;
+    char *scalers = __builtin_memset((char *)operands[0] + task * p->panel_bytes, 0, p->panel_bytes);
+    int16_t *to = (int16_t *)(scalers + lanes * PACKED_SCALER_BYTES);
     const int32_t *bias = operands[PACKING_BIAS];
     size_t pairs = divide_up(p->depth, 2);
     (void)scratch;
-    for (size_t lane = 0, channel = task * LANES; lane < LANES && channel < p->columns; lane++, channel++) {
+    for (size_t lane = 0, channel = task * lanes; lane < lanes && channel < p->columns; lane++, channel++) {
         struct scaler scaler = channel_scaler(p, operands, channel % p->period);
         const uint8_t *from = (const uint8_t *)operands[PACKING_WEIGHTS] + channel * p->column_stride;
         int64_t total = 0;
@@ -17,11 +18,10 @@ static void depthwise_pack_kernel(const void *params, void *const *operands, siz
             for (size_t kx = 0; kx < p->depth; kx++) {
                 int32_t weight = signed_byte(from[ky * p->tap_stride + kx * p->depth_stride], p->weight_flip) -
                                  scaler.weight_zero_point;
-                to[((ky * pairs + kx / 2) * LANES + lane) * 2 + kx % 2] = (int16_t)weight;
+                to[((ky * pairs + kx / 2) * lanes + lane) * 2 + kx % 2] = (int16_t)weight;
                 total += weight;
             }
-        scalers->weight_sum[lane] = (int32_t)total;
-        set_scaler(scalers, lane, &scaler, (bias ? bias[channel] : 0) - p->x_zero_point * total);
+        set_scaler(&p->layout, scalers, lane, &scaler, (bias ? bias[channel] : 0) - p->x_zero_point * total, total);
     }
 }
 
@@ -153,21 +153,21 @@ static void depthwise_kernel(const void *params, void *const *operands, size_t t
     }
 }
 
-INLINE vi pool_vector(const struct integer_pool_params *p, const struct tap_range taps[WINDOW_AXES],
-                      const uint8_t *image, const uint8_t *end, const bool takes_max) {
-    const struct slide *axes = p->axes;
+/* Of the `count` values as they are stored: the flip is also what those exceed the signed ones by. */
+INLINE vi pool_vector(const struct slide *axes, size_t channels, int32_t flip, const struct tap_range taps[WINDOW_AXES],
+                      int32_t count, const uint8_t *image, const uint8_t *end, const bool takes_max) {
     vi result = vi_splat(takes_max ? INT8_MIN : 0);
     uint8_t spare[LANES];
     for (ptrdiff_t kz = taps[DEPTH].first; kz < taps[DEPTH].end; kz++)
         for (ptrdiff_t ky = taps[HEIGHT].first; ky < taps[HEIGHT].end; ky++) {
             ptrdiff_t pixel = pixel_of_taps(axes, taps, kz, ky);
             for (ptrdiff_t kx = taps[WIDTH].first; kx < taps[WIDTH].end; kx++) {
-                const uint8_t *from = image + (size_t)(pixel + kx * axes[WIDTH].dilation) * p->channels;
-                vi v = vi_load_bytes(readable(from, end, spare), p->x_flip);
+                const uint8_t *from = image + (size_t)(pixel + kx * axes[WIDTH].dilation) * channels;
+                vi v = vi_load_bytes(readable(from, end, spare), flip);
                 result = takes_max ? vi_max(result, v) : result + v;
             }
         }
-    return result;
+    return takes_max ? result + flip : result + flip * count;
 }
 
 static void pool_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
@@ -188,10 +188,10 @@ static void pool_kernel(const void *params, void *const *operands, size_t task, 
         for (int axis = 0; axis < WINDOW_AXES; axis++)
             count *= (int32_t)(taps[axis].end - taps[axis].first);
         for (size_t c = 0; c < p->channels; c += LANES) {
-            /* The flip is also what a stored value exceeds its signed one by. */
             const uint8_t *image = x + (size_t)pixel.image * image_bytes + c;
-            vi y = p->pooling == BYTES_MAX ? pool_vector(p, taps, image, end, true) + p->x_flip
-                                           : pool_vector(p, taps, image, end, false) + p->x_flip * count;
+            vi y = p->pooling == BYTES_MAX
+                       ? pool_vector(p->axes, p->channels, p->x_flip, taps, count, image, end, true)
+                       : pool_vector(p->axes, p->channels, p->x_flip, taps, count, image, end, false);
             if (p->pooling == BYTES_AVERAGE)
                 y = round_small(vi_to_float(y) / divisor, true);
             else if (p->pooling == BYTES_SCALED_AVERAGE)

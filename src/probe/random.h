@@ -1,6 +1,6 @@
 /* Seeded random numbers that are the same on every platform. */
-#ifndef SUPPORT_RANDOM_H
-#define SUPPORT_RANDOM_H
+#ifndef PROBE_RANDOM_H
+#define PROBE_RANDOM_H
 
 #include <math.h>
 #include <stdbool.h>
