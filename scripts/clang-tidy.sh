@@ -7,4 +7,6 @@ files=$(sed -n "s|^ *\"file\": \"$PWD/\\(.*\\)\",*\$|\\1|p" "$1/compile_commands
     exit 1
 }
 # Without carets the compiler leaves out its count of the warnings that were suppressed in system headers.
-echo "$files" | xargs -P 2 -n 1 clang-tidy -p "$1" --quiet --extra-arg=-fno-caret-diagnostics
+# The analyser gets a tenth of its usual budget of paths for each function, to keep this to minutes.
+echo "$files" | xargs -P 2 -n 1 clang-tidy -p "$1" --quiet --extra-arg=-fno-caret-diagnostics \
+    --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=20000

@@ -1,6 +1,7 @@
 """Fixtures for every test."""
 
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -16,6 +17,21 @@ import support  # noqa: E402
 os.environ["XDG_CACHE_HOME"] = str(support.PROGRAM.parent / "cache")  # for compiled objects
 
 PROCESSOR_FLAGS = {"scalar": set(), "avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512bw", "avx512dq", "avx512vl"}}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--at-most", type=int, help="cases of each test, spread over them all; for a slow build")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    if not (limit := config.getoption("--at-most")):
+        return
+    cases: dict[str, list[str]] = {}
+    for item in items:
+        cases.setdefault(item.nodeid.partition("[")[0], []).append(item.nodeid)
+    kept = {name for names in cases.values() for name in random.Random(0).sample(names, min(limit, len(names)))}
+    config.hook.pytest_deselected(items=[item for item in items if item.nodeid not in kept])
+    items[:] = [item for item in items if item.nodeid in kept]
 
 
 @pytest.fixture(scope="session", autouse=True)
