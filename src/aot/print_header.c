@@ -59,6 +59,14 @@ static void print_port(struct text *text, const char *macro, const char *name, c
         print_quantization(text, macro, type->quantization);
 }
 
+/* Names that differ only in case share their macros, and one model would get the other's sizes. */
+static void print_guard(struct text *text, const char *name, const char *upper) {
+    text_print(text,
+               "#ifndef ASSAY_HEADER_OF_%s\n#define ASSAY_HEADER_OF_%s\n\n#ifdef %s_ARENA_BYTES\n"
+               "#error \"%s_ARENA_BYTES is taken: the names of two models must differ in more than case.\"\n#endif\n\n",
+               name, name, upper, upper);
+}
+
 void print_header(const struct generation_request *request, const struct generated_code *code, struct text *text) {
     const assay_model_info *model = request->model;
     char *upper = arena_format(text->arena, "%s", request->name);
@@ -70,12 +78,15 @@ void print_header(const struct generation_request *request, const struct generat
     text_print(text,
                "/* A model compiled by Assay " ASSAY_VERSION
                " for %s, on %zu thread%s. Tensors are dense and in C order;\n"
-               " * a quantised one stands for (stored - ZERO_POINT) * SCALE. */\n"
-               "#ifndef %s_MODEL_H\n#define %s_MODEL_H\n\n#include <stdint.h>\n\n"
+               " * a quantised one stands for (stored - ZERO_POINT) * SCALE. */\n",
+               request->target->backend->isa, request->threads, request->threads > 1 ? "s" : "");
+    print_guard(text, request->name, upper);
+    text_print(text,
+               "#include <stdint.h>\n\n"
                "#define %s_ARENA_BYTES %zu\n#define %s_WEIGHT_BYTES %zu\n"
                "#define %s_INPUT_COUNT %zu\n#define %s_OUTPUT_COUNT %zu\n",
-               request->target->backend->isa, request->threads, request->threads > 1 ? "s" : "", upper, upper, upper,
-               code->arena_bytes, upper, code->weight_bytes, upper, model->input_count, upper, model->output_count);
+               upper, code->arena_bytes, upper, code->weight_bytes, upper, model->input_count, upper,
+               model->output_count);
     for (size_t i = 0; i < model->input_count; i++)
         print_port(text, arena_format(text->arena, "%s_INPUT_%zu", upper, i), model->inputs[i]->name,
                    &request->inputs[i]);

@@ -166,6 +166,19 @@ def test_two_models_in_one_program_with_concurrent_calls(out: Path, extension: s
     execute("./a.out", cwd=out)
 
 
+@pytest.mark.parametrize(("second", "clashes"), [("Net", False), ("net", True), ("assay", False)])
+def test_no_header_hides_another(model: Path, out: Path, second: str, clashes: bool) -> None:
+    assay("compile", model, "-o", out / "a", "--name", "Net")
+    assay("compile", model, "-o", out / "b", "--name", second)
+    source = (
+        f'#include <assay/model.h>\n#include "a/Net.h"\n#include "b/{second}.h"\nenum {{ N = sizeof &{second}_run }};'
+    )
+    include = Path(__file__).parents[2] / "include"
+    command = ["cc", *STRICT, f"-I{include}", "-fsyntax-only", "-xc", "-"]
+    result = subprocess.run(command, input=source, cwd=out, capture_output=True, text=True, check=False)
+    assert (result.returncode != 0, "more than case" in result.stderr) == (clashes, clashes), result.stderr
+
+
 def test_names_stay_text(out: Path) -> None:
     name = 'a"b */ /* c\\\n#error d ??/\n%s%n \\x41\u00e9\r\t ??) \\'
     source = save(scaling(np.array([2, 3, 4, 5], np.float32), name, name + "y", name + "\\"), out / "model.onnx")
