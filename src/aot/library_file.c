@@ -49,8 +49,10 @@ static bool mentions(struct bytes file, const char *symbol) {
 }
 
 static assay_status refuse_foreign_library(struct bytes file, assay_error *error) {
-    return FAIL(error, ASSAY_BAD_FILE, "this library is no model that Assay has compiled%s",
-                mentions(file, "run_main_graph") ? "; for one of onnx-mlir's, give the ONNX file in its place" : "");
+    return FAIL(error, ASSAY_BAD_FILE, "this library is no model that Assay can load%s",
+                mentions(file, "run_main_graph")
+                    ? "; for one of onnx-mlir's, give the ONNX file in its place"
+                    : ": compile one with -o x.so, as a folder's Makefile builds only the model's own function");
 }
 
 /* dlopen goes by name, and would give back an old library that is still loaded after its file has been replaced. So the

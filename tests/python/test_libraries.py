@@ -196,4 +196,4 @@ def test_libraries_that_cannot_be_loaded_are_explained(folder: Path, tmp_path: P
     ]:
         (tmp_path / "bad.so").write_bytes(content)
         assert message in assay("run", tmp_path / "bad.so", expect=2).stderr
-    assert "no model that Assay has compiled" in assay("run", PROGRAM.with_name("libassay.so"), expect=2).stderr
+    assert "no model that Assay can load" in assay("run", PROGRAM.with_name("libassay.so"), expect=2).stderr
