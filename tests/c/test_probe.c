@@ -62,7 +62,7 @@ static void bad_arguments_are_refused(void **state) {
 /* On a back end whose convolutions are a little wrong just past the first eight channels. */
 static bool shows_planted_fault(void *user, const assay_probe_case *subject) {
     (void)user;
-    char names[NAMED_NODES][8];
+    char names[NAMED_NODES][16];
     struct fault *faults = test_calloc(NAMED_NODES, sizeof *faults);
     for (int i = 0; i < NAMED_NODES; i++) {
         (void)snprintf(names[i], sizeof names[i], "conv%d", i);
