@@ -119,7 +119,7 @@ static struct value *build_integer_form(struct builder *builder, const struct no
     if (built || (built = build_look_up(builder, quantize)))
         return built;
 
-    struct unary_attrs clip = {UNARY_IDENTITY};
+    struct unary_attrs clip = {.kind = UNARY_IDENTITY};
     const struct unary_attrs *last = value_made_by(value, &op_unary) ? value->producer->attrs : NULL;
     if (last && last->kind == UNARY_CLIP && last->alpha <= last->beta) {
         clip = *last;
