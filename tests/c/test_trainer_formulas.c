@@ -54,12 +54,12 @@ static void descend_sgd(struct by_hand *hand, size_t i, double sum) {
 
 static void descend_adamw(struct by_hand *hand, size_t i, double sum) {
     const assay_train_options *options = &hand->options;
-    double beta1 = options->beta1 ? options->beta1 : 0.9, beta2 = options->beta2 ? options->beta2 : 0.999;
+    double beta1 = options->beta1 != 0 ? options->beta1 : 0.9, beta2 = options->beta2 != 0 ? options->beta2 : 0.999;
     hand->first[i] = beta1 * hand->first[i] + (1 - beta1) * sum / BATCH;
     hand->second[i] = beta2 * hand->second[i] + (1 - beta2) * pow(sum / BATCH, 2);
     double mean = hand->first[i] / (1 - pow(beta1, (double)hand->steps));
     double spread = sqrt(hand->second[i] / (1 - pow(beta2, (double)hand->steps)));
-    double step = mean / (spread + (options->epsilon ? options->epsilon : 1e-8));
+    double step = mean / (spread + (options->epsilon != 0 ? options->epsilon : 1e-8));
     hand->weights[i] -= options->learning_rate * (options->weight_decay * hand->weights[i] + step);
 }
 
