@@ -92,7 +92,7 @@ static bool lower_cell(struct lowering *lowering, const struct cell_operands *op
         .task_batches = even_part(batches, min_size(TILE_ROWS, divide_up(batches, pool_size(lowering->pool)))),
         .gate_clip = attrs->gate_clip > 0 ? attrs->gate_clip : INFINITY,
         .reversed = attrs->reversed,
-        .resets_first = attrs->resets_first,
+        .resets_first = attrs->resets_first && operands->form == CELL_GRU,
     };
     if (!find_cell_function(&attrs->gate, &params.gate) || !find_cell_function(&attrs->candidate, &params.candidate) ||
         (params.cell == CELL_LSTM && !describe_lstm(node, &params)))
