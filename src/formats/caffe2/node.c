@@ -3,7 +3,6 @@
 #include "formats/protobuf.h"
 #include "formats/refusal.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -69,17 +68,9 @@ static bool holds(const struct caffe2_node *node, const char *name, enum argumen
     return argument && argument->field == field;
 }
 
-static int32_t narrow(struct caffe2_node *node, const char *name, int64_t value) {
-    if (value >= INT32_MIN && value <= INT32_MAX)
-        return (int32_t)value;
-    builder_fail(node->builder, ASSAY_BAD_MODEL, "argument \"%s\" holds %" PRId64 ", which is out of range", name,
-                 value);
-    return 0;
-}
-
 int32_t caffe2_int(struct caffe2_node *node, const char *name, int32_t fallback) {
     const struct caffe2_argument *argument = caffe2_argument(node, name, ARGUMENT_INT);
-    return argument ? narrow(node, name, argument->integer) : fallback;
+    return argument ? narrow_setting(node->builder, "argument", name, argument->integer) : fallback;
 }
 
 bool caffe2_flag(struct caffe2_node *node, const char *name, bool fallback) {
@@ -165,7 +156,7 @@ size_t caffe2_int_list(struct caffe2_node *node, const char *name, int32_t *item
     size_t count = 0;
     for (uint64_t scalar; protobuf_next_scalar(&list, &scalar); count++)
         if (count < capacity)
-            items[count] = narrow(node, name, (int64_t)scalar);
+            items[count] = narrow_setting(node->builder, "argument", name, (int64_t)scalar);
     return count;
 }
 

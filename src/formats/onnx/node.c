@@ -4,7 +4,6 @@
 #include "formats/onnx/tensor.h"
 #include "formats/refusal.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 struct value *onnx_input(const struct node_import *node, size_t index) {
@@ -92,17 +91,9 @@ void onnx_dismiss(struct node_import *node, const char *name) {
     take_attribute(node, name);
 }
 
-static int32_t narrow(struct node_import *node, const char *name, int64_t value) {
-    if (value >= INT32_MIN && value <= INT32_MAX)
-        return (int32_t)value;
-    builder_fail(node->builder, ASSAY_BAD_MODEL, "attribute \"%s\" holds %" PRId64 ", which is out of range", name,
-                 value);
-    return 0;
-}
-
 int32_t onnx_int(struct node_import *node, const char *name, int32_t fallback) {
     const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_INT);
-    return attribute ? narrow(node, name, attribute->integer) : fallback;
+    return attribute ? narrow_setting(node->builder, "attribute", name, attribute->integer) : fallback;
 }
 
 int32_t onnx_required_int(struct node_import *node, const char *name) {
@@ -161,7 +152,7 @@ size_t onnx_int_list(struct node_import *node, const char *name, int32_t *items,
     const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_INTS);
     size_t count = attribute ? attribute->integers.count : 0;
     for (size_t i = 0; i < count && i < capacity; i++)
-        items[i] = narrow(node, name, attribute->integers.items[i]);
+        items[i] = narrow_setting(node->builder, "attribute", name, attribute->integers.items[i]);
     return count;
 }
 
