@@ -3,14 +3,10 @@
 #include "base/arithmetic.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 /* Longer than the gap between two steps, yet short enough for an idle session to cost nothing. With more threads than
  * processors, spinning only keeps another of ours from working. Yielding is no middle way: beside a busy process, each
@@ -52,29 +48,6 @@ double monotonic_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-/* From cgroup v2's "QUOTA PERIOD", where an unlimited quota reads "max". */
-static size_t processors_in_quota(void) {
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file)
-        return MAX_THREADS;
-    char line[64];
-    char *rest = fgets(line, sizeof line, file);
-    (void)fclose(file);
-    size_t quota = rest ? strtoul(line, &rest, 10) : 0;
-    size_t period = quota ? strtoul(rest, NULL, 10) : 0;
-    return period ? divide_up(quota, period) : MAX_THREADS;
-}
-
-size_t available_processors(void) {
-    long count = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef CPU_COUNT
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        count = CPU_COUNT(&allowed);
-#endif
-    return min_size((size_t)clamp_int(count, 1, MAX_THREADS), processors_in_quota());
 }
 
 static void relax(void) {

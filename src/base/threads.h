@@ -3,16 +3,13 @@
 #define BASE_THREADS_H
 
 #include "base/memory.h"
-
-enum { MAX_THREADS = 1024 };
+#include "base/processors.h"
 
 struct thread_pool;
 
 /* `thread` is below the pool's size, and no two tasks run under the same one at once. */
 typedef void task_fn(void *context, size_t task, size_t thread);
 
-/* The processors that affinity and the control group's quota leave to this process. */
-size_t available_processors(void);
 double monotonic_seconds(void);
 
 /* The caller counts as one of the threads. */
