@@ -36,6 +36,12 @@ list(FILTER library_sources EXCLUDE REGEX "/src/(cli|aot/carried)/")
 add_library(assay_objects OBJECT ${library_sources})
 target_include_directories(assay_objects PUBLIC include src)
 target_link_libraries(assay_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+# Code that runs once for a model, or in a tool, is built for size.
+set(cold_sources ${library_sources})
+list(FILTER cold_sources INCLUDE REGEX "/src/(aot|probe|train/gradients|formats/(caffe2|onnx|tflite))/")
+if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT ASSAY_SANITIZE)
+  set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Os)
+endif()
 include(cmake/instruction_sets.cmake)
 include(cmake/carried_sources.cmake)
 
