@@ -1,20 +1,10 @@
 """Assay: a neural-network compiler and runtime that checks its own answers."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from assay import _library
 from assay._values import ValueInfo
-from assay.commands import (
-    Compilation,
-    Conversion,
-    Epoch,
-    Finding,
-    Probe,
-    Training,
-    compile,  # noqa: A004
-    convert,
-    probe,
-    train,
-    verify,
-)
 from assay.errors import (
     BadArgumentError,
     BadFileError,
@@ -25,9 +15,24 @@ from assay.errors import (
     NoResourcesError,
     UnsupportedError,
 )
-from assay.report import Fault, Report, Step, WrongElement
 from assay.session import Session
-from assay.trainer import Score, Trainer
+
+if TYPE_CHECKING:
+    from assay.commands import (
+        Compilation,
+        Conversion,
+        Epoch,
+        Finding,
+        Probe,
+        Training,
+        compile,  # noqa: A004
+        convert,
+        probe,
+        train,
+        verify,
+    )
+    from assay.report import Fault, Report, Step, WrongElement
+    from assay.trainer import Score, Trainer
 
 __version__ = _library.decode(_library.version())
 __all__ = [
@@ -59,3 +64,18 @@ __all__ = [
     "train",
     "verify",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """What running a model does not need is imported on first use, as it takes longer than opening a small model."""
+    if name in __all__:
+        for module in ("report", "trainer", "commands"):
+            members = vars(importlib.import_module(f"assay.{module}"))
+            if name in members:
+                globals()[name] = members[name]
+                return members[name]
+    raise AttributeError(f"module 'assay' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

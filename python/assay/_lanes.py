@@ -4,14 +4,16 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_void_p
-from typing import Any
+from ctypes import POINTER, c_char_p, c_void_p, pointer
+from typing import TYPE_CHECKING, Any
 
 from assay import _library as library
 from assay import _structs as c
 from assay import _values as values
 from assay._model import Model
-from assay.report import Report, read_report
+
+if TYPE_CHECKING:
+    from assay.report import Report
 
 
 def _close(handle: c_void_p, creator: int, _model: Model) -> None:
@@ -38,23 +40,26 @@ class Lane:
         self.isa = library.decode(info.isa)
         self.threads: int = info.threads
         declared = {item.name: item for item in model.outputs}
-        self._inputs = model.inputs
+        self._inputs = [values.Lender(item) for item in model.inputs]
         self._outputs = [declared.get(name) for name in outputs] if outputs else list(model.outputs)
-        self._error = c.Error()
+        self._copiers = [values.Copier() for _ in self._outputs]
+        self._error = pointer(c.Error())
 
     def feed(self, feeds: Mapping[str, object]) -> list[object]:
         """Returns what the session now borrows."""
         kept: list[object] = []
-        for index, info in enumerate(self._inputs):
-            tensor = values.lend(feeds.get(info.name), info, kept)
-            if library.session_set_input(self.handle, index, tensor, self._error):
-                raise library.exception(self._error)
+        for index, lender in enumerate(self._inputs):
+            if library.session_set_input(self.handle, index, lender.lend(feeds, kept), self._error):
+                raise library.exception(self._error.contents)
         return kept
 
     def take(self, index: int) -> Any:
+        output = library.session_output(self.handle, index)
+        if output and (array := self._copiers[index].copy(output.contents)) is not None:
+            return array
         owner = values.OwnedTensor()
         if library.session_take_output(self.handle, index, owner.pointer, self._error):
-            raise library.exception(self._error)
+            raise library.exception(self._error.contents)
         return values.adopt(owner, self._outputs[index])
 
     def prepare(self, feeds: Mapping[str, object]) -> None:
@@ -64,13 +69,15 @@ class Lane:
     def run(self, feeds: Mapping[str, object], indices: Sequence[int] | None) -> list[Any]:
         _borrowed = self.feed(feeds)
         if library.session_run(self.handle, self._error):
-            raise library.exception(self._error)
+            raise library.exception(self._error.contents)
         if indices is None:
             return [self.take(index) for index in range(len(self._outputs))]
         taken = {index: self.take(index) for index in set(indices)}
         return [taken[index] for index in indices]
 
-    def verify(self, feeds: Mapping[str, object], options: c.VerifyOptions) -> Report:
+    def verify(self, feeds: Mapping[str, object], options: c.VerifyOptions) -> "Report":
+        from assay.report import read_report  # noqa: PLC0415 - slow to import
+
         _borrowed = self.feed(feeds)
         report = POINTER(c.Report)()
         library.call(library.verify, self.handle, options, report)

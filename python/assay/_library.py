@@ -5,27 +5,28 @@ import os
 import sys
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
-from pathlib import Path
 from typing import Any
 
 from assay import _structs as c
 from assay.errors import BY_STATUS, BadArgumentError, Error, InternalError
 
 
-def _locate() -> tuple[Path, Path]:
-    for package in map(Path, sys.modules["assay"].__path__):  # an editable installation has two
-        if (package / "lib").is_dir():
-            return package / "lib" / "libassay.so", package / "bin" / "assay"
-    build = Path(__file__).resolve().parents[2] / os.environ.get("ASSAY_BUILD_DIR", "build")
-    return build / "libassay.so", build / "assay"
+def _locate() -> tuple[str, str]:
+    """Without pathlib, which takes as long to import as this whole package."""
+    for package in sys.modules["assay"].__path__:  # an editable installation has two
+        if os.path.isdir(f"{package}/lib"):
+            return f"{package}/lib/libassay.so", f"{package}/bin/assay"
+    checkout = os.path.realpath(f"{os.path.dirname(__file__)}/../..")
+    build = os.path.join(checkout, os.environ.get("ASSAY_BUILD_DIR", "build"))
+    return f"{build}/libassay.so", f"{build}/assay"
 
 
 LIBRARY, PROGRAM = _locate()
-if not LIBRARY.exists():
+if not os.path.exists(LIBRARY):
     raise ImportError(f"{LIBRARY} is missing: run make, or name the build's folder in ASSAY_BUILD_DIR")
 
 # Giving up the GIL costs far more than a short call when other threads are waiting for it.
-_releasing_gil, _holding_gil = ctypes.CDLL(str(LIBRARY)), ctypes.PyDLL(str(LIBRARY))
+_releasing_gil, _holding_gil = ctypes.CDLL(LIBRARY), ctypes.PyDLL(LIBRARY)
 _ERROR, _HANDLE_OUT, _TENSOR = POINTER(c.Error), POINTER(c_void_p), POINTER(c.Tensor)
 
 
@@ -78,6 +79,7 @@ session_describe = _bind(_holding_gil, "session_describe", POINTER(c.SessionInfo
 session_set_input = _bind(_holding_gil, "session_set_input", c_int, c_void_p, c_size_t, _TENSOR, _ERROR)
 session_prepare = _bind(_releasing_gil, "session_prepare", c_int, c_void_p, _ERROR)
 session_run = _bind(_releasing_gil, "session_run", c_int, c_void_p, _ERROR)
+session_output = _bind(_holding_gil, "session_output", _TENSOR, c_void_p, c_size_t)
 session_take_output = _bind(_holding_gil, "session_take_output", c_int, c_void_p, c_size_t, POINTER(_TENSOR), _ERROR)
 session_reset = _bind(_holding_gil, "session_reset", None, c_void_p)
 

@@ -1,6 +1,5 @@
 """An open assay_model."""
 
-import difflib
 import os
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -80,12 +79,14 @@ class Model:
     def check_known(self, names: Collection[str]) -> None:
         for name in names:
             if name not in self.input_names:
+                import difflib  # noqa: PLC0415 - slow to import
+
                 close = difflib.get_close_matches(str(name), self.input_names, 1)
                 hint = f"did you mean {quoted(close)}?" if close else f"it has {quoted(self.input_names)}"
                 raise BadArgumentError(f'the model has no input "{name}"; {hint}')
 
     def check_feeds(self, feeds: Mapping[str, object]) -> None:
-        if not isinstance(feeds, Mapping):
+        if type(feeds) is not dict and not isinstance(feeds, Mapping):  # the first test is far quicker
             raise TypeError(f"feeds map the names of inputs to arrays, and cannot be a {type(feeds).__name__}")
         if feeds.keys() == self.input_names:
             return

@@ -1,7 +1,7 @@
 """Arrays, lists and None on their way into the library and out of it."""
 
-from collections.abc import Callable
-from ctypes import POINTER
+from collections.abc import Callable, Mapping
+from ctypes import POINTER, addressof, c_char
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from assay import _structs as c
 from assay.errors import BadInputError, UnsupportedError
 
 SEQUENCE, OPTIONAL = 1, 2  # the bits of assay_container
+LARGEST_COPIED_BYTES = 1 << 15  # of an output; a larger one is handed over more quickly
 TensorPointer = POINTER(c.Tensor)
 
 
@@ -141,6 +142,45 @@ def lend(value: object, info: ValueInfo, kept: list[object]) -> c.Tensor:
     if info._container & OPTIONAL:
         return _pack([] if value is None else [lend_content(value, info, kept)], kept)
     return lend_content(value, info, kept)
+
+
+class Lender:
+    """Lends one input, run after run. Describing an array takes as long as a tiny model, so a description is reused."""
+
+    def __init__(self, info: ValueInfo) -> None:
+        self._info = info
+        self._tensor = c.Tensor()
+        self._described: tuple[np.dtype[Any], tuple[int, ...]] | None = None
+
+    def lend(self, feeds: Mapping[str, object], kept: list[object]) -> c.Tensor:
+        value = feeds.get(self._info.name)
+        if type(value) is not np.ndarray or not value.flags.carray:
+            return lend(value, self._info, kept)
+        if (value.dtype, value.shape) == self._described:
+            self._tensor.data = addressof(c_char.from_buffer(value.data))
+            kept.append(value)
+            return self._tensor
+        tensor = lend(value, self._info, kept)
+        if tensor.dtype in dtypes.NATIVE and value.dtype.isnative and value.size:
+            self._tensor, self._described = tensor, (value.dtype, value.shape)
+        return tensor
+
+
+class Copier:
+    """Copies one output, run after run, through a view that lasts while the library keeps it in the same place."""
+
+    def __init__(self) -> None:
+        self._described = b""
+        self._view: NDArray[Any] | None = None
+
+    def copy(self, tensor: c.Tensor) -> NDArray[Any] | None:
+        """None if the tensor is better adopted."""
+        if (described := bytes(tensor)) != self._described:
+            self._described, self._view = described, None
+            if tensor.dtype in dtypes.NATIVE:
+                view = np.asarray(_View(tensor, dtypes.to_numpy(tensor.dtype).str, None))
+                self._view = view if view.nbytes <= LARGEST_COPIED_BYTES else None
+        return None if self._view is None else self._view.copy()
 
 
 def _unpack(tensor: c.Tensor, owner: OwnedTensor) -> Any:

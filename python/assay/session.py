@@ -5,8 +5,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from assay import _library as library
 from assay import _structs as c
@@ -14,7 +13,9 @@ from assay._lanes import Lane, Lanes
 from assay._model import Model, ModelSource, Rounding, Shapes, StrPath, quoted, settle_source
 from assay._values import ValueInfo
 from assay.errors import BadArgumentError
-from assay.report import Report
+
+if TYPE_CHECKING:
+    from assay.report import Report
 
 Feeds = Mapping[str, object]
 Outputs = tuple[str, ...] | None
@@ -27,6 +28,11 @@ def _names(names: Sequence[str] | None) -> Outputs:
     if isinstance(names, str):
         raise TypeError(f'the names of outputs come in a list, as in ["{names}"]')
     return tuple(names) if names else None
+
+
+def _absolute(path: StrPath) -> str:
+    """Unlike os.path.abspath it keeps "..", which after a symbolic link is not the folder before it."""
+    return os.fspath(path) if os.path.isabs(path) else os.path.join(os.getcwd(), path)
 
 
 class Session:
@@ -53,8 +59,8 @@ class Session:
             raise BadArgumentError(f"a session cannot have {threads} threads")
         source = settle_source(model)
         self._model: Model | None = Model(source, rounding, signature, init_net)
-        self._init_net = None if init_net is None else Path(init_net).absolute()
-        self._source = source if isinstance(source, bytes) else str(Path(source).absolute())
+        self._init_net = None if init_net is None else _absolute(init_net)
+        self._source = source if isinstance(source, bytes) else _absolute(source)
         self._backend, self._threads, self._rounding, self._signature = backend, threads, rounding, signature
         self._outputs = _names(outputs)
         names = self._outputs or [item.name for item in self._model.outputs]
@@ -91,7 +97,7 @@ class Session:
         names = _names(output_names)
         if names is None:
             return self._on_lane(self._outputs, Lane.run, input_feed, None)
-        # Another choice of outputs is compiled apart and packs its own weights, so a mere subset is picked from all.
+        # Another choice of outputs is compiled apart and has its own threads, so a mere subset is picked from all.
         if all(name in self._output_indices for name in names):
             return self._on_lane(self._outputs, Lane.run, input_feed, [self._output_indices[name] for name in names])
         if model.stateful:
@@ -107,7 +113,7 @@ class Session:
 
     def verify(
         self, input_feed: Feeds, *, atol: float | None = None, rtol: float | None = None, cumulative: bool = False
-    ) -> Report:
+    ) -> "Report":
         """Runs once, and holds every step against the reference. `atol` and `rtol` give a fixed rule."""
         self._open_model().check_feeds(input_feed)
         return self._on_lane(self._outputs, Lane.verify, input_feed, c.VerifyOptions.of(atol, rtol, cumulative))
