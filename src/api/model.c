@@ -28,7 +28,7 @@ assay_status model_create(const assay_allocator *allocator, assay_model **create
         assay_model_close(model);
         return fail_no_memory(error);
     }
-    program_cache_start(model->programs, &model->allocator);
+    program_cache_start(model->programs, &model->allocator, &model->imported.mappings);
     *created = model;
     return ASSAY_OK;
 }
@@ -43,7 +43,6 @@ static void model_destroy(assay_model *model) {
         program_cache_release(model->programs);
     for (size_t i = 0; i < model->imported.mappings.count; i++)
         file_unmap(&model->imported.mappings.items[i]);
-    file_unmap(&model->file);
     library_unload(&model->library);
     arena_release(&model->arena);
     assay_allocator allocator = model->allocator;
@@ -136,8 +135,11 @@ static assay_status fill_model(assay_model *model, const char *path, struct byte
     if (path) {
         TRY(nnpackage_resolve(&path, &model->arena, error));
         TRY(caffe2_resolve_folder(&path, &model->arena, error));
-        TRY(file_map(path, &model->file, error));
-        bytes = model->file;
+        TRY(file_map(path, &bytes, error));
+        if (!LIST_PUSH(&model->arena, &model->imported.mappings, bytes)) {
+            file_unmap(&bytes);
+            return fail_no_memory(error);
+        }
     }
     if (options->allow_library && named && strcmp(path, named) == 0 && is_machine_code(bytes)) {
         TRY(library_load(path, bytes, &model->arena, &model->library, error));

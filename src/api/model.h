@@ -11,9 +11,8 @@
 struct assay_model {
     assay_allocator allocator;
     struct arena arena;
-    atomic_size_t holders;     /* its user, and the trainers and models that borrow from it */
-    const assay_model *parent; /* of a model with new weights: the original, which has none; otherwise NULL */
-    struct bytes file;
+    atomic_size_t holders;         /* its user, and the trainers and models that borrow from it */
+    const assay_model *parent;     /* of a model with new weights: the original, which has none; otherwise NULL */
     struct loaded_library library; /* of a compiled model */
     struct imported_model imported;
     assay_model_info info;

@@ -69,9 +69,9 @@ static assay_status fill_profile(assay_session *session, size_t runs, struct own
         profile->flops += entry->info.flops;
     }
     struct program *program = executor->program;
-    pthread_mutex_lock(&program->packing);
-    profile->packed_bytes = program->weights.bytes;
-    pthread_mutex_unlock(&program->packing);
+    pthread_mutex_lock(&program->weights->lock);
+    profile->packed_bytes = program->weights->bytes;
+    pthread_mutex_unlock(&program->weights->lock);
     if (runs > 0 && program->backend->measure_peak && !session->model->library.handle)
         profile->peak_gflops = program->backend->measure_peak(program->backend, session->pool);
     return ASSAY_OK;

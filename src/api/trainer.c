@@ -79,7 +79,11 @@ static assay_status take_weights(assay_trainer *trainer, assay_error *error) {
     for (size_t i = 0; i < count; i++) {
         struct weight *weight = &weights->list.items[i];
         const struct value *constant = weight->constant;
-        weight->data = (float *)constant->data;
+        bool needs_copy = weight->is_frozen && value_is_misaligned(constant);
+        weight->data =
+            needs_copy ? arena_copy(arena, constant->data, type_bytes(&constant->type)) : (void *)constant->data;
+        if (!weight->data)
+            return fail_no_memory(error);
         trainer->described[i] =
             (assay_weight){constant->name, {ASSAY_FLOAT32, constant->type.shape, NULL}, weight_is_trained(weight)};
         pointers[i] = &trainer->described[i];

@@ -36,9 +36,8 @@ static struct checkpoint describe_run(const assay_trainer *trainer) {
 
 /* An infinity that the model came with, as in a mask, is no sign of a run that has gone wrong. */
 static bool is_sound(const struct weight *weight, const float *row) {
-    const float *original = weight->constant->data;
     for (size_t i = 0; i < weight->count; i++)
-        if (!isfinite(row[i]) && !(row == weight->data && row[i] == original[i]))
+        if (!isfinite(row[i]) && !(row == weight->data && row[i] == load_float(weight->constant->data, i)))
             return false;
     return true;
 }

@@ -50,6 +50,16 @@ void file_unmap(struct bytes *mapping) {
     *mapping = (struct bytes){0};
 }
 
+void mappings_give_back(const struct mapping_list *mappings, struct bytes bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    for (size_t i = 0; i < mappings->count; i++) {
+        const struct bytes *mapping = &mappings->items[i];
+        size_t offset = (uintptr_t)bytes.data - (uintptr_t)mapping->data, first = offset / page * page;
+        if (offset < mapping->length && bytes.length <= mapping->length - offset)
+            (void)madvise((void *)(mapping->data + first), offset + bytes.length - first, MADV_DONTNEED);
+    }
+}
+
 assay_status check_location(const char *location, assay_error *error) {
     if (*location == '/')
         return FAIL(error, ASSAY_BAD_MODEL, "the location is an absolute path, but must lie in the model's folder");

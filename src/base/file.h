@@ -2,7 +2,7 @@
 #ifndef BASE_FILE_H
 #define BASE_FILE_H
 
-#include "base/error.h"
+#include "base/memory.h"
 
 struct bytes {
     const uint8_t *data;
@@ -12,6 +12,12 @@ struct bytes {
 /* Maps a regular file read-only. An empty file gives no data and length 0. */
 MUST_USE assay_status file_map(const char *path, struct bytes *mapping, assay_error *error);
 void file_unmap(struct bytes *mapping);
+
+struct mapping_list LIST_OF(struct bytes);
+
+/* Gives back the memory behind `bytes`, if they lie in one of the mappings. They can still be read: the system then
+ * fetches them from the file again. */
+void mappings_give_back(const struct mapping_list *mappings, struct bytes bytes);
 
 /* For a path that a model names. Judges the text alone: symbolic links, which download caches are made of, are the
  * folder's owner's choice. */

@@ -8,6 +8,10 @@
 #include <sys/mman.h>
 
 enum { HUGE_PAGE = 2 << 20, SMALLEST_BLOCK = 16 << 10, LARGEST_SHARED_BLOCK = 8 << 20, OBJECT_ALIGNMENT = 16 };
+/* From this size on, clearing a whole huge page takes no longer than the faults of small ones. */
+enum { WORTH_A_HUGE_PAGE = 128 << 10 };
+/* Pages that nothing has touched cost nothing, whereas the end of each block wastes part of one. */
+enum { HUGE_BLOCK = 32 << 20 };
 
 /* AddressSanitizer sees an overrun only if every object has a block of its own. */
 #if defined(ASSAY_SANITIZE)
@@ -44,6 +48,14 @@ void *memory_allocate(const assay_allocator *allocator, size_t bytes) {
 void memory_release(const assay_allocator *allocator, void *memory) {
     if (memory)
         allocator->release(allocator->user, memory);
+}
+
+static bool is_worth_huge_pages(const assay_allocator *allocator, size_t bytes) {
+    return share_blocks && allocator->allocate == system_allocate && bytes >= WORTH_A_HUGE_PAGE && bytes < SIZE_MAX / 2;
+}
+
+size_t memory_in_huge_pages(const assay_allocator *allocator, size_t bytes) {
+    return is_worth_huge_pages(allocator, bytes) ? round_up(bytes, HUGE_PAGE) : bytes;
 }
 
 bool buffer_reserve(struct buffer *buffer, const assay_allocator *allocator, size_t bytes, size_t keep) {
@@ -91,7 +103,9 @@ static void *arena_take(struct arena *arena, size_t bytes, size_t alignment) {
     }
     /* Blocks grow with the arena, so that a large one ends up on huge pages. */
     size_t block_size = min_size(max_size(arena->reserved, SMALLEST_BLOCK), LARGEST_SHARED_BLOCK) - CACHE_LINE;
-    if (!share_blocks || bytes > block_size / 4)
+    if (arena->wants_huge_pages && is_worth_huge_pages(arena->allocator, arena->reserved + bytes))
+        block_size = round_up(max_size(CACHE_LINE + bytes, HUGE_BLOCK), HUGE_PAGE) - CACHE_LINE;
+    else if (!share_blocks || bytes > block_size / 4)
         return add_block(arena, bytes);
     char *memory = add_block(arena, block_size);
     if (memory) {
@@ -145,7 +159,7 @@ char *arena_format(struct arena *arena, const char *format, ...) {
 void arena_release(struct arena *arena) {
     /* The arena may itself live in one of its blocks. */
     struct arena old = *arena;
-    *arena = (struct arena){.allocator = old.allocator};
+    *arena = (struct arena){.allocator = old.allocator, .wants_huge_pages = old.wants_huge_pages};
     for (struct arena_block *block = old.blocks, *next; block; block = next) {
         next = block->next;
         memory_release(old.allocator, block);

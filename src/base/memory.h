@@ -12,6 +12,9 @@ extern const assay_allocator system_allocator;
 void *memory_allocate(const assay_allocator *allocator, size_t bytes);
 void memory_release(const assay_allocator *allocator, void *memory);
 
+/* How much to ask for, so that `bytes` which every run passes over lie on huge pages to their very end. */
+size_t memory_in_huge_pages(const assay_allocator *allocator, size_t bytes);
+
 /* Memory that is reused and only ever grows. */
 struct buffer {
     void *data;
@@ -25,6 +28,7 @@ void buffer_release(struct buffer *buffer, const assay_allocator *allocator);
 /* Initialise with {.allocator = ...}. The allocator must outlive the arena. */
 struct arena {
     const assay_allocator *allocator;
+    bool wants_huge_pages; /* every run passes over what it holds */
     struct arena_block *blocks;
     char *next, *end;
     size_t reserved; /* bytes taken from the allocator */

@@ -23,7 +23,7 @@ struct imported_model {
     const char *signature;
     const char *init_net;
     struct custom_operators custom_operators;
-    struct LIST_OF(struct bytes) mappings; /* the files that the import mapped, for the owner to unmap */
+    struct mapping_list mappings; /* the import adds the files that it maps, for the owner to unmap */
 
     /* NULL if any node is unsupported; the members below are filled in all the same. Its inputs and outputs, state
      * apart, match the two lists. Every tensor that has a name in the file is a value of that name: a node that passes

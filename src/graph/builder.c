@@ -107,6 +107,16 @@ struct value *builder_integers(struct builder *builder, const int64_t *values, s
     return constant;
 }
 
+void builder_align(struct builder *builder, struct value *value) {
+    if (!value || !value_is_misaligned(value))
+        return;
+    void *copy = arena_copy(builder->arena, value->data, type_bytes(&value->type));
+    if (allocated(builder, copy != NULL)) {
+        value->data = copy;
+        value->data_is_shared = builder->shares_data;
+    }
+}
+
 static struct node *new_node(struct builder *builder, const struct node_spec *spec) {
     size_t output_count = spec->output_count ? spec->output_count : 1;
     struct node *node = builder_allocate(builder, 1, sizeof *node);

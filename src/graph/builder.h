@@ -35,6 +35,8 @@ struct value *builder_new_constant(struct builder *builder, const struct type *t
 struct value *builder_scalar(struct builder *builder, assay_dtype dtype, double value);
 /* A vector of int64. */
 struct value *builder_integers(struct builder *builder, const int64_t *values, size_t count);
+/* Gives a misaligned constant an aligned copy of its data. Any other value, or NULL, stays as it is. */
+void builder_align(struct builder *builder, struct value *value);
 
 struct node_spec {
     const struct op *op;

@@ -181,7 +181,7 @@ void cells_load(assay_dtype dtype, const void *elements, size_t count, union cel
         memcpy(cells, elements, count * sizeof *cells);
     else if (dtype == ASSAY_FLOAT32)
         for (size_t i = 0; i < count; i++)
-            cells[i].real = ((const float *)elements)[i];
+            cells[i].real = load_float(elements, i);
     else if (traits->kind == KIND_FLOAT)
         for (size_t i = 0; i < count; i++)
             cells[i].real =

@@ -36,10 +36,10 @@ struct value {
     /* The dtype is always known. The shape is open where it depends on inputs that have not been seen yet; only a
      * graph input keeps a partly known one, as its file declares it. */
     struct type type;
-    const void *data;                 /* of a constant, aligned for its type; otherwise NULL */
-    bool data_is_shared;              /* the data outlives every plan, so its address can identify it */
-    enum weight_claim claim;          /* of a constant */
-    struct node *producer;            /* NULL for inputs and constants */
+    const void *data;        /* of a constant; otherwise NULL. Aligned for its type, but see value_is_misaligned */
+    bool data_is_shared;     /* the data outlives every plan, so its address can identify it */
+    enum weight_claim claim; /* of a constant */
+    struct node *producer;   /* NULL for inputs and constants */
     const struct source_node *source; /* the file's node that made it, if any */
 
     /* Kept by passes; unused in an imported graph. */
@@ -87,6 +87,12 @@ struct graph {
     /* Of a loop's body, or NULL: the shape that its file declares for each output, which may be partly open. */
     const assay_shape *declared_shapes;
 };
+
+/* A large float32 matrix or filter stays where its file has it, even at an odd address, since it is only packed or
+ * looked up in as a rule. Read it with load_float, cells_load or memcpy, or have builder_align copy it. */
+static inline bool value_is_misaligned(const struct value *value) {
+    return value->type.dtype == ASSAY_FLOAT32 && (uintptr_t)value->data % sizeof(float) != 0;
+}
 
 /* Optional inputs may be NULL or cut off the end. */
 static inline struct value *node_input(const struct node *node, size_t index) {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <assay/tensor.h>
+#include <string.h>
 
 enum dtype_kind { KIND_NONE, KIND_FLOAT, KIND_SIGNED, KIND_UNSIGNED, KIND_BOOL, KIND_LIST };
 
@@ -47,6 +48,13 @@ static inline int64_t wrap_integer(const struct dtype_traits *traits, uint64_t b
         return (int64_t)(bits & 1);
     uint64_t top_bit = (uint64_t)1 << (traits->bits - 1), kept = bits & (top_bit | (top_bit - 1));
     return (int64_t)(traits->kind == KIND_SIGNED ? (kept ^ top_bit) - top_bit : kept);
+}
+
+/* Element `index` of floats that may lie at any address. */
+static inline float load_float(const void *floats, size_t index) {
+    float value;
+    memcpy(&value, (const char *)floats + index * sizeof value, sizeof value);
+    return value;
 }
 
 void cells_load(assay_dtype dtype, const void *elements, size_t count, union cell *cells);

@@ -97,6 +97,29 @@ static bool read_binary(const struct node *node, size_t linear_side, const struc
     return true;
 }
 
+/* Whether all products are finite. Those of a batch are independent, which lets the compiler vectorise them. */
+static bool scale_run(float *to, const char *from, size_t count, double scale) {
+    enum { BATCH = 8 };
+    float excess[BATCH] = {0}; /* infinity times zero is NaN */
+    size_t i = 0;
+    for (float batch[BATCH]; i + BATCH <= count; i += BATCH) {
+        memcpy(batch, from + i * sizeof(float), sizeof batch);
+        for (size_t j = 0; j < BATCH; j++) {
+            batch[j] = (float)(batch[j] * scale);
+            excess[j] += batch[j] * 0;
+        }
+        memcpy(to + i, batch, sizeof batch);
+    }
+    bool is_finite = true;
+    for (size_t j = 0; j < BATCH; j++)
+        is_finite &= excess[j] == 0;
+    for (; i < count; i++) {
+        to[i] = (float)(load_float(from, i) * scale);
+        is_finite &= fabsf(to[i]) <= FLT_MAX;
+    }
+    return is_finite;
+}
+
 /* NULL if a weight would overflow. */
 static struct value *scale_weights(struct builder *builder, const struct value *weights,
                                    const struct channels *channels, const struct affine *affine) {
@@ -105,16 +128,13 @@ static struct value *scale_weights(struct builder *builder, const struct value *
         builder_fail(builder, ASSAY_NO_RESOURCES, "out of memory");
         return NULL;
     }
-    const float *from = weights->data;
     size_t runs = shape_count(&weights->type.shape) / channels->run;
     size_t group_runs = runs / channels->groups, group_channels = channels->count / channels->groups;
     bool overflows = false;
     for (size_t r = 0; r < runs; r++) {
         double scale = affine[r / group_runs * group_channels + r % group_channels].scale;
-        for (size_t i = r * channels->run; i < (r + 1) * channels->run; i++) {
-            to[i] = (float)(from[i] * scale);
-            overflows |= !(fabsf(to[i]) <= FLT_MAX);
-        }
+        size_t first = r * channels->run;
+        overflows |= !scale_run(to + first, (const char *)weights->data + first * sizeof(float), channels->run, scale);
     }
     return overflows ? NULL : builder_constant(builder, &weights->type, to);
 }

@@ -8,7 +8,7 @@
  * as it goes. `values` maps ids in `from` to their copies, and must hold all that the nodes take from outside,
  * constants apart. A value of an imported graph becomes its copy's origin. If `settles_shape` is given, by value id,
  * work on large tensors is folded only where it is marked, and otherwise left to the kernels. If it is not,
- * all is folded but the dequantising of constants, whose integers a pass may want. */
+ * all is folded but the dequantising of constants and the transposing of large matrices, which a pass may avoid. */
 void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t count, struct value **values,
                       const bool *settles_shape);
 /* Marks, by id, the values on whose content a shape depends. */
@@ -18,7 +18,7 @@ struct value *specialize_value(struct builder *builder, const struct value *valu
 /* Declares `copy` to stand for `value`. */
 void specialize_bind(struct builder *builder, const struct value *value, struct value *copy, struct value **values);
 
-/* Drops nodes that change nothing, and moves zero padding into convolutions. */
+/* Drops nodes that change nothing, and moves zero padding into convolutions and a constant's transpose into matmul. */
 extern const struct pass pass_simplify;
 extern const struct pass pass_common_subexpressions;
 /* Turns float nodes between dequantize and quantize into nodes on the integers. It must see weights undequantised. */

@@ -1,3 +1,4 @@
+#include "ops/rules.h"
 #include "ops/window.h"
 #include "passes/passes.h"
 
@@ -54,10 +55,24 @@ static void absorb_padding(struct builder *builder, struct node *conv) {
     node_become(builder, conv, conv->op, &attrs, conv->inputs, conv->input_count);
 }
 
+static void absorb_transpose(struct builder *builder, struct node *matmul) {
+    const struct node *transpose = value_made_by(matmul->inputs[LINEAR_WEIGHTS], &op_transpose);
+    const struct value *matrix = transpose ? transpose->inputs[0] : NULL;
+    if (!matrix || !matrix->data || matrix->type.dtype != ASSAY_FLOAT32 || matmul->rounding ||
+        output_shape(transpose, 0)->rank != 2 || transpose_permutation(transpose).axes[0] != 1)
+        return;
+    struct matmul_attrs attrs = *(const struct matmul_attrs *)matmul->attrs;
+    attrs.transpose_weights = !attrs.transpose_weights;
+    matmul->inputs[LINEAR_WEIGHTS] = transpose->inputs[0];
+    node_become(builder, matmul, &op_matmul, &attrs, matmul->inputs, matmul->input_count);
+}
+
 static void rule(struct builder *builder, struct node *node, void *state) {
     (void)state;
     if (node->op == &op_conv)
         absorb_padding(builder, node);
+    else if (node->op == &op_matmul)
+        absorb_transpose(builder, node);
     else if (node_input(node, 0) && changes_nothing(node))
         value_replace(builder, node->outputs[0], node->inputs[0]);
 }

@@ -39,6 +39,17 @@ static bool is_cheap_to_fold(const struct node *node) {
     return elements + shape_count(&node->outputs[0]->type.shape) <= MOST_FOLDED_ELEMENTS;
 }
 
+enum { MOST_TRANSPOSED_ELEMENTS = 1 << 16 };
+
+/* Passes may want a constant's integers; and a matmul can take a large matrix, such as a tied embedding, as it lies. */
+static bool is_left_to_passes(const struct node *node) {
+    if (node->op != &op_transpose)
+        return node->op == &op_dequantize;
+    const struct value *matrix = node->inputs[0];
+    return matrix->data && matrix->type.dtype == ASSAY_FLOAT32 && matrix->type.shape.rank == 2 &&
+           shape_count(&matrix->type.shape) > MOST_TRANSPOSED_ELEMENTS;
+}
+
 static bool any_output_is_marked(const struct node *node, const bool *marks) {
     for (size_t i = 0; i < node->output_count; i++)
         if (marks[node->outputs[i]->id])
@@ -62,14 +73,18 @@ void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t
         const struct node *node = nodes[n];
         builder->source = node->source;
         struct value **inputs = builder_allocate(builder, node->input_count, sizeof(struct value *));
-        for (size_t i = 0; inputs && i < node->input_count; i++)
+        for (size_t i = 0; inputs && i < node->input_count; i++) {
             inputs[i] = specialize_value(builder, node->inputs[i], values);
+            if (node->op->run ||
+                node->subgraphs[0]) /* these get a constant as it is, not through cells or a lowering */
+                builder_align(builder, inputs[i]);
+        }
         struct node_spec spec = node_spec_of(node, inputs);
         struct node *copy = builder_node(builder, &spec);
         if (!copy)
             return;
         if (settles_shape ? any_output_is_marked(node, settles_shape) || is_cheap_to_fold(copy)
-                          : node->op != &op_dequantize)
+                          : !is_left_to_passes(copy))
             value_fold(builder, copy->outputs[0]);
         for (size_t i = 0; i < node->output_count; i++)
             specialize_bind(builder, node->outputs[i], copy->outputs[i], values);

@@ -2,16 +2,25 @@
 #ifndef PLAN_BACKEND_H
 #define PLAN_BACKEND_H
 
+#include "base/file.h"
 #include "base/map.h"
 #include "passes/rewrite.h"
 #include "plan/step.h"
 
-/* Weights in the form that kernels want, shared by all plans of a program. */
+#include <pthread.h>
+
+/* Weights in the form that kernels want, shared by all plans of a model. */
 struct packed_weights {
+    pthread_mutex_t lock; /* held while a plan is made */
     struct arena arena;
     struct map by_recipe, tables_by_content;
     size_t bytes;
+    const struct mapping_list *files;    /* of the model: what has been packed need not stay in memory */
+    struct buffer staging[MAX_OPERANDS]; /* for misaligned constants, while they are packed */
 };
+
+/* Lets go of bytes of the model's files that have been used up, if that is worth a call to the system. */
+void weights_give_back(const struct packed_weights *weights, struct bytes source);
 
 /* Like a builder, it remembers its first failure. */
 struct lowering {
@@ -43,14 +52,14 @@ struct place lowering_input(const struct lowering *lowering, size_t index);
 struct place lowering_output(const struct lowering *lowering, size_t index);
 struct place lowering_scratch(struct lowering *lowering, size_t bytes);
 
-/* A copy of `data` that all plans of the program share, as do the weights derived from it. */
+/* A copy of `data` that all plans of the model share, as do the weights derived from it. */
 struct place lowering_share(struct lowering *lowering, const void *data, size_t bytes);
 
 /* Adds a launch to the step. Its parameters are copied. */
 void lowering_launch(struct lowering *lowering, struct launch launch);
 
 /* The `bytes` that a launch writes to its operand 0, which is left empty here. If its other operands are constants, it
- * runs now, and once only for the whole program; otherwise it becomes part of the step. Its parameters are compared
+ * runs now, and once only for the whole model; otherwise it becomes part of the step. Its parameters are compared
  * by their bytes, and it gets no thread scratch. */
 struct place lowering_derive(struct lowering *lowering, struct launch launch, size_t bytes);
 
@@ -58,6 +67,12 @@ struct place lowering_derive(struct lowering *lowering, struct launch launch, si
  * model's target may not share. */
 static inline struct place place_of_table(const void *address, size_t bytes) {
     return (struct place){.space = SPACE_CONSTANT, .address = address, .length = bytes};
+}
+
+/* For an operand that its kernel takes as bytes. A misaligned constant is then read where it lies, and not copied. */
+static inline struct place place_as_bytes(struct place place) {
+    place.is_misaligned = false;
+    return place;
 }
 
 static inline struct place place_at(struct place place, size_t bytes) {

@@ -186,8 +186,9 @@ static assay_status reserve_run_memory(struct executor *executor, const struct p
     /* Describing a plan must work where running it would not fit. */
     if (executor->plans_only && executor->observer)
         return ASSAY_OK;
-    if (!buffer_reserve(&executor->plan_arena, allocator_of(executor), plan->arena_bytes, 0) ||
-        !buffer_reserve(&executor->thread_scratch, allocator_of(executor), scratch_bytes, 0))
+    const assay_allocator *allocator = allocator_of(executor);
+    if (!buffer_reserve(&executor->plan_arena, allocator, memory_in_huge_pages(allocator, plan->arena_bytes), 0) ||
+        !buffer_reserve(&executor->thread_scratch, allocator, memory_in_huge_pages(allocator, scratch_bytes), 0))
         return FAIL(error, ASSAY_NO_RESOURCES, "out of memory for %zu bytes of activations",
                     plan->arena_bytes + scratch_bytes);
     return ASSAY_OK;

@@ -4,7 +4,12 @@
 
 #include <string.h>
 
-enum { MAX_RECIPE_PARAMS = 256 };
+enum { MAX_RECIPE_PARAMS = 256, WORTH_GIVING_BACK = 512 << 10 };
+
+void weights_give_back(const struct packed_weights *weights, struct bytes source) {
+    if (source.length >= WORTH_GIVING_BACK)
+        mappings_give_back(weights->files, source);
+}
 
 static struct place place_of(const struct value *value) {
     if (!value)
@@ -13,7 +18,8 @@ static struct place place_of(const struct value *value) {
         return (struct place){.space = SPACE_CONSTANT,
                               .address = value->data,
                               .length = type_bytes(&value->type),
-                              .is_shared = value->data_is_shared};
+                              .is_shared = value->data_is_shared,
+                              .is_misaligned = value_is_misaligned(value)};
     return (struct place){.space = SPACE_VALUE, .index = value->id};
 }
 
@@ -45,7 +51,40 @@ struct place lowering_share(struct lowering *lowering, const void *data, size_t 
     return (struct place){.space = SPACE_CONSTANT, .address = copy, .length = bytes, .is_shared = true};
 }
 
+static void move_constant(struct lowering *lowering, struct place *place, void *room) {
+    lowering->out_of_memory |= !room;
+    if (!room)
+        return;
+    memcpy(room, place->address, place->length);
+    weights_give_back(lowering->weights, (struct bytes){place->address, place->length});
+    place->address = room;
+    place->is_misaligned = false;
+}
+
+static void align_for_good(struct lowering *lowering, struct place *place) {
+    struct packed_weights *weights = lowering->weights;
+    struct bytes original = {place->address, place->length};
+    void *copy = map_get(&weights->by_recipe, &original, sizeof original);
+    if (copy) {
+        place->address = copy;
+        place->is_misaligned = false;
+        return;
+    }
+    copy = arena_data(&weights->arena, place->length);
+    move_constant(lowering, place, copy);
+    lowering->out_of_memory |= copy && !map_put(&weights->by_recipe, &weights->arena, &original, sizeof original, copy);
+}
+
+static void align_for_now(struct lowering *lowering, struct place *place, struct buffer *staging) {
+    const assay_allocator *allocator = lowering->arena->allocator;
+    bool has_room = buffer_reserve(staging, allocator, memory_in_huge_pages(allocator, place->length), 0);
+    move_constant(lowering, place, has_room ? staging->data : NULL);
+}
+
 void lowering_launch(struct lowering *lowering, struct launch launch) {
+    for (size_t i = 0; i < MAX_OPERANDS; i++)
+        if (launch.operands[i].is_misaligned)
+            align_for_good(lowering, &launch.operands[i]);
     launch.params = arena_copy(lowering->arena, launch.params, launch.params_size);
     lowering->out_of_memory |= !launch.params || !LIST_PUSH(lowering->arena, &lowering->step->launches, launch);
 }
@@ -60,8 +99,15 @@ struct recipe {
 static struct place run_now(struct lowering *lowering, struct launch *launch, struct arena *arena, size_t bytes) {
     launch->operands[0] = place_of_table(arena_data(arena, bytes), bytes);
     lowering->out_of_memory |= !launch->operands[0].address;
+    for (size_t i = 1; i < MAX_OPERANDS; i++)
+        if (launch->operands[i].is_misaligned)
+            align_for_now(lowering, &launch->operands[i], &lowering->weights->staging[i]);
     if (!lowering->out_of_memory)
         launch_run(launch, &(struct run_memory){0}, lowering->pool);
+    for (size_t i = 1; i < MAX_OPERANDS; i++)
+        if (launch->operands[i].space == SPACE_CONSTANT)
+            weights_give_back(lowering->weights,
+                              (struct bytes){launch->operands[i].address, launch->operands[i].length});
     return launch->operands[0];
 }
 

@@ -53,10 +53,10 @@ static bool lower_graph(struct plan *plan, struct program *program, struct threa
     plan->steps = ARENA_ARRAY(&plan->arena, struct step, nodes->count);
     struct lowering lowering = {.backend = program->backend,
                                 .arena = &plan->arena,
-                                .weights = &program->weights,
+                                .weights = program->weights,
                                 .pool = pool,
                                 .out_of_memory = !plan->steps};
-    pthread_mutex_lock(&program->packing);
+    pthread_mutex_lock(&program->weights->lock);
     for (size_t i = 0; i < nodes->count && !lowering.out_of_memory; i++) {
         struct step *step = lowering.step = &plan->steps[i];
         const struct node *node = lowering.node = step->node = nodes->items[i];
@@ -66,7 +66,9 @@ static bool lower_graph(struct plan *plan, struct program *program, struct threa
                                                   round_up(step->launches.items[j].thread_scratch_bytes, CACHE_LINE));
         plan->max_step_operands = max_size(plan->max_step_operands, node->input_count + node->output_count);
     }
-    pthread_mutex_unlock(&program->packing);
+    for (size_t i = 0; i < MAX_OPERANDS; i++)
+        buffer_release(&program->weights->staging[i], plan->arena.allocator);
+    pthread_mutex_unlock(&program->weights->lock);
     return !lowering.out_of_memory;
 }
 

@@ -72,21 +72,18 @@ static assay_status build_routine(struct program *program, const struct graph *s
 
 static void program_destroy(struct program *program) {
     const assay_allocator *allocator = program->arena.allocator;
-    pthread_mutex_destroy(&program->packing);
-    arena_release(&program->weights.arena);
     arena_release(&program->arena);
     memory_release(allocator, program);
 }
 
-static assay_status program_create(const assay_allocator *allocator, const struct graph *source,
+static assay_status program_create(struct program_cache *cache, const struct graph *source,
                                    const struct backend *backend, const struct value_list *outputs,
                                    struct program **created, assay_error *error) {
-    struct program *program = memory_allocate(allocator, sizeof *program);
+    struct program *program = memory_allocate(cache->allocator, sizeof *program);
     if (!program)
         return fail_no_memory(error);
-    *program = (struct program){
-        .backend = backend, .arena = {.allocator = allocator}, .weights = {.arena = {.allocator = allocator}}};
-    pthread_mutex_init(&program->packing, NULL);
+    *program =
+        (struct program){.backend = backend, .arena = {.allocator = cache->allocator}, .weights = &cache->weights};
     program->outputs.items = arena_copy(&program->arena, outputs->items, outputs->count * sizeof(struct value *));
     program->outputs.count = outputs->count;
     assay_status status =
@@ -98,8 +95,12 @@ static assay_status program_create(const assay_allocator *allocator, const struc
     return status;
 }
 
-void program_cache_start(struct program_cache *cache, const assay_allocator *allocator) {
-    *cache = (struct program_cache){.allocator = allocator};
+void program_cache_start(struct program_cache *cache, const assay_allocator *allocator,
+                         const struct mapping_list *files) {
+    *cache = (struct program_cache){
+        .allocator = allocator,
+        .weights = {.arena = {.allocator = allocator, .wants_huge_pages = true}, .files = files}};
+    pthread_mutex_init(&cache->weights.lock, NULL);
     pthread_mutex_init(&cache->lock, NULL);
 }
 
@@ -108,6 +109,8 @@ void program_cache_release(struct program_cache *cache) {
         next = program->next;
         program_destroy(program);
     }
+    arena_release(&cache->weights.arena);
+    pthread_mutex_destroy(&cache->weights.lock);
     pthread_mutex_destroy(&cache->lock);
 }
 
@@ -125,10 +128,12 @@ assay_status program_cache_get(struct program_cache *cache, const struct graph *
     while (program && !program_serves(program, backend, outputs))
         program = program->next;
     assay_status status = ASSAY_OK;
-    if (!program &&
-        (status = program_create(cache->allocator, source, backend, outputs, &program, error)) == ASSAY_OK) {
+    if (!program && (status = program_create(cache, source, backend, outputs, &program, error)) == ASSAY_OK) {
         program->next = cache->programs;
         cache->programs = program;
+        const struct mapping_list *files = cache->weights.files;
+        for (size_t i = 0; i < files->count; i++) /* what the importer has read, and the passes have made copies of */
+            weights_give_back(&cache->weights, files->items[i]);
     }
     pthread_mutex_unlock(&cache->lock);
     *found = program;

@@ -1,5 +1,5 @@
 /* A program is a model made ready for one back end and one choice of outputs, but for no shapes in particular. It is
- * shared by sessions, and only its packed weights change once it is built. */
+ * shared by sessions, and only the packed weights change once it is built. */
 #ifndef PLAN_PROGRAM_H
 #define PLAN_PROGRAM_H
 
@@ -39,8 +39,7 @@ struct program {
     struct arena arena;
     const struct routine *main;
     size_t routine_count, stage_count;
-    pthread_mutex_t packing; /* held while a plan is made */
-    struct packed_weights weights;
+    struct packed_weights *weights; /* the cache's */
     struct program *next;
 };
 
@@ -49,9 +48,11 @@ struct program_cache {
     const assay_allocator *allocator;
     pthread_mutex_t lock;
     struct program *programs;
+    struct packed_weights weights;
 };
 
-void program_cache_start(struct program_cache *cache, const assay_allocator *allocator);
+void program_cache_start(struct program_cache *cache, const assay_allocator *allocator,
+                         const struct mapping_list *files);
 void program_cache_release(struct program_cache *cache);
 
 /* Finds or builds the program, which lives as long as the cache. */

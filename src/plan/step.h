@@ -18,7 +18,8 @@ enum space {
 
 struct place {
     enum space space;
-    bool is_shared; /* a constant that outlives every plan */
+    bool is_shared;     /* a constant that outlives every plan */
+    bool is_misaligned; /* a constant that is, until a launch takes it and gets a copy */
     union {
         size_t index;
         size_t length; /* of the whole constant, in bytes */

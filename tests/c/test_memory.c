@@ -165,11 +165,11 @@ static void memory_stays_flat_over_ten_thousand_shapes(void **state) {
             run_session(session);
         else
             ASSERT_OK(assay_session_prepare(session, &test_error));
-        packed = i == 0 ? session->executor.program->weights.bytes : packed;
+        packed = i == 0 ? session->executor.program->weights->bytes : packed;
         settled = i == SETTLED_AFTER ? counter.live_bytes : settled;
     }
     assert_true(packed > 0);
-    assert_int_equal(session->executor.program->weights.bytes, packed);
+    assert_int_equal(session->executor.program->weights->bytes, packed);
     assert_in_range(counter.live_bytes, 0, settled);
     assay_session_close(session);
     network_close(&network);

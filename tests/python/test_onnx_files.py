@@ -12,7 +12,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from onnx_support import check, declare, make_graph, make_model, single_node
+from onnx_support import check, declare, floats, make_graph, make_model, onnx_runtime, single_node
 from support import assay, assay_json, refusal, run_model, stage, verify_model
 
 X = np.array([1, -2, 3], np.float32)
@@ -100,6 +100,29 @@ def test_external_data_at_any_alignment(tmp_path: Path, offset: int) -> None:
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub" / "w..bin").write_bytes(bytes(offset) + W.tobytes() + b"more")
     check(save_with_external_data(tmp_path, "sub/w..bin", offset=offset, length=12), [X], [X + W])
+
+
+@pytest.mark.parametrize("offset", range(4))
+def test_large_weights_at_any_alignment_and_in_any_use(tmp_path: Path, offset: int) -> None:
+    """They are read where the file has them, and its pages are given back in between."""
+    rng = np.random.default_rng(0)
+    inputs = {"rows": np.array([0, 399, 7]), "x": floats(rng, 400, 384), "picture": floats(rng, 1, 32, 9, 9)}
+    constants = {"table": floats(rng, 400, 384), "filter": floats(rng, 32, 32, 3, 3), "scale": floats(rng, 32, 1, 1)}
+    nodes = [
+        helper.make_node("Gather", ["table", "rows"], ["embedded"]),
+        helper.make_node("Transpose", ["table"], ["tied"]),
+        helper.make_node("MatMul", ["embedded", "tied"], ["logits"]),
+        helper.make_node("MatMul", ["logits", "table"], ["product"]),
+        helper.make_node("Add", ["x", "table"], ["sum"]),
+        helper.make_node("SequenceConstruct", ["x", "table"], ["list"]),
+        helper.make_node("ConcatFromSequence", ["list"], ["joined"], axis=0),
+        helper.make_node("Conv", ["picture", "filter"], ["filtered"]),
+        helper.make_node("Mul", ["filtered", "scale"], ["scaled"]),
+    ]
+    model = make_model(nodes, inputs, constants, outputs=["product", "sum", "joined", "scaled"])
+    model.producer_name = "x" * (1 + offset)  # which comes before the graph
+    onnx.save(model, tmp_path / "model.onnx")
+    check(tmp_path / "model.onnx", inputs, onnx_runtime(model, inputs))
 
 
 def test_external_data_through_the_links_of_a_download_cache(tmp_path: Path) -> None:

@@ -4,9 +4,11 @@ import copy
 import ctypes
 import gc
 import multiprocessing
+import os
 import pickle
 import re
 import subprocess
+import sys
 import threading
 import time
 import tracemalloc
@@ -329,3 +331,36 @@ def test_onnx_backend() -> None:
     assert_all_agree(assay.backend.run_node(helper.make_node("Mul", ["a", "a"], ["b"]), [X, X]), [X * X])
     squeeze = helper.make_node("Squeeze", ["a"], ["b"], axes=[0])
     assert_all_agree(assay.backend.run_node(squeeze, [X[None]], opset_version=11), [X])
+
+
+def test_running_imports_no_more_than_it_needs() -> None:
+    script = "import sys, assay; print(*sys.modules); [getattr(assay, name) for name in assay.__all__]"
+    environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "python")}
+    modules = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+    assert not {"assay.commands", "assay.report", "assay.trainer"} & set(modules)
+    assert set(assay.__all__) <= set(dir(assay))
+    assert not hasattr(assay, "Path")
+
+
+def test_runs_in_a_row_take_any_array_and_keep_earlier_results() -> None:
+    session = open_node("Neg", X)
+    read_only = X[:8].copy()
+    read_only.flags.writeable = False
+    swapped = X[:8].astype(X.dtype.newbyteorder())
+    large = np.tile(X, (4, 1))
+    given = [X[:8], X[8:16], read_only, X[:16:2], swapped, swapped, X[:8].reshape(96, 8), X[:0], X[:0], large, X[:8]]
+    results = [session.run(None, {"x0": array})[0] for array in given]
+    for array, result in zip(given, results, strict=True):
+        np.testing.assert_array_equal(result, -array)
+    with pytest.raises(assay.BadInputError):
+        session.run(None, {"x0": X[:8].view(np.int32)})
+
+
+def test_packed_weights_take_the_place_of_the_file_in_memory(tmp_path: Path) -> None:
+    x, w = floats(RNG, 8, 1024), floats(RNG, 1024, 2048)
+    model, feeds = single_node("MatMul", [x, w])
+    onnx.save(model, tmp_path / "model.onnx")
+    session = assay.Session(tmp_path / "model.onnx")
+    assert_agrees(session.run(None, feeds)[0], x @ w)
+    mapping = Path("/proc/self/smaps").read_text().partition(str(tmp_path / "model.onnx"))[2]
+    assert 1024 * int(re.findall(r"Rss: +(\d+) kB", mapping)[0]) < w.nbytes / 2

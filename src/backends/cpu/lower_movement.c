@@ -268,8 +268,8 @@ bool lower_gather(struct lowering *lowering) {
     params.slices_per_task = items_per_task(lowering, params.slices, 16 + params.bytes / 32);
     lowering->step->kernel = "gather";
     lowering->step->indices = (struct index_guard){.input = 1, .extent = x->dims[axis]};
-    lowering_launch(lowering,
-                    LAUNCH(kernels_of(lowering)->gather, params, divide_up(params.slices, params.slices_per_task),
-                           lowering_output(lowering, 0), lowering_input(lowering, 0), lowering_input(lowering, 1)));
+    lowering_launch(lowering, LAUNCH(kernels_of(lowering)->gather, params,
+                                     divide_up(params.slices, params.slices_per_task), lowering_output(lowering, 0),
+                                     place_as_bytes(lowering_input(lowering, 0)), lowering_input(lowering, 1)));
     return true;
 }

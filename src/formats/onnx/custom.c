@@ -51,8 +51,9 @@ static assay_tensor value_of(struct node_import *node, const struct onnx_attribu
     case ATTRIBUTE_STRINGS:
         return list_of_strings(builder, attribute->strings.items, attribute->strings.count);
     default: {
-        const struct value *constant =
+        struct value *constant =
             attribute->type == ATTRIBUTE_TENSOR ? onnx_tensor_constant(node, attribute->name) : NULL;
+        builder_align(builder, constant);
         return constant ? (assay_tensor){constant->type.dtype, constant->type.shape, (void *)constant->data}
                         : (assay_tensor){0};
     }
@@ -71,6 +72,8 @@ static struct value *import_custom(struct node_import *node) {
         if (attribute.value.dtype && !LIST_PUSH(node->builder->arena, &custom.attributes, attribute))
             node->builder->status = fail_no_memory(node->builder->error);
     }
+    for (size_t i = 0; i < node->input_count; i++) /* its shape function may see constants */
+        builder_align(node->builder, node->inputs[i]);
     custom_build(node->builder, &custom, node->outputs);
     return node->outputs[0];
 }

@@ -9,6 +9,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensor data is used as the file stores it");
 
+enum { SMALLEST_MISALIGNED_BYTES = 16 << 10 }; /* see value_is_misaligned */
+
 assay_status onnx_dtype(int64_t number, assay_dtype *dtype, assay_error *error) {
     static const char *const FOREIGN[] = {[8] = "string", [14] = "complex64", [15] = "complex128"};
     *dtype = ASSAY_NO_DTYPE;
@@ -59,7 +61,9 @@ static assay_status adopt_bytes(struct bytes data, struct arena *arena, struct t
                     assay_dtype_name(tensor->type.dtype), shape_text(&tensor->type.shape).text, needed);
     if (dtype_traits(tensor->type.dtype)->bits < 8)
         return unpack_elements(data.data, arena, tensor, error);
-    if (needed && (uintptr_t)data.data % assay_dtype_size(tensor->type.dtype) == 0) {
+    bool may_be_misaligned =
+        tensor->type.dtype == ASSAY_FLOAT32 && tensor->type.shape.rank >= 2 && needed >= SMALLEST_MISALIGNED_BYTES;
+    if (may_be_misaligned || (needed && (uintptr_t)data.data % assay_dtype_size(tensor->type.dtype) == 0)) {
         tensor->data = (void *)data.data;
         return ASSAY_OK;
     }

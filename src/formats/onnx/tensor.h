@@ -9,7 +9,8 @@
 
 struct external_files;
 
-/* The data is read-only: it borrows from `message` where it lies there aligned, and is in the arena otherwise. */
+/* The data is read-only: it borrows from `message` if it lies there aligned, or may be misaligned as a constant's
+ * may (graph/graph.h). Otherwise it is in the arena. */
 MUST_USE assay_status onnx_read_tensor(struct bytes message, struct arena *arena, struct tensor *tensor,
                                        assay_error *error);
 /* Likewise for a tensor of a model, whose data may lie in another file. */

@@ -44,7 +44,7 @@ bool packs_alike_across(const struct network *network, const struct backend *nat
     struct cross_backend cross;
     cross_backend_init(&cross, native->isa, *(const struct kernel_set *)native->kernels);
     struct program_cache cache;
-    program_cache_start(&cache, &network->model->allocator);
+    program_cache_start(&cache, &network->model->allocator, &network->model->imported.mappings);
     struct thread_pool *pool;
     ASSERT_OK(session_create_pool(network->model, 1, &pool, &test_error));
     struct plan *own = plan_for(network, &cache, native, pool),
