@@ -55,6 +55,13 @@ static void add_winograd(const struct cpu_kernels *kernels, const struct winogra
         shapes->heights |= heights_of(tiling_of(p->tiles % p->task_tiles));
 }
 
+static void add_attention(const struct cpu_kernels *kernels, const struct attention_params *p, struct shapes *shapes) {
+    if (!p->packs)
+        return;
+    shapes->heights |= ANY_HEIGHT;
+    shapes->widths |= widths_of(kernels, round_up(p->keys, kernels->lanes)) | widths_of(kernels, p->width);
+}
+
 /* Each kernel that stands on a register tile has a case here. */
 static void add_launch(const struct kernel_set *set, const struct launch *launch, struct shapes *shapes) {
     const struct cpu_kernels *kernels = set->floats;
@@ -71,6 +78,8 @@ static void add_launch(const struct kernel_set *set, const struct launch *launch
     } else if (launch->kernel == kernels->recurrence || launch->kernel == kernels->filter_gradient) {
         shapes->heights |= ANY_HEIGHT;
         shapes->widths |= launch->kernel == kernels->recurrence ? WHOLE_PANEL : ~0U;
+    } else if (launch->kernel == kernels->attention) {
+        add_attention(kernels, launch->params, shapes);
     } else if (launch->kernel == set->integers->gemm) {
         shapes->integer_heights |= heights_of(((const struct integer_gemm_params *)launch->params)->tiling);
     }

@@ -249,7 +249,8 @@ static double bound_of(const struct binary_function *function, assay_dtype dtype
         bound = widen_bound(bound, y, function->real(a.value - a.bound, b.value + b.bound));
         bound = widen_bound(bound, y, function->real(a.value + a.bound, b.value - b.bound));
     }
-    if (function->magnitude)
+    /* An infinity that is only passed on, as a mask's is, has not been rounded. */
+    if (function->magnitude && !(isinf(y) && (isinf(a.value) || isinf(b.value))))
         bound += rounding_error(dtype, function->roundings, function->magnitude(a.value, b.value, y));
     return bound;
 }

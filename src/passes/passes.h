@@ -33,6 +33,8 @@ extern const struct pass pass_fold_affine;
 extern const struct pass pass_recognize_activations;
 /* Likewise, layer and RMS normalisation. */
 extern const struct pass pass_recognize_normalization;
+/* Makes one node of attention, with the scaling, masking and rearranging around it. Needs shapes. */
+extern const struct pass pass_fuse_attention;
 /* Fuses a residual and an activation into the node that they follow. */
 extern const struct pass pass_fuse_epilogue;
 /* Puts convolution and pooling into channels-last layout, with as much around them as can follow. Needs shapes. */

@@ -32,4 +32,12 @@ static inline struct value *with_scalar(const struct node *node, enum binary_kin
     return commutes && read_scalar(node->inputs[0], node->inputs[1], scalar) ? node->inputs[1] : NULL;
 }
 
+/* If the node multiplies or divides a value by a scalar: that value, and the factor. */
+static inline struct value *scaled_by(const struct node *node, double *factor) {
+    struct value *x = with_scalar(node, BINARY_DIV, factor);
+    if (x)
+        *factor = 1 / *factor;
+    return x ? x : with_scalar(node, BINARY_MUL, factor);
+}
+
 #endif

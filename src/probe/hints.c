@@ -95,6 +95,7 @@ const struct hint HINTS[] = {
     {.pattern_name = "hard_swish", .pattern = add_hard_swish, .weight = 2, .sums = true},
     {.pattern_name = "gelu", .pattern = add_gelu, .weight = 2, .sums = true},
     {.pattern_name = "spelt_norm", .pattern = add_spelt_norm, .weight = 3, .min_rank = 1, .sums = true},
+    {.pattern_name = "attention", .pattern = add_attention, .weight = 3, .min_rank = 4, .max_rank = 4, .sums = true},
     {.pattern_name = "channel_affine", .pattern = add_channel_affine, .weight = 4, .min_rank = 2, .sums = true},
     {.pattern_name = "excitation", .pattern = add_excitation, .weight = 2, .min_rank = 3, .sums = true},
     {.pattern_name = "block", .pattern = add_block, .weight = 14, .min_rank = 2, .shape = picture_shape, .sums = true},

@@ -32,7 +32,7 @@ complete_fn complete_select, complete_concat, complete_split, complete_slice, co
     complete_scatter, complete_gather_nd, complete_identity;
 
 /* patterns.c */
-pattern_fn add_gated, add_hard_swish, add_gelu, add_spelt_norm, add_block, add_channel_affine, add_excitation,
-    add_dynamic_product;
+pattern_fn add_gated, add_hard_swish, add_gelu, add_spelt_norm, add_attention, add_block, add_channel_affine,
+    add_excitation, add_dynamic_product;
 
 #endif

@@ -5,6 +5,8 @@
 #include "ops/quantized/integer_ops.h"
 #include "ops/window.h"
 
+#include <math.h>
+
 enum { MISS_ONE_IN = 14 };
 
 static bool misses(struct generator *generator) {
@@ -109,6 +111,62 @@ struct value *add_spelt_norm(struct generator *generator, struct value *x) {
     for (int i = choose_int(choices, 0, 3); y && i > 0; i--)
         y = along_axis(generator, CHOOSE(choices, BINARY_MUL, BINARY_ADD), y, y->type.shape.rank - 1);
     return y;
+}
+
+/* [batch, heads, rows, columns], which may have been stored in another order. */
+static struct value *heads_of(struct generator *generator, assay_dtype dtype, assay_shape shape) {
+    static const struct permutation ORDERS[] = {
+        {4, {0, 1, 2, 3}}, {4, {0, 2, 1, 3}}, {4, {0, 1, 3, 2}}, {4, {0, 2, 3, 1}}};
+    struct transpose_attrs order = {ORDERS[choose_int(generator->choices, 0, COUNT_OF(ORDERS) - 1)]};
+    struct permutation back = permutation_inverse(&order.permutation);
+    struct type type = {dtype, shape_permute(&shape, &back), NULL};
+    struct value *stored = new_tensor(generator, type, 1, misses(generator));
+    return ADD_NODE(generator, &op_transpose, &order, stored);
+}
+
+static struct value *masked(struct generator *generator, struct value *scores) {
+    struct choices *choices = generator->choices;
+    struct type type = scores->type;
+    struct value *hidden = builder_scalar(&generator->builder, type.dtype, CHOOSE_REAL(choices, -INFINITY, -1e4));
+    for (int i = choose_int(choices, 0, 2); scores && i > 0; i--) {
+        assay_shape shape = choose_narrowing(choices, type.shape);
+        struct value *condition = new_tensor(generator, (struct type){ASSAY_BOOL, shape, NULL}, 1, false);
+        bool is_added = choose_one_in(choices, 2), hides = choose_one_in(choices, 2);
+        struct value *shown =
+            is_added ? new_tensor(generator, (struct type){type.dtype, shape, NULL}, 1, false) : scores;
+        struct value *chosen =
+            ADD_NODE(generator, &op_select, NULL, condition, hides ? hidden : shown, hides ? shown : hidden);
+        scores = is_added ? binary(generator, BINARY_ADD, scores, chosen) : chosen;
+    }
+    return scores;
+}
+
+static struct value *without_nan(struct generator *generator, struct value *x) {
+    struct value *is_nan = unary(generator, UNARY_NOT, binary(generator, BINARY_EQUAL, x, x));
+    struct value *replacement = x ? builder_scalar(&generator->builder, x->type.dtype, misses(generator)) : NULL;
+    return ADD_NODE(generator, &op_select, NULL, is_nan, replacement, x);
+}
+
+/* x holds the queries, as [batch, heads, queries, depth] or with the middle two swapped. */
+struct value *add_attention(struct generator *generator, struct value *x) {
+    static const struct transpose_attrs SWAP = {{4, {0, 2, 1, 3}}};
+    struct choices *choices = generator->choices;
+    x = choose_one_in(choices, 2) ? ADD_NODE(generator, &op_transpose, &SWAP, x) : x;
+    if (!x || x->type.shape.rank != 4)
+        return NULL;
+    struct type type = x->type;
+    int64_t batch = type.shape.dims[0], heads = choose_one_in(choices, 4) ? 1 : type.shape.dims[1];
+    int64_t keys = choose_extent(choices, 40), width = choose_extent(choices, 40);
+    struct value *key = heads_of(generator, type.dtype, (assay_shape){4, {batch, heads, type.shape.dims[3], keys}});
+    struct value *value = heads_of(generator, type.dtype, (assay_shape){4, {batch, heads, keys, width}});
+    key = choose_one_in(choices, 3) ? with_scalar(generator, BINARY_MUL, key, 0.6) : key;
+    struct value *scores = with_scalar(generator, BINARY_DIV, ADD_NODE(generator, &op_matmul, NULL, x, key), 3);
+    scores = scores ? masked(generator, scores) : NULL;
+    struct softmax_attrs softmax = {.axis = misses(generator) ? 2 : -1};
+    struct value *weights = ADD_NODE(generator, &op_softmax, &softmax, scores);
+    weights = choose_one_in(choices, 2) ? without_nan(generator, weights) : weights;
+    struct value *y = ADD_NODE(generator, &op_matmul, NULL, weights, value);
+    return choose_one_in(choices, 2) ? ADD_NODE(generator, &op_transpose, &SWAP, y) : y;
 }
 
 struct value *add_channel_affine(struct generator *generator, struct value *x) {

@@ -81,6 +81,61 @@ def test_a_formula_that_only_looks_alike_is_left(body: str) -> None:
     assert not {"gelu", "layer_norm"} & set(kernels_of(parse(body), {"x": X}))
 
 
+HEADS = """q3, k3, v3 = Split<axis=2>(x) q4 = Reshape(q3, heads) k4 = Reshape(k3, heads) v4 = Reshape(v3, heads)
+    q = Transpose<perm=[0, 2, 1, 3]>(q4) kt = Transpose<perm=[0, 2, 3, 1]>(k4) v = Transpose<perm=[0, 2, 1, 3]>(v4)"""
+SCORES = "p = MatMul(q, kt) s = Div(p, root2)"
+PRESCALED = "a = Mul(q, half) b = Mul(kt, half) s = MatMul(a, b)"
+GUARDED = "u = Softmax(m) bad = IsNaN(u) w = Where(bad, zero, u)"
+MERGED = "o = MatMul(w, v) y = Transpose<perm=[0, 2, 1, 3]>(o)"
+
+
+def attention_kernels(body: str, length: int) -> list[str]:
+    """The first query of the first sequence sees no key."""
+    rng = np.random.default_rng(0)
+    seen = rng.random((2, 1, length, length)) < 0.7
+    seen[0, 0, 0] = False
+    constants = {"heads": np.array([0, 0, 2, -1]), "zero": np.float32(0), "never": np.float32(-np.inf)}
+    model = parse(f"{HEADS} {body} {MERGED}", "float[N, T, 24] x, bool[N, 1, T, T] seen", **constants)
+    return kernels_of(model, {"x": floats(rng, 2, length, 24), "seen": seen})
+
+
+@pytest.mark.parametrize("length", [2, 21])
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{SCORES} w = Softmax(s)",
+        f"{PRESCALED} bias = Where(seen, zero, never) m = Add(s, bias) {GUARDED}",
+        f"{SCORES} m = Where(seen, s, never) {GUARDED}",
+        f"{SCORES} f = Where(seen, three, s) bias = Where(seen, one, two) m = Add(bias, f) w = Softmax(m)",
+    ],
+)
+def test_attention_becomes_one_step(body: str, length: int) -> None:
+    assert [kernel for kernel in attention_kernels(body, length) if kernel != "select"] == ["attention"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{SCORES} w = Softmax<axis=2>(s)",
+        f"{SCORES} w = LogSoftmax(s)",
+        f"{SCORES} m = Where(seen, s, never) {GUARDED.replace('zero', 'one')}",
+        "p = MatMul(q, kt) bias = Where(seen, one, two) m = Add(p, bias) s = Mul(m, half) w = Softmax(s)",
+    ],
+)
+def test_what_only_looks_like_attention_is_left(body: str) -> None:
+    assert "attention" not in attention_kernels(body, 5)
+
+
+@pytest.mark.parametrize("length", [1, 9])
+def test_the_attention_operator_with_grouped_heads_is_fused(length: int) -> None:
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 23]>
+        test (float[N, T, 32] q, float[N, S, 16] k, float[N, S, 16] v, float[T, S] mask) => (y)
+        { y = Attention<q_num_heads=4, kv_num_heads=2>(q, k, v, mask) }""")
+    rng = np.random.default_rng(0)
+    shapes = {"q": (2, length, 32), "k": (2, 11, 16), "v": (2, 11, 16), "mask": (length, 11)}
+    assert "attention" in kernels_of(model, {name: floats(rng, *shape) for name, shape in shapes.items()})
+
+
 @pytest.mark.parametrize("length", [3, 700])
 def test_a_table_made_from_shapes_is_folded_only_while_it_is_small(length: int) -> None:
     body = """shape = Shape(x) count = Gather(shape, first) places = Range(first, count, step) row = Cast<to=1>(places)

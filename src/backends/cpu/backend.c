@@ -4,6 +4,7 @@
 #include "backends/cpu/kernels/processor.h"
 #include "backends/cpu/lower_gradients.h"
 #include "backends/cpu/lower_integer.h"
+#include "ops/attention.h"
 #include "ops/gradients.h"
 #include "ops/recurrent.h"
 #include "passes/passes.h"
@@ -24,8 +25,9 @@ static const struct pass *const MODEL_PASSES[] = {
 
 /* Some run again, for what they could not decide while ranks were open. */
 static const struct pass *const PLAN_PASSES[] = {
-    &pass_simplify,      &pass_recognize_activations, &pass_recognize_normalization, &pass_fold_affine,
-    &pass_fuse_epilogue, &pass_channels_last,         &pass_common_subexpressions,   NULL,
+    &pass_simplify,      &pass_recognize_activations, &pass_recognize_normalization,
+    &pass_fold_affine,   &pass_fuse_attention,        &pass_fuse_epilogue,
+    &pass_channels_last, &pass_common_subexpressions, NULL,
 };
 
 static const struct {
@@ -36,6 +38,7 @@ static const struct {
     {&op_conv, lower_conv, lower_integer_conv},
     {&op_conv_transpose, lower_conv, NULL},
     {&op_matmul, lower_matmul, lower_integer_matmul},
+    {&op_attention, lower_attention, NULL},
     {&op_pool, lower_pool, lower_integer_pool},
     {&op_unary, lower_unary, lower_look_up},
     {&op_binary, lower_binary, lower_integer_binary},

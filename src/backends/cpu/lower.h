@@ -11,6 +11,7 @@
 
 bool lower_conv(struct lowering *lowering);
 bool lower_matmul(struct lowering *lowering);
+bool lower_attention(struct lowering *lowering);
 bool lower_pool(struct lowering *lowering);
 
 bool lower_rnn(struct lowering *lowering);

@@ -11,6 +11,9 @@
 #include "backends/cpu/kernels/reductions.inc"
 #include "backends/cpu/kernels/tile.inc"
 
+#include "backends/cpu/kernels/normalize.inc"
+
+#include "backends/cpu/kernels/attention.inc"
 #include "backends/cpu/kernels/banded.inc"
 #include "backends/cpu/kernels/gemm.inc"
 #include "backends/cpu/kernels/recurrent.inc"
@@ -43,6 +46,7 @@ const struct cpu_kernels KERNEL_TABLE = {
     .pack = pack_kernel,
     .gemm = gemm_kernel,
     .banded = banded_kernel,
+    .attention = attention_kernel,
     .pack_gates = pack_gates_kernel,
     .recurrence = recurrence_kernel,
     .winograd_pack = winograd_pack_kernel,

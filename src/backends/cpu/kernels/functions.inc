@@ -40,12 +40,16 @@ INLINE vf vf_polynomial(vf x, const float *coefficients, const int count) {
 /* Adding this rounds to an integer, and leaves that integer plus the exponent's bias in the low bits. */
 #define ROUNDING_SHIFT (0x1.8p23F + 127)
 
-/* Splits x into n * ln 2 + r, and returns exp(r) - 1 by its Taylor series. ln 2 comes in two parts, of which the first
- * is so short that its product with n is exact. */
+/* x - n * ln 2. The constant comes in two parts, of which the first is so short that its product with n is exact. */
+INLINE vf less_logarithms_of_two(vf x, vf n) {
+    return vf_madd(n, vf_splat(-0x1.7f7d1cp-20F), vf_madd(n, vf_splat(-0x1.62e4p-1F), x));
+}
+
+/* Splits x into n * ln 2 + r, and returns exp(r) - 1 by its Taylor series. */
 INLINE vf exp_reduced(vf x, vf *n) {
     static const float TAYLOR[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 1.0F / 2};
     *n = vf_madd(x, vf_splat(1.44269504F), vf_splat(ROUNDING_SHIFT)) - vf_splat(ROUNDING_SHIFT);
-    vf r = vf_madd(*n, vf_splat(-0x1.7f7d1cp-20F), vf_madd(*n, vf_splat(-0x1.62e4p-1F), x));
+    vf r = less_logarithms_of_two(x, *n);
     return vf_madd(vf_polynomial(r, TAYLOR, 6), r * r, r);
 }
 
@@ -54,10 +58,13 @@ INLINE vf power_of_two(vf n) {
     return vf_low_bits_to_exponent(n + vf_splat(ROUNDING_SHIFT));
 }
 
-/* For x <= 0. What would be subnormal, and slow, is zero. */
+/* For x <= 0, to three units in the last place, by a minimax fit. At the lowest x the exponent's bits are all zero, so
+ * that nearly all that would be subnormal, and slow, is zero. */
 INLINE vf exp_of_negative(vf x) {
-    vf n, lowest = vf_splat(-87.33F), excess = exp_reduced(vf_max(lowest, x), &n), scale = power_of_two(n);
-    return vf_if_less(x, lowest, vf_zero(), vf_madd(excess, scale, scale));
+    static const float FIT[] = {0.00829026848F, 0.0418982543F, 0.166676387F, 0.499991477F, 0.999999702F, 1};
+    x = vf_max(vf_splat(-88), x);
+    vf shifted = vf_madd(x, vf_splat(1.44269504F), vf_splat(ROUNDING_SHIFT)), n = shifted - vf_splat(ROUNDING_SHIFT);
+    return vf_polynomial(less_logarithms_of_two(x, n), FIT, 6) * vf_low_bits_to_exponent(shifted);
 }
 
 INLINE vf expm1_of_negative(vf x) {
@@ -95,6 +102,18 @@ INLINE vf vf_erf(vf x) {
                       vf_if_less(x, vf_zero(), -far, far));
 }
 
+/* max(x, 0) - |x| * tail, where the normal distribution's tail is 2 to the power of a polynomial in -|x|. Both fits are
+ * minimax, and the tail is off by 2e-7 at most. The power falls steadily to -127, which gives zero, at the limit. */
+INLINE vf vf_gelu(vf x) {
+    static const float POWER[] = {
+        1.77552938e-05F, 0.000647758541F, 0.00772404531F, 0.0529267415F, -0.459082723F, 1.15111685F, -1};
+    static const float TWO_TO_THE[] = {0.00132647424F, 0.00967151765F, 0.0555073358F, 0.240222424F, 0.693147004F, 1};
+    vf left = vf_max(vf_splat(-12.29F), -vf_abs(x)), power = vf_polynomial(left, POWER, 7);
+    vf shifted = power + vf_splat(ROUNDING_SHIFT), fraction = power - (shifted - vf_splat(ROUNDING_SHIFT));
+    vf weighted = vf_min(left, x) * vf_low_bits_to_exponent(shifted);
+    return vf_madd(weighted, vf_polynomial(fraction, TWO_TO_THE, 6), vf_max(vf_zero(), x));
+}
+
 /* Ties go to even. From 2^23 on every float is whole, and a zero keeps its sign. */
 INLINE vf vf_round(vf x) {
     vf whole = vf_splat(0x1p23F), magnitude = vf_abs(x), rounded = (magnitude + whole) - whole;
@@ -125,7 +144,7 @@ INLINE vf evaluate_function(const enum function_kind kind, vf x, vf alpha, vf be
     case FUNCTION_TANH:
         return vf_tanh(x);
     case FUNCTION_GELU:
-        return x * vf_madd(vf_erf(x * vf_splat(0.707106781F)), vf_splat(0.5F), vf_splat(0.5F));
+        return vf_gelu(x);
     case FUNCTION_GELU_TANH: /* (1 + tanh(z)) / 2 is sigmoid(2z) */
         return x * vf_sigmoid(x * vf_madd(x * x, vf_splat(1.59576912F * 0.044715F), vf_splat(1.59576912F)));
     case FUNCTION_ELU:

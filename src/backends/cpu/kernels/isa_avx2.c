@@ -80,6 +80,12 @@ INLINE vf vf_if_nan(vf v, vf then, vf otherwise) {
     return _mm256_blendv_ps(otherwise, then, _mm256_cmp_ps(v, v, _CMP_UNORD_Q));
 }
 
+INLINE vf vf_swap_lanes(vf v, const int distance) {
+    if (distance == 4)
+        return _mm256_permute2f128_ps(v, v, 1);
+    return distance == 2 ? _mm256_permute_ps(v, 0x4e) : _mm256_permute_ps(v, 0xb1);
+}
+
 INLINE vf vf_low_bits_to_exponent(vf v) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(v), 23));
 }

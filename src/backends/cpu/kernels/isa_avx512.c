@@ -69,6 +69,12 @@ INLINE vf vf_if_nan(vf v, vf then, vf otherwise) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(v, v, _CMP_UNORD_Q), otherwise, then);
 }
 
+INLINE vf vf_swap_lanes(vf v, const int distance) {
+    if (distance >= 4)
+        return distance == 8 ? _mm512_shuffle_f32x4(v, v, 0x4e) : _mm512_shuffle_f32x4(v, v, 0xb1);
+    return distance == 2 ? _mm512_permute_ps(v, 0x4e) : _mm512_permute_ps(v, 0xb1);
+}
+
 INLINE vf vf_low_bits_to_exponent(vf v) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(v), 23));
 }

@@ -71,6 +71,10 @@ INLINE vf vf_if_nan(vf v, vf then, vf otherwise) {
     return vbslq_f32(vceqq_f32(v, v), otherwise, then);
 }
 
+INLINE vf vf_swap_lanes(vf v, const int distance) {
+    return distance == 2 ? vextq_f32(v, v, 2) : vrev64q_f32(v);
+}
+
 INLINE vf vf_low_bits_to_exponent(vf v) {
     return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(v), 23));
 }

@@ -58,6 +58,12 @@ INLINE vf vf_if_nan(vf v, vf then, vf otherwise) {
     return __builtin_isnan(v) ? then : otherwise;
 }
 
+/* Lane i takes lane i ^ distance, for a constant power of two below LANES. */
+INLINE vf vf_swap_lanes(vf v, const int distance) {
+    (void)distance;
+    return v;
+}
+
 /* Shifts the bits left by 23. */
 INLINE vf vf_low_bits_to_exponent(vf v) {
     uint32_t bits;

@@ -39,12 +39,8 @@ INLINE vf reducer_merge(const enum reducer reducer, vf a, vf b) {
 
 /* Leaves the result in every lane. */
 INLINE vf merge_lanes(const enum reducer reducer, vf v) {
-    float twice[2 * LANES];
-    UNROLLED_FOR (int distance = LANES / 2; distance > 0; distance /= 2) {
-        vf_store(twice, v);
-        vf_store(twice + LANES, v);
-        v = reducer_merge(reducer, v, vf_load(twice + distance));
-    }
+    UNROLLED_FOR (int distance = LANES / 2; distance > 0; distance /= 2)
+        v = reducer_merge(reducer, v, vf_swap_lanes(v, distance));
     return v;
 }
 
@@ -127,75 +123,6 @@ static void reduce_kernel(const void *params, void *const *operands, size_t task
         vf y = p->reducer == REDUCER_DEVIATION ? mean_of_strip(&walk.strip, x, centre, divisor)
                                                : reduce_strip_by(p->reducer, &walk.strip, x, centre) / divisor;
         vf_store_some((float *)operands[0] + walk.result, p->takes_root ? vf_sqrt(y) : y, walk.lanes);
-    }
-}
-
-static void softmax_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    (void)scratch;
-    for (struct strip_walk walk = strips_of_task(params, task); walk.result < walk.end; next_strip(params, &walk)) {
-        const struct strip strip = walk.strip;
-        const float *x = (const float *)operands[1] + walk.offset;
-        float *y = (float *)operands[0] + walk.offset;
-        vf largest = reduce_strip_by(REDUCER_MAX, &strip, x, vf_zero());
-        for (size_t i = 0; i < strip.vectors; i++)
-            strip_store(&strip, y, i, exp_of_negative(strip_load(&strip, x, i, largest) - largest));
-        vf scale = vf_splat(1) / reduce_strip_by(REDUCER_SUM, &strip, y, vf_zero());
-        for (size_t i = 0; i < strip.vectors; i++)
-            strip_store(&strip, y, i, strip_load(&strip, y, i, scale) * scale);
-    }
-}
-
-/* log(1 + excess), where 0 <= excess < limit. The sum is halved to below sqrt 2, for the series of atanh. */
-INLINE vf log_past_one(vf excess, size_t limit) {
-    static const float SERIES[] = {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2};
-    vf halvings = vf_zero(), most = vf_splat(0.41421356F);
-    for (; limit > 0; limit /= 2) {
-        halvings = vf_if_less(most, excess, halvings + vf_splat(1), halvings);
-        excess = vf_if_less(most, excess, (excess - vf_splat(1)) * vf_splat(0.5F), excess);
-    }
-    vf ratio = excess / (excess + vf_splat(2));
-    return vf_madd(halvings, vf_splat(0.693147181F), ratio * vf_polynomial(ratio * ratio, SERIES, 5));
-}
-
-/* The largest terms, which are 1, are counted apart, so that the small ones are not lost beside them. */
-static void log_softmax_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    const struct axis_params *p = params;
-    (void)scratch;
-    for (struct strip_walk walk = strips_of_task(p, task); walk.result < walk.end; next_strip(p, &walk)) {
-        const struct strip strip = walk.strip;
-        const float *x = (const float *)operands[1] + walk.offset;
-        float *y = (float *)operands[0] + walk.offset;
-        vf largest = reduce_strip_by(REDUCER_MAX, &strip, x, vf_zero()), ones = vf_zero();
-        for (size_t i = 0; i < strip.vectors; i++) {
-            vf v = strip_load(&strip, x, i, vf_splat(-FLOAT_INFINITY));
-            ones = vf_if_less(v, largest, ones, ones + vf_splat(1));
-            strip_store(&strip, y, i, vf_if_less(v, largest, exp_of_negative(v - largest), vf_zero()));
-        }
-        vf ties = (strip.is_row ? merge_lanes(REDUCER_SUM, ones) : ones) - vf_splat(1);
-        vf logarithm = log_past_one(ties + reduce_strip_by(REDUCER_SUM, &strip, y, vf_zero()), p->length);
-        for (size_t i = 0; i < strip.vectors; i++)
-            strip_store(&strip, y, i, strip_load(&strip, x, i, largest) - largest - logarithm);
-    }
-}
-
-static void layer_norm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    const struct layer_norm_params *p = params;
-    const float *gamma = operands[2], *beta = operands[3];
-    vf length = vf_splat((float)p->axis.length), zero = vf_zero();
-    (void)scratch;
-    for (struct strip_walk walk = strips_of_task(&p->axis, task); walk.result < walk.end; next_strip(&p->axis, &walk)) {
-        const struct strip strip = walk.strip;
-        const float *x = (const float *)operands[1] + walk.offset;
-        float *y = (float *)operands[0] + walk.offset;
-        vf mean = p->is_centred ? mean_of_strip(&strip, x, vf_splat(*x), length) : zero;
-        vf variance = reduce_strip_by(REDUCER_SQUARED_DEVIATION, &strip, x, mean) / length;
-        vf scale = vf_splat(1) / vf_sqrt(variance + vf_splat(p->epsilon));
-        for (size_t i = 0; i < strip.vectors; i++) {
-            vf normal = (strip_load(&strip, x, i, mean) - mean) * scale;
-            strip_store(&strip, y, i,
-                        vf_madd(normal, gamma ? strip_load(&strip, gamma, i, zero) : vf_splat(1),
-                                beta ? strip_load(&strip, beta, i, zero) : zero));
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 #ifndef BACKENDS_CPU_KERNELS_TABLE_H
 #define BACKENDS_CPU_KERNELS_TABLE_H
 
+#include "backends/cpu/kernels/attention_params.h"
 #include "backends/cpu/kernels/gradient_params.h"
 
 /* The compiler finds member X as X_kernel in the source, and its parameters as the first struct that it reads them as.
@@ -14,6 +15,7 @@ struct cpu_kernels {
     kernel_fn *reduce, *softmax, *log_softmax, *layer_norm, *lrn, *normalizer;
     kernel_fn *depthwise, *depthwise_transposed, *max_pool, *average_pool;
     kernel_fn *pack, *gemm, *banded;
+    kernel_fn *attention;
     kernel_fn *pack_gates, *recurrence;
     kernel_fn *winograd_pack, *winograd_input, *winograd;
     kernel_fn *clip_gradient, *pool_gradient, *sgd, *adamw;
