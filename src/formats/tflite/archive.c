@@ -26,13 +26,21 @@ static size_t next_entry(struct bytes file, size_t entry) {
     return entry + ENTRY_BYTES + load(file, lengths, 2) + load(file, lengths + 2, 2) + load(file, lengths + 4, 2);
 }
 
+/* The record is followed by a comment, of the length that it names. */
 static bool find_end(struct bytes file, size_t *end) {
-    for (size_t comment = 0; comment <= UINT16_MAX && comment + END_BYTES <= file.length; comment++) {
-        *end = file.length - comment - END_BYTES;
-        if (memcmp(file.data + *end, "PK\5\6", 4) == 0 && load(file, *end + END_COMMENT_BYTES, 2) == comment)
-            return true;
+    if (file.length < END_BYTES)
+        return false;
+    size_t last = file.length - END_BYTES;
+    bool found = false;
+    for (const uint8_t *at = file.data + last - min_size(last, UINT16_MAX);
+         (at = memmem(at, (size_t)(file.data + last + 4 - at), "PK\5\6", 4)) != NULL; at++) {
+        size_t place = (size_t)(at - file.data);
+        if (load(file, place + END_COMMENT_BYTES, 2) == last - place) {
+            *end = place;
+            found = true;
+        }
     }
-    return false;
+    return found;
 }
 
 static bool find_directory(struct bytes file, struct directory *directory) {
