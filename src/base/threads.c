@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -12,7 +13,7 @@
  * processors, spinning only keeps another of ours from working. Yielding is no middle way: beside a busy process, each
  * yield gives up a whole time slice. */
 static const double SPIN_SECONDS = 500e-6, CROWDED_SPIN_SECONDS = 2e-6;
-enum { SPINS_BETWEEN_CLOCKS = 64 };
+enum { SPINS_BETWEEN_CLOCKS = 64, NO_PROCESSOR = -1 };
 
 /* Where threads sleep until something has changed. */
 struct waiting_room {
@@ -20,6 +21,55 @@ struct waiting_room {
     pthread_cond_t change;
     atomic_size_t sleepers;
 };
+
+/* A scheduler may start or wake a worker on the caller's processor while others are idle, as those of virtual machines
+ * like to, and take milliseconds to part the two. So a worker does without that processor while it is not running. */
+#ifdef __GLIBC__
+struct detour {
+    bool is_taken;
+    cpu_set_t allowed, narrowed;
+};
+
+static int current_processor(void) {
+    return sched_getcpu();
+}
+
+/* For the calling thread, or with `unborn` for one that it is about to start. */
+static void detour_take(struct detour *detour, int avoided, pthread_attr_t *unborn) {
+    detour->is_taken = false;
+    if (avoided < 0 || sched_getaffinity(0, sizeof(cpu_set_t), &detour->allowed) != 0 ||
+        CPU_COUNT(&detour->allowed) < 2)
+        return;
+    detour->narrowed = detour->allowed;
+    CPU_CLR(avoided, &detour->narrowed);
+    detour->is_taken = (unborn ? pthread_attr_setaffinity_np(unborn, sizeof(cpu_set_t), &detour->narrowed)
+                               : sched_setaffinity(0, sizeof(cpu_set_t), &detour->narrowed)) == 0;
+}
+
+/* An affinity that someone else has set meanwhile stays. */
+static void detour_end(const struct detour *detour) {
+    cpu_set_t now;
+    if (detour->is_taken && sched_getaffinity(0, sizeof now, &now) == 0 && CPU_EQUAL(&now, &detour->narrowed))
+        (void)sched_setaffinity(0, sizeof detour->allowed, &detour->allowed);
+}
+#else
+struct detour {
+    bool is_taken;
+};
+
+static int current_processor(void) {
+    return NO_PROCESSOR;
+}
+
+static void detour_take(struct detour *detour, int avoided, pthread_attr_t *unborn) {
+    (void)avoided, (void)unborn;
+    detour->is_taken = false;
+}
+
+static void detour_end(const struct detour *detour) {
+    (void)detour;
+}
+#endif
 
 struct worker {
     /* The tasks still unclaimed in this thread's share: first in the low half, end in the high half. */
@@ -33,7 +83,9 @@ struct worker {
 struct thread_pool { // NOLINT(clang-analyzer-optin.performance.Padding): the padding keeps hot counters apart
     const assay_allocator *allocator;
     size_t size, started;
-    double spin_seconds;
+    bool is_crowded;             /* it has more threads than processors */
+    atomic_int caller_processor; /* as last seen; NO_PROCESSOR if it is crowded */
+    struct detour first_detour;
     struct waiting_room for_job, for_completion;
     atomic_bool closing;
     alignas(CACHE_LINE) atomic_size_t job_serial;
@@ -68,25 +120,40 @@ static void room_close(struct waiting_room *room) {
     pthread_mutex_destroy(&room->mutex);
 }
 
-/* Waits until the counter has the value or, if not `equal`, has any other. */
-static void await_counter(struct waiting_room *room, double spin_seconds, const atomic_size_t *counter, size_t value,
-                          bool equal) {
+/* That the counter has the value or, if not `equal`, has any other. */
+struct awaited {
+    const atomic_size_t *counter;
+    size_t value;
+    bool equal;
+};
+
+static bool has_come(struct awaited awaited) {
+    return (*awaited.counter == awaited.value) == awaited.equal;
+}
+
+/* Gives up early in a worker that is keeping the caller from its processor. */
+static bool spin_until(const struct thread_pool *pool, struct awaited awaited, bool is_worker) {
     double deadline = 0;
-    for (unsigned spins = 1; (*counter == value) != equal; spins++) {
+    for (unsigned spins = 1; !has_come(awaited); spins++) {
         relax();
         if (spins % SPINS_BETWEEN_CLOCKS != 0)
             continue;
         double now = monotonic_seconds();
-        deadline = deadline > 0 ? deadline : now + spin_seconds;
-        if (now < deadline)
-            continue;
-        pthread_mutex_lock(&room->mutex);
-        room->sleepers++;
-        while ((*counter == value) != equal)
-            pthread_cond_wait(&room->change, &room->mutex);
-        room->sleepers--;
-        pthread_mutex_unlock(&room->mutex);
+        deadline = deadline > 0 ? deadline : now + (pool->is_crowded ? CROWDED_SPIN_SECONDS : SPIN_SECONDS);
+        int taken = is_worker ? pool->caller_processor : NO_PROCESSOR;
+        if (now >= deadline || (taken != NO_PROCESSOR && taken == current_processor()))
+            return false;
     }
+    return true;
+}
+
+static void sleep_until(struct waiting_room *room, struct awaited awaited) {
+    pthread_mutex_lock(&room->mutex);
+    room->sleepers++;
+    while (!has_come(awaited))
+        pthread_cond_wait(&room->change, &room->mutex);
+    room->sleepers--;
+    pthread_mutex_unlock(&room->mutex);
 }
 
 static void wake_all(struct waiting_room *room) {
@@ -112,13 +179,15 @@ static bool claim(struct worker *worker, bool from_front, size_t *task) {
     }
 }
 
+/* Tasks are reported share by share, so that the end of a job does not wait for a search that finds nothing. */
 static void work(struct thread_pool *pool, size_t thread) {
-    size_t done = 0;
-    for (size_t i = 0; i < pool->size; i++)
-        for (size_t task; claim(&pool->workers[(thread + i) % pool->size], i == 0, &task); done++)
+    for (size_t i = 0, owner = thread; i < pool->size; i++, owner = owner + 1 < pool->size ? owner + 1 : 0) {
+        size_t done = 0;
+        for (size_t task; claim(&pool->workers[owner], i == 0, &task); done++)
             pool->function(pool->context, pool->first_task + task, thread);
-    if (done && atomic_fetch_sub(&pool->unfinished, done) == done)
-        wake_all(&pool->for_completion);
+        if (done && atomic_fetch_sub(&pool->unfinished, done) == done)
+            wake_all(&pool->for_completion);
+    }
 }
 
 static void announce_job(struct thread_pool *pool) {
@@ -129,13 +198,38 @@ static void announce_job(struct thread_pool *pool) {
 static void *worker_main(void *argument) {
     struct worker *self = argument;
     struct thread_pool *pool = self->pool;
+    detour_end(&pool->first_detour);
     for (;;) {
-        size_t seen = pool->job_serial;
+        struct awaited next_job = {&pool->job_serial, pool->job_serial, false};
         if (pool->closing)
             return NULL;
         work(pool, (size_t)(self - pool->workers));
-        await_counter(&pool->for_job, pool->spin_seconds, &pool->job_serial, seen, false);
+        if (spin_until(pool, next_job, true))
+            continue;
+        struct detour detour;
+        detour_take(&detour, pool->caller_processor, NULL);
+        sleep_until(&pool->for_job, next_job);
+        detour_end(&detour);
     }
+}
+
+/* Returns 0 or an error number. */
+static int start_workers(struct thread_pool *pool) {
+    pthread_attr_t attributes;
+    int cause = pthread_attr_init(&attributes);
+    if (cause != 0)
+        return cause;
+    detour_take(&pool->first_detour, pool->caller_processor, &attributes);
+    while (cause == 0 && pool->started < pool->size) {
+        struct worker *worker = &pool->workers[pool->started];
+        worker->pool = pool;
+        cause = pthread_create(&worker->thread, &attributes, worker_main, worker);
+        if (cause != 0) /* a sandbox may forbid setting an affinity */
+            cause = pthread_create(&worker->thread, NULL, worker_main, worker);
+        pool->started += cause == 0;
+    }
+    pthread_attr_destroy(&attributes);
+    return cause;
 }
 
 assay_status pool_create(const assay_allocator *allocator, size_t threads, struct thread_pool **created,
@@ -147,17 +241,15 @@ assay_status pool_create(const assay_allocator *allocator, size_t threads, struc
     memset(pool, 0, bytes);
     pool->allocator = allocator;
     pool->size = threads;
-    pool->spin_seconds = threads > 1 && threads > available_processors() ? CROWDED_SPIN_SECONDS : SPIN_SECONDS;
+    pool->started = 1;
+    pool->is_crowded = threads > 1 && threads > available_processors();
+    pool->caller_processor = pool->is_crowded ? NO_PROCESSOR : current_processor();
     room_open(&pool->for_job);
     room_open(&pool->for_completion);
-    for (pool->started = 1; pool->started < threads; pool->started++) {
-        struct worker *worker = &pool->workers[pool->started];
-        worker->pool = pool;
-        int cause = pthread_create(&worker->thread, NULL, worker_main, worker);
-        if (cause != 0) {
-            pool_destroy(pool);
-            return FAIL(error, ASSAY_NO_RESOURCES, "cannot start %zu threads: %s", threads, strerror(cause));
-        }
+    int cause = threads > 1 ? start_workers(pool) : 0;
+    if (cause != 0) {
+        pool_destroy(pool);
+        return FAIL(error, ASSAY_NO_RESOURCES, "cannot start %zu threads: %s", threads, strerror(cause));
     }
     *created = pool;
     return ASSAY_OK;
@@ -180,12 +272,16 @@ size_t pool_size(const struct thread_pool *pool) {
 }
 
 static void run_job(struct thread_pool *pool, uint64_t count) {
-    pool->unfinished = count;
+    /* These stores do not wait for one another, so their cache lines travel together. */
+    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     for (size_t i = 0; i < pool->size; i++)
-        pool->workers[i].share = count * i / pool->size | count * (i + 1) / pool->size << 32;
+        atomic_store_explicit(&pool->workers[i].share, count * i / pool->size | count * (i + 1) / pool->size << 32,
+                              memory_order_release);
     announce_job(pool);
     work(pool, 0);
-    await_counter(&pool->for_completion, pool->spin_seconds, &pool->unfinished, 0, true);
+    struct awaited completion = {&pool->unfinished, 0, true};
+    if (!spin_until(pool, completion, false))
+        sleep_until(&pool->for_completion, completion);
 }
 
 void pool_run(struct thread_pool *pool, task_fn *function, void *context, size_t count) {
@@ -194,6 +290,9 @@ void pool_run(struct thread_pool *pool, task_fn *function, void *context, size_t
             function(context, task, 0);
         return;
     }
+    int processor = pool->is_crowded ? NO_PROCESSOR : current_processor();
+    if (processor != pool->caller_processor)
+        pool->caller_processor = processor;
     pool->function = function;
     pool->context = context;
     for (size_t first = 0; first < count; first += UINT32_MAX) { /* a share counts in 32 bits */

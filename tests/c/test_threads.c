@@ -4,6 +4,7 @@
 #include "support/sessions.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
 enum { MAX_TASKS = 300, MAX_POOL = 7 };
@@ -65,6 +66,36 @@ static void sleeping_threads_wake_up(void **state) {
     }
     pthread_barrier_destroy(&barrier);
     pool_destroy(pool);
+}
+
+struct meeting {
+    pthread_barrier_t barrier;
+    cpu_set_t allowed;
+    atomic_bool is_confined;
+};
+
+static void note_affinity(void *context, size_t task, size_t thread) {
+    struct meeting *meeting = context;
+    cpu_set_t own;
+    if (sched_getaffinity(0, sizeof own, &own) != 0 || !CPU_EQUAL(&own, &meeting->allowed))
+        meeting->is_confined = true;
+    meet(&meeting->barrier, task, thread);
+}
+
+static void working_threads_may_use_every_processor_of_the_caller(void **state) {
+    (void)state;
+    struct meeting meeting = {.is_confined = false};
+    assert_int_equal(sched_getaffinity(0, sizeof meeting.allowed, &meeting.allowed), 0);
+    assert_int_equal(pthread_barrier_init(&meeting.barrier, NULL, 2), 0);
+    struct thread_pool *pool;
+    ASSERT_OK(pool_create(&system_allocator, 2, &pool, &test_error));
+    for (int round = 0; round < 3; round++) {
+        pool_run(pool, note_affinity, &meeting, 2);
+        nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
+    }
+    assert_false(meeting.is_confined);
+    pool_destroy(pool);
+    pthread_barrier_destroy(&meeting.barrier);
 }
 
 struct client {
@@ -134,6 +165,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_task_runs_once),
         cmocka_unit_test(sleeping_threads_wake_up),
+        cmocka_unit_test(working_threads_may_use_every_processor_of_the_caller),
         cmocka_unit_test(sessions_in_several_threads_share_packed_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
