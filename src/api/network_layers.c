@@ -299,6 +299,7 @@ static bool take_channel_axis(assay_network *network, const assay_value *x, assa
 static bool begin_batch_norm(assay_network *network, const char *name, assay_value *const *operands, size_t count,
                              const assay_batch_norm_options *given, struct batch_norm_attrs *attrs) {
     assay_batch_norm_options options;
+    *attrs = (struct batch_norm_attrs){0};
     return net_begin(network, name, "BatchNormalization", operands, count) &&
            take_options(network, &options, sizeof options, given) &&
            take_epsilon(network, options.epsilon, &attrs->epsilon) &&

@@ -106,6 +106,7 @@ static assay_status batch_norm_reference(const struct evaluation *evaluation) {
         for (size_t c = 0; c < split.length; c++)
             for (size_t inner = 0; inner < split.inner; inner++)
                 store_normalized(&affines[c], &inputs[NORM_X], y, at++);
+    unary_apply(&attrs->activation, y);
     return ASSAY_OK;
 }
 
@@ -116,6 +117,7 @@ static double batch_norm_flops(const struct node *node) {
 static const struct attr_field BATCH_NORM_FIELDS[] = {
     ATTR_FIELD(struct batch_norm_attrs, epsilon, ATTR_FLOAT),
     ATTR_FIELD(struct batch_norm_attrs, axis, ATTR_AXIS),
+    ATTR_FIELD(struct batch_norm_attrs, activation, ATTR_UNARY),
     {0},
 };
 

@@ -208,6 +208,7 @@ extern const struct op op_softmax; /* x */
 struct batch_norm_attrs {
     float epsilon;
     int32_t axis; /* the channels */
+    struct unary_attrs activation;
 };
 extern const struct op op_batch_norm; /* x, scale, bias, mean, variance */
 

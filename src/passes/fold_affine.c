@@ -51,7 +51,7 @@ static bool is_vector_constant(const struct value *value, size_t count) {
 
 static bool read_batch_norm(const struct node *node, const struct channels *channels, struct affine *affine) {
     const struct batch_norm_attrs *attrs = node->attrs;
-    if (channels->rank == ASSAY_OPEN ||
+    if (channels->rank == ASSAY_OPEN || attrs->activation.kind != UNARY_IDENTITY ||
         resolve_axis(attrs->axis, channels->rank) != channels->rank - 1 - channels->axes_after)
         return false;
     for (size_t i = 1; i < node->input_count; i++)

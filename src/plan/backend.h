@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "passes/rewrite.h"
+#include "plan/embedding.h"
 #include "plan/step.h"
 
 #include <pthread.h>
@@ -30,7 +31,8 @@ struct lowering {
     struct arena *arena; /* the plan's */
     struct packed_weights *weights;
     struct thread_pool *pool;
-    const struct place *stand_ins; /* if set, where the node's inputs and then its outputs lie */
+    const struct place *stand_ins;      /* if set, where the node's inputs and then its outputs lie */
+    const struct embedding *embeddings; /* the plan's */
     bool out_of_memory;
 };
 
@@ -51,6 +53,11 @@ struct backend {
 struct place lowering_input(const struct lowering *lowering, size_t index);
 struct place lowering_output(const struct lowering *lowering, size_t index);
 struct place lowering_scratch(struct lowering *lowering, size_t bytes);
+
+/* The elements from one row of an operand to the next. To ask is to promise that any answer is honoured, for that input
+ * or for all outputs; the node may then be lowered once more, with other answers. Other operands are dense. */
+size_t lowering_input_stride(struct lowering *lowering, size_t index);
+size_t lowering_output_stride(struct lowering *lowering, size_t index);
 
 /* A copy of `data` that all plans of the model share, as do the weights derived from it. */
 struct place lowering_share(struct lowering *lowering, const void *data, size_t bytes);

@@ -15,7 +15,7 @@ struct step_event {
     const struct routine *routine;
     const struct plan *plan; /* NULL for a dynamic step */
     const struct step *step;
-    const struct tensor *outputs; /* as the step has just left them */
+    const struct tensor *outputs; /* as the step has just left them, with the strides of the plan's embeddings */
     double seconds;
 };
 

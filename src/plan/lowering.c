@@ -11,7 +11,7 @@ void weights_give_back(const struct packed_weights *weights, struct bytes source
         mappings_give_back(weights->files, source);
 }
 
-static struct place place_of(const struct value *value) {
+static struct place place_of(const struct embedding *embeddings, const struct value *value) {
     if (!value)
         return (struct place){.space = SPACE_NONE};
     if (value->data)
@@ -20,19 +20,43 @@ static struct place place_of(const struct value *value) {
                               .length = type_bytes(&value->type),
                               .is_shared = value->data_is_shared,
                               .is_misaligned = value_is_misaligned(value)};
-    return (struct place){.space = SPACE_VALUE, .index = value->id};
+    return (struct place){.space = SPACE_VALUE,
+                          .index = holder_of(embeddings, value)->id,
+                          .offset =
+                              embeddings ? embeddings[value->id].column * assay_dtype_size(value->type.dtype) : 0};
 }
 
 struct place lowering_input(const struct lowering *lowering, size_t index) {
     if (lowering->stand_ins && index < lowering->node->input_count)
         return lowering->stand_ins[index];
-    return place_of(node_input(lowering->node, index));
+    return place_of(lowering->embeddings, node_input(lowering->node, index));
 }
 
 struct place lowering_output(const struct lowering *lowering, size_t index) {
     if (lowering->stand_ins)
         return lowering->stand_ins[lowering->node->input_count + index];
-    return place_of(lowering->node->outputs[index]);
+    return place_of(lowering->embeddings, lowering->node->outputs[index]);
+}
+
+/* False for an operand of a stand-in node that is not the step's own, in the same position. */
+static bool is_own(const struct value *operand, const struct value *own, struct place place) {
+    return operand == own && place.space == SPACE_VALUE;
+}
+
+size_t lowering_input_stride(struct lowering *lowering, size_t index) {
+    const struct value *input = lowering->node->inputs[index];
+    if (!is_own(input, node_input(lowering->step->node, index), lowering_input(lowering, index)))
+        return row_length(input);
+    lowering->step->strided_inputs |= INPUT(min_size(index, 31));
+    return row_length(holder_of(lowering->embeddings, input));
+}
+
+size_t lowering_output_stride(struct lowering *lowering, size_t index) {
+    const struct value *output = lowering->node->outputs[index];
+    if (!is_own(output, lowering->step->node->outputs[index], lowering_output(lowering, index)))
+        return row_length(output);
+    lowering->step->has_strided_outputs = true;
+    return row_length(holder_of(lowering->embeddings, output));
 }
 
 struct place lowering_scratch(struct lowering *lowering, size_t bytes) {

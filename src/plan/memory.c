@@ -7,7 +7,7 @@
 /* Blocks that may collide are found through buckets of this many steps, which keeps deep graphs linear. */
 enum { STEPS_PER_BUCKET = 32 };
 
-/* Memory for one value, and for those that are views of it or overwrite it. */
+/* Memory for one value, and for those that are views of it, lie within it or overwrite it. */
 struct block {
     struct place place; /* SPACE_ARENA until it is found to lie elsewhere */
     size_t bytes;
@@ -59,6 +59,7 @@ static struct block *reusable_block(const struct planner *planner, size_t positi
     for (size_t i = 0; i < node->input_count && step->overwritable && !is_output; i++) {
         struct block *block = block_of(planner, node->inputs[i]);
         if (block && block->place.space == SPACE_ARENA && block->last_step == position &&
+            holder_of(planner->plan->embeddings, node->inputs[i]) == node->inputs[i] &&
             may_overwrite(planner, step, block))
             return block;
     }
@@ -69,14 +70,16 @@ static bool assign_blocks(struct planner *planner, size_t position) {
     const struct step *step = &planner->plan->steps[position];
     const struct place in_arena = {.space = SPACE_ARENA};
     for (size_t i = 0; i < step->node->output_count; i++) {
-        const struct value *value = step->node->outputs[i];
-        struct block *block = i == 0 ? reusable_block(planner, position) : NULL;
-        if (!block && !(block = new_block(planner, in_arena, type_bytes(&value->type), position)))
+        const struct value *value = step->node->outputs[i], *holder = holder_of(planner->plan->embeddings, value);
+        struct block *block = planner->of_value[holder->id];
+        if (!block && i == 0 && holder == value)
+            block = reusable_block(planner, position);
+        if (!block && !(block = new_block(planner, in_arena, type_bytes(&holder->type), position)))
             return false;
-        block->last_step = max_size(block->last_step, planner->last_use[value->id]);
+        block->last_step = max_size(block->last_step, max_size(planner->last_use[value->id], position));
         if (planner->output_number[value->id])
             block->place = (struct place){.space = SPACE_OUTPUT, .index = planner->output_number[value->id] - 1};
-        planner->of_value[value->id] = block;
+        planner->of_value[value->id] = planner->of_value[holder->id] = block;
     }
     planner->of_scratch[position] = new_block(planner, in_arena, step->scratch_bytes, position);
     return planner->of_scratch[position] != NULL;
@@ -169,7 +172,7 @@ static bool settle_step(const struct planner *planner, size_t position) {
     step->places = ARENA_ARRAY(&planner->plan->arena, struct place, node->input_count + node->output_count);
     if (!step->places)
         return false;
-    const struct lowering lowering = {.node = node};
+    const struct lowering lowering = {.node = node, .embeddings = planner->plan->embeddings};
     for (size_t i = 0; i < node->input_count; i++)
         step->places[i] = settle(planner, position, lowering_input(&lowering, i));
     for (size_t i = 0; i < node->output_count; i++)

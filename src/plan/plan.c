@@ -48,18 +48,32 @@ static void lower_node(struct lowering *lowering) {
     }
 }
 
+static bool any_is_embedded(const struct plan *plan, struct value *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i] && plan->embeddings[values[i]->id].whole)
+            return true;
+    return false;
+}
+
+/* Once the plan has embeddings, it lowers again only the nodes that they concern. */
 static bool lower_graph(struct plan *plan, struct program *program, struct thread_pool *pool) {
     const struct node_list *nodes = &plan->graph->nodes;
-    plan->steps = ARENA_ARRAY(&plan->arena, struct step, nodes->count);
+    if (!plan->steps)
+        plan->steps = ARENA_ARRAY(&plan->arena, struct step, nodes->count);
     struct lowering lowering = {.backend = program->backend,
                                 .arena = &plan->arena,
                                 .weights = program->weights,
                                 .pool = pool,
+                                .embeddings = plan->embeddings,
                                 .out_of_memory = !plan->steps};
     pthread_mutex_lock(&program->weights->lock);
     for (size_t i = 0; i < nodes->count && !lowering.out_of_memory; i++) {
+        const struct node *node = lowering.node = nodes->items[i];
+        if (plan->embeddings && !any_is_embedded(plan, node->inputs, node->input_count) &&
+            !any_is_embedded(plan, node->outputs, node->output_count))
+            continue;
         struct step *step = lowering.step = &plan->steps[i];
-        const struct node *node = lowering.node = step->node = nodes->items[i];
+        *step = (struct step){.node = node};
         lower_node(&lowering);
         for (size_t j = 0; j < step->launches.count; j++)
             plan->thread_scratch_bytes = max_size(plan->thread_scratch_bytes,
@@ -70,6 +84,11 @@ static bool lower_graph(struct plan *plan, struct program *program, struct threa
         buffer_release(&program->weights->staging[i], plan->arena.allocator);
     pthread_mutex_unlock(&program->weights->lock);
     return !lowering.out_of_memory;
+}
+
+static bool make_steps(struct plan *plan, struct program *program, struct thread_pool *pool) {
+    return lower_graph(plan, program, pool) && plan_embeddings(plan) &&
+           (!plan->embeddings || lower_graph(plan, program, pool)) && plan_memory(plan);
 }
 
 assay_status plan_create(struct program *program, const struct routine *routine, const struct stage *stage,
@@ -83,7 +102,7 @@ assay_status plan_create(struct program *program, const struct routine *routine,
     struct builder builder = builder_start(&plan->arena, error);
     plan->graph = builder.graph;
     assay_status status = build_graph(&builder, program->backend, routine, stage, inputs);
-    if (status == ASSAY_OK && !(lower_graph(plan, program, pool) && plan_memory(plan)))
+    if (status == ASSAY_OK && !make_steps(plan, program, pool))
         status = fail_no_memory(error);
     if (status != ASSAY_OK)
         plan_destroy(plan);

@@ -7,8 +7,9 @@
 struct plan {
     struct arena arena; /* which holds the plan itself */
     const struct stage *stage;
-    const struct graph *graph; /* its inputs and outputs are the stage's; an input by content is a constant */
-    struct step *steps;        /* one for each node */
+    const struct graph *graph;          /* its inputs and outputs are the stage's; an input by content is a constant */
+    struct step *steps;                 /* one for each node */
+    const struct embedding *embeddings; /* by value id; NULL if every value is dense */
     size_t arena_bytes;
     size_t thread_scratch_bytes;
     size_t max_step_operands; /* the most inputs and outputs that a step has */
@@ -24,6 +25,8 @@ void plan_destroy(struct plan *plan);
 void plans_destroy(struct plan *plan);
 bool plan_suits(const struct plan *plan, const struct tensor *inputs);
 
+/* Finds the values that can lie within others, from steps lowered for dense ones. False if memory has run out. */
+MUST_USE bool plan_embeddings(struct plan *plan);
 /* Gives every value and every step's scratch memory its place. False if memory has run out. */
 MUST_USE bool plan_memory(struct plan *plan);
 

@@ -59,6 +59,9 @@ struct step {
     size_t scratch_bytes;
     /* Inputs of the result's size that the kernels may overwrite with it, if nothing needs them afterwards. */
     input_set overwritable;
+    /* Operands whose rows may lie apart, because the lowering has asked for their strides. */
+    input_set strided_inputs;
+    bool has_strided_outputs;
     struct index_guard indices;
     struct rounding_model rounding;
 

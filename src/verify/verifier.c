@@ -148,6 +148,24 @@ static assay_status judge_step(struct verifier *verifier, struct replay *replay,
     return ASSAY_OK;
 }
 
+/* The step's results, with those that lie within other values copied out. NULL if memory has run out. */
+static const struct tensor *dense_results(struct arena *arena, const struct step_event *event) {
+    const struct node *node = event->step->node;
+    struct tensor *results = arena_copy(arena, event->outputs, node->output_count * sizeof *results);
+    for (size_t i = 0; results && i < node->output_count; i++) {
+        const struct value *value = node->outputs[i], *holder = holder_of(event->plan->embeddings, value);
+        if (holder == value)
+            continue;
+        size_t bytes = type_bytes(&value->type), size = assay_dtype_size(value->type.dtype);
+        size_t length = row_length(value) * size, stride = row_length(holder) * size;
+        if (!(results[i].data = arena_data(arena, bytes)))
+            return NULL;
+        for (size_t row = 0; row < bytes / length; row++)
+            memcpy((char *)results[i].data + row * length, (const char *)event->outputs[i].data + row * stride, length);
+    }
+    return results;
+}
+
 static assay_status judge_planned_step(struct verifier *verifier, const struct step_event *event,
                                        struct finding *finding, assay_error *error) {
     struct verified_routine *routine = &verifier->routines[event->routine->index];
@@ -167,7 +185,9 @@ static assay_status judge_planned_step(struct verifier *verifier, const struct s
         .with_bounds = !verifier->options.fixed_rule && !verifier->options.cumulative,
         .error = error,
     };
-    assay_status status = judge_step(verifier, &replay, event, finding);
+    struct step_event dense = *event;
+    dense.outputs = dense_results(&arena, event);
+    assay_status status = dense.outputs ? judge_step(verifier, &replay, &dense, finding) : fail_no_memory(error);
     replay_finish(&replay);
     arena_release(&arena);
     return status;

@@ -191,7 +191,7 @@ static struct value *running_sums(struct gradient_case *test) {
 
 static struct value *batch_norms(struct gradient_case *test) {
     assay_shape shape = small_shape(test, 1, 4);
-    struct batch_norm_attrs attrs = {0.01F, random_axis(&test->network, shape.rank)};
+    struct batch_norm_attrs attrs = {.epsilon = 0.01F, .axis = random_axis(&test->network, shape.rank)};
     struct value *inputs[5] = {add_operand(test, shape, -2, 2)};
     for (size_t i = 1; i < COUNT_OF(inputs); i++)
         inputs[i] = add_operand(test, SHAPE(shape.dims[(attrs.axis + shape.rank) % shape.rank]), i == 4 ? 0.1 : -2, 2);

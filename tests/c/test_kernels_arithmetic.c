@@ -113,7 +113,7 @@ static struct value *softmaxes(struct network *network) {
 static struct value *batch_norms(struct network *network) {
     struct value *x = random_tensor(network, 2, 20000);
     rescale(network, x);
-    struct batch_norm_attrs attrs = {1e-5f, random_int(&network->random, 1, x->type.shape.rank - 1)};
+    struct batch_norm_attrs attrs = {.epsilon = 1e-5f, .axis = random_int(&network->random, 1, x->type.shape.rank - 1)};
     struct value *inputs[5] = {x};
     for (size_t i = 1; i < COUNT_OF(inputs); i++) {
         network->input_fill = network->weight_fill = i == 4 ? FILL_POSITIVE : FILL_SIGNED;

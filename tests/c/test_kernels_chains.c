@@ -2,6 +2,8 @@
  */
 #include "support/random_cases.h"
 
+#include <string.h>
+
 enum { MAX_LAYERS = 12, MAX_CHAIN_ELEMENTS = 6000 };
 
 struct chain {
@@ -157,15 +159,78 @@ static layer_fn *const LAYERS[] = {
     reduce,        concat,     half,       flip,     pad,      resize,   reshape, identity, transpose,  transpose,
 };
 
-static struct value *chains(struct network *network) {
+static struct value *join_channels(struct chain *chain, struct value *const *pieces, size_t count) {
+    return network_apply(chain->network, NULL, &op_concat, &(struct axis_attrs){1}, pieces, count);
+}
+
+static layer_fn *const SHAPE_KEEPING_LAYERS[] = {batch_norm, instance_norm, activation, residual, affine, dense};
+
+/* A picture of the size of x, from any kernel. */
+static struct value *branch(struct chain *chain, struct value *x) {
+    struct conv_layer layer = {.outputs = ONE_OF(chain->random, 3, 8, 12, 20, 40), .size = ONE_OF(chain->random, 1, 3)};
+    if (random_one_in(chain->random, 5))
+        layer.groups = (int32_t)(layer.outputs = extent(x, 1));
+    if (random_one_in(chain->random, 5))
+        x = add_pool(chain->network, NULL, ONE_OF(chain->random, POOL_MAX, POOL_AVERAGE), x, square_window(3, 1));
+    else if (!random_one_in(chain->random, 5))
+        x = add_conv(chain->network, NULL, x, layer);
+    size_t follower = random_bits(chain->random) % (2 * COUNT_OF(SHAPE_KEEPING_LAYERS));
+    return follower < COUNT_OF(SHAPE_KEEPING_LAYERS) ? SHAPE_KEEPING_LAYERS[follower](chain, x) : x;
+}
+
+/* Each branch sees all that came before it, joined anew or added to the last join. */
+static struct value *growing_joins(struct chain *chain, struct value *x) {
+    struct value *pieces[4] = {branch(chain, x)}, *joined = pieces[0];
+    for (size_t i = 1; i < COUNT_OF(pieces); i++) {
+        pieces[i] = branch(chain, joined);
+        joined = random_one_in(chain->random, 3) ? join_channels(chain, (struct value *[]){joined, pieces[i]}, 2)
+                                                 : join_channels(chain, pieces, i + 1);
+    }
+    return joined;
+}
+
+/* One half passes by a branch, and perhaps the other too. */
+static struct value *partial_stage(struct chain *chain, struct value *x) {
+    struct network *network = chain->network;
+    x = add_conv(network, NULL, x, (struct conv_layer){.outputs = ONE_OF(chain->random, 6, 16, 36), .size = 1});
+    struct node_spec split = {&op_split, &(struct axis_attrs){1}, &x, 1, 2, .subgraphs = {NULL}};
+    struct value *pieces[3];
+    memcpy(pieces, network_node(network, NULL, &split)->outputs, 2 * sizeof(struct value *));
+    if (random_one_in(chain->random, 2))
+        pieces[1] = NODE(network, NULL, &op_slice, NULL, x, INTEGERS(network, 2), INTEGERS(network, -1),
+                         INTEGERS(network, 1), INTEGERS(network, ONE_OF(chain->random, 1, 1, 2)));
+    pieces[2] = branch(chain, pieces[1]);
+    size_t count = ONE_OF(chain->random, 2, 3);
+    pieces[count - 1] = pieces[2];
+    return join_channels(chain, pieces, count);
+}
+
+static struct value *shuffle(struct chain *chain, struct value *x) {
+    struct network *network = chain->network;
+    int64_t groups = random_int(chain->random, 2, 4);
+    while (extent(x, 1) % groups)
+        groups--;
+    struct transpose_attrs swap = {{5, {0, 2, 1, 3, 4}}};
+    if (random_one_in(chain->random, 6))
+        swap = (struct transpose_attrs){{5, {0, 2, 1, 4, 3}}};
+    struct value *y =
+        NODE(network, NULL, &op_reshape, NULL, x, INTEGERS(network, 0, groups, -1, extent(x, 2), extent(x, 3)));
+    y = NODE(network, NULL, &op_transpose, &swap, y);
+    return NODE(network, NULL, &op_reshape, NULL, y, INTEGERS(network, 0, -1, extent(x, 2), extent(x, 3)));
+}
+
+static layer_fn *const JOINING_LAYERS[] = {growing_joins, partial_stage, partial_stage, branch, shuffle,
+                                           half,          upconv,        resize,        pad};
+
+static struct value *chain_of(struct network *network, layer_fn *const *choices, size_t choice_count, int most_layers) {
     struct chain chain = {.network = network, .random = &network->random, .count = 1};
     int64_t batch = ONE_OF(chain.random, 1, 1, 2), channels = ONE_OF(chain.random, 1, 3, 4, 8, 17);
     int64_t height = ONE_OF(chain.random, 1, 4, 8, 9), width = ONE_OF(chain.random, 1, 4, 8, 11);
     chain.values[0] = network_input(network, ASSAY_FLOAT32, SHAPE(batch, channels, height, width));
     bool is_used[1 + MAX_LAYERS] = {0};
-    for (size_t layers = random_int(chain.random, 2, MAX_LAYERS); chain.count <= layers; chain.count++) {
+    for (size_t layers = random_int(chain.random, 2, most_layers); chain.count <= layers; chain.count++) {
         size_t from = random_one_in(chain.random, 6) ? random_bits(chain.random) % chain.count : chain.count - 1;
-        chain.values[chain.count] = LAYERS[random_bits(chain.random) % COUNT_OF(LAYERS)](&chain, chain.values[from]);
+        chain.values[chain.count] = choices[random_bits(chain.random) % choice_count](&chain, chain.values[from]);
         is_used[from] = true;
     }
     for (size_t i = 1; i < chain.count - 1; i++)
@@ -174,11 +239,22 @@ static struct value *chains(struct network *network) {
     return chain.values[chain.count - 1];
 }
 
+static struct value *chains(struct network *network) {
+    return chain_of(network, LAYERS, COUNT_OF(LAYERS), MAX_LAYERS);
+}
+
+/* In which tensors lie within one another. */
+static struct value *joining_chains(struct network *network) {
+    return chain_of(network, JOINING_LAYERS, COUNT_OF(JOINING_LAYERS), 3);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FAMILY(chains, .cases = 600, .may_use_reference = true, .is_continuous = true,
                .kernels = "conv_direct conv_pointwise conv_depthwise conv_transposed conv_winograd_4x4 matmul max_pool "
                           "scale_shift group_norm softmax reduce_mean concat split pad resample transpose"),
+        FAMILY(joining_chains, .cases = 100, .is_continuous = true,
+               .kernels = "concat split copy conv_direct conv_pointwise conv_winograd_4x4 average_pool scale_shift"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -80,6 +80,9 @@ void nest_add(struct loop_nest *nest, size_t extent, ptrdiff_t stride0, ptrdiff_
 void nest_deepen(struct loop_nest *nest);
 size_t nest_iterations(const struct loop_nest *nest, size_t depth);
 
+/* Turns the strides of a dense operand, whose rows have `length` elements, into those of one with that row stride. */
+void spread_rows(int rank, int64_t *strides, size_t length, size_t row_stride);
+
 struct loop_nest broadcast_nest(const assay_shape *y, const assay_shape *a, const assay_shape *b);
 /* Completes a division that has its nest, and returns the number of tasks. */
 size_t divide_rows(const struct lowering *lowering, struct row_division *rows, size_t lanes, size_t vector_cost,
@@ -101,6 +104,8 @@ bool find_reduced_run(const struct node *node, int *first, int *end);
 
 /* Whether every window meets the input. What an empty one gives is left to the reference. */
 bool windows_meet_input(const struct window_geometry *geometry);
+/* The distance between a convolution's output pixels, for a kernel that walks the residual in step with them. */
+size_t conv_output_stride(struct lowering *lowering);
 /* Whether each output pixel takes the input pixel in its own place, and no other. */
 bool is_pointwise(const struct window_geometry *geometry);
 bool is_depthwise(const struct window_geometry *geometry);

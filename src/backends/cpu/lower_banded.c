@@ -46,6 +46,8 @@ bool lower_banded(struct lowering *lowering, const struct window_geometry *geome
                                    .activation = activation};
     if (!suits_bands(geometry) || band_input_lines(&params, 1) * params.line_stride > MAX_BAND_FLOATS)
         return false;
+    params.x_stride = lowering_input_stride(lowering, LINEAR_X);
+    params.y_stride = conv_output_stride(lowering);
     size_t images = (size_t)geometry->batch, height = (size_t)params.down.output;
     size_t line_cost = (size_t)params.across.output * params.depth * divide_up(params.outputs, kernels->lanes) / 2;
     size_t wanted = images % pool_size(lowering->pool) ? items_per_task(lowering, images * height, line_cost) : height;

@@ -7,6 +7,33 @@ static size_t cost_of(const struct function *function) {
     return function->kind > FUNCTION_HARD_SWISH ? FUNCTION_COST : 2;
 }
 
+/* The shapes are those of y, a and b. Without `row_strides` all three are dense. */
+static struct loop_nest nest_of(const assay_shape *const shapes[3], const size_t *row_strides) {
+    const assay_shape *y = shapes[0];
+    int64_t strides[3][ASSAY_MAX_RANK];
+    for (size_t i = 0; i < COUNT_OF(strides); i++) {
+        shape_broadcast_strides(shapes[i], y, strides[i]);
+        if (row_strides && shapes[i]->rank > 0)
+            spread_rows(y->rank, strides[i], (size_t)shapes[i]->dims[shapes[i]->rank - 1], row_strides[i]);
+    }
+    struct loop_nest nest = {0};
+    for (int i = 0; i < y->rank; i++)
+        nest_add(&nest, (size_t)y->dims[i], strides[0][i], strides[1][i], strides[2][i]);
+    return nest;
+}
+
+struct loop_nest broadcast_nest(const assay_shape *y, const assay_shape *a, const assay_shape *b) {
+    return nest_of((const assay_shape *[]){y, a, b}, NULL);
+}
+
+/* The loops of a node whose result comes from its first input and input `second`. */
+static struct loop_nest strided_nest(struct lowering *lowering, size_t second) {
+    const struct node *node = lowering->node;
+    return nest_of((const assay_shape *[]){output_shape(node, 0), input_shape(node, 0), input_shape(node, second)},
+                   (size_t[]){lowering_output_stride(lowering, 0), lowering_input_stride(lowering, 0),
+                              lowering_input_stride(lowering, second)});
+}
+
 bool lower_unary(struct lowering *lowering) {
     const struct cpu_kernels *kernels = kernels_of(lowering);
     const struct unary_attrs *attrs = lowering->node->attrs;
@@ -17,20 +44,16 @@ bool lower_unary(struct lowering *lowering) {
     params.per_task = items_per_task(lowering, vectors, cost_of(&params.function)) * kernels->lanes;
     lowering->step->kernel = unary_name(attrs->kind);
     lowering->step->overwritable = INPUT(0);
+    struct loop_nest nest = strided_nest(lowering, 0);
+    if (nest.depth > 1) { /* rows that lie apart, which the binary kernel can walk: max(x, x) is x */
+        struct place x = lowering_input(lowering, 0);
+        launch_binary(lowering, (struct binary_params){{.nest = nest}, COMBINE_MAX, params.function},
+                      (struct place[]){lowering_output(lowering, 0), x, x, NO_OPERAND, NO_OPERAND});
+        return true;
+    }
     lowering_launch(lowering, LAUNCH(kernels->unary, params, divide_up(params.count, params.per_task),
                                      lowering_output(lowering, 0), lowering_input(lowering, 0)));
     return true;
-}
-
-struct loop_nest broadcast_nest(const assay_shape *y, const assay_shape *a, const assay_shape *b) {
-    struct loop_nest nest = {0};
-    int64_t strides[3][ASSAY_MAX_RANK];
-    shape_strides(y, strides[0]);
-    shape_broadcast_strides(a, y, strides[1]);
-    shape_broadcast_strides(b, y, strides[2]);
-    for (int i = 0; i < y->rank; i++)
-        nest_add(&nest, (size_t)y->dims[i], strides[0][i], strides[1][i], strides[2][i]);
-    return nest;
 }
 
 size_t divide_rows(const struct lowering *lowering, struct row_division *rows, size_t lanes, size_t vector_cost,
@@ -76,7 +99,7 @@ bool lower_binary(struct lowering *lowering) {
     params.combiner = COMBINERS[kind];
 
     const assay_shape *shape = output_shape(node, 0);
-    params.rows.nest = broadcast_nest(shape, input_shape(node, 0), input_shape(node, second));
+    params.rows.nest = strided_nest(lowering, second);
     lowering->step->kernel = binary_name(attrs->kind);
     for (size_t i = 0; i <= second; i++)
         if (shape_count(input_shape(node, i)) == shape_count(shape))

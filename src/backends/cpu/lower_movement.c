@@ -38,9 +38,18 @@ static bool order_loops(struct loop_nest *nest) {
     return false;
 }
 
+/* Whether the plan has put the elements where they are wanted. */
+static bool is_in_place(const struct copy *copy) {
+    bool is_same = copy->to.space == SPACE_VALUE && copy->from.space == SPACE_VALUE &&
+                   copy->to.index == copy->from.index && copy->to.offset == copy->from.offset;
+    for (int i = 0; i < copy->shape.rank; i++)
+        is_same &= copy->to_strides[i] == copy->from_strides[i];
+    return is_same;
+}
+
 static void launch_copy(struct lowering *lowering, const struct copy *copy) {
     size_t count = shape_count(&copy->shape);
-    if (count == 0)
+    if (count == 0 || is_in_place(copy))
         return;
     struct copy_params params = {.element_size = element_size(lowering)};
     struct loop_nest *nest = &params.nest;
@@ -62,12 +71,17 @@ static void launch_copy(struct lowering *lowering, const struct copy *copy) {
 }
 
 /* From an input to an output, each with its own strides, over the output's shape. */
-static struct copy plain_copy(const struct lowering *lowering, size_t input, size_t output) {
-    struct copy copy = {.shape = *output_shape(lowering->node, output),
+static struct copy plain_copy(struct lowering *lowering, size_t input, size_t output) {
+    const struct node *node = lowering->node;
+    struct copy copy = {.shape = *output_shape(node, output),
                         .to = lowering_output(lowering, output),
                         .from = lowering_input(lowering, input)};
     shape_strides(&copy.shape, copy.to_strides);
-    shape_strides(input_shape(lowering->node, input), copy.from_strides);
+    shape_strides(input_shape(node, input), copy.from_strides);
+    spread_rows(copy.shape.rank, copy.to_strides, row_length(node->outputs[output]),
+                lowering_output_stride(lowering, output));
+    spread_rows(copy.shape.rank, copy.from_strides, row_length(node->inputs[input]),
+                lowering_input_stride(lowering, input));
     return copy;
 }
 

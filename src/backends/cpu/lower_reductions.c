@@ -173,7 +173,8 @@ bool lower_lrn(struct lowering *lowering) {
 
 /* Normalises x, whose channels lie along `axis`, by the given statistics and the node's inputs 1 and 2. */
 static void launch_normalization(struct lowering *lowering, struct normalizer_params params, int axis,
-                                 struct place means, struct place variances) {
+                                 struct place means, struct place variances, size_t x_stride,
+                                 struct function activation) {
     const assay_shape *shape = input_shape(lowering->node, 0);
     size_t bytes = (size_t)params.images * params.channels * sizeof(float);
     struct place scales =
@@ -181,11 +182,15 @@ static void launch_normalization(struct lowering *lowering, struct normalizer_pa
                         LAUNCH(kernels_of(lowering)->normalizer, params, params.images, NO_OPERAND,
                                lowering_input(lowering, 1), lowering_input(lowering, 2), means, variances),
                         3 * bytes);
-    struct binary_params scaling = {.combiner = COMBINE_NORMALIZE};
-    int64_t strides[ASSAY_MAX_RANK];
-    shape_strides(shape, strides);
+    struct binary_params scaling = {.combiner = COMBINE_NORMALIZE, .activation = activation};
+    int64_t y_strides[ASSAY_MAX_RANK], x_strides[ASSAY_MAX_RANK];
+    size_t length = row_length(lowering->node->inputs[0]);
+    shape_strides(shape, y_strides);
+    shape_strides(shape, x_strides);
+    spread_rows(shape->rank, y_strides, length, lowering_output_stride(lowering, 0));
+    spread_rows(shape->rank, x_strides, length, x_stride);
     for (int i = 0; i < shape->rank; i++)
-        nest_add(&scaling.rows.nest, (size_t)shape->dims[i], strides[i], strides[i],
+        nest_add(&scaling.rows.nest, (size_t)shape->dims[i], y_strides[i], x_strides[i],
                  i == axis                     ? 1
                  : i == 0 && params.images > 1 ? (ptrdiff_t)params.channels
                                                : 0);
@@ -199,11 +204,14 @@ bool lower_batch_norm(struct lowering *lowering) {
     const struct batch_norm_attrs *attrs = lowering->node->attrs;
     const assay_shape *shape = input_shape(lowering->node, 0);
     int axis = resolve_axis(attrs->axis, shape->rank);
-    if (!takes_only_float32(lowering->node) || axis < 0 || axis >= shape->rank || shape->dims[axis] > UINT32_MAX)
+    struct function activation;
+    if (!takes_only_float32(lowering->node) || axis < 0 || axis >= shape->rank || shape->dims[axis] > UINT32_MAX ||
+        !find_function(&attrs->activation, &activation))
         return false;
     struct normalizer_params params = {1, (uint32_t)shape->dims[axis], 1, 1, attrs->epsilon};
     lowering->step->kernel = "scale_shift";
-    launch_normalization(lowering, params, axis, lowering_input(lowering, 3), lowering_input(lowering, 4));
+    launch_normalization(lowering, params, axis, lowering_input(lowering, 3), lowering_input(lowering, 4),
+                         lowering_input_stride(lowering, 0), activation);
     return true;
 }
 
@@ -230,6 +238,6 @@ bool lower_group_norm(struct lowering *lowering) {
                                        attrs->groups ? (uint32_t)channels / (uint32_t)attrs->groups : 1,
                                        (uint32_t)(channels / gammas), attrs->epsilon};
     lowering->step->kernel = "group_norm";
-    launch_normalization(lowering, params, axis, means, variances);
+    launch_normalization(lowering, params, axis, means, variances, row_length(node->inputs[0]), (struct function){0});
     return true;
 }

@@ -16,27 +16,9 @@ static void launch_channelwise(struct lowering *lowering, kernel_fn *kernel, str
                                      lowering_input(lowering, LINEAR_BIAS), lowering_input(lowering, LINEAR_RESIDUAL)));
 }
 
-bool windows_meet_input(const struct window_geometry *geometry) {
-    for (int i = 0; i < MAX_SPATIAL; i++) {
-        const struct window_axis *axis = &geometry->axes[i];
-        if (axis->pad_begin > (axis->size - 1) * axis->dilation || axis->dilation > axis->input ||
-            (axis->output - 1) * axis->stride - axis->pad_begin >= axis->input)
-            return false;
-    }
-    return true;
-}
-
-bool lower_pool(struct lowering *lowering) {
-    const struct pool_attrs *attrs = lowering->node->attrs;
-    struct window_geometry geometry = window_geometry(lowering->node);
-    if (attrs->layout != CHANNELS_LAST || attrs->kind == POOL_LP || lowering->node->output_count > 1 ||
-        !windows_meet_input(&geometry))
-        return false;
-    const struct cpu_kernels *kernels = kernels_of(lowering);
-    lowering->step->kernel = attrs->kind == POOL_MAX ? "max_pool" : "average_pool";
-    launch_channelwise(lowering, attrs->kind == POOL_MAX ? kernels->max_pool : kernels->average_pool,
-                       (struct channelwise_params){.counts_padding = attrs->count_padding}, &geometry, NO_OPERAND);
-    return true;
+size_t conv_output_stride(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    return node_input(node, LINEAR_RESIDUAL) ? row_length(node->outputs[0]) : lowering_output_stride(lowering, 0);
 }
 
 bool is_pointwise(const struct window_geometry *geometry) {
@@ -144,7 +126,10 @@ static void launch_direct(struct lowering *lowering, const struct window_geometr
     if (params.source == ROWS_MERGED_WINDOW) {
         params.taps /= (size_t)params.axes[WIDTH].size;
         params.depth *= (size_t)params.axes[WIDTH].size;
+    } else {
+        params.x_row_stride = lowering_input_stride(lowering, LINEAR_X);
     }
+    params.y_row_stride = conv_output_stride(lowering);
     launch_gemm(lowering, params, packing, groups, NO_OPERAND);
 }
 

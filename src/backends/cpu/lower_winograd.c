@@ -88,6 +88,8 @@ void launch_winograd(struct lowering *lowering, const struct window_geometry *ge
         .tile = tile,
         .inputs = (size_t)geometry->input_channels,
         .outputs = (size_t)geometry->output_channels,
+        .x_stride = lowering_input_stride(lowering, LINEAR_X),
+        .y_stride = conv_output_stride(lowering),
         .tiles_across = divide_up((size_t)geometry->axes[WIDTH].output, tile),
         .tiles_down = divide_up((size_t)geometry->axes[HEIGHT].output, tile),
         .tiles = tiles_of(geometry, tile),

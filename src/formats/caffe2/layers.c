@@ -200,7 +200,7 @@ static int32_t channels_of(struct caffe2_node *node) {
 }
 
 static struct value *import_batch_norm(struct caffe2_node *node) {
-    struct batch_norm_attrs attrs = {caffe2_float(node, "epsilon", 1e-5F), channels_of(node)};
+    struct batch_norm_attrs attrs = {.epsilon = caffe2_float(node, "epsilon", 1e-5F), .axis = channels_of(node)};
     caffe2_dismiss(node, "momentum");
     caffe2_dismiss(node, "spatial"); /* left over from ONNX */
     if (!caffe2_flag(node, "is_test", node->output_count == 1))

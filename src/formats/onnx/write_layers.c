@@ -231,7 +231,7 @@ static struct symbol *write_batch_norm(struct onnx_writer *writer, const struct 
     struct permutation layout = channels_to_front(writer, attrs->axis, input_shape(node, 0)->rank);
     struct symbol *y = emit_normalization(writer, "BatchNormalization", &layout);
     set_float(writer, "epsilon", attrs->epsilon);
-    return transposed_back(writer, y, &layout);
+    return emit_unary(writer, &attrs->activation, transposed_back(writer, y, &layout));
 }
 
 static bool may_scale_by_group(const struct node *node) {

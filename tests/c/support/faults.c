@@ -183,7 +183,8 @@ static void plant(struct lowering *lowering, const struct backend *healthy, stru
     lowering_launch(lowering, launch);
     fault->winograd = lowering->step->rounding.winograd_tile != 0;
     fault->planted = !TAMPERINGS[fault->kind] || lower_tampered(lowering, healthy, fault);
-    lowering->step->overwritable = 0; /* a tampered node reads the inputs a second time */
+    lowering->step->overwritable = 0;            /* a tampered node reads the inputs a second time */
+    lowering->step->has_strided_outputs = false; /* the two kernels above take a dense result */
     launch.kernel = corrupt;
     lowering_launch(lowering, launch);
 }

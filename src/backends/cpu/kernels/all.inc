@@ -8,6 +8,7 @@
 #include "backends/cpu/kernels/elementwise.inc"
 #include "backends/cpu/kernels/masks.inc"
 #include "backends/cpu/kernels/movement.inc"
+#include "backends/cpu/kernels/pooling.inc"
 #include "backends/cpu/kernels/reductions.inc"
 #include "backends/cpu/kernels/tile.inc"
 

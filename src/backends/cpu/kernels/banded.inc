@@ -37,28 +37,29 @@ OUTLINE void multiply_narrow_windows(const struct tile *tile, const uint32_t *of
 }
 
 static void copy_band(const struct banded_params *p, const float *image, size_t top, size_t lines, float *band) {
-    size_t length = (size_t)p->across.input * p->inputs, count = band_input_lines(p, lines);
+    size_t width = (size_t)p->across.input, count = band_input_lines(p, lines);
+    size_t pieces = p->x_stride == p->inputs ? 1 : width, length = width / pieces * p->inputs;
     ptrdiff_t line = (ptrdiff_t)top * p->down.stride - p->down.pad_begin;
     __builtin_memset(band, 0, count * p->line_stride * sizeof(float));
     for (size_t i = 0; i < count; i++, line++)
-        if (is_inside(&p->down, line))
-            __builtin_memcpy(band + i * p->line_stride + (size_t)p->across.pad_begin * p->inputs,
-                             image + (size_t)line * length, length * sizeof(float));
+        for (size_t j = 0; j < pieces && is_inside(&p->down, line); j++)
+            __builtin_memcpy(band + i * p->line_stride + ((size_t)p->across.pad_begin + j) * p->inputs,
+                             image + ((size_t)line * width + j) * p->x_stride, length * sizeof(float));
 }
 
 static void banded_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct banded_params *p = params;
     size_t height = (size_t)p->down.output, width = (size_t)p->across.output, bands = divide_up(height, p->band_lines);
     size_t image = task / bands, top = task % bands * p->band_lines, lines = min_size(p->band_lines, height - top);
-    size_t pixels = lines * width, start = (image * height + top) * width * p->outputs;
+    size_t pixels = lines * width, start = (image * height + top) * width * p->y_stride;
     size_t line_step = (size_t)p->down.stride * p->line_stride, pixel_step = (size_t)p->across.stride * p->inputs;
-    copy_band(p, (const float *)operands[GEMM_X] + image * (size_t)(p->down.input * p->across.input) * p->inputs, top,
+    copy_band(p, (const float *)operands[GEMM_X] + image * (size_t)(p->down.input * p->across.input) * p->x_stride, top,
               lines, scratch);
 
     const float *windows[TILE_ROWS];
     struct tile tile = {.rows = windows,
                         .depth = p->depth,
-                        .y_stride = p->outputs,
+                        .y_stride = p->y_stride,
                         .clamps = p->activation.kind == FUNCTION_CLIP,
                         .clamp = activation_clamp(&p->activation)};
     for (size_t first = 0, line = 0, column = 0; first < pixels; first += TILE_ROWS) {
@@ -73,7 +74,7 @@ static void banded_kernel(const void *params, void *const *operands, size_t task
             column = column == width ? 0 : column;
         }
         for (size_t output = 0; output < p->outputs; output += PANEL_WIDTH) {
-            size_t at = start + first * p->outputs + output;
+            size_t at = start + first * p->y_stride + output;
             tile.weights = (const float *)operands[GEMM_WEIGHTS] + output * p->depth;
             tile.width = min_size(PANEL_WIDTH, p->outputs - output);
             tile.y = (float *)operands[GEMM_Y] + at;
@@ -85,5 +86,7 @@ static void banded_kernel(const void *params, void *const *operands, size_t task
                 multiply_narrow_windows(&tile, operands[GEMM_OFFSETS]);
         }
     }
-    finish_activation(&p->activation, (float *)operands[GEMM_Y] + start, pixels * p->outputs);
+    size_t pieces = p->y_stride == p->outputs ? 1 : pixels, length = pixels / pieces * p->outputs;
+    for (size_t i = 0; i < pieces; i++)
+        finish_activation(&p->activation, (float *)operands[GEMM_Y] + start + i * p->y_stride, length);
 }

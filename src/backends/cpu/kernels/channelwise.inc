@@ -120,13 +120,3 @@ static void depthwise_kernel(const void *params, void *const *operands, size_t t
     (void)scratch;
     channelwise_task(WEIGHTED_SUM, params, operands, task);
 }
-
-static void max_pool_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    (void)scratch;
-    channelwise_task(WINDOW_MAX, params, operands, task);
-}
-
-static void average_pool_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    (void)scratch;
-    channelwise_task(WINDOW_AVERAGE, params, operands, task);
-}

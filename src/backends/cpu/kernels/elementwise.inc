@@ -106,6 +106,9 @@ static void binary_kernel(const void *params, void *const *operands, size_t task
         rows.shifts = operands[3] ? (const float *)operands[3] + b_offset : rows.b;
         rows.centres = operands[4] ? (const float *)operands[4] + b_offset : rows.b;
         combine_rows_by(p->combiner, &rows);
-        finish_activation(&p->activation, rows.y, rows.count * rows.length);
+        size_t pieces = rows.y_stride == (ptrdiff_t)rows.length ? 1 : rows.count,
+               length = rows.count / pieces * rows.length;
+        for (size_t i = 0; i < pieces && p->activation.kind > FUNCTION_CLIP; i++)
+            finish_activation(&p->activation, rows.y + (ptrdiff_t)i * rows.y_stride, length);
     }
 }

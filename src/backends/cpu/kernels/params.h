@@ -264,6 +264,7 @@ struct banded_params {
     struct slide down, across;
     size_t inputs, outputs, depth;
     size_t band_lines, line_stride;
+    size_t x_stride, y_stride; /* between pixels */
     struct function activation;
 };
 
@@ -295,6 +296,7 @@ enum { WINOGRAD_TRANSFORMED = GEMM_OFFSETS };
 struct winograd_params {
     struct slide axes[WINDOW_AXES];
     size_t tile, inputs, outputs;
+    size_t x_stride, y_stride; /* between pixels */
     size_t tiles_across, tiles_down, tiles;
     size_t task_tiles;
     size_t block_columns, task_blocks;                        /* the outputs are made a block of columns at a time */

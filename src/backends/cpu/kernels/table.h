@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels/attention_params.h"
 #include "backends/cpu/kernels/gradient_params.h"
+#include "backends/cpu/kernels/movement_params.h"
 
 /* The compiler finds member X as X_kernel in the source, and its parameters as the first struct that it reads them as.
  */

@@ -157,7 +157,7 @@ INLINE void transform_input_tile(const int tile, const struct winograd_params *p
         for (ptrdiff_t j = 0, column = corner.left - across->pad_begin; j < tile + 2; j++, column++)
             pixels[i][j] =
                 is_inside(down, row) && is_inside(across, column)
-                    ? x + ((corner.image * down->input + row) * across->input + column) * (ptrdiff_t)p->inputs
+                    ? x + ((corner.image * down->input + row) * across->input + column) * (ptrdiff_t)p->x_stride
                     : zeros;
     size_t channel = 0, channels = p->inputs, point_stride = p->transformed_point;
     for (; channel + LANES <= channels; channel += LANES)
@@ -236,13 +236,13 @@ OUTLINE void write_output_tile(const struct winograd_params *p, void *const *ope
     struct tile_corner corner = corner_of_tile(p, tile);
     size_t pixel = (size_t)((corner.image * down->output + corner.top) * across->output + corner.left);
     struct tile_target target = {
-        .y = (float *)operands[GEMM_Y] + pixel * p->outputs + first_column,
+        .y = (float *)operands[GEMM_Y] + pixel * p->y_stride + first_column,
         .bias = optional_at(operands[GEMM_BIAS], first_column),
-        .residual = optional_at(operands[GEMM_RESIDUAL], pixel * p->outputs + first_column),
+        .residual = optional_at(operands[GEMM_RESIDUAL], pixel * p->y_stride + first_column),
         .rows = min_size(p->tile, (size_t)(down->output - corner.top)),
         .columns = min_size(p->tile, (size_t)(across->output - corner.left)),
-        .line_stride = (size_t)across->output * p->outputs,
-        .pixel_stride = p->outputs,
+        .line_stride = (size_t)across->output * p->y_stride,
+        .pixel_stride = p->y_stride,
         .clamp = activation_clamp(&p->activation),
     };
     if (IS_USED(USED_WINOGRAD_TILES, 2) && p->tile == 2)
@@ -251,7 +251,7 @@ OUTLINE void write_output_tile(const struct winograd_params *p, void *const *ope
         transform_output_tile(4, products, p->product_point, target, channels);
     for (size_t i = 0; p->activation.kind > FUNCTION_CLIP && i < target.rows; i++)
         for (size_t j = 0; j < target.columns; j++)
-            finish_activation(&p->activation, target.y + i * target.line_stride + j * p->outputs, channels);
+            finish_activation(&p->activation, target.y + i * target.line_stride + j * p->y_stride, channels);
 }
 
 /* Writes [points][tiles][block_columns] for the columns from `first` to `end`. */

@@ -277,7 +277,8 @@ static struct operand write_batch_norm(struct draft *draft, const struct node *n
     for (int i = 1; i < shape.rank; i++)
         shape.dims[i] = 1;
     x = draft_binary(draft, TFLITE_MUL, x, (struct operand){.dtype = ASSAY_FLOAT32, .shape = shape, .data = factors});
-    return draft_binary(draft, TFLITE_ADD, x, (struct operand){.dtype = ASSAY_FLOAT32, .shape = shape, .data = shifts});
+    x = draft_binary(draft, TFLITE_ADD, x, (struct operand){.dtype = ASSAY_FLOAT32, .shape = shape, .data = shifts});
+    return draft_activation(draft, &attrs->activation, x);
 }
 
 static struct operand normalize(struct draft *draft, struct operand x, uint32_t axes, float epsilon, bool centre) {
