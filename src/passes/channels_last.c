@@ -176,6 +176,49 @@ static void convert(struct builder *builder, struct node *node, int rank, enum l
     }
 }
 
+/* `x` is in channels-last layout. Gives it the shape of `like`, with that value's axes permuted by `layout`. */
+static struct value *reshaped_like(struct builder *builder, struct value *x, const struct value *like,
+                                   const struct permutation *layout) {
+    assay_shape shape = shape_permute(&like->type.shape, layout);
+    struct value *reshaped = BUILD(builder, &op_reshape, &(struct reshape_attrs){.literal_zero = true}, x,
+                                   builder_integers(builder, shape.dims, (size_t)shape.rank));
+    value_inherit_origins(builder, reshaped, like, layout);
+    return reshaped;
+}
+
+static bool exchanges_axes_1_and_2(const struct node *transpose) {
+    struct permutation permutation = transpose_permutation(transpose);
+    for (int i = 0; i < permutation.rank; i++)
+        if (permutation.axes[i] != (i == 1 ? 2 : i == 2 ? 1 : i))
+            return false;
+    return permutation.rank > 3;
+}
+
+/* A channel shuffle splits the channel axis in two, exchanges the parts and merges them again. */
+static void convert_shuffle(struct builder *builder, struct node *merge) {
+    const struct node *exchange = value_made_by(merge->inputs[0], &op_transpose);
+    const struct node *split = exchange ? value_made_by(exchange->inputs[0], &op_reshape) : NULL;
+    if (!split || !exists_in(CHANNELS_LAST, split->inputs[0]) || !exchanges_axes_1_and_2(exchange))
+        return;
+    struct value *x = split->inputs[0], *y = merge->outputs[0];
+    const assay_shape *shape = &x->type.shape, *groups = output_shape(split, 0);
+    if (!type_equal(&x->type, &y->type) || x->type.quantization || groups->dims[0] != shape->dims[0] ||
+        groups->dims[1] * groups->dims[2] != shape->dims[1])
+        return;
+    struct permutation forth = permutation_to(CHANNELS_LAST, shape->rank), back = permutation_inverse(&forth);
+    struct permutation groups_last = {.rank = groups->rank};
+    struct transpose_attrs swap = {{.rank = groups->rank}};
+    for (int i = 1; i < groups->rank; i++) {
+        int from_end = groups->rank - i;
+        groups_last.axes[i] = from_end > 2 ? i + 2 : 3 - from_end;
+        swap.permutation.axes[i] = from_end == 2 ? i + 1 : from_end == 1 ? i - 1 : i;
+    }
+    struct value *grouped = reshaped_like(builder, transposed(builder, x, &forth), split->outputs[0], &groups_last);
+    struct value *exchanged = BUILD(builder, &op_transpose, &swap, grouped);
+    value_inherit_origins(builder, exchanged, exchange->outputs[0], &groups_last);
+    value_replace(builder, y, transposed(builder, reshaped_like(builder, exchanged, y, &forth), &back));
+}
+
 /* A reshape of the spatial axes alone, such as the one from a picture's patches to a sequence, works in any layout. */
 static void convert_reshape(struct builder *builder, struct node *node, enum layout target) {
     struct value *x = node->inputs[0], *y = node->outputs[0];
@@ -185,11 +228,7 @@ static void convert_reshape(struct builder *builder, struct node *node, enum lay
         return;
     struct permutation before = permutation_to(target, from->rank), after = permutation_to(target, to->rank);
     struct permutation back = permutation_inverse(&after);
-    assay_shape shape = shape_permute(to, &after);
-    struct value *reshaped =
-        BUILD(builder, &op_reshape, &(struct reshape_attrs){.literal_zero = true}, transposed(builder, x, &before),
-              builder_integers(builder, shape.dims, (size_t)shape.rank));
-    value_inherit_origins(builder, reshaped, y, &after);
+    struct value *reshaped = reshaped_like(builder, transposed(builder, x, &before), y, &after);
     value_replace(builder, y, transposed(builder, reshaped, &back));
 }
 
@@ -204,7 +243,10 @@ static void rule(struct builder *builder, struct node *node, void *state) {
         return;
     }
     if (node->op == &op_reshape) {
-        convert_reshape(builder, node, target);
+        if (target == CHANNELS_LAST)
+            convert_shuffle(builder, node);
+        if (!node->outputs[0]->replacement)
+            convert_reshape(builder, node, target);
         return;
     }
     int rank = convertible_rank(node, target);

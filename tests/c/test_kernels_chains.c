@@ -49,6 +49,7 @@ static struct value *upconv(struct chain *chain, struct value *x) {
     struct conv_attrs attrs = {.window = UNIT_WINDOW, .groups = 1};
     attrs.window.stride[0] = may_grow(x) ? 2 : 1;
     assay_shape filter = SHAPE(extent(x, 1), random_extent(chain->network, 9), 2, 1);
+    filter.dims[2] += random_one_in(chain->random, 3);
     return NODE(chain->network, NULL, &op_conv_transpose, &attrs, x, network_weights(chain->network, filter, 0.5));
 }
 

@@ -124,6 +124,26 @@ static struct value *transposed_convolutions(struct network *network) {
     return build_conv(network, conv);
 }
 
+/* The filter is one or two strides long. */
+static struct value *upsampling_convolutions(struct network *network) {
+    struct random *random = &network->random;
+    struct conv_case conv = {
+        .op = &op_conv_transpose, .attrs = {UNIT_WINDOW, .groups = 1}, .rank = random_int(random, 1, 2)};
+    struct window *window = &conv.attrs.window;
+    conv.batch = random_int(random, 1, 2);
+    conv.inputs = random_extent(network, 33);
+    conv.outputs = random_extent(network, 19);
+    for (int i = 0; i < conv.rank; i++) {
+        window->stride[i] = ONE_OF(random, 1, 2, 2, 3);
+        window->size[i] = window->stride[i] * random_int(random, 1, 2);
+        window->pad_begin[i] = random_int(random, 0, window->size[i] - 1);
+        window->pad_end[i] = random_int(random, 0, window->size[i] - 1);
+        conv.extents[i] = random_int(random, 3, 9);
+        conv.attrs.output_padding[i] = random_int(random, 0, window->stride[i] - 1);
+    }
+    return build_conv(network, conv);
+}
+
 static assay_shape with_matrix(assay_shape batch, int64_t rows, int64_t columns) {
     batch.dims[batch.rank++] = rows;
     batch.dims[batch.rank++] = columns;
@@ -179,6 +199,7 @@ int main(void) {
         FAMILY(depthwise_convolutions, .cases = 80, .kernels = "conv_depthwise"),
         FAMILY(winograd_convolutions, .cases = 50, .kernels = "conv_winograd_2x2 conv_winograd_4x4"),
         FAMILY(transposed_convolutions, .cases = 70, .kernels = "conv_transposed"),
+        FAMILY(upsampling_convolutions, .cases = 40, .kernels = "conv_transposed_phases"),
         FAMILY(matrix_products, .cases = 100, .kernels = "matmul"),
         FAMILY(pools, .cases = 80, .kernels = "max_pool average_pool"),
     };

@@ -96,6 +96,9 @@ static inline size_t even_part(size_t count, size_t limit) {
 /* Over the nest, whose strides are those of y, a and b. */
 void launch_binary(struct lowering *lowering, struct binary_params params, const struct place operands[5]);
 
+/* to [columns][rows] = from [rows][columns], of the result's type. */
+void launch_transposition(struct lowering *lowering, struct place to, struct place from, size_t rows, size_t columns);
+
 /* y [columns] = the sum of x [rows][columns]. */
 void launch_sum_of_rows(struct lowering *lowering, struct place y, struct place x, size_t rows, size_t columns);
 
@@ -131,6 +134,17 @@ void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pa
 /* False, having done nothing, unless the convolution is one of few channels. */
 bool lower_banded(struct lowering *lowering, const struct window_geometry *geometry, struct pack_params packing,
                   struct function activation);
+
+/* False, having done nothing, unless the node is a transposed convolution whose filter is one or two strides long. */
+bool lower_phases(struct lowering *lowering, const struct window_geometry *geometry, struct function activation);
+
+/* Of float32, with channels last and an activation that has a kernel. `y` is scratch memory or the node's result. */
+struct plain_conv {
+    struct conv_attrs attrs;
+    assay_shape x_shape, filter_shape;
+    struct place x, filter, bias, y;
+};
+void launch_plain_conv(struct lowering *lowering, const struct plain_conv *conv);
 
 /* The Winograd tile that is cheapest for the convolution, or 0 if a direct sum is. */
 size_t choose_winograd_tile(const struct cpu_kernels *kernels, const struct window_geometry *geometry,

@@ -70,6 +70,11 @@ static void launch_copy(struct lowering *lowering, const struct copy *copy) {
                                      divide_up(params.blocks, params.blocks_per_task), copy->to, copy->from));
 }
 
+void launch_transposition(struct lowering *lowering, struct place to, struct place from, size_t rows, size_t columns) {
+    int64_t height = (int64_t)rows, width = (int64_t)columns;
+    launch_copy(lowering, &(struct copy){{2, {width, height}}, {height, 1}, {1, width}, to, from});
+}
+
 /* From an input to an output, each with its own strides, over the output's shape. */
 static struct copy plain_copy(struct lowering *lowering, size_t input, size_t output) {
     const struct node *node = lowering->node;

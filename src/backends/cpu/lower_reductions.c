@@ -71,6 +71,16 @@ static assay_shape take_last_run(assay_shape *shape, uint32_t reduced) {
     return (assay_shape){3, {(int64_t)(shape_count(shape) / inner), (int64_t)rows, (int64_t)inner}};
 }
 
+/* Many rows that are much shorter than a vector are worth transposing. */
+enum { SHORT_SUM = 12, MANY_ROWS = 16 };
+
+static struct place turn_rows_into_columns(struct lowering *lowering, assay_shape *run, struct place rows) {
+    struct place columns = lowering_scratch(lowering, shape_count(run) * sizeof(float));
+    launch_transposition(lowering, columns, rows, (size_t)run->dims[0], (size_t)run->dims[1]);
+    *run = (assay_shape){3, {1, run->dims[1], run->dims[0]}};
+    return columns;
+}
+
 bool lower_reduce(struct lowering *lowering) {
     static const struct {
         enum reducer reducer;
@@ -95,6 +105,8 @@ bool lower_reduce(struct lowering *lowering) {
     for (bool is_last = false; !is_last;) {
         assay_shape run = take_last_run(&rest, reduce_axes(node));
         is_last = shape_count(&rest) == results;
+        if (run.dims[2] == 1 && run.dims[1] <= SHORT_SUM && run.dims[0] >= MANY_ROWS)
+            x = turn_rows_into_columns(lowering, &run, x);
         params.axis = along_axes(lowering, &run, 1, 2, 2);
         params.divisor = is_last && kind == REDUCE_MEAN ? (float)terms : 1;
         params.takes_root = is_last && kind == REDUCE_L2;
@@ -115,8 +127,10 @@ bool lower_softmax(struct lowering *lowering) {
     lowering->step->kernel = attrs->log ? "log_softmax" : "softmax";
     lowering->step->overwritable = attrs->log ? 0 : INPUT(0);
     const struct cpu_kernels *kernels = kernels_of(lowering);
-    lowering_launch(lowering, LAUNCH(attrs->log ? kernels->log_softmax : kernels->softmax, params, axis_tasks(&params),
-                                     lowering_output(lowering, 0), lowering_input(lowering, 0)));
+    bool has_short_rows = params.inner == 1 && params.length <= SHORT_ROW && params.outer >= MANY_ROWS;
+    kernel_fn *kernel = attrs->log ? kernels->log_softmax : has_short_rows ? kernels->short_softmax : kernels->softmax;
+    lowering_launch(lowering, LAUNCH(kernel, params, axis_tasks(&params), lowering_output(lowering, 0),
+                                     lowering_input(lowering, 0)));
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* Resizing, as one pass for each axis that changes. */
+/* Resizing, as one pass over a picture with channels last, and otherwise one for each axis that changes. */
 #include "backends/cpu/lower.h"
 
 struct axis_table {
@@ -31,6 +31,34 @@ static bool tabulate(struct lowering *lowering, struct axis_table *table) {
     return input_shape(node, RESIZE_X)->dims[table->axis] <= UINT32_MAX;
 }
 
+static struct place place_of_taps(const struct axis_table *table, size_t outputs) {
+    return place_of_table(table->taps, outputs * table->tap_limit * sizeof *table->taps);
+}
+
+static struct place place_of_counts(const struct axis_table *table, size_t outputs) {
+    return place_of_table(table->counts, outputs * sizeof *table->counts);
+}
+
+static void launch_plane(struct lowering *lowering, const struct axis_table *down, const struct axis_table *across) {
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    const assay_shape *x = input_shape(lowering->node, RESIZE_X), *y = output_shape(lowering->node, 0);
+    struct resample_plane_params params = {
+        .down = {(size_t)x->dims[down->axis], (size_t)y->dims[down->axis], down->tap_limit},
+        .across = {(size_t)x->dims[across->axis], (size_t)y->dims[across->axis], across->tap_limit},
+        .channels = (size_t)y->dims[y->rank - 1],
+        .y_stride = lowering_output_stride(lowering, 0),
+        .lines = shape_span(y, 0, across->axis)};
+    size_t pixel_cost = (across->tap_limit + 1) * divide_up(params.channels, kernels->lanes);
+    params.lines_per_task = items_per_task(lowering, params.lines, params.across.outputs * pixel_cost);
+    struct launch launch =
+        LAUNCH(kernels->resample_plane, params, divide_up(params.lines, params.lines_per_task),
+               lowering_output(lowering, 0), lowering_input(lowering, RESIZE_X),
+               place_of_taps(down, params.down.outputs), place_of_counts(down, params.down.outputs),
+               place_of_taps(across, params.across.outputs), place_of_counts(across, params.across.outputs));
+    launch.thread_scratch_bytes = params.across.inputs * params.channels * sizeof(float);
+    lowering_launch(lowering, launch);
+}
+
 bool lower_resize(struct lowering *lowering) {
     const struct node *node = lowering->node;
     const assay_shape *result = output_shape(node, 0);
@@ -47,6 +75,10 @@ bool lower_resize(struct lowering *lowering) {
     }
     lowering->step->kernel = count ? "resample" : "view";
     lowering->step->kind = count ? STEP_KERNELS : STEP_VIEW;
+    if (count == 2 && tables[grows].axis == shape.rank - 3 && tables[!grows].axis == shape.rank - 2) {
+        launch_plane(lowering, &tables[grows], &tables[!grows]);
+        return true;
+    }
 
     struct place from = lowering_input(lowering, RESIZE_X);
     for (const struct axis_table *table = tables; table < tables + count; table++) {
@@ -60,10 +92,9 @@ bool lower_resize(struct lowering *lowering) {
         params.rows_per_task = items_per_task(lowering, params.rows, row_cost);
         struct place to = table + 1 == tables + count ? lowering_output(lowering, 0)
                                                       : lowering_scratch(lowering, shape_count(&shape) * sizeof(float));
-        lowering_launch(
-            lowering, LAUNCH(kernels_of(lowering)->resample, params, divide_up(params.rows, params.rows_per_task), to,
-                             from, place_of_table(table->taps, params.outputs * params.tap_limit * sizeof *table->taps),
-                             place_of_table(table->counts, params.outputs * sizeof *table->counts)));
+        lowering_launch(lowering,
+                        LAUNCH(kernels_of(lowering)->resample, params, divide_up(params.rows, params.rows_per_task), to,
+                               from, place_of_taps(table, params.outputs), place_of_counts(table, params.outputs)));
         from = to;
     }
     return true;

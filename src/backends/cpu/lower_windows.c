@@ -142,6 +142,8 @@ bool lower_conv(struct lowering *lowering) {
         return false;
     if (node->op == &op_conv_transpose && lower_sparse_input_gradient(lowering, &geometry))
         return true;
+    if (lower_phases(lowering, &geometry, activation))
+        return true;
     if (flips_filter(node))
         flip_padding(&geometry);
     bool is_forward = !runs_transposed(node), is_constant = node->inputs[LINEAR_WEIGHTS]->data != NULL;

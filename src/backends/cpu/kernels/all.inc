@@ -8,8 +8,11 @@
 #include "backends/cpu/kernels/elementwise.inc"
 #include "backends/cpu/kernels/masks.inc"
 #include "backends/cpu/kernels/movement.inc"
+#include "backends/cpu/kernels/phases.inc"
 #include "backends/cpu/kernels/pooling.inc"
 #include "backends/cpu/kernels/reductions.inc"
+#include "backends/cpu/kernels/resample.inc"
+#include "backends/cpu/kernels/short_rows.inc"
 #include "backends/cpu/kernels/tile.inc"
 
 #include "backends/cpu/kernels/normalize.inc"
@@ -34,6 +37,10 @@ const struct cpu_kernels KERNEL_TABLE = {
     .copy = copy_kernel,
     .gather = gather_kernel,
     .resample = resample_kernel,
+    .resample_plane = resample_plane_kernel,
+    .short_softmax = short_softmax_kernel,
+    .phase_filter = phase_filter_kernel,
+    .spread_phases = spread_phases_kernel,
     .reduce = reduce_kernel,
     .softmax = softmax_kernel,
     .log_softmax = log_softmax_kernel,

@@ -13,12 +13,12 @@ INLINE void copy_elements(struct copy_block block, const size_t size) {
                              block.from + i * block.from_row + j * block.from_column, size);
 }
 
-static void copy_rectangle(struct copy_block block, size_t size) {
+INLINE void copy_rectangle(struct copy_block block, size_t size) {
     if (block.to_column == (ptrdiff_t)size && block.from_column == (ptrdiff_t)size) {
         size *= block.columns;
         block.columns = 1;
     }
-    bool has_words = size == 4 && block.rows >= QUAD && block.columns >= QUAD;
+    bool has_words = size == 4 && block.rows > 1 && block.columns > 1 && max_size(block.rows, block.columns) >= QUAD;
     if (has_words && block.to_column == 4 && block.from_row == 4)
         transpose_words(block.to, block.to_row / 4, block.from, block.from_column / 4, block.columns, block.rows);
     else if (has_words && block.to_row == 4 && block.from_column == 4)
@@ -49,7 +49,10 @@ static void copy_kernel(const void *params, void *const *operands, size_t task, 
         .from_column = nest->strides[1][column_loop] * size,
     };
     (void)scratch;
-    for (size_t b = task * p->blocks_per_task; b < min_size((task + 1) * p->blocks_per_task, p->blocks); b++) {
+    /* Blocks that are whole planes of the last two loops may be small, and follow each other along the loop before. */
+    bool has_runs = across * down == 1 && row_loop > 0;
+    size_t plane_loop = has_runs ? row_loop - 1 : 0, planes = has_runs ? nest->extents[plane_loop] : 1;
+    for (size_t b = task * p->blocks_per_task, end = min_size(b + p->blocks_per_task, p->blocks); b < end;) {
         size_t row = b / across % down * p->block_rows, column = b % across * p->block_columns;
         ptrdiff_t offsets[3];
         nest_locate(nest, row_loop, b / across / down, offsets);
@@ -59,7 +62,13 @@ static void copy_kernel(const void *params, void *const *operands, size_t task, 
                    (offsets[0] * size + (ptrdiff_t)row * block.to_row + (ptrdiff_t)column * block.to_column);
         block.from = (const char *)operands[1] +
                      (offsets[1] * size + (ptrdiff_t)row * block.from_row + (ptrdiff_t)column * block.from_column);
-        copy_rectangle(block, p->element_size);
+        for (size_t run_end = min_size(end, b - b % planes + planes);;) {
+            copy_rectangle(block, p->element_size);
+            if (++b == run_end)
+                break;
+            block.to += nest->strides[0][plane_loop] * size;
+            block.from += nest->strides[1][plane_loop] * size;
+        }
     }
 }
 
@@ -71,34 +80,5 @@ static void gather_kernel(const void *params, void *const *operands, size_t task
         int64_t index = p->has_short_indices ? ((const int32_t *)operands[2])[i] : ((const int64_t *)operands[2])[i];
         size_t row = s / p->count * p->extent + (size_t)(index < 0 ? index + (int64_t)p->extent : index);
         __builtin_memcpy((char *)operands[0] + s * p->bytes, (const char *)operands[1] + row * p->bytes, p->bytes);
-    }
-}
-
-INLINE void resample_vector(const struct resample_tap *taps, size_t tap_count, const float *x, size_t inner, float *y,
-                            size_t count) {
-    vf sum = vf_load_some(x + taps[0].index * inner, count) * vf_splat(taps[0].weight);
-    for (size_t t = 1; t < tap_count; t++)
-        sum = vf_madd(vf_load_some(x + taps[t].index * inner, count), vf_splat(taps[t].weight), sum);
-    vf_store_some(y, sum, count);
-}
-
-static void resample_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    const struct resample_params *p = params;
-    size_t row = task * p->rows_per_task, end = min_size(row + p->rows_per_task, p->rows);
-    size_t position = row % p->outputs, inner = p->inner;
-    const float *x = (const float *)operands[1] + row / p->outputs * p->inputs * inner;
-    (void)scratch;
-    for (; row < end; row++) {
-        const struct resample_tap *taps = (const struct resample_tap *)operands[2] + position * p->tap_limit;
-        size_t tap_count = ((const uint32_t *)operands[3])[position], i = 0;
-        float *y = (float *)operands[0] + row * inner;
-        for (; i + LANES <= inner; i += LANES)
-            resample_vector(taps, tap_count, x + i, inner, y + i, LANES);
-        if (i < inner)
-            resample_vector(taps, tap_count, x + i, inner, y + i, inner - i);
-        if (++position == p->outputs) {
-            position = 0;
-            x += p->inputs * inner;
-        }
     }
 }

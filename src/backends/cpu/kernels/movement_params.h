@@ -13,4 +13,40 @@ struct pool_params {
     bool counts_padding;
 };
 
+/* Operands of short_softmax: y, x; axis_params, of rows that are at most this long. */
+enum { SHORT_ROW = 32 };
+
+struct resample_axis {
+    size_t inputs, outputs, tap_limit;
+};
+
+/* Resizes two adjacent axes. Operands: y, x, then the taps and the counts of each axis, as resample_params has them.
+ * The scratch memory holds a line of x. */
+struct resample_plane_params {
+    struct resample_axis down, across;
+    size_t channels, y_stride;
+    size_t lines, lines_per_task; /* of the output */
+};
+
+/* A transposed filter has `taps` taps for each phase of the stride. */
+struct phase_axis {
+    size_t stride, taps;
+};
+
+/* Operands: the plain filter [phases][outputs][inputs][taps], the transposed one. A task is an input channel. */
+struct phase_filter_params {
+    struct phase_axis down, across;
+    size_t inputs, outputs;
+    size_t input_stride, output_stride, tap_stride;
+};
+
+/* Operands: y, sums [images][lines][pixels][phases][channels], [bias], [residual]. The slides are the transposed
+ * convolution's, with the sums as their input. */
+struct spread_phases_params {
+    struct slide down, across;
+    size_t channels, y_stride;
+    size_t lines, lines_per_task; /* of the output */
+    struct function activation;
+};
+
 #endif

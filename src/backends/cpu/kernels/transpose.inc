@@ -26,6 +26,29 @@ INLINE void transpose_quads(char *to, ptrdiff_t to_row, const char *from, ptrdif
 #endif
 }
 
+/* Fewer streams than a square has rows, such as a picture's colours, in batches that the compiler vectorises. */
+enum { WOVEN_WORDS = 8 };
+
+INLINE void weave_batch(const bool weaves, const ptrdiff_t streams, char *restrict to, const char *restrict from,
+                        ptrdiff_t stream_step) {
+    const ptrdiff_t size = sizeof(float);
+    for (ptrdiff_t j = 0; j < WOVEN_WORDS; j++)
+        UNROLLED_FOR (ptrdiff_t i = 0; i < streams; i++) {
+            ptrdiff_t woven = (j * streams + i) * size, apart = i * stream_step + j * size;
+            __builtin_memcpy(to + (weaves ? woven : apart), from + (weaves ? apart : woven), sizeof(float));
+        }
+}
+
+/* Interleaves the streams, or takes them apart. The last batch overlaps the one before it. */
+INLINE void weave(const bool weaves, const ptrdiff_t streams, char *to, const char *from, ptrdiff_t stream_step,
+                  ptrdiff_t length) {
+    const ptrdiff_t size = sizeof(float);
+    for (ptrdiff_t first = 0; first < length; first += WOVEN_WORDS) {
+        ptrdiff_t at = min_int(first, length - WOVEN_WORDS) * size;
+        weave_batch(weaves, streams, to + at * (weaves ? streams : 1), from + at * (weaves ? 1 : streams), stream_step);
+    }
+}
+
 /* to[j][i] = from[i][j] for the rows and columns of `from`. The strides count elements. The last square of each
  * direction overlaps the one before it. */
 OUTLINE void transpose_words(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride, size_t rows,
@@ -33,10 +56,21 @@ OUTLINE void transpose_words(void *to, ptrdiff_t to_stride, const void *from, pt
     const ptrdiff_t size = sizeof(float), to_row = to_stride * size, from_row = from_stride * size;
     const ptrdiff_t height = (ptrdiff_t)rows, width = (ptrdiff_t)columns;
     if (height < QUAD || width < QUAD) {
-        for (ptrdiff_t j = 0; j < width; j++)
-            for (ptrdiff_t i = 0; i < height; i++)
-                __builtin_memcpy((char *)to + j * to_row + i * size, (const char *)from + i * from_row + j * size,
-                                 sizeof(float));
+        bool weaves = to_stride == height && width >= WOVEN_WORDS,
+             parts = from_stride == width && height >= WOVEN_WORDS;
+        if (weaves && height == 2)
+            weave(true, 2, to, from, from_row, width);
+        else if (weaves && height == 3)
+            weave(true, 3, to, from, from_row, width);
+        else if (parts && width == 2)
+            weave(false, 2, to, from, to_row, height);
+        else if (parts && width == 3)
+            weave(false, 3, to, from, to_row, height);
+        else
+            for (ptrdiff_t j = 0; j < width; j++)
+                for (ptrdiff_t i = 0; i < height; i++)
+                    __builtin_memcpy((char *)to + j * to_row + i * size, (const char *)from + i * from_row + j * size,
+                                     sizeof(float));
         return;
     }
     for (ptrdiff_t row = 0; row < height; row += QUAD)
