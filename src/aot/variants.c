@@ -82,6 +82,8 @@ static void add_launch(const struct kernel_set *set, const struct launch *launch
         add_attention(kernels, launch->params, shapes);
     } else if (launch->kernel == set->integers->gemm) {
         shapes->integer_heights |= heights_of(((const struct integer_gemm_params *)launch->params)->tiling);
+    } else if (launch->kernel == set->integers->winograd) {
+        shapes->integer_heights |= ANY_HEIGHT;
     }
 }
 

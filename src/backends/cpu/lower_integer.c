@@ -115,8 +115,30 @@ bool lower_integer_mean(struct lowering *lowering) {
     return true;
 }
 
+/* Any rule's sum lies within (|a's factor| + |b's factor|) / 2^15 of the real one before it is last rounded; the worst
+ * is float32, with two roundings of terms up to 255. That is 128 units of the estimate at most, and rounding its
+ * constants adds 129. So the two can round apart only that near to a tie. */
+static struct sum_estimate estimate_of(const struct binary_recipe *recipe, const struct integer_binary_params *params) {
+    enum { MARGIN = 264, FEWEST_BITS = 15, MOST_BITS = 28, FACTOR_BITS = 22 };
+    double factors[2], offset = 0.5;
+    for (size_t i = 0; i < 2; i++) {
+        factors[i] = ldexp(recipe->inputs[i].real, recipe->headroom) * recipe->result.real;
+        factors[i] *= i == 1 && params->subtracts ? -1 : 1;
+        offset -= factors[i] * params->zero_points[i];
+    }
+    int bits = MOST_BITS;
+    while (bits >= FEWEST_BITS && !(ldexp(fabs(factors[0]) + fabs(factors[1]), bits) <= 1 << FACTOR_BITS))
+        bits--;
+    if (bits < FEWEST_BITS)
+        return (struct sum_estimate){0};
+    return (struct sum_estimate){{(int32_t)lround(ldexp(factors[0], bits)), (int32_t)lround(ldexp(factors[1], bits))},
+                                 (int32_t)lround(ldexp(offset, bits)) + MARGIN,
+                                 bits,
+                                 2 * MARGIN};
+}
+
 bool lower_integer_binary(struct lowering *lowering) {
-    enum { VECTOR_COST = 32 };
+    enum { FOUR_VECTORS_COST = 32 };
     const struct node *node = lowering->node;
     const struct binary_attrs *attrs = node->attrs;
     const struct type *a = &node->inputs[0]->type, *b = &node->inputs[1]->type;
@@ -139,8 +161,14 @@ bool lower_integer_binary(struct lowering *lowering) {
     for (size_t i = 0; i < 2 && !params.multiplies; i++)
         if (!find_scaler(&recipe.inputs[i], 255, recipe.headroom, 0, &params.inputs[i]))
             return false;
+    if (!params.multiplies)
+        params.estimate = estimate_of(&recipe, &params);
+    /* The sum of a residual block then needs no third tensor. */
+    for (size_t i = 0; i < 2; i++)
+        if (shape_count(input_shape(node, i)) == shape_count(output_shape(node, 0)))
+            lowering->step->overwritable |= INPUT(i);
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
-    size_t tasks = divide_rows(lowering, &params.rows, kernels->layout.lanes, VECTOR_COST, SIZE_MAX);
+    size_t tasks = divide_rows(lowering, &params.rows, DOT_DEPTH * kernels->layout.lanes, FOUR_VECTORS_COST, SIZE_MAX);
     lowering->step->kernel = params.multiplies ? "mul_int8" : "add_int8";
     if (launch_dsp_binary(lowering, &params))
         return true;

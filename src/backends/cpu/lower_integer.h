@@ -55,6 +55,11 @@ struct packing_job {
 bool prepare_product(struct lowering *lowering, struct packing_job job, struct product_form *form,
                      struct place *operands);
 
+/* Whether Winograd's algorithm is exact for the convolution, and pays. */
+bool suits_integer_winograd(const struct lowering *lowering, const struct window_geometry *geometry);
+bool launch_integer_winograd(struct lowering *lowering, const struct window_geometry *geometry,
+                             struct integer_pack_params packing);
+
 /* Each takes the place of the general kernel with these parameters. False, having done nothing, unless the target is a
  * microcontroller and its own kernel can. */
 bool launch_dsp_product(struct lowering *lowering, const struct integer_gemm_params *general,

@@ -105,10 +105,6 @@ bool launch_dsp_binary(struct lowering *lowering, const struct integer_binary_pa
         .scaler = dsp_scaler_of(&general->scaler, 0),
         .result = general->result,
     };
-    /* The sum of a residual block then needs no third tensor. */
-    for (size_t i = 0; i < 2; i++)
-        if (shape_count(input_shape(lowering->node, i)) == shape_count(output_shape(lowering->node, 0)))
-            lowering->step->overwritable |= INPUT(i);
     lowering_launch(lowering, LAUNCH(kernel, params, 1, lowering_output(lowering, 0), lowering_input(lowering, 0),
                                      lowering_input(lowering, 1)));
     return true;

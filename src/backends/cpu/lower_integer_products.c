@@ -6,8 +6,24 @@
 
 #include <math.h>
 
-/* A task's weights stay in the second-level cache, and its staged lines in the first. */
-enum { WEIGHT_BLOCK_BYTES = 256 << 10, STAGED_LINES_BYTES = 24 << 10, MOST_STAGED_LINES = 64 };
+enum {
+    STAGED_ROWS_BYTES = 128 << 10,  /* a block of them stays in the second-level cache */
+    CACHED_WEIGHT_BYTES = 96 << 10, /* up to here, threads may as well all read all weights */
+    STAGED_PIXELS = 288,            /* of a depthwise patch, which stays in the first-level cache */
+    MOST_STAGED_LINES = 64,
+    MAX_KERNEL_ROWS = 16,
+};
+
+static bool saves_memory(const struct lowering *lowering) {
+    return integer_kernels_of(lowering)->dsp_gemm != NULL;
+}
+
+/* Starting a task of these kernels costs much, so a short launch has only one for each thread. */
+static size_t tasks_wanted(const struct lowering *lowering, size_t items, size_t item_cost) {
+    enum { WORTH_SHARING = 32768 };
+    size_t threads = pool_size(lowering->pool), most = divide_up(items, items_per_task(lowering, items, item_cost));
+    return min_size(most, threads * max_size(items * item_cost / (threads * WORTH_SHARING), 1));
+}
 
 static bool has_byte_operands(const struct node *node) {
     const struct value *bias = node_input(node, LINEAR_BIAS);
@@ -42,13 +58,17 @@ static size_t divide_product(const struct lowering *lowering, struct integer_gem
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     size_t tiles = params->tiling.tiles, work = params->groups * tiles * panels;
     size_t vectors = params->tiling.height * kernels->layout.panel_width / kernels->layout.lanes;
-    size_t tile_cost = vectors * (params->padded_sum / kernels->layout.dot_depth + 8) / 2;
-    size_t wanted = divide_up(divide_up(work, items_per_task(lowering, work, tile_cost)), params->groups);
-    /* Rows are divided first, since each task stages its own. */
-    params->task_panels =
-        even_part(panels, min_size(WEIGHT_BLOCK_BYTES / params->panel_bytes, panels / divide_up(wanted, tiles)));
+    size_t tile_cost = vectors * (params->padded_sum / DOT_DEPTH + 4);
+    size_t wanted = divide_up(tasks_wanted(lowering, work, tile_cost), params->groups);
+    size_t most_tiles = saves_memory(lowering) ? 1 : STAGED_ROWS_BYTES / (TILE_ROWS * params->padded_sum);
+    most_tiles = max_size(min_size(most_tiles, MAX_BLOCK_TILES), 1);
+    /* Rows are divided first, since each task stages its own; but each block fetches the weights anew. */
+    bool has_many_weights = panels * params->panel_bytes > CACHED_WEIGHT_BYTES;
+    size_t down = min_size(wanted, has_many_weights ? divide_up(tiles, most_tiles) : tiles);
+    params->task_tiles = divide_up(tiles, down);
+    params->block_tiles = even_part(params->task_tiles, most_tiles);
+    params->task_panels = divide_up(panels, wanted / down);
     size_t across = divide_up(panels, params->task_panels);
-    params->task_tiles = divide_up(tiles, divide_up(wanted, across));
     return params->groups * across * divide_up(tiles, params->task_tiles);
 }
 
@@ -109,19 +129,19 @@ static bool launch_product(struct lowering *lowering, struct integer_gemm_params
     const struct integer_kernels *kernels = integer_kernels_of(lowering);
     const struct type *x = &lowering->node->inputs[LINEAR_X]->type;
     size_t sum = packing.taps * packing.depth, panels = divide_up(params.columns, kernels->layout.panel_width);
-    params.padded_sum = round_up(sum, kernels->layout.dot_depth);
-    params.staged_row = round_up(sum + MAX_STAGING_OVERRUN, CACHE_LINE / kernels->layout.operand_bytes);
+    params.padded_sum = round_up(sum, DOT_DEPTH);
     params.panel_bytes = packing.panel_bytes =
         round_up((PACKED_SCALER_BYTES + params.padded_sum) * kernels->layout.panel_width, CACHE_LINE);
     params.x_bytes = type_bytes(x);
     params.tiling = tiling_of(params.rows);
     size_t tasks = divide_product(lowering, &params, panels);
+    params.block_bytes = round_up(params.block_tiles * TILE_ROWS * params.padded_sum + STAGING_SLACK, CACHE_LINE);
     struct launch launch =
         LAUNCH(kernels->gemm, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X));
     struct packing_job job = {kernels->pack, packing, weight_groups * panels, params.y_row_stride};
     if (!prepare_product(lowering, job, &params.form, launch.operands))
         return false;
-    launch.thread_scratch_bytes = TILE_ROWS * params.staged_row * kernels->layout.operand_bytes;
+    launch.thread_scratch_bytes = params.block_bytes * (kernels->layout.dot_saturates ? 2 : 1);
     lowering_launch(lowering, launch);
     return true;
 }
@@ -171,18 +191,32 @@ static bool suits_depthwise_kernel(const struct window_geometry *geometry) {
            down->size <= MAX_KERNEL_ROWS && (down->size - 1) * down->dilation < MOST_STAGED_LINES;
 }
 
-static size_t divide_depthwise(const struct lowering *lowering, struct integer_depthwise_params *params, size_t images,
-                               size_t ring_bytes) {
+/* The most outputs, in even parts, whose windows of `span` meet at most `limit` inputs, or else a few spans. */
+static size_t patch_extent(const struct slide *axis, size_t span, size_t limit) {
+    return even_part((size_t)axis->output, (max_size(limit, 3 * span) - span) / (size_t)axis->stride + 1);
+}
+
+static size_t divide_depthwise(const struct lowering *lowering, struct integer_depthwise_params *params,
+                               size_t images) {
+    enum { SQUARE_SIDE = 18, OUTPUT_COST = 16 };
+    const struct slide *down = &params->axes[HEIGHT], *across = &params->axes[WIDTH];
+    size_t height = (size_t)down->output, width = (size_t)across->output;
     size_t vectors = divide_up(params->channels, integer_kernels_of(lowering)->layout.lanes);
-    size_t lines = (size_t)params->axes[HEIGHT].output, work = images * lines * vectors;
-    bool saves_memory = integer_kernels_of(lowering)->dsp_depthwise != NULL;
-    params->block_vectors = saves_memory ? 1 : even_part(vectors, STAGED_LINES_BYTES / ring_bytes);
-    size_t wanted = divide_up(work, items_per_task(lowering, work, 12 * (size_t)params->axes[WIDTH].output));
-    size_t blocks = divide_up(vectors, params->block_vectors);
+    size_t wanted = tasks_wanted(lowering, images * height * vectors, OUTPUT_COST * width);
+    size_t high = (size_t)((down->size - 1) * down->dilation + 1);
+    size_t wide = (round_up((size_t)across->size, 2) - 1) * (size_t)across->dilation + 1;
+    size_t budget = saves_memory(lowering) ? 0 : STAGED_PIXELS * params->spacing;
+    params->patch_width = patch_extent(
+        across, wide, max_size(budget / SQUARE_SIDE, budget / ((height - 1) * (size_t)down->stride + high)) + 1);
+    params->staged_width = round_up((params->patch_width - 1) * (size_t)across->stride + wide, params->spacing);
     /* Threads that took different channels of the same pixels would write to the same cache lines. */
-    size_t bands = max_size(divide_up(wanted, images * blocks), min_size(wanted, pool_size(lowering->pool)));
-    params->task_lines = divide_up(lines, min_size(bands, 2 * pool_size(lowering->pool)));
-    return images * divide_up(lines, params->task_lines) * blocks;
+    size_t bands = divide_up(height, patch_extent(down, high, budget / params->staged_width));
+    params->patch_height =
+        divide_up(height, round_up(bands, divide_up(min_size(wanted, pool_size(lowering->pool)), images)));
+    params->staged_height = (params->patch_height - 1) * (size_t)down->stride + high;
+    size_t patches = images * divide_up(height, params->patch_height) * divide_up(width, params->patch_width);
+    params->task_vectors = round_up(divide_up(vectors, max_size(wanted / patches, 1)), DOT_DEPTH);
+    return patches * divide_up(vectors, params->task_vectors);
 }
 
 static bool launch_depthwise(struct lowering *lowering, const struct window_geometry *geometry) {
@@ -192,12 +226,7 @@ static bool launch_depthwise(struct lowering *lowering, const struct window_geom
     find_slides(geometry, params.axes);
     const struct slide *down = &params.axes[HEIGHT], *across = &params.axes[WIDTH];
     size_t pairs = divide_up((size_t)across->size, 2), vector_bytes = kernels->layout.lanes * sizeof(int32_t);
-    size_t last_pair = (size_t)((across->output - 1) * across->stride) + (pairs - 1) * 2 * (size_t)across->dilation;
     params.spacing = greatest_common_divisor((size_t)across->stride, 2 * (size_t)across->dilation);
-    params.staged_width = last_pair / params.spacing + 1;
-    params.staged_lines = (size_t)((down->size - 1) * down->dilation + 1);
-    while (params.ring_mask + 1 < params.staged_lines)
-        params.ring_mask = 2 * params.ring_mask + 1;
     params.vector_bytes = round_up(
         kernels->layout.lanes * PACKED_SCALER_BYTES + (size_t)down->size * pairs * vector_bytes, sizeof(int64_t));
 
@@ -212,15 +241,17 @@ static bool launch_depthwise(struct lowering *lowering, const struct window_geom
     lowering->step->kernel = "conv_depthwise_int8";
     if (launch_dsp_depthwise(lowering, &params, packing))
         return true;
-    size_t ring_bytes = (params.ring_mask + 1) * params.staged_width * vector_bytes;
-    size_t tasks = divide_depthwise(lowering, &params, (size_t)geometry->batch, ring_bytes);
+    size_t tasks = divide_depthwise(lowering, &params, (size_t)geometry->batch);
     struct launch launch =
         LAUNCH(kernels->depthwise, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X));
     struct packing_job job = {kernels->depthwise_pack, packing, divide_up(params.channels, kernels->layout.lanes),
                               params.channels};
     if (!prepare_product(lowering, job, &params.form, launch.operands))
         return false;
-    launch.thread_scratch_bytes = params.block_vectors * ring_bytes;
+    size_t staged = params.staged_height * params.staged_width;
+    launch.thread_scratch_bytes =
+        round_up(params.patch_height * params.patch_width, 4) * (2 * sizeof(uint64_t) + vector_bytes) +
+        (staged + staged / params.spacing) * vector_bytes;
     lowering_launch(lowering, launch);
     return true;
 }
@@ -252,6 +283,8 @@ bool lower_integer_conv(struct lowering *lowering) {
                                           .column_stride = (size_t)filter.batch,
                                           .tap_stride = (size_t)filter.spatial[WIDTH],
                                           .depth_stride = (size_t)filter.channel};
+    if (suits_integer_winograd(lowering, &geometry))
+        return launch_integer_winograd(lowering, &geometry, packing);
     lowering->step->kernel = packing.taps == 1 ? "conv_pointwise_int8" : "conv_direct_int8";
     return launch_product(lowering, params, packing, groups);
 }

@@ -3,6 +3,26 @@ INLINE vi load_or_repeat(const uint8_t *row, bool moves, size_t at, size_t lengt
     return moves ? vi_load_bytes(readable(row + at, row + length, spare), flip) : vi_splat(signed_byte(*row, flip));
 }
 
+/* Goes on four vectors at a time until a result is in doubt, and returns where that is. */
+INLINE size_t estimate_sums(const struct integer_binary_params *p, uint8_t *y, const uint8_t *a, const uint8_t *b,
+                            size_t at, size_t end, const int32_t flip) {
+    const struct sum_estimate estimate = p->estimate;
+    const struct byte_range range = byte_range_of(&p->result);
+    for (; at + VECTOR_BYTES <= end; at += VECTOR_BYTES) {
+        vi sums[4], least_fraction = vi_splat(INT32_MAX);
+        UNROLLED_FOR (size_t j = 0; j < 4; j++) {
+            vi sum = vi_load_bytes(a + at + j * LANES, flip) * estimate.factors[0] +
+                     vi_load_bytes(b + at + j * LANES, flip) * estimate.factors[1] + estimate.offset;
+            least_fraction = vi_min(least_fraction, sum & ((1 << estimate.fraction_bits) - 1));
+            sums[j] = sum >> estimate.fraction_bits;
+        }
+        if (vi_signs(least_fraction - estimate.doubt))
+            break;
+        vi_store(y + at, narrow_results(sums, range));
+    }
+    return at;
+}
+
 static void binary_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct integer_binary_params p = *(const struct integer_binary_params *)params;
     const struct loop_nest *nest = &p.rows.nest;
@@ -10,6 +30,7 @@ static void binary_kernel(const void *params, void *const *operands, size_t task
     size_t first = task / p.rows.row_pieces * p.rows.per_task,
            length = min_size(start + p.rows.piece_length, nest->extents[last]);
     bool a_moves = nest->strides[1][last] != 0, b_moves = nest->strides[2][last] != 0;
+    bool estimates = a_moves && b_moves && p.estimate.fraction_bits;
     bool adds_floats = !p.multiplies && p.result.scaling == SCALE_FLOAT;
     float a_factor = (float)p.inputs[0].real, b_factor = (float)(p.subtracts ? -p.inputs[1].real : p.inputs[1].real);
     struct result_range range = range_of(&p.result);
@@ -25,6 +46,12 @@ static void binary_kernel(const void *params, void *const *operands, size_t task
         const uint8_t *a_row = (const uint8_t *)operands[1] + offsets[1],
                       *b_row = (const uint8_t *)operands[2] + offsets[2];
         for (size_t at = start; at < length; at += LANES) {
+            if (estimates && (at - start) % VECTOR_BYTES == 0) {
+                at = p.flip ? estimate_sums(&p, y, a_row, b_row, at, length, SIGN_FLIP)
+                            : estimate_sums(&p, y, a_row, b_row, at, length, 0);
+                if (at == length)
+                    break;
+            }
             vi a = load_or_repeat(a_row, a_moves, at, length, p.flip) - p.zero_points[0];
             vi b = load_or_repeat(b_row, b_moves, at, length, p.flip) - p.zero_points[1];
             if (adds_floats) {

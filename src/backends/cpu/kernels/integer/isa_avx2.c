@@ -2,9 +2,7 @@
 
 #define KERNEL_TABLE avx2_integer_kernels
 #define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_avx2.c"
-/* Widened, because the byte multiply (vpmaddubsw) saturates. */
-typedef int16_t operand;
-enum { LANES = 8, TILE_VECTORS = 2, DOT_DEPTH = 2, STAGE_OFFSET = 0, STAGE_CHUNK = 16, NUDGE_GROUPS = 2 };
+enum { LANES = 8, TILE_VECTORS = 2, DOT_SATURATES = 1, STAGE_OFFSET = 128, NUDGE_GROUPS = 2 };
 
 #ifdef __x86_64__
 #include "backends/cpu/kernels/x86_intrinsics.h"
@@ -82,16 +80,30 @@ INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
     return (vi)_mm256_add_epi32((__m256i)sum, _mm256_madd_epi16((__m256i)a, (__m256i)b));
 }
 
-INLINE void stage_chunk(operand *to, const uint8_t *from, int32_t flip) {
-    _mm256_storeu_si256((__m256i *)to, _mm256_cvtepi8_epi16(flipped(_mm_loadu_si128((const __m128i *)from), flip)));
-}
-
-INLINE vi vi_load_weights(const uint8_t *from) {
-    return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)from));
-}
-
 INLINE vi vi_dot(vi sum, vi operands, vi weights) {
-    return vi_dot_pairs(sum, operands, weights);
+    return vi_dot_pairs(sum, (vi)_mm256_maddubs_epi16((__m256i)operands, (__m256i)weights), (vi)_mm256_set1_epi16(1));
+}
+
+INLINE vi vi_high_bytes(vi v) {
+    return (vi)_mm256_srai_epi16((__m256i)v, 8);
+}
+
+INLINE vi vi_max_bytes(vi a, vi b) {
+    return (vi)_mm256_max_epi8((__m256i)a, (__m256i)b);
+}
+
+INLINE vi vi_min_bytes(vi a, vi b) {
+    return (vi)_mm256_min_epi8((__m256i)a, (__m256i)b);
+}
+
+INLINE vi vi_narrow(const vi v[4], int16_t addend) {
+    __m256i low = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)v[0], (__m256i)v[1]), _mm256_set1_epi16(addend));
+    __m256i high = _mm256_adds_epi16(_mm256_packs_epi32((__m256i)v[2], (__m256i)v[3]), _mm256_set1_epi16(addend));
+    return (vi)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE uint32_t vi_signs(vi v) {
+    return (uint32_t)_mm256_movemask_ps((__m256)v);
 }
 
 #include "backends/cpu/kernels/integer/all.inc"

@@ -4,8 +4,7 @@
 #define KERNEL_TABLE vnni_integer_kernels
 #define KERNEL_SOURCE "backends/cpu/kernels/integer/isa_vnni.c"
 /* The instruction multiplies unsigned bytes by signed ones. */
-typedef uint8_t operand;
-enum { LANES = 16, TILE_VECTORS = 4, DOT_DEPTH = 4, STAGE_OFFSET = 128, STAGE_CHUNK = 32, NUDGE_GROUPS = 2 };
+enum { LANES = 16, TILE_VECTORS = 4, DOT_SATURATES = 0, STAGE_OFFSET = 128, NUDGE_GROUPS = 2 };
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -78,17 +77,31 @@ INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
     return (vi)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
 }
 
-INLINE void stage_chunk(operand *to, const uint8_t *from, int32_t flip) {
-    __m256i bytes = _mm256_loadu_si256((const __m256i *)from);
-    _mm256_storeu_si256((__m256i *)to, _mm256_xor_si256(bytes, _mm256_set1_epi8((char)(flip ^ STAGE_OFFSET))));
-}
-
-INLINE vi vi_load_weights(const uint8_t *from) {
-    return (vi)_mm512_loadu_si512(from);
-}
-
 INLINE vi vi_dot(vi sum, vi operands, vi weights) {
     return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)operands, (__m512i)weights);
+}
+
+INLINE vi vi_high_bytes(vi v) {
+    return (vi)_mm512_srai_epi16((__m512i)v, 8);
+}
+
+INLINE vi vi_max_bytes(vi a, vi b) {
+    return (vi)_mm512_max_epi8((__m512i)a, (__m512i)b);
+}
+
+INLINE vi vi_min_bytes(vi a, vi b) {
+    return (vi)_mm512_min_epi8((__m512i)a, (__m512i)b);
+}
+
+INLINE vi vi_narrow(const vi v[4], int16_t addend) {
+    __m512i low = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)v[0], (__m512i)v[1]), _mm512_set1_epi16(addend));
+    __m512i high = _mm512_adds_epi16(_mm512_packs_epi32((__m512i)v[2], (__m512i)v[3]), _mm512_set1_epi16(addend));
+    vi order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return (vi)_mm512_permutexvar_epi32((__m512i)order, _mm512_packs_epi16(low, high));
+}
+
+INLINE uint32_t vi_signs(vi v) {
+    return _mm512_cmplt_epi32_mask((__m512i)v, _mm512_setzero_si512());
 }
 
 #include "backends/cpu/kernels/integer/all.inc"

@@ -1,6 +1,5 @@
 /* NEON, with or without its dot product. */
-typedef int8_t operand;
-enum { LANES = 4, TILE_VECTORS = 4, DOT_DEPTH = 4, STAGE_OFFSET = 0, STAGE_CHUNK = 16, NUDGE_GROUPS = 1 };
+enum { LANES = 4, TILE_VECTORS = 4, DOT_SATURATES = 0, STAGE_OFFSET = 0, NUDGE_GROUPS = 1 };
 
 #ifdef __aarch64__
 #include <arm_neon.h>
@@ -76,14 +75,6 @@ INLINE vi vi_dot_pairs(vi sum, vi a, vi b) {
                      vpaddq_s32(vmull_s16(vget_low_s16(first), vget_low_s16(second)), vmull_high_s16(first, second)));
 }
 
-INLINE void stage_chunk(operand *to, const uint8_t *from, int32_t flip) {
-    vst1q_s8(to, vreinterpretq_s8_u8(veorq_u8(vld1q_u8(from), vdupq_n_u8((uint8_t)flip))));
-}
-
-INLINE vi vi_load_weights(const uint8_t *from) {
-    return vreinterpretq_s32_u8(vld1q_u8(from));
-}
-
 INLINE vi vi_dot(vi sum, vi operands, vi weights) {
     int8x16_t a = vreinterpretq_s8_s32(operands), b = vreinterpretq_s8_s32(weights);
 #ifdef __ARM_FEATURE_DOTPROD
@@ -95,6 +86,28 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
     vi low = vpaddlq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b))), high = vpaddlq_s16(vmull_high_s8(a, b));
     return vaddq_s32(sum, vpaddq_s32(low, high));
 #endif
+}
+
+INLINE vi vi_high_bytes(vi v) {
+    return vreinterpretq_s32_s16(vshrq_n_s16(vreinterpretq_s16_s32(v), 8));
+}
+
+INLINE vi vi_max_bytes(vi a, vi b) {
+    return vreinterpretq_s32_s8(vmaxq_s8(vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b)));
+}
+
+INLINE vi vi_min_bytes(vi a, vi b) {
+    return vreinterpretq_s32_s8(vminq_s8(vreinterpretq_s8_s32(a), vreinterpretq_s8_s32(b)));
+}
+
+INLINE vi vi_narrow(const vi v[4], int16_t addend) {
+    int16x8_t low = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[0]), v[1]), vdupq_n_s16(addend));
+    int16x8_t high = vqaddq_s16(vqmovn_high_s32(vqmovn_s32(v[2]), v[3]), vdupq_n_s16(addend));
+    return vreinterpretq_s32_s8(vqmovn_high_s16(vqmovn_s16(low), high));
+}
+
+INLINE uint32_t vi_signs(vi v) {
+    return (uint32_t)vaddvq_s32((v >> 31) & (vi){1, 2, 4, 8});
 }
 
 #include "backends/cpu/kernels/integer/all.inc"

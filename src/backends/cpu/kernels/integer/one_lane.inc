@@ -4,9 +4,9 @@
 /* LANES int32 and as many floats, with the arithmetic and bitwise operators and a signed >>. */
 typedef int32_t vi;
 typedef float vf;
-/* An activation as the dot product takes it: its signed value plus STAGE_OFFSET. DOT_DEPTH of them fill a lane. */
-typedef int16_t operand;
-enum { LANES = 1, TILE_VECTORS = 2, DOT_DEPTH = 2, STAGE_OFFSET = 0, STAGE_CHUNK = 1, NUDGE_GROUPS = 1 };
+/* The dot product takes an activation as a byte that holds its signed value plus STAGE_OFFSET. Where DOT_SATURATES, it
+ * is right only if bytes 0 and 1 of a lane add up to less than 256, and so do bytes 2 and 3. */
+enum { LANES = 1, TILE_VECTORS = 2, DOT_SATURATES = 0, STAGE_OFFSET = 0, NUDGE_GROUPS = 1 };
 
 INLINE vi vi_splat(int32_t x) {
     return x;
@@ -61,20 +61,45 @@ INLINE void vi_store_bytes(uint8_t *to, vi v) {
     *to = (uint8_t)v;
 }
 
-/* Adds the products of each lane's two int16. The including file defines it. */
+/* Add the products of each lane's two int16, and of its four operands and weights. The including file defines them. */
 INLINE vi vi_dot_pairs(vi sum, vi a, vi b);
+INLINE vi vi_dot(vi sum, vi operands, vi weights);
 
-/* STAGE_CHUNK bytes. */
-INLINE void stage_chunk(operand *to, const uint8_t *from, int32_t flip) {
-    *to = (operand)vi_load_bytes(from, flip);
+/* The signed high byte of each int16. */
+INLINE vi vi_high_bytes(vi v) {
+    return (v >> 24) * 0x10000 + (uint16_t)(int8_t)(v >> 8);
 }
 
-/* DOT_DEPTH signed bytes for each lane. */
-INLINE vi vi_load_weights(const uint8_t *from) {
-    return vi_load_pairs(from, from + 1, 0);
+INLINE vi choose_bytes(vi a, vi b, const bool takes_max) {
+    int8_t first[4], second[4];
+    memcpy(first, &a, sizeof a);
+    memcpy(second, &b, sizeof b);
+    UNROLLED_FOR (int i = 0; i < 4; i++)
+        first[i] = (int8_t)(takes_max ? vi_max(first[i], second[i]) : vi_min(first[i], second[i]));
+    memcpy(&a, first, sizeof a);
+    return a;
 }
 
-/* Adds the products of each lane's operands and weights. */
-INLINE vi vi_dot(vi sum, vi operands, vi weights) {
-    return vi_dot_pairs(sum, operands, weights);
+/* Of signed bytes, four to a lane. */
+INLINE vi vi_max_bytes(vi a, vi b) {
+    return choose_bytes(a, b, true);
+}
+
+INLINE vi vi_min_bytes(vi a, vi b) {
+    return choose_bytes(a, b, false);
+}
+
+/* The lanes of four vectors in order, each plus the addend and then saturated to a signed byte. */
+INLINE vi vi_narrow(const vi v[4], int16_t addend) {
+    int8_t bytes[4];
+    UNROLLED_FOR (int i = 0; i < 4; i++)
+        bytes[i] = (int8_t)(vi_min(vi_max(v[i], INT8_MIN - addend), INT8_MAX - addend) + addend);
+    vi narrow;
+    memcpy(&narrow, bytes, sizeof narrow);
+    return narrow;
+}
+
+/* Bit i is set if lane i is negative. */
+INLINE uint32_t vi_signs(vi v) {
+    return v < 0;
 }

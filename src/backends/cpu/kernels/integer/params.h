@@ -5,7 +5,12 @@
 
 #include "backends/cpu/kernels/params.h"
 
-enum { SIGN_FLIP = 0x80, MAX_STAGING_OVERRUN = 64, MAX_KERNEL_ROWS = 16 };
+enum {
+    SIGN_FLIP = 0x80,
+    DOT_DEPTH = 4,       /* the bytes of a lane, whose products one instruction adds up */
+    STAGING_SLACK = 128, /* bytes that whole vectors may overrun staged rows by */
+    MAX_BLOCK_TILES = 9
+};
 
 enum scaling {
     SCALE_FIXED,      /* ties go up */
@@ -34,9 +39,8 @@ struct byte_result {
  * for any other. */
 struct integer_layout {
     size_t lanes, panel_width;
-    size_t dot_depth;     /* products that one instruction adds into a lane; a power of two */
-    size_t operand_bytes; /* of a staged activation */
-    int32_t stage_offset; /* what staging adds to one */
+    size_t dot_saturates; /* as wide as the others, since parameters are compared by their bytes */
+    int32_t stage_offset; /* what staging adds to an activation */
     uint32_t nudge_groups;
 };
 
@@ -75,10 +79,24 @@ struct integer_gemm_params {
     struct loop_nest group_nest;         /* through y and x in elements, and through the weights in whole groups */
     size_t groups, rows, columns, depth; /* the depth of one tap */
     size_t padded_sum;                   /* all taps' depths, rounded up to whole dot products */
-    size_t staged_row;                   /* the same, with room for staging to overrun */
     size_t x_bytes, x_row_stride, y_row_stride, panel_bytes;
     struct tiling tiling;
     size_t task_tiles, task_panels;
+    size_t block_tiles; /* that are staged together */
+    size_t
+        block_bytes; /* of those, with the slack; the scratch memory has twice as many if the dot product saturates */
+    struct product_form form;
+};
+
+enum { INTEGER_WINOGRAD_TILE = 4, INTEGER_WINOGRAD_SIDE = 6, INTEGER_WINOGRAD_POINTS = 36 };
+
+/* A 3 x 3 convolution from bytes to bytes, whose inputs are a multiple of twice the lanes. Operands as for a product.
+ * A task is a block of tiles, for some panels. */
+struct integer_winograd_params {
+    struct slide down, across;
+    size_t inputs, outputs, panel_bytes;
+    size_t tiles_down, tiles_across, tiles, task_tiles, task_panels;
+    size_t transformed_point, product_point; /* from one point to the next in scratch memory, in bytes */
     struct product_form form;
 };
 
@@ -86,10 +104,10 @@ struct integer_gemm_params {
 struct integer_depthwise_params {
     struct slide axes[WINDOW_AXES];
     size_t channels, x_bytes, vector_bytes;
-    /* Each line of x is staged as pairs of taps, at every `spacing`-th position, for a block of channels. */
-    size_t spacing, staged_width, staged_lines, block_vectors;
-    size_t ring_mask; /* staged_lines, rounded up to a power of two, less one */
-    size_t task_lines;
+    /* A task is a patch of the result, for some vectors of channels. The part of x that it meets is staged as pairs of
+     * taps, at every `spacing`-th position. */
+    size_t patch_height, patch_width, task_vectors;
+    size_t spacing, staged_height, staged_width; /* the width in pixels, and a multiple of the spacing */
     struct product_form form;
 };
 
@@ -106,6 +124,12 @@ struct integer_pool_params {
     struct byte_result result;
 };
 
+/* A cheap way to a sum: a * factors[0] + b * factors[1] + offset has `fraction_bits`, and its integer part is the
+ * scaled sum unless its fraction is below `doubt`. No fraction bits: there is no such way. */
+struct sum_estimate {
+    int32_t factors[2], offset, fraction_bits, doubt;
+};
+
 /* y = scale(scale(a) + scale(b)), or y = scale(a * b), less the inputs' zero points. With SCALE_FLOAT a sum is
  * rounded only at the end. Operands: y, a, b. */
 struct integer_binary_params {
@@ -113,6 +137,7 @@ struct integer_binary_params {
     bool multiplies, subtracts;
     int32_t zero_points[2], flip;
     struct scaler inputs[2], scaler;
+    struct sum_estimate estimate;
     struct byte_result result;
 };
 

@@ -1,4 +1,4 @@
-/* What the general product and the depthwise one share. */
+/* What all kinds of product share. */
 
 /* From the operands of a packing. */
 static inline struct scaler channel_scaler(const struct integer_pack_params *p, void *const *operands, size_t channel) {
@@ -11,6 +11,47 @@ static inline struct scaler channel_scaler(const struct integer_pack_params *p, 
 
 INLINE int32_t zero_point_of_row(const struct product_form *form, const uint8_t *given, size_t row) {
     return given ? signed_byte(given[row % form->zero_point_count], form->x_flip) : form->x_zero_point;
+}
+
+/* A vector of channels of some pixels. Their sums wait in memory: scaling them needs more registers than a product
+ * leaves. */
+struct strip {
+    const struct byte_result *result;
+    const struct scalers *scalers;
+    const vi *sums;
+    size_t sum_stride;
+    uint8_t *y;
+    const size_t *offsets; /* of each pixel in y */
+    size_t pixels, lanes;
+};
+
+INLINE void finish_strip_scaling(const enum scaling scaling, const struct strip *strip) {
+    const struct scalers *restrict scalers = strip->scalers;
+    const size_t *offsets = strip->offsets, stride = strip->sum_stride, pixels = strip->pixels, lanes = strip->lanes;
+    const vi *sums = strip->sums;
+    uint8_t *restrict y = strip->y;
+    size_t i = 0;
+    if (lanes == LANES && pixels >= 4) {
+        const struct byte_range range = byte_range_of(strip->result);
+        for (; i + 4 <= pixels; i += 4) {
+            vi scaled[4];
+            UNROLLED_FOR (size_t j = 0; j < 4; j++)
+                scaled[j] = scale(scaling, sums[(i + j) * stride], scalers);
+            vi bytes = narrow_results(scaled, range);
+            UNROLLED_FOR (size_t j = 0; j < 4; j++)
+                __builtin_memcpy(y + offsets[i + j], (const uint8_t *)&bytes + j * LANES, LANES);
+        }
+    }
+    for (const struct result_range range = range_of(strip->result); i < pixels; i++)
+        store_result(y + offsets[i], scale(scaling, sums[i * stride], scalers), range, lanes);
+}
+
+OUTLINE void finish_strip(const struct strip *strip) {
+    enum scaling used = strip->result->scaling;
+    UNROLLED_FOR (int scaling = 0; scaling <= SCALE_REAL; scaling++) {
+        if (IS_USED(USED_SCALINGS, scaling) && scaling == (int)used)
+            finish_strip_scaling((enum scaling)scaling, strip);
+    }
 }
 
 /* Of `count` floats, which are one for all channels or one for each. */

@@ -20,6 +20,33 @@ INLINE vf vf_of_bits(vi bits) {
     return v;
 }
 
+/* Lanes whose arithmetic may wrap around. */
+#ifdef __GNUC__
+typedef uint32_t vu __attribute__((vector_size(sizeof(vi))));
+#else
+typedef uint32_t vu;
+#endif
+
+INLINE vu wrapping(vi v) {
+    vu u;
+    __builtin_memcpy(&u, &v, sizeof u);
+    return u;
+}
+
+INLINE vi vi_of_wrapping(vu u) {
+    return vi_load(&u);
+}
+
+INLINE vi add_wrapping(vi a, vi b) {
+    return vi_of_wrapping(wrapping(a) + wrapping(b));
+}
+
+enum { VECTOR_BYTES = DOT_DEPTH * LANES, EVEN_BYTES = 0x00ff00ff };
+
+INLINE vi vi_splat_byte(int32_t byte) {
+    return vi_splat((int32_t)((uint8_t)byte * 0x01010101U));
+}
+
 /* Copies fewer than 32 bytes without a call. */
 INLINE void copy_few(uint8_t *to, const uint8_t *from, size_t count) {
     UNROLLED_FOR (size_t piece = 16; piece > 0; piece /= 2) {
@@ -98,19 +125,6 @@ INLINE vi scale_in_double(vi x, const struct scalers *scalers) {
     return (twice + 1 + (twice >> 31)) >> 1;
 }
 
-INLINE vi add_wrapping(vi a, vi b) {
-#ifdef __GNUC__
-    typedef uint32_t unsigned_lanes __attribute__((vector_size(sizeof(vi))));
-#else
-    typedef uint32_t unsigned_lanes;
-#endif
-    unsigned_lanes sum, addend;
-    __builtin_memcpy(&sum, &a, sizeof sum);
-    __builtin_memcpy(&addend, &b, sizeof addend);
-    sum += addend;
-    return vi_load(&sum);
-}
-
 INLINE vi scale(enum scaling scaling, vi x, const struct scalers *scalers) {
     if (scaling == SCALE_REAL)
         return scale_in_double(x, scalers);
@@ -134,6 +148,22 @@ INLINE struct result_range range_of(const struct byte_result *result) {
 
 INLINE void store_result(uint8_t *to, vi scaled, struct result_range range, size_t count) {
     vi_store_some_bytes(to, vi_min(vi_max(scaled + range.zero_point, range.low), range.high), count);
+}
+
+/* The same for four vectors at a time, which are clamped as signed bytes. */
+struct byte_range {
+    vi low, high, flip;
+    int16_t zero_point;
+};
+
+INLINE struct byte_range byte_range_of(const struct byte_result *result) {
+    int32_t flip = result->low > INT8_MAX || result->high > INT8_MAX ? SIGN_FLIP : 0;
+    return (struct byte_range){vi_splat_byte(result->low - flip), vi_splat_byte(result->high - flip),
+                               vi_splat_byte(flip), (int16_t)(result->zero_point - flip)};
+}
+
+INLINE vi narrow_results(const vi scaled[4], struct byte_range range) {
+    return vi_min_bytes(vi_max_bytes(vi_narrow(scaled, range.zero_point), range.low), range.high) ^ range.flip;
 }
 
 static inline int32_t signed_byte(uint8_t byte, int32_t flip) {
