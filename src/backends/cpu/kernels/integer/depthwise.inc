@@ -73,24 +73,24 @@ INLINE void pair_taps(const struct patch *patch, size_t vector) {
         *to++ = vi_load_pairs(from, from + gap, 0);
 }
 
-/* Takes four pixels at a time; there are corners to spare for that. */
+/* Takes up to four pixels `together`; there are corners to spare for that. */
 INLINE void convolve_patch_of(const struct patch *patch, const vi *restrict weights, const size_t height,
-                              const size_t pairs) {
+                              const size_t pairs, const size_t together) {
     const struct integer_depthwise_params *p = patch->p;
     const size_t line_step = (size_t)p->axes[HEIGHT].dilation * p->staged_width / p->spacing;
     const size_t pair_step = 2 * (size_t)p->axes[WIDTH].dilation / p->spacing, pixels = patch->pixels;
     const size_t *corners = patch->corners;
     const vi *staged = patch->pairs;
     vi *restrict results = patch->sums;
-    for (size_t i = 0; i < pixels; i += 4) {
+    for (size_t i = 0; i < pixels; i += together) {
         vi sums[4] = {vi_splat(0), vi_splat(0), vi_splat(0), vi_splat(0)};
         UNROLLED_UP_TO_3_FOR (size_t ky = 0; ky < height; ky++)
             UNROLLED_UP_TO_3_FOR (size_t pair = 0; pair < pairs; pair++) {
                 const char *taps = (const char *)(staged + ky * line_step + pair * pair_step);
-                UNROLLED_FOR (size_t j = 0; j < 4; j++)
+                UNROLLED_FOR (size_t j = 0; j < together; j++)
                     sums[j] = vi_dot_pairs(sums[j], vi_load(taps + corners[i + j]), weights[ky * pairs + pair]);
             }
-        UNROLLED_FOR (size_t j = 0; j < 4; j++)
+        UNROLLED_FOR (size_t j = 0; j < together; j++)
             results[i + j] = sums[j];
     }
 }
@@ -99,9 +99,9 @@ OUTLINE void convolve_patch(const struct patch *patch, size_t vector, const vi *
     size_t height = (size_t)patch->p->axes[HEIGHT].size, pairs = divide_up((size_t)patch->p->axes[WIDTH].size, 2);
     pair_taps(patch, vector);
     if (height == 3 && pairs == 2)
-        convolve_patch_of(patch, weights, 3, 2);
+        convolve_patch_of(patch, weights, 3, 2, 1);
     else
-        convolve_patch_of(patch, weights, height, pairs);
+        convolve_patch_of(patch, weights, height, pairs, 4);
 }
 
 static struct patch find_patch(const struct integer_depthwise_params *p, void *const *operands, size_t index,

@@ -25,6 +25,17 @@ struct strip {
     size_t pixels, lanes;
 };
 
+INLINE void scale_four(const enum scaling scaling, const vi *sums, size_t stride, const struct scalers *scalers,
+                       vi scaled[4]) {
+    UNROLLED_FOR (size_t j = 0; j < 4; j++)
+        scaled[j] = scale(scaling, sums[j * stride], scalers);
+}
+
+INLINE void store_four(uint8_t *y, const size_t *offsets, vi bytes) {
+    UNROLLED_FOR (size_t j = 0; j < 4; j++)
+        __builtin_memcpy(y + offsets[j], (const uint8_t *)&bytes + j * LANES, LANES);
+}
+
 INLINE void finish_strip_scaling(const enum scaling scaling, const struct strip *strip) {
     const struct scalers *restrict scalers = strip->scalers;
     const size_t *offsets = strip->offsets, stride = strip->sum_stride, pixels = strip->pixels, lanes = strip->lanes;
@@ -33,14 +44,15 @@ INLINE void finish_strip_scaling(const enum scaling scaling, const struct strip 
     size_t i = 0;
     if (lanes == LANES && pixels >= 4) {
         const struct byte_range range = byte_range_of(strip->result);
-        for (; i + 4 <= pixels; i += 4) {
-            vi scaled[4];
-            UNROLLED_FOR (size_t j = 0; j < 4; j++)
-                scaled[j] = scale(scaling, sums[(i + j) * stride], scalers);
+        vi scaled[4];
+        scale_four(scaling, sums, stride, scalers, scaled);
+        /* Each round stores what the one before has scaled, which halves the chain that the processor must wait out. */
+        for (i = 4; i + 4 <= pixels; i += 4) {
             vi bytes = narrow_results(scaled, range);
-            UNROLLED_FOR (size_t j = 0; j < 4; j++)
-                __builtin_memcpy(y + offsets[i + j], (const uint8_t *)&bytes + j * LANES, LANES);
+            scale_four(scaling, sums + i * stride, stride, scalers, scaled);
+            store_four(y, offsets + i - 4, bytes);
         }
+        store_four(y, offsets + i - 4, narrow_results(scaled, range));
     }
     for (const struct result_range range = range_of(strip->result); i < pixels; i++)
         store_result(y + offsets[i], scale(scaling, sums[i * stride], scalers), range, lanes);
