@@ -1,6 +1,10 @@
 /* The 8-bit kernels give the reference's very bits, under every rounding rule and on every instruction set. */
+#include "backends/cpu/lower.h"
 #include "base/arithmetic.h"
 #include "support/random_cases.h"
+#include "support/sessions.h"
+
+#include <string.h>
 
 static assay_dtype random_byte_type(struct network *network) {
     return random_one_in(&network->random, 3) ? ASSAY_UINT8 : ASSAY_INT8;
@@ -117,6 +121,58 @@ static struct value *products(struct network *network) {
     return apply_linear(network, &op_matmul, &attrs, x, SHAPE(columns, depth));
 }
 
+/* As after a ReLU: half are zero, and few or many are large enough for a byte multiply to saturate. */
+static struct value *rectified_input(struct network *network, assay_shape shape) {
+    struct value *x = network_input(network, ASSAY_INT8, shape);
+    static const float FINE = 0.1F, STEPS[] = {0.1F, 0.08F, 0.06F, 0.02F};
+    static const int64_t ZERO = 0, LOWEST[] = {INT8_MIN, 0};
+    static const struct quantization CENTRED = {1, 0, &FINE, &ZERO};
+    x->type.quantization = &CENTRED;
+    assay_dtype dtype = random_byte_type(network);
+    struct quantization *rectified = builder_allocate(&network->builder, 1, sizeof *rectified);
+    *rectified = (struct quantization){1, 0, &STEPS[random_int(&network->random, 0, 3)], &LOWEST[dtype == ASSAY_UINT8]};
+    return apply(network, (struct node_spec){.op = &op_quantize, .inputs = &x, .input_count = 1},
+                 (struct type){.dtype = dtype, .quantization = rectified});
+}
+
+static struct value *rectified_products(struct network *network) {
+    int64_t rows = random_extent(network, 70), depth = random_extent(network, 200),
+            columns = random_extent(network, 70);
+    struct matmul_attrs attrs = {.transpose_weights = true};
+    return apply_linear(network, &op_matmul, &attrs, rectified_input(network, SHAPE(rows, depth)),
+                        SHAPE(columns, depth));
+}
+
+static struct value *square_convolution(struct network *network, struct value *x, int32_t size, int32_t stride,
+                                        int32_t groups, int64_t outputs) {
+    struct conv_attrs attrs = {
+        .window = UNIT_WINDOW, .groups = groups, .layout = CHANNELS_LAST, .filter_layout = CHANNELS_LAST};
+    for (int i = 0; i < 2; i++) {
+        attrs.window.size[i] = size;
+        attrs.window.stride[i] = stride;
+        attrs.window.pad_begin[i] = random_int(&network->random, 0, 2);
+        attrs.window.pad_end[i] = random_int(&network->random, 1, 2);
+    }
+    return apply_linear(network, &op_conv, &attrs, x, SHAPE(outputs, size, size, x->type.shape.dims[3] / groups));
+}
+
+static struct value *depthwise_patches(struct network *network) {
+    struct random *random = &network->random;
+    int32_t channels = random_int(random, 2, 41), height = random_int(random, 15, 40),
+            width = random_int(random, 15, 40);
+    struct value *x = quantized_input(network, random_byte_type(network), SHAPE(1, height, width, channels));
+    int32_t size = ONE_OF(random, 3, 3, 5);
+    return square_convolution(network, x, size, ONE_OF(random, 1, 2), channels, channels);
+}
+
+/* Large enough for Winograd's algorithm, on an instruction set that uses it. */
+static struct value *wide_convolutions(struct network *network) {
+    struct random *random = &network->random;
+    int32_t images = random_int(random, 1, 2), height = random_int(random, 12, 15), width = random_int(random, 13, 18);
+    struct value *x = quantized_input(network, ASSAY_INT8, SHAPE(images, height, width, ONE_OF(random, 16, 32)));
+    return square_convolution(network, x, 3, 1, 1, random_int(random, 14, 35));
+}
+
 static struct value *pools(struct network *network) {
     int64_t extents[MAX_SPATIAL] = {0};
     struct pool_attrs attrs = {.window = random_window(network, 2, extents), .layout = CHANNELS_LAST};
@@ -181,11 +237,73 @@ static struct value *conversions(struct network *network) {
     return network_node(network, NULL, &spec)->outputs[0];
 }
 
+static const struct integer_kernels *integer_kernels_in(const struct backend *backend) {
+    return ((const struct kernel_set *)backend->kernels)->integers;
+}
+
+/* Skips the test unless the machine has one. */
+static const struct backend *backend_with_winograd(void) {
+    const struct backend *const *backend = cpu_backends();
+    while (*backend && !integer_kernels_in(*backend)->layout.dot_saturates)
+        backend++;
+    if (!*backend)
+        skip();
+    return *backend;
+}
+
+/* Of a network of one node, which it closes. */
+static void assert_verdict(struct network *network, const struct backend *backend, const char *kernel, size_t faults) {
+    assay_session *session = open_session(network, backend, (assay_session_options){0});
+    assay_report *report = verify_session(session, NULL);
+    assert_string_equal(report->steps[0]->step->kernel, kernel);
+    assert_int_equal(report->fault_count, faults);
+    assay_report_free(report);
+    assay_session_close(session);
+    network_close(network);
+}
+
+/* On white, weights of 127 give sums of 9 * 127 * 255 for each input, which pass 2^25 at 116 inputs. */
+static void winograd_stops_where_sums_outgrow_it(void **state) {
+    (void)state;
+    const struct backend *backend = backend_with_winograd();
+    for (int64_t inputs = 112; inputs <= 128; inputs += 16) {
+        struct network network = network_start(1, NULL);
+        struct value *x = quantized_input(&network, ASSAY_INT8, SHAPE(1, 15, 15, inputs));
+        struct value *y = square_convolution(&network, x, 3, 1, 1, 16);
+        const struct value *filter = y->producer->inputs[LINEAR_WEIGHTS];
+        memset((void *)filter->data, INT8_MAX, type_bytes(&filter->type));
+        memset(network.inputs[0].data, INT8_MAX, type_bytes(&x->type));
+        network_finish(&network, y);
+        assert_verdict(&network, backend, inputs < 116 ? "conv_winograd_int8" : "conv_direct_int8", 0);
+    }
+}
+
+static bool lower_with_shifted_tiles(struct lowering *lowering) {
+    bool lowered = backend_with_winograd()->lower(lowering);
+    ((struct integer_winograd_params *)lowering->step->launches.items[0].params)->across.pad_begin++;
+    return lowered;
+}
+
+static void a_fault_in_winograd_is_caught(void **state) {
+    (void)state;
+    struct backend faulty = *backend_with_winograd();
+    faulty.lower = lower_with_shifted_tiles;
+    struct network network = network_start(1, NULL);
+    struct value *x = quantized_input(&network, ASSAY_INT8, SHAPE(1, 15, 15, 32));
+    network_finish(&network, square_convolution(&network, x, 3, 1, 1, 32));
+    assert_verdict(&network, &faulty, "conv_winograd_int8", 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FAMILY(convolutions, .cases = 80, .kernels = "conv_direct_int8 conv_pointwise_int8", .includes_cortex_m = true),
         FAMILY(depthwise_convolutions, .cases = 80, .kernels = "conv_depthwise_int8", .includes_cortex_m = true),
         FAMILY(products, .cases = 60, .kernels = "matmul_int8", .includes_cortex_m = true),
+        FAMILY(rectified_products, .cases = 40, .kernels = "matmul_int8"),
+        FAMILY(depthwise_patches, .cases = 10, .kernels = "conv_depthwise_int8"),
+        FAMILY(wide_convolutions, .cases = 8, .kernels = ""),
+        cmocka_unit_test(winograd_stops_where_sums_outgrow_it),
+        cmocka_unit_test(a_fault_in_winograd_is_caught),
         FAMILY(pools, .cases = 40, .kernels = "max_pool_int8 average_pool_int8", .includes_cortex_m = true),
         FAMILY(means, .cases = 40, .kernels = "reduce_int8", .may_use_reference = true, .includes_cortex_m = true),
         FAMILY(arithmetic, .cases = 80, .kernels = "add_int8 mul_int8", .may_use_reference = true,
