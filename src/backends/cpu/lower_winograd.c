@@ -4,7 +4,13 @@
 enum {
     /* The products of a block of columns, and a task's transformed tiles, should stay in the second-level cache. */
     BLOCK_COLUMNS = 64,
-    TASK_TILES = 24,
+    /* A task passes over all weights, so the more there are, the more tiles it takes: a register tile's rows for these.
+     */
+    WEIGHT_BYTES_PER_ROWS = 512 << 10,
+    FEWEST_TASK_TILES = 2 * TILE_ROWS,
+    MOST_TASK_TILES = 5 * TILE_ROWS,
+    /* A picture of so few tiles is still in the cache: neither small tasks nor fetching ahead pay. */
+    CACHED_TILES = 64,
     /* Below this many channels a tile's sum is too short to pay for starting it. */
     FEWEST_CHANNELS = 16,
 };
@@ -81,6 +87,44 @@ static struct place transform_beforehand(struct lowering *lowering, struct winog
     return transformed;
 }
 
+/* Whether there are so few tiles that tasks divide the columns as well. */
+static bool divide_tiles(const struct lowering *lowering, struct winograd_params *params, size_t points) {
+    size_t threads = pool_size(lowering->pool), panel_width = kernels_of(lowering)->panel_width;
+    size_t columns = round_up(params->outputs, panel_width);
+    size_t weight_bytes = points * params->inputs * columns * sizeof(float);
+    size_t wanted = TILE_ROWS * divide_up(weight_bytes, WEIGHT_BYTES_PER_ROWS);
+    size_t down = divide_up(params->tiles, min_size(max_size(wanted, FEWEST_TASK_TILES), MOST_TASK_TILES));
+    bool divides_columns = down < threads && params->outputs > panel_width;
+    if (divides_columns) {
+        size_t share = divide_up(params->outputs, divide_up(threads, down));
+        params->block_columns = min_size(BLOCK_COLUMNS, round_up(share, panel_width));
+        params->task_blocks = 1;
+    } else {
+        down = round_up(params->fetches_ahead ? down : divide_up(params->tiles, MOST_TASK_TILES), threads);
+        /* A single block saves memory (see below), unless it is much wider than the input. */
+        params->block_columns = columns <= params->inputs + BLOCK_COLUMNS ? columns : BLOCK_COLUMNS;
+        params->task_blocks = divide_up(params->outputs, params->block_columns);
+    }
+    params->task_tiles = divide_up(params->tiles, down);
+    return divides_columns;
+}
+
+/* Returns the floats that a thread needs. */
+static size_t lay_out_scratch(struct winograd_params *params, size_t points, bool divides_columns) {
+    params->transformed_row = round_up(params->inputs, CACHE_LINE / sizeof(float));
+    params->transformed_point =
+        staggered((divides_columns ? params->tiles : params->task_tiles) * params->transformed_row);
+    params->product_point = staggered(params->task_tiles * params->block_columns);
+    params->transformed_offset = points * params->product_point;
+    if (divides_columns)
+        return params->transformed_row + params->transformed_offset;
+    /* A single block reads each point once, so a point's products can take the place of the point before it. */
+    if (params->task_blocks == 1)
+        params->transformed_offset = params->transformed_point = params->product_point =
+            max_size(params->transformed_point, params->product_point);
+    return params->transformed_row + params->transformed_offset + points * params->transformed_point;
+}
+
 void launch_winograd(struct lowering *lowering, const struct window_geometry *geometry, size_t tile,
                      struct function activation) {
     const struct cpu_kernels *kernels = kernels_of(lowering);
@@ -93,35 +137,22 @@ void launch_winograd(struct lowering *lowering, const struct window_geometry *ge
         .tiles_across = divide_up((size_t)geometry->axes[WIDTH].output, tile),
         .tiles_down = divide_up((size_t)geometry->axes[HEIGHT].output, tile),
         .tiles = tiles_of(geometry, tile),
+        .fetches_ahead = tiles_of(geometry, tile) > CACHED_TILES,
         .activation = activation,
     };
     find_slides(geometry, params.axes);
     struct place weights = pack_filter(lowering, &params);
 
-    size_t threads = pool_size(lowering->pool), points = (tile + 2) * (tile + 2);
-    size_t down = divide_up(params.tiles, TASK_TILES + TILE_ROWS);
-    bool divides_columns = down < threads && params.outputs > kernels->panel_width;
-    params.block_columns = min_size(BLOCK_COLUMNS, round_up(params.outputs, kernels->panel_width));
-    if (divides_columns) {
-        size_t share = divide_up(params.outputs, divide_up(threads, down));
-        params.block_columns = min_size(params.block_columns, round_up(share, kernels->panel_width));
-    } else {
-        down = round_up(down, threads);
-    }
-    params.task_tiles = divide_up(params.tiles, down);
-    params.task_blocks = divides_columns ? 1 : divide_up(params.outputs, params.block_columns);
-    params.transformed_row = round_up(params.inputs, CACHE_LINE / sizeof(float));
-    params.transformed_point = staggered((divides_columns ? params.tiles : params.task_tiles) * params.transformed_row);
-    params.product_point = staggered(params.task_tiles * params.block_columns);
-
+    size_t points = (tile + 2) * (tile + 2);
+    bool divides_columns = divide_tiles(lowering, &params, points);
+    size_t scratch_floats = lay_out_scratch(&params, points, divides_columns);
     struct place transformed = divides_columns ? transform_beforehand(lowering, params, points) : NO_OPERAND;
     size_t tasks = divide_up(params.tiles, params.task_tiles) *
                    divide_up(params.outputs, params.task_blocks * params.block_columns);
     struct launch launch =
         LAUNCH(kernels->winograd, params, tasks, lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X),
                weights, lowering_input(lowering, LINEAR_BIAS), lowering_input(lowering, LINEAR_RESIDUAL), transformed);
-    size_t per_point = params.product_point + (divides_columns ? 0 : params.transformed_point);
-    launch.thread_scratch_bytes = (params.transformed_row + points * per_point) * sizeof(float);
+    launch.thread_scratch_bytes = scratch_floats * sizeof(float);
     lowering_launch(lowering, launch);
 
     struct step *step = lowering->step;

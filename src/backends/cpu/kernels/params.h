@@ -301,6 +301,8 @@ struct winograd_params {
     size_t task_tiles;
     size_t block_columns, task_blocks;                        /* the outputs are made a block of columns at a time */
     size_t transformed_row, transformed_point, product_point; /* strides */
+    size_t transformed_offset;                                /* of a task's own transformed tiles, from its products */
+    bool fetches_ahead;                                       /* the next tile's pixels of x and y */
     struct function activation;
 };
 

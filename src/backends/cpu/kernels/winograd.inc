@@ -132,12 +132,16 @@ static inline struct tile_corner corner_of_tile(const struct winograd_params *p,
                                 (ptrdiff_t)(tile % p->tiles_across * p->tile)};
 }
 
+/* Fetches the same channels of the next tile, which lie `ahead` bytes on, unless that is 0. */
 INLINE void transform_input_vector(const int tile, const float *pixels[MAX_SPAN][MAX_SPAN], size_t channel,
-                                   size_t lanes, float *to, size_t point_stride) {
+                                   size_t lanes, float *to, size_t point_stride, size_t ahead) {
     vf half[MAX_SPAN][MAX_SPAN], d[MAX_SPAN], v[MAX_SPAN];
     for (int i = 0; i < tile + 2; i++) {
         UNROLLED_FOR (int j = 0; j < tile + 2; j++)
             d[j] = vf_load_some(pixels[i][j] + channel, lanes);
+        if (ahead)
+            UNROLLED_FOR (int j = 2; j < tile + 2; j++)
+                fetch_line((uintptr_t)(pixels[i][j] + channel) + ahead, false);
         transform_input(tile, d, half[i]);
     }
     for (int j = 0; j < tile + 2; j++) {
@@ -160,10 +164,11 @@ INLINE void transform_input_tile(const int tile, const struct winograd_params *p
                     ? x + ((corner.image * down->input + row) * across->input + column) * (ptrdiff_t)p->x_stride
                     : zeros;
     size_t channel = 0, channels = p->inputs, point_stride = p->transformed_point;
+    size_t ahead = p->fetches_ahead ? (size_t)tile * p->x_stride * sizeof(float) : 0;
     for (; channel + LANES <= channels; channel += LANES)
-        transform_input_vector(tile, pixels, channel, LANES, to, point_stride);
+        transform_input_vector(tile, pixels, channel, LANES, to, point_stride, ahead);
     if (channel < channels)
-        transform_input_vector(tile, pixels, channel, channels - channel, to, point_stride);
+        transform_input_vector(tile, pixels, channel, channels - channel, to, point_stride, ahead);
 }
 
 /* Writes [points][tiles][inputs]. The scratch memory starts with room for a pixel of zeros. */
@@ -192,6 +197,7 @@ struct tile_target {
     const float *bias, *residual;
     size_t rows, columns; /* that lie inside the output */
     size_t line_stride, pixel_stride;
+    size_t ahead; /* bytes to the next tile, or 0 */
     struct clamp clamp;
 };
 
@@ -213,6 +219,8 @@ INLINE void transform_output_vector(const int tile, const float *products, size_
             size_t offset = i * target->line_stride + (size_t)j * target->pixel_stride + channel;
             if ((size_t)j >= target->columns)
                 continue;
+            if (target->ahead)
+                fetch_line((uintptr_t)(target->y + offset) + target->ahead, false);
             vf result = y[j] + bias;
             if (target->residual)
                 result += vf_load_some(target->residual + offset, lanes);
@@ -243,6 +251,7 @@ OUTLINE void write_output_tile(const struct winograd_params *p, void *const *ope
         .columns = min_size(p->tile, (size_t)(across->output - corner.left)),
         .line_stride = (size_t)across->output * p->y_stride,
         .pixel_stride = p->y_stride,
+        .ahead = p->fetches_ahead ? p->tile * p->y_stride * sizeof(float) : 0,
         .clamp = activation_clamp(&p->activation),
     };
     if (IS_USED(USED_WINOGRAD_TILES, 2) && p->tile == 2)
@@ -292,7 +301,7 @@ static void winograd_kernel(const void *params, void *const *operands, size_t ta
     float *products = (float *)scratch + p->transformed_row;
     const float *transformed = optional_at(operands[WINOGRAD_TRANSFORMED], first_tile * p->transformed_row);
     if (!transformed) {
-        float *own = products + (p->tile + 2) * (p->tile + 2) * p->product_point;
+        float *own = products + p->transformed_offset;
         transform_input_tiles(p, operands[GEMM_X], first_tile, first_tile + tiles, own, scratch);
         transformed = own;
     }
