@@ -1,10 +1,12 @@
 """An assay_session serves one thread at a time. Threads that run a model at once each get one: a lane."""
 
+from __future__ import annotations
+
 import os
-import threading
 import weakref
+from _thread import allocate_lock
 from collections.abc import Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_void_p, pointer
+from ctypes import c_char_p, c_void_p, pointer
 from typing import TYPE_CHECKING, Any
 
 from assay import _library as library
@@ -75,16 +77,11 @@ class Lane:
         taken = {index: self.take(index) for index in set(indices)}
         return [taken[index] for index in indices]
 
-    def verify(self, feeds: Mapping[str, object], options: c.VerifyOptions) -> "Report":
-        from assay.report import read_report  # noqa: PLC0415 - slow to import
+    def verify(self, feeds: Mapping[str, object], atol: float | None, rtol: float | None, cumulative: bool) -> Report:
+        from assay.report import verify_session  # noqa: PLC0415 - slow to import
 
         _borrowed = self.feed(feeds)
-        report = POINTER(c.Report)()
-        library.call(library.verify, self.handle, options, report)
-        try:
-            return read_report(report.contents)
-        finally:
-            library.report_free(report)
+        return verify_session(self.handle, atol, rtol, cumulative)
 
 
 class Lanes:
@@ -97,7 +94,7 @@ class Lanes:
     def __init__(self, model: Model, backend: str, threads: int, outputs: Sequence[str] | None) -> None:
         self.first = Lane(model, backend, threads, outputs)
         self._model, self._backend, self._outputs = model, backend, outputs
-        self._first_in_use = threading.Lock()
+        self._first_in_use = allocate_lock()
         self._spares: list[Lane] = []
 
     def acquire(self) -> Lane:

@@ -1,10 +1,12 @@
 """Finding libassay.so and the program, and calling the library."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import sys
 from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 from assay import _structs as c
@@ -26,87 +28,49 @@ if not os.path.exists(LIBRARY):
     raise ImportError(f"{LIBRARY} is missing: run make, or name the build's folder in ASSAY_BUILD_DIR")
 
 # Giving up the GIL costs far more than a short call when other threads are waiting for it.
-_releasing_gil, _holding_gil = ctypes.CDLL(LIBRARY), ctypes.PyDLL(LIBRARY)
-_ERROR, _HANDLE_OUT, _TENSOR = POINTER(c.Error), POINTER(c_void_p), POINTER(c.Tensor)
+releasing_gil, holding_gil = ctypes.CDLL(LIBRARY), ctypes.PyDLL(LIBRARY)
+ERROR, HANDLE_OUT, TENSOR = POINTER(c.Error), POINTER(c_void_p), POINTER(c.Tensor)
 
 
-def _bind(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
+def bind(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> Callable[..., Any]:
     function = library[f"assay_{name}"]
     function.restype, function.argtypes = result, arguments
     return function
 
 
-version = _bind(_holding_gil, "version", c_char_p)
-tensor_free = _bind(_holding_gil, "tensor_free", None, _TENSOR)
-list_create = _bind(_releasing_gil, "list_create", c_int, _TENSOR, c_size_t, POINTER(_TENSOR), _ERROR)
-list_length = _bind(_holding_gil, "list_length", c_size_t, _TENSOR)
-list_item = _bind(_holding_gil, "list_item", c_int, _TENSOR, c_size_t, _TENSOR, _ERROR)
+version = bind(holding_gil, "version", c_char_p)
+tensor_free = bind(holding_gil, "tensor_free", None, TENSOR)
+list_create = bind(releasing_gil, "list_create", c_int, TENSOR, c_size_t, POINTER(TENSOR), ERROR)
+list_length = bind(holding_gil, "list_length", c_size_t, TENSOR)
+list_item = bind(holding_gil, "list_item", c_int, TENSOR, c_size_t, TENSOR, ERROR)
 
-model_open = _bind(_releasing_gil, "model_open", c_int, c_char_p, POINTER(c.ModelOptions), _HANDLE_OUT, _ERROR)
-model_from_memory = _bind(
-    _releasing_gil, "model_from_memory", c_int, c_char_p, c_size_t, POINTER(c.ModelOptions), _HANDLE_OUT, _ERROR
+model_open = bind(releasing_gil, "model_open", c_int, c_char_p, POINTER(c.ModelOptions), HANDLE_OUT, ERROR)
+model_from_memory = bind(
+    releasing_gil, "model_from_memory", c_int, c_char_p, c_size_t, POINTER(c.ModelOptions), HANDLE_OUT, ERROR
 )
-model_close = _bind(_releasing_gil, "model_close", None, c_void_p)
-model_describe = _bind(_holding_gil, "model_describe", POINTER(c.ModelInfo), c_void_p)
-model_random_input = _bind(
-    _releasing_gil,
+model_close = bind(releasing_gil, "model_close", None, c_void_p)
+model_describe = bind(holding_gil, "model_describe", POINTER(c.ModelInfo), c_void_p)
+model_random_input = bind(
+    releasing_gil,
     "model_random_input",
     c_int,
     c_void_p,
     c_size_t,
     POINTER(c.Shape),
     c_uint64,
-    POINTER(_TENSOR),
-    _ERROR,
+    POINTER(TENSOR),
+    ERROR,
 )
-model_compile = _bind(
-    _releasing_gil,
-    "model_compile",
-    c_int,
-    c_void_p,
-    c_char_p,
-    POINTER(c.CompileOptions),
-    POINTER(c.CompileSummary),
-    _ERROR,
-)
-model_write = _bind(_releasing_gil, "model_write", c_int, c_void_p, c_char_p, POINTER(c.WriteOptions), _ERROR)
 
-session_create = _bind(
-    _releasing_gil, "session_create", c_int, c_void_p, POINTER(c.SessionOptions), _HANDLE_OUT, _ERROR
-)
-session_close = _bind(_releasing_gil, "session_close", None, c_void_p)
-session_describe = _bind(_holding_gil, "session_describe", POINTER(c.SessionInfo), c_void_p)
-session_set_input = _bind(_holding_gil, "session_set_input", c_int, c_void_p, c_size_t, _TENSOR, _ERROR)
-session_prepare = _bind(_releasing_gil, "session_prepare", c_int, c_void_p, _ERROR)
-session_run = _bind(_releasing_gil, "session_run", c_int, c_void_p, _ERROR)
-session_output = _bind(_holding_gil, "session_output", _TENSOR, c_void_p, c_size_t)
-session_take_output = _bind(_holding_gil, "session_take_output", c_int, c_void_p, c_size_t, POINTER(_TENSOR), _ERROR)
-session_reset = _bind(_holding_gil, "session_reset", None, c_void_p)
-
-verify = _bind(_releasing_gil, "verify", c_int, c_void_p, POINTER(c.VerifyOptions), POINTER(POINTER(c.Report)), _ERROR)
-report_free = _bind(_holding_gil, "report_free", None, POINTER(c.Report))
-
-_DATASET, _SCORE = POINTER(c.Dataset), POINTER(c.Score)
-trainer_create = _bind(_releasing_gil, "trainer_create", c_int, c_void_p, POINTER(c.TrainOptions), _HANDLE_OUT, _ERROR)
-trainer_close = _bind(_releasing_gil, "trainer_close", None, c_void_p)
-trainer_describe = _bind(_holding_gil, "trainer_describe", POINTER(c.TrainerInfo), c_void_p)
-trainer_run = _bind(_releasing_gil, "trainer_run", c_int, c_void_p, _DATASET, c_size_t, _SCORE, _ERROR)
-trainer_evaluate = _bind(_releasing_gil, "trainer_evaluate", c_int, c_void_p, _DATASET, _SCORE, _ERROR)
-trainer_verify = _bind(
-    _releasing_gil,
-    "trainer_verify",
-    c_int,
-    c_void_p,
-    _DATASET,
-    POINTER(c.VerifyOptions),
-    POINTER(POINTER(c.Report)),
-    _ERROR,
-)
-trainer_set_learning_rate = _bind(_holding_gil, "trainer_set_learning_rate", c_int, c_void_p, c_double, _ERROR)
-trainer_set_weight = _bind(_holding_gil, "trainer_set_weight", c_int, c_void_p, c_char_p, _TENSOR, _ERROR)
-trainer_freeze = _bind(_releasing_gil, "trainer_freeze", c_int, c_void_p, c_void_p, _HANDLE_OUT, _ERROR)
-trainer_save = _bind(_releasing_gil, "trainer_save", c_int, c_void_p, c_char_p, _ERROR)
-trainer_resume = _bind(_releasing_gil, "trainer_resume", c_int, c_void_p, c_char_p, _ERROR)
+session_create = bind(releasing_gil, "session_create", c_int, c_void_p, POINTER(c.SessionOptions), HANDLE_OUT, ERROR)
+session_close = bind(releasing_gil, "session_close", None, c_void_p)
+session_describe = bind(holding_gil, "session_describe", POINTER(c.SessionInfo), c_void_p)
+session_set_input = bind(holding_gil, "session_set_input", c_int, c_void_p, c_size_t, TENSOR, ERROR)
+session_prepare = bind(releasing_gil, "session_prepare", c_int, c_void_p, ERROR)
+session_run = bind(releasing_gil, "session_run", c_int, c_void_p, ERROR)
+session_output = bind(holding_gil, "session_output", TENSOR, c_void_p, c_size_t)
+session_take_output = bind(holding_gil, "session_take_output", c_int, c_void_p, c_size_t, POINTER(TENSOR), ERROR)
+session_reset = bind(holding_gil, "session_reset", None, c_void_p)
 
 
 def decode(text: bytes | None) -> str:

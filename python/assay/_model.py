@@ -1,5 +1,7 @@
 """An open assay_model."""
 
+from __future__ import annotations
+
 import os
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -108,9 +110,6 @@ class Model:
     def shape_pointers(self, shapes: Shapes) -> Any:
         settled = [pointer(shape) if shape else POINTER(c.Shape)() for shape in self.input_shapes(shapes)]
         return (POINTER(c.Shape) * len(settled))(*settled)
-
-    def write_options(self, to: Format | None, optimize: bool, shapes: Shapes) -> c.WriteOptions:
-        return c.WriteOptions(format=library.encode(to), optimize=optimize, input_shapes=self.shape_pointers(shapes))
 
     def random_feeds(self, shapes: Shapes, seed: int) -> dict[str, Any]:
         feeds = {}

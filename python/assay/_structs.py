@@ -7,7 +7,6 @@ from ctypes import (
     c_bool,
     c_char,
     c_char_p,
-    c_double,
     c_int,
     c_int32,
     c_int64,
@@ -20,7 +19,6 @@ from ctypes import (
 from assay.errors import UnsupportedError
 
 MAX_RANK = 12
-WORST_ELEMENTS = 5
 
 
 class Options(Structure):
@@ -109,142 +107,3 @@ class SessionOptions(Options):
 
 class SessionInfo(Structure):
     _fields_ = (("backend", c_char_p), ("isa", c_char_p), ("threads", c_size_t))
-
-
-class StepInfo(Structure):
-    _fields_ = (
-        ("kernel", c_char_p),
-        ("on_reference", c_bool),
-        ("node_count", c_size_t),
-        ("nodes", POINTER(POINTER(NodeInfo))),
-    )
-
-
-class WrongElement(Structure):
-    _fields_ = (("index", c_int64 * MAX_RANK), ("actual", c_double), ("expected", c_double), ("allowed", c_double))
-
-
-class Difference(Structure):
-    _fields_ = (
-        ("agrees", c_bool),
-        ("comparable", c_bool),
-        ("shape", Shape),
-        ("count", c_uint64),
-        ("differing", c_uint64),
-        ("not_finite", c_uint64),
-        ("max_error", c_double),
-        ("max_ratio", c_double),
-        ("where", c_char * 160),
-        ("worst_count", c_size_t),
-        ("worst", WrongElement * WORST_ELEMENTS),
-    )
-
-
-class VerifyOptions(Options):
-    _fields_ = (
-        ("size", c_size_t),
-        ("fixed_rule", c_bool),
-        ("atol", c_double),
-        ("rtol", c_double),
-        ("cumulative", c_bool),
-    )
-
-    @classmethod
-    def of(cls, atol: float | None, rtol: float | None, cumulative: bool) -> "VerifyOptions":
-        fixed_rule = atol is not None or rtol is not None
-        return cls(fixed_rule=fixed_rule, atol=atol or 0, rtol=rtol or 0, cumulative=cumulative)
-
-
-class StepVerdict(Structure):
-    _fields_ = (("step", POINTER(StepInfo)), ("tensor", c_char_p), ("difference", POINTER(Difference)))
-
-
-class Report(Structure):
-    _fields_ = (
-        ("fault_count", c_size_t),
-        ("step_count", c_size_t),
-        ("steps", POINTER(POINTER(StepVerdict))),
-        ("uncovered_count", c_size_t),
-        ("uncovered", POINTER(POINTER(NodeInfo))),
-    )
-
-
-class WriteOptions(Options):
-    _fields_ = (
-        ("size", c_size_t),
-        ("format", c_char_p),
-        ("optimize", c_bool),
-        ("input_shapes", POINTER(POINTER(Shape))),
-    )
-
-
-class CompileOptions(Options):
-    _fields_ = (
-        ("size", c_size_t),
-        ("name", c_char_p),
-        ("target", c_char_p),
-        ("threads", c_size_t),
-        ("input_shapes", POINTER(POINTER(Shape))),
-        ("cc", c_char_p),
-        ("cflags", c_char_p),
-        ("ar", c_char_p),
-    )
-
-
-class CompileSummary(Options):
-    _fields_ = (
-        ("size", c_size_t),
-        ("arena_bytes", c_uint64),
-        ("weight_bytes", c_uint64),
-        ("reference_steps", c_size_t),
-    )
-
-
-class TrainOptions(Options):
-    _fields_ = (
-        ("size", c_size_t),
-        ("backend", c_char_p),
-        ("threads", c_size_t),
-        ("batch_size", c_size_t),
-        ("loss", c_int),
-        ("optimizer", c_int),
-        ("learning_rate", c_double),
-        ("momentum", c_double),
-        ("l1", c_double),
-        ("l2", c_double),
-        ("weight_decay", c_double),
-        ("beta1", c_double),
-        ("beta2", c_double),
-        ("epsilon", c_double),
-        ("glow_formula", c_bool),
-        ("seed", c_uint64),
-        ("shuffle", c_bool),
-        ("redraw", c_bool),
-        ("frozen", POINTER(c_char_p)),
-        ("frozen_count", c_size_t),
-    )
-
-
-class Dataset(Options):
-    _fields_ = (("size", c_size_t), ("inputs", POINTER(Tensor)), ("input_count", c_size_t), ("labels", POINTER(Tensor)))
-
-
-class Score(Options):
-    _fields_ = (("size", c_size_t), ("samples", c_uint64), ("loss", c_double), ("accuracy", c_double))
-
-
-class Weight(Structure):
-    _fields_ = (("name", c_char_p), ("tensor", Tensor), ("is_trained", c_bool))
-
-
-class TrainerInfo(Structure):
-    _fields_ = (
-        ("backend", c_char_p),
-        ("isa", c_char_p),
-        ("threads", c_size_t),
-        ("batch_size", c_size_t),
-        ("learning_rate", c_double),
-        ("steps", c_uint64),
-        ("weight_count", c_size_t),
-        ("weights", POINTER(POINTER(Weight))),
-    )

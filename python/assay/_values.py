@@ -1,25 +1,28 @@
 """Arrays, lists and None on their way into the library and out of it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from ctypes import POINTER, addressof, c_char
-from dataclasses import dataclass, field
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from assay import _dtypes as dtypes
 from assay import _library as library
 from assay import _structs as c
 from assay.errors import BadInputError, UnsupportedError
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 SEQUENCE, OPTIONAL = 1, 2  # the bits of assay_container
 LARGEST_COPIED_BYTES = 1 << 15  # of an output; a larger one is handed over more quickly
 TensorPointer = POINTER(c.Tensor)
 
 
-@dataclass(frozen=True)
-class ValueInfo:
+class ValueInfo(SimpleNamespace):  # a dataclass would double the time to import the package
     """An input or output as the model declares it, in ONNX Runtime's notation."""
 
     name: str
@@ -27,8 +30,8 @@ class ValueInfo:
     """An open dimension is its name, or None. An open rank gives an empty list."""
     type: str
     """Such as "tensor(float)" or "seq(tensor(int64))"."""
-    _element: int = field(repr=False)
-    _container: int = field(repr=False)
+    _element: int
+    _container: int
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -45,7 +48,9 @@ def describe(info: c.ValueInfo) -> ValueInfo:
         spelling = f"seq({spelling})"
     if info.container & OPTIONAL:
         spelling = f"optional({spelling})"
-    return ValueInfo(library.decode(info.name), shape, spelling, info.dtype, info.container)
+    return ValueInfo(
+        name=library.decode(info.name), shape=shape, type=spelling, _element=info.dtype, _container=info.container
+    )
 
 
 def is_optional(info: ValueInfo) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from assay import _library as library
 from assay import _program as program
-from assay import _structs as c
+from assay import _tools as tools
 from assay import _values as values
 from assay._model import Format, Model, ModelSource, Rounding, Shapes, StrPath, settle_source
 from assay._values import ValueInfo
@@ -116,8 +116,10 @@ def convert(
 ) -> Conversion:
     """`assay convert`. The format is by default the one that the destination's extension names."""
     opened = Model(settle_source(model), signature=signature, init_net=init_net, keep_unsupported=True)
-    options = opened.write_options(to, optimize, shapes or {})
-    library.call(library.model_write, opened.handle, library.encode(destination), options)
+    options = tools.WriteOptions(
+        format=library.encode(to), optimize=optimize, input_shapes=opened.shape_pointers(shapes or {})
+    )
+    library.call(tools.model_write, opened.handle, library.encode(destination), options)
     written = Model(os.fsdecode(destination), keep_unsupported=True)
     return Conversion(Path(destination), written.format, written.inputs, written.outputs)
 
@@ -154,9 +156,9 @@ def compile(  # noqa: A001
     opened = Model(settle_source(model), rounding, signature, init_net)
     words = {"name": name, "target": target, "cc": cc, "cflags": cflags, "ar": ar}
     encoded = {member: library.encode(word) for member, word in words.items()}
-    options = c.CompileOptions(threads=threads, input_shapes=opened.shape_pointers(shapes or {}), **encoded)
-    summary = c.CompileSummary()
-    library.call(library.model_compile, opened.handle, library.encode(destination), options, summary)
+    options = tools.CompileOptions(threads=threads, input_shapes=opened.shape_pointers(shapes or {}), **encoded)
+    summary = tools.CompileSummary()
+    library.call(tools.model_compile, opened.handle, library.encode(destination), options, summary)
     path = Path(destination)
     header = (path if path.is_dir() else path.parent) / f"{name}.h"
     return Compilation(path, header, summary.arena_bytes, summary.weight_bytes, summary.reference_steps)

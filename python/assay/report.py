@@ -1,11 +1,12 @@
 """What a verification finds. The members are named as the keys of `assay verify --json`."""
 
 from collections.abc import Mapping
+from ctypes import POINTER, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
-from assay import _structs as c
-from assay._library import decode
+from assay import _tools as tools
+from assay._library import call, decode
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Report:
         return "\n  ".join([summary, *map(str, self.faults)])
 
 
-def _read_step(verdict: c.StepVerdict) -> Step:
+def _read_step(verdict: tools.StepVerdict) -> Step:
     info, found = verdict.step.contents, verdict.difference.contents
     nodes = tuple(decode(node.contents.name) for node in info.nodes[: info.node_count])
     step = (nodes, decode(info.kernel), decode(verdict.tensor), found.agrees, found.max_error, found.max_ratio)
@@ -88,9 +89,18 @@ def _gather(steps: list[Step], uncovered: list[str]) -> Report:
     return Report(tuple(steps), tuple(step for step in steps if isinstance(step, Fault)), tuple(uncovered))
 
 
-def read_report(report: c.Report) -> Report:
+def read_report(report: tools.Report) -> Report:
     steps = [_read_step(verdict.contents) for verdict in report.steps[: report.step_count]]
     return _gather(steps, [decode(node.contents.name) for node in report.uncovered[: report.uncovered_count]])
+
+
+def verify_session(handle: c_void_p, atol: float | None, rtol: float | None, cumulative: bool) -> Report:
+    report = POINTER(tools.Report)()
+    call(tools.verify, handle, tools.VerifyOptions.of(atol, rtol, cumulative), report)
+    try:
+        return read_report(report.contents)
+    finally:
+        tools.report_free(report)
 
 
 def _reals(entry: Mapping[str, Any], *keys: str) -> list[float]:

@@ -1,14 +1,15 @@
 """Running a model."""
 
+from __future__ import annotations
+
 import functools
 import os
-import threading
 import weakref
+from _thread import RLock  # as threading has it, which is slow to import
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from assay import _library as library
-from assay import _structs as c
 from assay._lanes import Lane, Lanes
 from assay._model import Model, ModelSource, Rounding, Shapes, StrPath, quoted, settle_source
 from assay._values import ValueInfo
@@ -21,7 +22,7 @@ Feeds = Mapping[str, object]
 Outputs = tuple[str, ...] | None
 Result = TypeVar("Result")
 
-_sessions: "weakref.WeakSet[Session]" = weakref.WeakSet()
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 def _names(names: Sequence[str] | None) -> Outputs:
@@ -73,7 +74,7 @@ class Session:
 
     def _forget_lanes(self) -> None:
         self._lanes: dict[Outputs, Lanes] = {}
-        self._setting_up = threading.RLock()
+        self._setting_up = RLock()
         self._calls: list[None] = []  # one item for each in progress: unlike a count, a list changes atomically
 
     def get_inputs(self) -> list[ValueInfo]:
@@ -113,10 +114,10 @@ class Session:
 
     def verify(
         self, input_feed: Feeds, *, atol: float | None = None, rtol: float | None = None, cumulative: bool = False
-    ) -> "Report":
+    ) -> Report:
         """Runs once, and holds every step against the reference. `atol` and `rtol` give a fixed rule."""
         self._open_model().check_feeds(input_feed)
-        return self._on_lane(self._outputs, Lane.verify, input_feed, c.VerifyOptions.of(atol, rtol, cumulative))
+        return self._on_lane(self._outputs, Lane.verify, input_feed, atol, rtol, cumulative)
 
     def random_feeds(self, shapes: Shapes | None = None, seed: int = 0) -> dict[str, Any]:
         """Values that suit each input: indices stay within what they index, and masks are ones."""
@@ -131,13 +132,13 @@ class Session:
         with self._setting_up:
             self._closed, self._model, self._lanes, self._source = True, None, {}, b""
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Session:
         return self
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Callable[[], "Session"], tuple[()]]:
+    def __reduce__(self) -> tuple[Callable[[], Session], tuple[()]]:
         """The copy opens the same path or bytes, and starts from the initial state."""
         self._open_model()
         options: dict[str, Any] = {"outputs": self._outputs, "rounding": self._rounding, "signature": self._signature}

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from assay import _library as library
 from assay import _structs as c
+from assay import _tools as tools
 from assay import _values as values
 from assay._model import Format, Model, ModelSource, Shapes, StrPath, index_of, settle_source
 from assay.errors import BadArgumentError
@@ -36,7 +37,7 @@ class Score:
 def _close(handle: c_void_p, creator: int, _model: Model) -> None:
     """The model's bytes must outlive this call. A forked child lacks the threads that closing would wait for."""
     if os.getpid() == creator:
-        library.trainer_close(handle)
+        tools.trainer_close(handle)
 
 
 def _natural(name: str, number: int) -> int:
@@ -81,7 +82,7 @@ class Trainer:
         redraw: bool = False,
         frozen: Sequence[str] = (),
     ) -> None:
-        options = c.TrainOptions(
+        options = tools.TrainOptions(
             backend=library.encode(backend),
             threads=_natural("threads", threads or 0),
             batch_size=_natural("batch_size", batch_size),
@@ -104,7 +105,7 @@ class Trainer:
         )
         self._model = Model(settle_source(model))
         self._handle, self._in_use, self._creator = c_void_p(), threading.RLock(), os.getpid()
-        library.call(library.trainer_create, self._model.handle, options, self._handle)
+        library.call(tools.trainer_create, self._model.handle, options, self._handle)
         self._closer = weakref.finalize(self, _close, self._handle, self._creator, self._model)
         self._closer.atexit = False
         info = self._describe()
@@ -126,21 +127,21 @@ class Trainer:
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
-        self._call(library.trainer_set_learning_rate, rate)
+        self._call(tools.trainer_set_learning_rate, rate)
 
     def run(self, samples: Samples, labels: ArrayLike, steps: int | None = None) -> Score:
         """Takes so many steps, by default enough to see every sample. Batches go on from where the last run ended."""
         kept: list[object] = []
-        data, score = self._dataset(samples, labels, kept), c.Score()
+        data, score = self._dataset(samples, labels, kept), tools.Score()
         steps = -(-data.labels.contents.shape.dims[0] // self.batch_size) if steps is None else steps
-        self._call(library.trainer_run, data, _natural("steps", steps), score)
+        self._call(tools.trainer_run, data, _natural("steps", steps), score)
         return Score(score.samples, score.loss, score.accuracy)
 
     def evaluate(self, samples: Samples, labels: ArrayLike) -> Score:
         """Scores every sample once, without dropout and with the running statistics."""
         kept: list[object] = []
-        score = c.Score()
-        self._call(library.trainer_evaluate, self._dataset(samples, labels, kept), score)
+        score = tools.Score()
+        self._call(tools.trainer_evaluate, self._dataset(samples, labels, kept), score)
         return Score(score.samples, score.loss, score.accuracy)
 
     def verify(
@@ -154,13 +155,13 @@ class Trainer:
     ) -> Report:
         """Holds the forward and backward pass on the next batch against the reference. No step is taken."""
         kept: list[object] = []
-        report, options = POINTER(c.Report)(), c.VerifyOptions.of(atol, rtol, cumulative)
+        report, options = POINTER(tools.Report)(), tools.VerifyOptions.of(atol, rtol, cumulative)
         with self._in_use:
-            self._call(library.trainer_verify, self._dataset(samples, labels, kept), options, report)
+            self._call(tools.trainer_verify, self._dataset(samples, labels, kept), options, report)
             try:
                 return read_report(report.contents)
             finally:
-                library.report_free(report)
+                tools.report_free(report)
 
     def weights(self, *, trained_only: bool = False) -> dict[str, NDArray[np.float32]]:
         """Copies, by name. `trained_only` leaves out running statistics and what is frozen."""
@@ -176,15 +177,15 @@ class Trainer:
     def set_weight(self, name: str, value: ArrayLike) -> None:
         kept: list[object] = []
         tensor = values.lend_untyped(np.asarray(value, np.float32), f'weight "{name}"', kept)
-        self._call(library.trainer_set_weight, library.encode(name), tensor)
+        self._call(tools.trainer_set_weight, library.encode(name), tensor)
 
     def save(self, path: StrPath) -> None:
         """Writes a checkpoint: the weights, the optimiser's state and the place in the data."""
-        self._call(library.trainer_save, library.encode(path))
+        self._call(tools.trainer_save, library.encode(path))
 
     def resume(self, path: StrPath) -> None:
         """Goes on from a checkpoint of a trainer with the same model and options."""
-        self._call(library.trainer_resume, library.encode(path))
+        self._call(tools.trainer_resume, library.encode(path))
 
     def write(
         self,
@@ -198,10 +199,12 @@ class Trainer:
         """Writes the model, or the model `into`, with the present weights. The rest is as for `convert`."""
         target = self._model if into is None else Model(settle_source(into))
         frozen = c_void_p()
-        self._call(library.trainer_freeze, None if into is None else target.handle, frozen)
+        self._call(tools.trainer_freeze, None if into is None else target.handle, frozen)
         try:
-            options = target.write_options(to, optimize, shapes or {})
-            library.call(library.model_write, frozen, library.encode(destination), options)
+            options = tools.WriteOptions(
+                format=library.encode(to), optimize=optimize, input_shapes=target.shape_pointers(shapes or {})
+            )
+            library.call(tools.model_write, frozen, library.encode(destination), options)
         finally:
             library.model_close(frozen)
 
@@ -223,17 +226,17 @@ class Trainer:
         return self._handle
 
     def _describe(self) -> Any:
-        return library.trainer_describe(self._open_handle()).contents
+        return tools.trainer_describe(self._open_handle()).contents
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:
         with self._in_use:
             library.call(function, self._open_handle(), *arguments)
 
-    def _dataset(self, samples: Samples, labels: ArrayLike, kept: list[object]) -> c.Dataset:
+    def _dataset(self, samples: Samples, labels: ArrayLike, kept: list[object]) -> tools.Dataset:
         """It is valid for as long as `kept` lives."""
         feeds = self._model.as_feeds(samples)
         inputs = [values.lend(feeds.get(info.name), info, kept) for info in self._model.inputs]
-        return c.Dataset(
+        return tools.Dataset(
             inputs=(c.Tensor * len(inputs))(*inputs),
             input_count=len(inputs),
             labels=pointer(values.lend_untyped(labels, "the labels", kept)),

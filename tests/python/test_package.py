@@ -24,7 +24,7 @@ from onnx import TensorProto, helper
 
 import assay
 import assay.backend
-from assay import _library, _structs
+from assay import _library, _structs, _tools
 from onnx_support import floats, make_model, onnx_runtime, single_node
 from support import REPOSITORY, assert_agrees, assert_all_agree
 from tflite_models import Operator, Tensor, constant, options, run_litert, save
@@ -58,7 +58,7 @@ def test_structs_match_the_headers(tmp_path: Path) -> None:
     """A struct that holds its own size, or that the library hands out, may be longer in C."""
     whole = {"Error", "Shape", "Tensor", "WrongElement"}
     lines = ["#include <assay/assay.h>"]
-    for name, struct in vars(_structs).items():
+    for name, struct in (vars(_structs) | vars(_tools)).items():
         if not (isinstance(struct, type) and issubclass(struct, ctypes.Structure) and hasattr(struct, "_fields_")):
             continue
         tag = "assay" + re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
@@ -337,7 +337,7 @@ def test_running_imports_no_more_than_it_needs() -> None:
     script = "import sys, assay; print(*sys.modules); [getattr(assay, name) for name in assay.__all__]"
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "python")}
     modules = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
-    assert not {"assay.commands", "assay.report", "assay.trainer"} & set(modules)
+    assert not {"assay._tools", "assay.commands", "assay.report", "assay.trainer"} & set(modules)
     assert set(assay.__all__) <= set(dir(assay))
     assert not hasattr(assay, "Path")
 
