@@ -124,20 +124,22 @@ static struct value *products(struct network *network) {
 /* As after a ReLU: half are zero, and few or many are large enough for a byte multiply to saturate. */
 static struct value *rectified_input(struct network *network, assay_shape shape) {
     struct value *x = network_input(network, ASSAY_INT8, shape);
-    static const float FINE = 0.1F, STEPS[] = {0.1F, 0.08F, 0.06F, 0.02F};
+    static const float FINE = 0.1F, STEPS[] = {0.14F, 0.12F, 0.1F, 0.08F, 0.06F, 0.02F};
     static const int64_t ZERO = 0, LOWEST[] = {INT8_MIN, 0};
     static const struct quantization CENTRED = {1, 0, &FINE, &ZERO};
     x->type.quantization = &CENTRED;
     assay_dtype dtype = random_byte_type(network);
     struct quantization *rectified = builder_allocate(&network->builder, 1, sizeof *rectified);
-    *rectified = (struct quantization){1, 0, &STEPS[random_int(&network->random, 0, 3)], &LOWEST[dtype == ASSAY_UINT8]};
+    *rectified = (struct quantization){1, 0, &STEPS[random_int(&network->random, 0, COUNT_OF(STEPS) - 1)],
+                                       &LOWEST[dtype == ASSAY_UINT8]};
     return apply(network, (struct node_spec){.op = &op_quantize, .inputs = &x, .input_count = 1},
                  (struct type){.dtype = dtype, .quantization = rectified});
 }
 
 static struct value *rectified_products(struct network *network) {
-    int64_t rows = random_extent(network, 70), depth = random_extent(network, 200),
-            columns = random_extent(network, 70);
+    int64_t rows = random_extent(network, 70), columns = random_int(&network->random, 1, 160);
+    int64_t depth = random_extent(network, 40);
+    depth *= ONE_OF(&network->random, 1, 8);
     struct matmul_attrs attrs = {.transpose_weights = true};
     return apply_linear(network, &op_matmul, &attrs, rectified_input(network, SHAPE(rows, depth)),
                         SHAPE(columns, depth));

@@ -49,19 +49,22 @@ static void pack_kernel(const void *params, void *const *operands, size_t task, 
     }
 }
 
-static int32_t sum_row(const uint8_t *row, size_t count) {
-    uint8_t ones_then_zeros[2 * VECTOR_BYTES];
-    vi_store(ones_then_zeros, vi_splat_byte(1));
-    vi_store(ones_then_zeros + VECTOR_BYTES, vi_splat(0));
-    vi sums = vi_splat(0);
-    for (size_t k = 0; k < count; k += VECTOR_BYTES)
-        sums =
-            vi_dot(sums, vi_load(row + k), vi_load(ones_then_zeros + VECTOR_BYTES - min_size(count - k, VECTOR_BYTES)));
-    int32_t lanes[LANES], total = 0;
-    vi_store(lanes, sums);
-    for (size_t i = 0; i < LANES; i++)
-        total += lanes[i];
-    return total;
+/* Of the first `count` bytes of each row. */
+OUTLINE void sum_rows(const uint8_t *row, size_t stride, size_t height, size_t count, int32_t *totals) {
+    size_t last = (count - 1) / VECTOR_BYTES * VECTOR_BYTES;
+    uint8_t some_ones[VECTOR_BYTES] = {0};
+    __builtin_memset(some_ones, 1, count - last);
+    const vi last_ones = vi_load(some_ones);
+    for (size_t i = 0; i < height; i++, row += stride) {
+        vi sums = vi_dot(vi_splat(0), vi_load(row + last), last_ones);
+        for (size_t k = 0; k < last; k += VECTOR_BYTES)
+            sums = vi_dot(sums, vi_load(row + k), vi_splat_byte(1));
+        int32_t lanes[LANES], total = 0;
+        vi_store(lanes, sums);
+        for (size_t lane = 0; lane < LANES; lane++)
+            total += lanes[lane];
+        totals[i] = total;
+    }
 }
 
 enum { MAX_BLOCK_ROWS = MAX_BLOCK_TILES * TILE_ROWS };
@@ -83,8 +86,9 @@ INLINE void finish_panel(struct block *block, const struct scalers *scalers, siz
     uint8_t *y = block->operands[GEMM_Y];
     for (size_t j = 0; j * LANES < width; j++, start += LANES) {
         size_t lanes = min_size(LANES, width - j * LANES), height = block->height;
-        for (size_t i = 0; form->weights_have_zero_points && i < height; i++)
-            block->sums[i][j] -= vi_load(scalers[j].weight_zero_point) * block->row_sums[i];
+        const vi zero_points = vi_load(scalers[j].weight_zero_point);
+        for (size_t i = 0, end = form->weights_have_zero_points ? height : 0; i < end; i++)
+            block->sums[i][j] -= zero_points * block->row_sums[i];
         if (form->gives_bytes) {
             finish_strip(&(struct strip){&form->result, &scalers[j], (const vi *)block->sums + j, TILE_VECTORS,
                                          y + start, block->offsets, height, lanes});
@@ -101,8 +105,8 @@ INLINE void finish_panel(struct block *block, const struct scalers *scalers, siz
 INLINE void describe_rows(struct block *block, const uint8_t *staged, size_t first) {
     const struct integer_gemm_params *p = block->p;
     size_t sum = p->depth * (size_t)(p->axes[DEPTH].size * p->axes[HEIGHT].size * p->axes[WIDTH].size);
-    for (size_t i = 0; p->form.weights_have_zero_points && i < block->height; i++)
-        block->row_sums[i] = sum_row(staged + i * p->padded_sum, sum);
+    if (p->form.weights_have_zero_points)
+        sum_rows(staged, p->padded_sum, block->height, sum, block->row_sums);
     for (size_t i = 0; !p->form.gives_bytes && i < block->height; i++)
         block->staged_zero_points[i] =
             zero_point_of_row(&p->form, block->operands[PRODUCT_ZERO_POINTS], first + i) + STAGE_OFFSET;

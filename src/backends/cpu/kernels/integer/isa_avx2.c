@@ -84,6 +84,12 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
     return vi_dot_pairs(sum, (vi)_mm256_maddubs_epi16((__m256i)operands, (__m256i)weights), (vi)_mm256_set1_epi16(1));
 }
 
+INLINE vi vi_dot_twice(vi sum, const vi operands[2], vi first, vi second) {
+    __m256i pairs = _mm256_add_epi16(_mm256_maddubs_epi16((__m256i)operands[0], (__m256i)first),
+                                     _mm256_maddubs_epi16((__m256i)operands[1], (__m256i)second));
+    return vi_dot_pairs(sum, (vi)pairs, (vi)_mm256_set1_epi16(1));
+}
+
 INLINE vi vi_high_bytes(vi v) {
     return (vi)_mm256_srai_epi16((__m256i)v, 8);
 }

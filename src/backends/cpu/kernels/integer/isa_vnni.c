@@ -81,6 +81,10 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
     return (vi)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)operands, (__m512i)weights);
 }
 
+INLINE vi vi_dot_twice(vi sum, const vi operands[2], vi first, vi second) {
+    return vi_dot(vi_dot(sum, operands[0], first), operands[1], second);
+}
+
 INLINE vi vi_high_bytes(vi v) {
     return (vi)_mm512_srai_epi16((__m512i)v, 8);
 }

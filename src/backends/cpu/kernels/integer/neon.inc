@@ -88,6 +88,10 @@ INLINE vi vi_dot(vi sum, vi operands, vi weights) {
 #endif
 }
 
+INLINE vi vi_dot_twice(vi sum, const vi operands[2], vi first, vi second) {
+    return vi_dot(vi_dot(sum, operands[0], first), operands[1], second);
+}
+
 INLINE vi vi_high_bytes(vi v) {
     return vreinterpretq_s32_s16(vshrq_n_s16(vreinterpretq_s16_s32(v), 8));
 }

@@ -65,6 +65,11 @@ INLINE void vi_store_bytes(uint8_t *to, vi v) {
 INLINE vi vi_dot_pairs(vi sum, vi a, vi b);
 INLINE vi vi_dot(vi sum, vi operands, vi weights);
 
+/* Where DOT_SATURATES, the limit is on the corresponding bytes of both operands together. */
+INLINE vi vi_dot_twice(vi sum, const vi operands[2], vi first, vi second) {
+    return vi_dot(vi_dot(sum, operands[0], first), operands[1], second);
+}
+
 /* The signed high byte of each int16. */
 INLINE vi vi_high_bytes(vi v) {
     return (v >> 24) * 0x10000 + (uint16_t)(int8_t)(v >> 8);

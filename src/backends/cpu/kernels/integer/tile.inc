@@ -3,11 +3,14 @@
 
 enum { PANEL_WIDTH = TILE_VECTORS * LANES, PANEL_ROW_BYTES = TILE_VECTORS * VECTOR_BYTES };
 
+enum { SMALL_TILE_ROWS = 3 };
+
 /* Only an instruction set whose dot product saturates has use for more than the first. */
 enum row_form {
     AS_BYTES,
-    AS_HALVES, /* each word's even bytes as two int16, and likewise its odd ones `odd_half` further on */
-    AS_PAIRS   /* two int16, as are the weights */
+    AS_SMALL_BYTES, /* which may go two words at a time, in tiles of up to SMALL_TILE_ROWS */
+    AS_HALVES,      /* each word's even bytes as two int16, and likewise its odd ones `odd_half` further on */
+    AS_PAIRS        /* two int16, as are the weights */
 };
 
 struct tiled_rows {
@@ -25,6 +28,12 @@ INLINE struct tiled_rows tiled_rows_of(enum row_form form, const uint8_t *start,
         form, start, row_bytes, 0, tiling, fetch_distance, divide_up(PANEL_ROW_BYTES, tiling.tiles)};
 }
 
+INLINE vi splat_word(const uint8_t *from) {
+    int32_t word;
+    __builtin_memcpy(&word, from, sizeof word);
+    return vi_splat(word);
+}
+
 INLINE void multiply_step(const enum row_form form, vi sums[][TILE_VECTORS], const uint8_t *rows, size_t stride,
                           const uint8_t *weights, const int height, const int vectors) {
     vi panel_row[TILE_VECTORS] = {0};
@@ -34,11 +43,20 @@ INLINE void multiply_step(const enum row_form form, vi sums[][TILE_VECTORS], con
             panel_row[j] = vi_high_bytes(panel_row[j]);
     }
     UNROLLED_FOR (int i = 0; i < height; i++) {
-        int32_t word;
-        __builtin_memcpy(&word, rows + i * stride, sizeof word);
+        vi word = splat_word(rows + i * stride);
         UNROLLED_FOR (int j = 0; j < vectors; j++)
-            sums[i][j] = form == AS_BYTES ? vi_dot(sums[i][j], vi_splat(word), panel_row[j])
-                                          : vi_dot_pairs(sums[i][j], vi_splat(word), panel_row[j]);
+            sums[i][j] = form == AS_BYTES ? vi_dot(sums[i][j], word, panel_row[j])
+                                          : vi_dot_pairs(sums[i][j], word, panel_row[j]);
+    }
+}
+
+INLINE void multiply_two_steps(vi sums[][TILE_VECTORS], const uint8_t *rows, size_t stride, const uint8_t *weights,
+                               const int height, const int vectors) {
+    UNROLLED_FOR (int i = 0; i < height; i++) {
+        const vi words[] = {splat_word(rows + i * stride), splat_word(rows + i * stride + DOT_DEPTH)};
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+            sums[i][j] = vi_dot_twice(sums[i][j], words, vi_load(weights + j * VECTOR_BYTES),
+                                      vi_load(weights + PANEL_ROW_BYTES + j * VECTOR_BYTES));
     }
 }
 
@@ -68,6 +86,7 @@ INLINE size_t multiply_lone_row(const enum row_form form, vi sums[][TILE_VECTORS
 INLINE void multiply_tiles_of(const enum row_form form, const struct tiled_rows *rows, size_t first, size_t end,
                               const uint8_t *weights, vi results[][TILE_VECTORS], const int height, const int vectors) {
     const size_t depth = rows->row_bytes, fetch_step = rows->fetch_step, odd_half = rows->odd_half;
+    const size_t steps = form == AS_SMALL_BYTES ? 2 : 1;
     const uint8_t *tile = rows->start + tile_first_row(&rows->tiling, first) * depth;
     uintptr_t ahead = (uintptr_t)weights + rows->fetch_distance + first * (depth / DOT_DEPTH) * fetch_step;
     results += tile_first_row(&rows->tiling, first);
@@ -80,17 +99,20 @@ INLINE void multiply_tiles_of(const enum row_form form, const struct tiled_rows 
         for (int half = 0; half < (form == AS_HALVES ? 2 : 1); half++) {
             const uint8_t *row = tile + half * odd_half, *stop = row + depth;
             const uint8_t *panel_row = form == AS_HALVES ? weights + half - 1 : weights;
-            if (height == 1 && vectors == TILE_VECTORS) {
+            if (form != AS_SMALL_BYTES && height == 1 && vectors == TILE_VECTORS) {
                 size_t done = multiply_lone_row(form, sums, row, depth, panel_row);
                 row += done;
                 panel_row += done * PANEL_WIDTH;
             }
-            for (; row < stop; row += DOT_DEPTH, panel_row += PANEL_ROW_BYTES) {
+            for (; row < stop; row += steps * DOT_DEPTH, panel_row += steps * PANEL_ROW_BYTES) {
                 if (form != AS_HALVES) {
                     fetch_line(ahead, false);
-                    ahead += fetch_step;
+                    ahead += steps * fetch_step;
                 }
-                multiply_step(form, sums, row, depth, panel_row, height, vectors);
+                if (form == AS_SMALL_BYTES)
+                    multiply_two_steps(sums, row, depth, panel_row, height, vectors);
+                else
+                    multiply_step(form, sums, row, depth, panel_row, height, vectors);
             }
         }
         UNROLLED_FOR (int i = 0; i < height; i++)
@@ -104,7 +126,9 @@ INLINE void multiply_tiles_as(const enum row_form form, const struct tiled_rows 
     size_t used = tile_height(&rows->tiling, first);
     UNROLLED_FOR (int height = TILE_ROWS; height > 0; height--)
         UNROLLED_FOR (int vectors = TILE_VECTORS; vectors > 0; vectors--) {
-            if (IS_USED(USED_INTEGER_TILE_HEIGHTS, height) && (size_t)height == used && (size_t)vectors == needed)
+            bool may_come =
+                form == AS_SMALL_BYTES ? height <= SMALL_TILE_ROWS : IS_USED(USED_INTEGER_TILE_HEIGHTS, height);
+            if (may_come && (size_t)height == used && (size_t)vectors == needed)
                 multiply_tiles_of(form, rows, first, end, weights, results, height, vectors);
         }
 }
@@ -113,6 +137,8 @@ OUTLINE void multiply_tiles(const struct tiled_rows *rows, size_t first, size_t 
                             size_t vectors, vi results[][TILE_VECTORS]) {
     if (!DOT_SATURATES || rows->form == AS_BYTES)
         multiply_tiles_as(AS_BYTES, rows, first, end, weights, vectors, results);
+    else if (rows->form == AS_SMALL_BYTES)
+        multiply_tiles_as(AS_SMALL_BYTES, rows, first, end, weights, vectors, results);
     else if (rows->form == AS_HALVES)
         multiply_tiles_as(AS_HALVES, rows, first, end, weights, vectors, results);
     else
