@@ -286,6 +286,7 @@ const struct op op_arg_reduce = {
     .max_inputs = 1,
     .attrs_size = sizeof(struct arg_reduce_attrs),
     .fields = ARG_REDUCE_FIELDS,
+    .aligned_inputs = INPUT(0),
     .infer_types = arg_reduce_types,
     .infer_shapes = arg_reduce_shapes,
     .reference = arg_reduce_reference,

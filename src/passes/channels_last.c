@@ -132,11 +132,16 @@ static struct value *convert_axes(struct builder *builder, const struct node *no
     return builder_integers(builder, axes, count);
 }
 
+static uint32_t dropped_axes(const struct node *node) {
+    const struct arg_reduce_attrs *search = node->attrs;
+    if (node->op == &op_arg_reduce && !search->keep_dims)
+        return 1U << resolve_axis(search->axis, input_shape(node, 0)->rank);
+    return node->op == &op_reduce && !((const struct reduce_attrs *)node->attrs)->keep_dims ? reduce_axes(node) : 0;
+}
+
 /* The layout of the converted node's results: a reduction may have dropped some axes. */
 static struct permutation result_layout(const struct node *node, const struct permutation *forth) {
-    if (node->op != &op_reduce || ((const struct reduce_attrs *)node->attrs)->keep_dims)
-        return *forth;
-    uint32_t kept = ~reduce_axes(node);
+    uint32_t kept = ~dropped_axes(node);
     struct permutation layout = {0};
     for (int i = 0; i < forth->rank; i++)
         if (kept >> forth->axes[i] & 1)

@@ -41,6 +41,8 @@ extern const struct pass pass_fuse_epilogue;
 extern const struct pass pass_channels_last;
 /* The same, the other way. */
 extern const struct pass pass_channels_first;
+/* Lets an average pool go before the pointwise convolution that it follows. Needs channels last. */
+extern const struct pass pass_pool_first;
 /* Rids a graph of the transposes that a reshape or the weights of a matmul can do instead. Needs shapes. */
 extern const struct pass pass_absorb_transposes;
 /* Gives each output of the graph a node of its own to make it, as plans require. */

@@ -7,10 +7,14 @@ static void become_unary(struct builder *builder, struct node *node, struct valu
     node_become(builder, node, &op_unary, &attrs, &x, 1);
 }
 
-/* x * sigmoid(x) and x * hard_sigmoid(x) */
+/* x * sigmoid(x), x * hard_sigmoid(x) and x * tanh(softplus(x)) */
 static void recognize_gated(struct builder *builder, struct node *node) {
     for (size_t side = 0; side < 2 && is_binary(node, BINARY_MUL); side++) {
         struct value *x = node->inputs[side], *gate = node->inputs[1 - side];
+        const struct node *bend = unary_behind(gate, UNARY_TANH);
+        const struct node *softplus = bend ? unary_behind(bend->inputs[0], UNARY_SOFTPLUS) : NULL;
+        if (softplus && softplus->inputs[0] == x)
+            become_unary(builder, node, x, (struct unary_attrs){.kind = UNARY_MISH});
         if (!value_made_by(gate, &op_unary) || gate->producer->inputs[0] != x)
             continue;
         const struct unary_attrs *hard = gate->producer->attrs;

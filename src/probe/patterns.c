@@ -188,6 +188,49 @@ struct value *add_excitation(struct generator *generator, struct value *x) {
     return binary(generator, BINARY_MUL, x, unary(generator, UNARY_SIGMOID, mean));
 }
 
+/* A convolution of a picture that keeps its size. */
+static struct value *mix_channels(struct generator *generator, struct value *x, int64_t size) {
+    if (!x || x->type.shape.rank != 4)
+        return NULL;
+    struct conv_attrs attrs = {UNIT_WINDOW, .groups = 1, .layout = generator->layout};
+    attrs.window.padding = PADDING_SAME_UPPER;
+    int64_t inputs = x->type.shape.dims[channel_axis(generator->layout, 4)],
+            outputs = choose_extent(generator->choices, 34);
+    struct type filter = {x->type.dtype, {4, {outputs, inputs, size, size}}, NULL};
+    struct value *weights = new_tensor(generator, filter, 0.25, !misses(generator));
+    struct value *bias =
+        weights && choose_one_in(generator->choices, 2) ? new_bias(generator, x, weights, outputs) : NULL;
+    return ADD_NODE(generator, &op_conv, &attrs, x, weights, bias);
+}
+
+/* A pointwise convolution and an average pool, which may change places. */
+struct value *add_transition(struct generator *generator, struct value *x) {
+    x = mix_channels(generator, x, misses(generator) ? 2 : 1);
+    struct pool_attrs attrs = {misses(generator) ? POOL_MAX : POOL_AVERAGE, UNIT_WINDOW, .layout = generator->layout};
+    attrs.window.rank = 2;
+    attrs.window.ceil_mode = misses(generator);
+    for (int i = 0; i < 2; i++) {
+        attrs.window.size[i] = choose_int(generator->choices, 1, 3);
+        attrs.window.stride[i] = choose_int(generator->choices, 2, 3);
+        attrs.window.pad_end[i] = attrs.window.size[i] > 1 && misses(generator);
+    }
+    return ADD_NODE(generator, &op_pool, &attrs, x);
+}
+
+/* Growing concatenations, whose pieces may lie within the last. */
+struct value *add_dense_block(struct generator *generator, struct value *x) {
+    struct axis_attrs channels = {channel_axis(generator->layout, 4)};
+    struct value *pieces[3] = {mix_channels(generator, x, 1)}, *joined = pieces[0];
+    for (size_t count = 2; joined && count <= COUNT_OF(pieces); count++) {
+        struct value *normalized = add_operator(generator, &op_batch_norm, joined);
+        pieces[count - 1] = mix_channels(generator, normalized, CHOOSE(generator->choices, 1, 3));
+        joined =
+            add_node(generator,
+                     &(struct node_spec){.op = &op_concat, .attrs = &channels, .inputs = pieces, .input_count = count});
+    }
+    return joined;
+}
+
 static struct value *padded_spatially(struct generator *generator, struct value *x) {
     int64_t amounts[2 * MAX_PROBED_RANK] = {0};
     int rank = x->type.shape.rank;

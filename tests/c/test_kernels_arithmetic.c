@@ -39,14 +39,21 @@ static void rescale(struct network *network, const struct value *input) {
 }
 
 static struct value *unary_functions(struct network *network) {
-    static const enum unary_kind OTHERS[] = {UNARY_ERF, UNARY_EXP,   UNARY_SQRT,  UNARY_RECIPROCAL, UNARY_NEG,
-                                             UNARY_ABS, UNARY_RSQRT, UNARY_ROUND, UNARY_FLOOR,      UNARY_CEIL};
+    static const enum unary_kind OTHERS[] = {UNARY_ERF, UNARY_EXP,      UNARY_SQRT,  UNARY_RECIPROCAL, UNARY_NEG,
+                                             UNARY_ABS, UNARY_RSQRT,    UNARY_ROUND, UNARY_FLOOR,      UNARY_CEIL,
+                                             UNARY_LOG, UNARY_SOFTPLUS, UNARY_MISH,  UNARY_SIN,        UNARY_COS};
     struct value *x = random_tensor(network, 0, random_one_in(&network->random, 8) ? 41000 : 1300);
     spread_widely(network, x);
     for (size_t i = 0; i < COUNT_OF(OTHERS); i++)
         network_output(network, add_unary(network, NULL, OTHERS[i], x));
     for (enum unary_kind kind = UNARY_CLIP; kind <= UNARY_LAST_ACTIVATION; kind++)
         network_output(network, NODE(network, NULL, &op_unary, (&(struct unary_attrs){kind, 0.2f, 0.5f}), x));
+    static const double EXPONENTS[] = {3, 4, -1, -2, 0.5, -0.75, 1.0 / 3, 17};
+    double exponent = EXPONENTS[random_bits(&network->random) % COUNT_OF(EXPONENTS)];
+    network_output(network, add_binary(network, NULL, BINARY_POW, x, FLOATS(network, exponent)));
+    network_output(network, add_binary(network, NULL, BINARY_SQUARED_DIFFERENCE, x, FLOATS(network, 0.3)));
+    struct value *gate = add_unary(network, NULL, UNARY_TANH, add_unary(network, NULL, UNARY_SOFTPLUS, x));
+    network_output(network, add_binary(network, NULL, BINARY_MUL, x, gate));
     return add_relu(network, NULL, x);
 }
 
@@ -96,6 +103,18 @@ static struct value *tall_reductions(struct network *network) {
     struct reduce_attrs attrs = {.kind = ONE_OF(random, REDUCE_SUM, REDUCE_MEAN, REDUCE_MAX, REDUCE_L2)};
     return NODE(network, NULL, &op_reduce, &attrs, x,
                 random_one_in(random, 2) ? INTEGERS(network, 1) : INTEGERS(network, 0, 1));
+}
+
+/* The special values repeat, which makes ties. */
+static struct value *searches(struct network *network) {
+    struct value *x = random_tensor(network, 1, 9000);
+    if (random_one_in(&network->random, 2))
+        spread_widely(network, x);
+    struct arg_reduce_attrs attrs = {.axis = random_axis(network, x->type.shape.rank)};
+    attrs.find_min = random_one_in(&network->random, 2);
+    attrs.keep_dims = random_one_in(&network->random, 2);
+    attrs.last_of_ties = random_one_in(&network->random, 2);
+    return NODE(network, NULL, &op_arg_reduce, &attrs, x);
 }
 
 static struct value *softmaxes(struct network *network) {
@@ -219,7 +238,7 @@ static struct value *short_floats(struct network *network) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FAMILY(unary_functions, .cases = 30, .kernels = "sigmoid tanh erf exp gelu"),
+        FAMILY(unary_functions, .cases = 30, .kernels = "sigmoid tanh erf exp gelu log mish sin pow"),
         FAMILY(broadcast_arithmetic, .cases = 200, .kernels = "add sub mul div max min prelu pow"),
         FAMILY(casts, .cases = 30, .kernels = "cast"),
         FAMILY(masks, .cases = 100, .kernels = "equal less less_equal and or xor not select",
@@ -228,6 +247,7 @@ int main(void) {
         FAMILY(reductions, .cases = 150,
                .kernels = "reduce_sum reduce_mean reduce_max reduce_min reduce_l2 reduce_sum_square"),
         FAMILY(tall_reductions, .cases = 15, .kernels = "reduce_sum reduce_mean"),
+        FAMILY(searches, .cases = 40, .kernels = "arg_min arg_max"),
         FAMILY(softmaxes, .cases = 120, .kernels = "softmax log_softmax"),
         FAMILY(batch_norms, .cases = 50, .kernels = "scale_shift"),
         FAMILY(layer_norms, .cases = 60, .kernels = "layer_norm"),

@@ -190,6 +190,22 @@ static struct value *pools(struct network *network) {
     return NODE(network, NULL, &op_pool, &attrs, x);
 }
 
+static struct value *pooled_convolutions(struct network *network) {
+    struct random *random = &network->random;
+    choose_fills(network);
+    assay_shape shape = SHAPE(1, random_extent(network, 70), 1, 1);
+    struct window window = square_window(random_int(random, 2, 3), 2);
+    for (int i = 0; i < 2; i++) {
+        window.pad_begin[i] = random_one_in(random, 8);
+        window.pad_end[i] = random_one_in(random, 8);
+        shape.dims[2 + i] = random_int(random, 3, 9);
+    }
+    struct conv_layer layer = {.outputs = random_extent(network, 35), .size = 1};
+    layer.has_bias = random_one_in(random, 2);
+    struct value *y = add_conv(network, NULL, network_input(network, ASSAY_FLOAT32, shape), layer);
+    return add_pool(network, NULL, POOL_AVERAGE, y, window);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FAMILY(direct_convolutions, .cases = 100, .kernels = "conv_direct"),
@@ -201,6 +217,7 @@ int main(void) {
         FAMILY(transposed_convolutions, .cases = 70, .kernels = "conv_transposed"),
         FAMILY(upsampling_convolutions, .cases = 40, .kernels = "conv_transposed_phases"),
         FAMILY(matrix_products, .cases = 100, .kernels = "matmul"),
+        FAMILY(pooled_convolutions, .cases = 30, .kernels = "conv_pooled"),
         FAMILY(pools, .cases = 80, .kernels = "max_pool average_pool"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -19,10 +19,11 @@ NOT_PROBED = {
     "they have only their reference, which the probe would hold to itself": "dft stft svdf gguf_decode pack unpack",
     "their state and settings belong together, and the trainer's tests hold them to formulas": "sgd adamw",
     "they are reached through QDQ groups and the pattern dynamic_product": "look_up integer_matmul",
+    "it is reached through the pattern transition": "pooled_conv",
     "only importers and passes make them, around their own quantisation parameters": "integer_conv reinterpret",
 }
 KERNELS = """conv_direct conv_pointwise conv_depthwise conv_transposed conv_winograd_4x4 matmul max_pool layer_norm gelu
-    conv_direct_int8 conv_depthwise_int8 matmul_int8 add_int8 look_up_int8 transpose lstm attention empty"""
+    conv_direct_int8 conv_depthwise_int8 matmul_int8 add_int8 look_up_int8 transpose lstm attention conv_pooled empty"""
 
 # A runtime that is right, but for the last of more than two elements.
 FAULTY_RUNNER = """set -e

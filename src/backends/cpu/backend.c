@@ -6,6 +6,7 @@
 #include "backends/cpu/lower_integer.h"
 #include "ops/attention.h"
 #include "ops/gradients.h"
+#include "ops/pooled_conv.h"
 #include "ops/recurrent.h"
 #include "passes/passes.h"
 
@@ -25,9 +26,16 @@ static const struct pass *const MODEL_PASSES[] = {
 
 /* Some run again, for what they could not decide while ranks were open. */
 static const struct pass *const PLAN_PASSES[] = {
-    &pass_simplify,      &pass_recognize_activations, &pass_recognize_normalization,
-    &pass_fold_affine,   &pass_fuse_attention,        &pass_fuse_epilogue,
-    &pass_channels_last, &pass_common_subexpressions, NULL,
+    &pass_simplify,
+    &pass_recognize_activations,
+    &pass_recognize_normalization,
+    &pass_fold_affine,
+    &pass_fuse_attention,
+    &pass_fuse_epilogue,
+    &pass_channels_last,
+    &pass_pool_first,
+    &pass_common_subexpressions,
+    NULL,
 };
 
 static const struct {
@@ -40,6 +48,7 @@ static const struct {
     {&op_matmul, lower_matmul, lower_integer_matmul},
     {&op_attention, lower_attention, NULL},
     {&op_pool, lower_pool, lower_integer_pool},
+    {&op_pooled_conv, lower_pooled_conv, NULL},
     {&op_unary, lower_unary, lower_look_up},
     {&op_binary, lower_binary, lower_integer_binary},
     {&op_reduce, lower_reduce, lower_integer_mean},
@@ -80,10 +89,8 @@ static const struct {
     const struct op *op;
     bool (*lower)(struct lowering *lowering);
 } MIXED_LOWERINGS[] = {
-    {&op_cast, lower_cast},
-    {&op_select, lower_select},
-    {&op_binary, lower_predicate},
-    {&op_unary, lower_negation},
+    {&op_cast, lower_cast},      {&op_select, lower_select},         {&op_binary, lower_predicate},
+    {&op_unary, lower_negation}, {&op_arg_reduce, lower_arg_reduce},
 };
 
 static bool lower(struct lowering *lowering) {

@@ -31,6 +31,11 @@ bool find_function(const struct unary_attrs *attrs, struct function *function) {
         [UNARY_ROUND] = FUNCTION_ROUND,
         [UNARY_FLOOR] = FUNCTION_FLOOR,
         [UNARY_CEIL] = FUNCTION_CEIL,
+        [UNARY_LOG] = FUNCTION_LOG,
+        [UNARY_SOFTPLUS] = FUNCTION_SOFTPLUS,
+        [UNARY_MISH] = FUNCTION_MISH,
+        [UNARY_SIN] = FUNCTION_SIN,
+        [UNARY_COS] = FUNCTION_COS,
     };
     *function = (struct function){KINDS[attrs->kind], attrs->alpha, attrs->beta};
     return function->kind != FUNCTION_IDENTITY || attrs->kind == UNARY_IDENTITY;

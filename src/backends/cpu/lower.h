@@ -13,6 +13,7 @@ bool lower_conv(struct lowering *lowering);
 bool lower_matmul(struct lowering *lowering);
 bool lower_attention(struct lowering *lowering);
 bool lower_pool(struct lowering *lowering);
+bool lower_pooled_conv(struct lowering *lowering);
 
 bool lower_rnn(struct lowering *lowering);
 bool lower_gru(struct lowering *lowering);
@@ -30,6 +31,7 @@ bool is_short_float(assay_dtype dtype);
 bool lower_widened(struct lowering *lowering, bool (*lower_float32)(struct lowering *lowering));
 
 bool lower_reduce(struct lowering *lowering);
+bool lower_arg_reduce(struct lowering *lowering);
 bool lower_softmax(struct lowering *lowering);
 bool lower_batch_norm(struct lowering *lowering);
 bool lower_group_norm(struct lowering *lowering);

@@ -1,5 +1,7 @@
 #include "backends/cpu/lower.h"
 
+#include <math.h>
+
 /* A transcendental function costs about this many instructions a vector. */
 enum { FUNCTION_COST = 16 };
 
@@ -34,25 +36,30 @@ static struct loop_nest strided_nest(struct lowering *lowering, size_t second) {
                               lowering_input_stride(lowering, second)});
 }
 
-bool lower_unary(struct lowering *lowering) {
+/* The node's result is the function of its first input. */
+static void launch_function(struct lowering *lowering, struct function function) {
     const struct cpu_kernels *kernels = kernels_of(lowering);
-    const struct unary_attrs *attrs = lowering->node->attrs;
-    struct unary_params params = {.count = shape_count(output_shape(lowering->node, 0))};
-    if (!find_function(attrs, &params.function))
-        return false;
-    size_t vectors = divide_up(params.count, kernels->lanes);
-    params.per_task = items_per_task(lowering, vectors, cost_of(&params.function)) * kernels->lanes;
-    lowering->step->kernel = unary_name(attrs->kind);
-    lowering->step->overwritable = INPUT(0);
+    struct place y = lowering_output(lowering, 0), x = lowering_input(lowering, 0);
     struct loop_nest nest = strided_nest(lowering, 0);
+    lowering->step->overwritable = INPUT(0);
     if (nest.depth > 1) { /* rows that lie apart, which the binary kernel can walk: max(x, x) is x */
-        struct place x = lowering_input(lowering, 0);
-        launch_binary(lowering, (struct binary_params){{.nest = nest}, COMBINE_MAX, params.function},
-                      (struct place[]){lowering_output(lowering, 0), x, x, NO_OPERAND, NO_OPERAND});
-        return true;
+        launch_binary(lowering, (struct binary_params){{.nest = nest}, COMBINE_MAX, function},
+                      (struct place[]){y, x, x, NO_OPERAND, NO_OPERAND});
+        return;
     }
-    lowering_launch(lowering, LAUNCH(kernels->unary, params, divide_up(params.count, params.per_task),
-                                     lowering_output(lowering, 0), lowering_input(lowering, 0)));
+    struct unary_params params = {.count = shape_count(output_shape(lowering->node, 0)), .function = function};
+    size_t vectors = divide_up(params.count, kernels->lanes);
+    params.per_task = items_per_task(lowering, vectors, cost_of(&function)) * kernels->lanes;
+    lowering_launch(lowering, LAUNCH(kernels->unary, params, divide_up(params.count, params.per_task), y, x));
+}
+
+bool lower_unary(struct lowering *lowering) {
+    const struct unary_attrs *attrs = lowering->node->attrs;
+    struct function function;
+    if (!find_function(attrs, &function))
+        return false;
+    lowering->step->kernel = unary_name(attrs->kind);
+    launch_function(lowering, function);
     return true;
 }
 
@@ -78,23 +85,45 @@ void launch_binary(struct lowering *lowering, struct binary_params params, const
                                      operands[4]));
 }
 
-static bool squares(const struct node *node) {
+/* 0 unless the node raises to one constant power. */
+static double constant_exponent(const struct node *node) {
     const struct value *exponent = node->inputs[1];
-    return ((const struct binary_attrs *)node->attrs)->kind == BINARY_POW && exponent->data &&
-           shape_count(&exponent->type.shape) == 1 && constant_real(exponent, 0) == 2;
+    bool is_constant = exponent->data && shape_count(&exponent->type.shape) == 1;
+    return ((const struct binary_attrs *)node->attrs)->kind == BINARY_POW && is_constant ? constant_real(exponent, 0)
+                                                                                         : 0;
+}
+
+static bool squares(const struct node *node) {
+    return constant_exponent(node) == 2;
+}
+
+static bool lower_power(struct lowering *lowering) {
+    enum { LARGEST_EXPONENT = 32 }; /* which multiplies the logarithm's rounding */
+    double exponent = constant_exponent(lowering->node);
+    if (exponent == 0 || !(fabs(exponent) <= LARGEST_EXPONENT) || (float)exponent != exponent ||
+        ((const struct binary_attrs *)lowering->node->attrs)->activation.kind != UNARY_IDENTITY)
+        return false;
+    float sign = (int32_t)exponent != exponent ? NAN : (int32_t)exponent % 2 ? -1.0F : 1.0F;
+    lowering->step->kernel = binary_name(BINARY_POW);
+    launch_function(lowering, (struct function){FUNCTION_POWER, (float)exponent, sign});
+    return true;
 }
 
 bool lower_binary(struct lowering *lowering) {
     static const enum combiner COMBINERS[] = {
-        [BINARY_ADD] = COMBINE_ADD,    [BINARY_SUB] = COMBINE_SUB, [BINARY_MUL] = COMBINE_MUL,
-        [BINARY_DIV] = COMBINE_DIV,    [BINARY_MAX] = COMBINE_MAX, [BINARY_MIN] = COMBINE_MIN,
-        [BINARY_PRELU] = COMBINE_PRELU};
+        [BINARY_ADD] = COMBINE_ADD,     [BINARY_SUB] = COMBINE_SUB,
+        [BINARY_MUL] = COMBINE_MUL,     [BINARY_DIV] = COMBINE_DIV,
+        [BINARY_MAX] = COMBINE_MAX,     [BINARY_MIN] = COMBINE_MIN,
+        [BINARY_PRELU] = COMBINE_PRELU, [BINARY_SQUARED_DIFFERENCE] = COMBINE_SQUARED_DIFFERENCE};
     const struct node *node = lowering->node;
     const struct binary_attrs *attrs = node->attrs;
     size_t second = squares(node) ? 0 : 1;
     enum binary_kind kind = squares(node) ? BINARY_MUL : attrs->kind;
     struct binary_params params = {0};
-    if (kind >= COUNT_OF(COMBINERS) || !find_function(&attrs->activation, &params.activation))
+    if (kind == BINARY_POW)
+        return lower_power(lowering);
+    if ((kind > BINARY_PRELU && kind != BINARY_SQUARED_DIFFERENCE) ||
+        !find_function(&attrs->activation, &params.activation))
         return false;
     params.combiner = COMBINERS[kind];
 

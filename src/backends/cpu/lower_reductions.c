@@ -21,6 +21,8 @@ static size_t axis_tasks(const struct axis_params *axis) {
 
 static void launch_reduce(struct lowering *lowering, struct reduce_params params, struct place y, struct place x,
                           struct place centres) {
+    if (params.axis.inner > 1)
+        params.axis.per_task = round_up(params.axis.per_task, WIDE_STRIPS * kernels_of(lowering)->lanes);
     lowering_launch(lowering, LAUNCH(kernels_of(lowering)->reduce, params, axis_tasks(&params.axis), y, x, centres));
 }
 
@@ -116,6 +118,21 @@ bool lower_reduce(struct lowering *lowering) {
         params.reducer = params.reducer == REDUCER_SQUARED_DEVIATION ? REDUCER_SUM : params.reducer;
         x = y;
     }
+    return true;
+}
+
+bool lower_arg_reduce(struct lowering *lowering) {
+    const struct arg_reduce_attrs *attrs = lowering->node->attrs;
+    const struct type *x = &lowering->node->inputs[0]->type;
+    if (x->dtype != ASSAY_FLOAT32)
+        return false;
+    struct axis_split split = split_at_axis(&x->shape, attrs->axis);
+    size_t results = split.outer * split.inner, per_task = items_per_task(lowering, results, 4 * split.length);
+    struct arg_reduce_params params = {
+        {split.outer, split.length, split.inner, per_task}, attrs->find_min, attrs->last_of_ties};
+    lowering->step->kernel = attrs->find_min ? "arg_min" : "arg_max";
+    lowering_launch(lowering, LAUNCH(kernels_of(lowering)->arg_reduce, params, divide_up(results, per_task),
+                                     lowering_output(lowering, 0), lowering_input(lowering, 0)));
     return true;
 }
 

@@ -38,6 +38,7 @@ const struct cpu_kernels KERNEL_TABLE = {
     .gather = gather_kernel,
     .resample = resample_kernel,
     .resample_plane = resample_plane_kernel,
+    .arg_reduce = arg_reduce_kernel,
     .short_softmax = short_softmax_kernel,
     .phase_filter = phase_filter_kernel,
     .spread_phases = spread_phases_kernel,

@@ -20,6 +20,8 @@ INLINE vf combine(const enum combiner combiner, vf a, vf b) {
         return vf_strict_max(a, b);
     case COMBINE_MIN:
         return vf_strict_min(a, b);
+    case COMBINE_SQUARED_DIFFERENCE:
+        return (a - b) * (a - b);
     default:
         return vf_if_less(a, vf_zero(), a * b, a);
     }

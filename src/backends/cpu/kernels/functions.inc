@@ -125,6 +125,9 @@ INLINE vf vf_floor(vf x) {
     return vf_if_less(x, rounded, rounded - vf_splat(1), rounded);
 }
 
+#include "backends/cpu/kernels/logarithm.inc"
+#include "backends/cpu/kernels/sine.inc"
+
 /* With `kind` a constant, this comes down to the one formula. */
 INLINE vf evaluate_function(const enum function_kind kind, vf x, vf alpha, vf beta) {
     vf zero = vf_zero(), one = vf_splat(1);
@@ -169,6 +172,18 @@ INLINE vf evaluate_function(const enum function_kind kind, vf x, vf alpha, vf be
         return vf_floor(x);
     case FUNCTION_CEIL:
         return -vf_floor(-x);
+    case FUNCTION_LOG:
+        return vf_log(x);
+    case FUNCTION_POWER:
+        return vf_power(x, alpha, beta);
+    case FUNCTION_SOFTPLUS:
+        return vf_softplus(x);
+    case FUNCTION_MISH:
+        return vf_mish(x);
+    case FUNCTION_SIN:
+        return vf_sin(x);
+    case FUNCTION_COS:
+        return vf_cos(x);
     default:
         return x;
     }

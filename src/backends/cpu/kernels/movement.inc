@@ -15,8 +15,8 @@ INLINE void copy_elements(struct copy_block block, const size_t size) {
 
 INLINE void copy_rectangle(struct copy_block block, size_t size) {
     if (block.to_column == (ptrdiff_t)size && block.from_column == (ptrdiff_t)size) {
-        size *= block.columns;
-        block.columns = 1;
+        size *= block.columns; /* each row is one element, and the rows become the inner loop */
+        block = (struct copy_block){block.to, block.from, 1, block.rows, 0, block.to_row, 0, block.from_row};
     }
     bool has_words = size == 4 && block.rows > 1 && block.columns > 1 && max_size(block.rows, block.columns) >= QUAD;
     if (has_words && block.to_column == 4 && block.from_row == 4)

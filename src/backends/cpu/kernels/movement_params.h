@@ -1,5 +1,5 @@
-/* The parameters of pooling, and of the kernels that rearrange pictures. A `y_stride` or an `x_stride` is the distance
- * between pixels, which may be more than their channels. */
+/* The parameters of pooling and its kin, and of the kernels that rearrange pictures. A `y_stride` or an `x_stride` is
+ * the distance between pixels, which may be more than their channels. */
 #ifndef BACKENDS_CPU_KERNELS_MOVEMENT_PARAMS_H
 #define BACKENDS_CPU_KERNELS_MOVEMENT_PARAMS_H
 
@@ -15,6 +15,15 @@ struct pool_params {
 
 /* Operands of short_softmax: y, x; axis_params, of rows that are at most this long. */
 enum { SHORT_ROW = 32 };
+
+/* A reduction takes this many vectors of columns at a time where it can, to hide the latency of its additions. */
+enum { WIDE_STRIPS = 4 };
+
+/* Operands: y [outer][inner] as int64_t, x. A task is some results. */
+struct arg_reduce_params {
+    struct axis_params axis;
+    bool find_min, last_of_ties;
+};
 
 struct resample_axis {
     size_t inputs, outputs, tap_limit;

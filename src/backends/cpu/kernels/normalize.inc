@@ -138,7 +138,7 @@ INLINE void normalize_lanes(float *y, const float *x, const float *gamma, const 
                   lanes);
 }
 
-/* The mean is found in two rounds, as in mean_of_strip. The second also gives the variance about the first's estimate,
+/* The mean is found in two rounds, as in reduce_kernel. The second also gives the variance about the first's estimate,
  * which lies so near the mean that little cancels in correcting it. */
 static void layer_norm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct layer_norm_params *p = params;

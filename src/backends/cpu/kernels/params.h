@@ -31,6 +31,12 @@ enum function_kind {
     FUNCTION_ROUND,
     FUNCTION_FLOOR,
     FUNCTION_CEIL,
+    FUNCTION_LOG,
+    FUNCTION_POWER, /* to alpha; beta is that power of -1 */
+    FUNCTION_SOFTPLUS,
+    FUNCTION_MISH,
+    FUNCTION_SIN,
+    FUNCTION_COS,
     FUNCTION_COUNT
 };
 
@@ -62,6 +68,7 @@ enum combiner {
     COMBINE_MAX,
     COMBINE_MIN,
     COMBINE_PRELU,
+    COMBINE_SQUARED_DIFFERENCE,
     COMBINE_NORMALIZE, /* (a - centre) * b + shift, where the centres and the shifts lie like b */
     COMBINER_COUNT
 };

@@ -44,33 +44,55 @@ INLINE vf merge_lanes(const enum reducer reducer, vf v) {
     return v;
 }
 
-INLINE vf reduce_strip(const enum reducer reducer, const struct strip *strip, const float *x, vf centre) {
-    vf filler = reducer == REDUCER_DEVIATION || reducer == REDUCER_SQUARED_DEVIATION ? centre : reducer_start(reducer);
-    vf total = reducer_start(reducer), lost = vf_zero();
-    for (size_t first = 0; first < strip->vectors; first += SUM_BLOCK) {
-        vf part = reducer_start(reducer);
-        for (size_t i = first; i < min_size(first + SUM_BLOCK, strip->vectors); i++) {
-            vf term = strip_load(strip, x, i, filler);
-            part = reducer == REDUCER_SQUARED_DEVIATION
-                       ? vf_madd(term - centre, term - centre, part)
-                       : reducer_merge(reducer, reducer == REDUCER_DEVIATION ? term - centre : term, part);
-        }
-        vf merged = reducer_merge(reducer, part, total);
-        lost = lost + (part - (merged - total)); /* Kahan's compensation between the blocks of a sum */
-        total = merged;
+/* Of `width` strips side by side, which are whole columns if they are several. Each value comes as its strip's centre
+ * and leaves as its result. */
+INLINE void reduce_strips(const enum reducer reducer, const struct strip *strip, const float *x, vf *values,
+                          const size_t width) {
+    const bool deviates = reducer == REDUCER_DEVIATION || reducer == REDUCER_SQUARED_DEVIATION;
+    vf totals[WIDE_STRIPS], lost[WIDE_STRIPS], parts[WIDE_STRIPS];
+    UNROLLED_FOR (size_t j = 0; j < width; j++) {
+        totals[j] = reducer_start(reducer);
+        lost[j] = vf_zero();
     }
-    if (reducer != REDUCER_MAX && reducer != REDUCER_MIN)
-        total = vf_if_nan(total + lost, total, total + lost);
-    return strip->is_row ? merge_lanes(reducer, total) : total;
+    for (size_t first = 0; first < strip->vectors; first += SUM_BLOCK) {
+        UNROLLED_FOR (size_t j = 0; j < width; j++)
+            parts[j] = reducer_start(reducer);
+        for (size_t i = first; i < min_size(first + SUM_BLOCK, strip->vectors); i++)
+            UNROLLED_FOR (size_t j = 0; j < width; j++) {
+                vf term = width > 1 ? vf_load(x + i * strip->stride + j * LANES)
+                                    : strip_load(strip, x, i, deviates ? values[j] : reducer_start(reducer));
+                term = deviates ? term - values[j] : term;
+                parts[j] = reducer == REDUCER_SQUARED_DEVIATION ? vf_madd(term, term, parts[j])
+                                                                : reducer_merge(reducer, term, parts[j]);
+            }
+        UNROLLED_FOR (size_t j = 0; j < width; j++) {
+            vf merged = reducer_merge(reducer, parts[j], totals[j]);
+            lost[j] =
+                lost[j] + (parts[j] - (merged - totals[j])); /* Kahan's compensation between the blocks of a sum */
+            totals[j] = merged;
+        }
+    }
+    UNROLLED_FOR (size_t j = 0; j < width; j++) {
+        vf total = totals[j];
+        if (reducer != REDUCER_MAX && reducer != REDUCER_MIN)
+            total = vf_if_nan(total + lost[j], total, total + lost[j]);
+        values[j] = width == 1 && strip->is_row ? merge_lanes(reducer, total) : total;
+    }
 }
 
-OUTLINE vf reduce_strip_by(enum reducer wanted, const struct strip *strip, const float *x, vf centre) {
-    vf result = centre;
+OUTLINE void reduce_strips_by(enum reducer wanted, const struct strip *strip, const float *x, vf *values,
+                              size_t width) {
     UNROLLED_FOR (int reducer = 0; reducer < REDUCER_COUNT; reducer++) {
-        if (reducer == (int)wanted)
-            result = reduce_strip((enum reducer)reducer, strip, x, centre);
+        if (reducer == (int)wanted && width == 1)
+            reduce_strips((enum reducer)reducer, strip, x, values, 1);
+        else if (reducer == (int)wanted)
+            reduce_strips((enum reducer)reducer, strip, x, values, WIDE_STRIPS);
     }
-    return result;
+}
+
+INLINE vf reduce_strip_by(enum reducer reducer, const struct strip *strip, const float *x, vf centre) {
+    reduce_strips_by(reducer, strip, x, &centre, 1);
+    return centre;
 }
 
 /* The strips of a task, one after the other. */
@@ -104,25 +126,53 @@ static inline void next_strip(const struct axis_params *p, struct strip_walk *wa
         walk->lanes = walk->strip.lanes = walk->strip.last_lanes = min_size(walk->end - walk->result, LANES);
 }
 
-/* Taken from the first element, the deviations of a constant strip are exactly zero. But that element may be an
- * outlier, to whose size they are all rounded, so a second round takes them from the first estimate. */
-INLINE vf mean_of_strip(const struct strip *strip, const float *x, vf first, vf length) {
-    vf estimate = first + reduce_strip_by(REDUCER_DEVIATION, strip, x, first) / length;
-    return estimate + reduce_strip_by(REDUCER_DEVIATION, strip, x, estimate) / length;
-}
-
+/* The deviations of a constant strip from its first element are exactly zero. But that element may be an outlier, to
+ * whose size they are all rounded, so a mean takes them once more, from its first estimate. */
 static void reduce_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct reduce_params *p = params;
-    const float *centres = operands[2];
+    const bool refines = p->reducer == REDUCER_DEVIATION;
     (void)scratch;
-    for (struct strip_walk walk = strips_of_task(&p->axis, task); walk.result < walk.end; next_strip(&p->axis, &walk)) {
+    for (struct strip_walk walk = strips_of_task(&p->axis, task); walk.result < walk.end;) {
+        size_t width = !walk.strip.is_row && walk.end - walk.result >= (size_t)WIDE_STRIPS * LANES ? WIDE_STRIPS : 1;
         const float *x = (const float *)operands[1] + walk.offset;
-        const float *given = p->reducer == REDUCER_DEVIATION ? x : optional_at(centres, walk.result);
-        vf centre = given ? load_or_repeat(given, !walk.strip.is_row, 0, walk.lanes) : vf_zero();
-        vf divisor = vf_splat(p->divisor);
-        vf y = p->reducer == REDUCER_DEVIATION ? mean_of_strip(&walk.strip, x, centre, divisor)
-                                               : reduce_strip_by(p->reducer, &walk.strip, x, centre) / divisor;
-        vf_store_some((float *)operands[0] + walk.result, p->takes_root ? vf_sqrt(y) : y, walk.lanes);
+        const float *given = refines ? x : optional_at(operands[2], walk.result);
+        vf y[WIDE_STRIPS], results[WIDE_STRIPS];
+        for (size_t j = 0; j < width; j++)
+            y[j] = results[j] = given ? load_or_repeat(given, !walk.strip.is_row, j * LANES, walk.lanes) : vf_zero();
+        for (int round = 0; round < 1 + refines; round++) {
+            reduce_strips_by(p->reducer, &walk.strip, x, results, width);
+            for (size_t j = 0; j < width; j++) {
+                vf quotient = results[j] / vf_splat(p->divisor);
+                y[j] = results[j] = refines ? y[j] + quotient : quotient;
+            }
+        }
+        for (size_t j = 0; j < width; j++, next_strip(&p->axis, &walk))
+            vf_store_some((float *)operands[0] + walk.result, p->takes_root ? vf_sqrt(y[j]) : y[j], walk.lanes);
+    }
+}
+
+/* A NaN beats any number. */
+static void arg_reduce_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct arg_reduce_params *p = params;
+    const size_t length = p->axis.length, inner = p->axis.inner,
+                 end = min_size((task + 1) * p->axis.per_task, p->axis.outer * inner);
+    const ptrdiff_t start = p->last_of_ties ? (ptrdiff_t)length - 1 : 0, direction = p->last_of_ties ? -1 : 1;
+    const float sign = p->find_min ? -1 : 1;
+    (void)scratch;
+    for (size_t result = task * p->axis.per_task; result < end; result++) {
+        const float *x = (const float *)operands[1] + result / inner * length * inner + result % inner;
+        float best = -FLOAT_INFINITY;
+        ptrdiff_t found = start, i = start;
+        for (size_t left = length; left > 0; left--, i += direction) {
+            float term = sign * x[i * (ptrdiff_t)inner];
+            if (__builtin_isnan(term)) {
+                found = i;
+                break;
+            }
+            found = term > best ? i : found;
+            best = term > best ? term : best;
+        }
+        ((int64_t *)operands[0])[result] = found;
     }
 }
 

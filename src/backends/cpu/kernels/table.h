@@ -17,7 +17,7 @@ struct cpu_kernels {
     kernel_fn *depthwise, *depthwise_transposed, *max_pool, *average_pool;
     kernel_fn *pack, *gemm, *banded;
     kernel_fn *attention;
-    kernel_fn *short_softmax, *resample_plane, *phase_filter, *spread_phases;
+    kernel_fn *arg_reduce, *short_softmax, *resample_plane, *phase_filter, *spread_phases;
     kernel_fn *pack_gates, *recurrence;
     kernel_fn *winograd_pack, *winograd_input, *winograd;
     kernel_fn *clip_gradient, *pool_gradient, *sgd, *adamw;
