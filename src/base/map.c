@@ -9,14 +9,20 @@ struct map_entry {
     void *value;
 };
 
+static uint64_t mix(uint64_t hash, const char *bytes, size_t length) {
+    uint64_t word = 0;
+    memcpy(&word, bytes, length);
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
+    return hash ^ hash >> 32;
+}
+
 uint64_t hash_bytes(const void *bytes, size_t length) {
     uint64_t hash = length;
-    for (size_t i = 0; i < length; i += sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)bytes + i, length - i < sizeof word ? length - i : sizeof word);
-        hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
-        hash ^= hash >> 32;
-    }
+    size_t i = 0;
+    for (; i + sizeof hash <= length; i += sizeof hash)
+        hash = mix(hash, (const char *)bytes + i, sizeof hash);
+    if (i < length)
+        hash = mix(hash, (const char *)bytes + i, length - i);
     return (hash * 0x9e3779b97f4a7c15U) >> 16;
 }
 

@@ -18,6 +18,11 @@ struct byte_result byte_result_of(const struct node *node, const struct unary_at
     return result;
 }
 
+/* For 0 to 63 times. It is called for each channel of a model, where ldexp would slow the start. */
+static double doubled(double x, int times) {
+    return x * (double)((uint64_t)1 << times);
+}
+
 bool find_scaler(const struct rescale *rescale, double largest, int headroom, double largest_bias,
                  struct scaler *scaler) {
     /* One more shift to the left moves the product's binary point from bit 31 to bit 32. */
@@ -32,7 +37,7 @@ bool find_scaler(const struct rescale *rescale, double largest, int headroom, do
         .threshold = rescale->rounding == ROUNDING_DOUBLE && right ? (int32_t)half : INT32_MIN,
         .right = right,
     };
-    double total = ldexp(largest, headroom) + largest_bias;
+    double total = doubled(largest, headroom) + largest_bias;
     if (rescale->rounding == ROUNDING_FLOAT || rescale->rounding == ROUNDING_REAL) {
         scaler->left = 0;
         /* In float the result saturates, and a bias, which quantisers take to the very limit, wraps as in the recipe.
@@ -41,8 +46,8 @@ bool find_scaler(const struct rescale *rescale, double largest, int headroom, do
             return headroom == 0 && largest < 0x1p31 && isfinite(rescale->real);
         return headroom == 0 && total < 0x1p31 && total * fabs(rescale->real) < 0x1p29;
     }
-    double product = ldexp(total, left) * fabs((double)rescale->multiplier) + (double)scaler->nudge;
-    return ldexp(largest, scaler->left) < 0x1p31 && ldexp(total, left - 1) < 0x1p31 && product < 0x1.fffp62;
+    double product = doubled(total, left) * fabs((double)rescale->multiplier) + (double)scaler->nudge;
+    return doubled(largest, scaler->left) < 0x1p31 && doubled(total, left - 1) < 0x1p31 && product < 0x1.fffp62;
 }
 
 /* Up to here, a mean that is taken in float32 still rounds the right way. */

@@ -40,12 +40,11 @@ static struct place find_scalers(struct lowering *lowering, size_t channels, siz
     lowering->out_of_memory |= !scalers;
     bool fits = scalers != NULL;
     for (size_t c = 0; c < channels && fits; c++) {
-        struct linear_channel channel = linear_channel(node, c);
+        struct rescale rescale = accumulator_rescale(node, c);
         int32_t zero_point = signed_zero_point(weights, c);
         /* The kernel's sum and what is folded into the bias each reach this at most. */
         double largest = (double)terms * 255 * (128 + fabs((double)zero_point));
-        fits =
-            find_scaler(&channel.rescale, largest, 0, largest + (bias ? fabs(constant_real(bias, c)) : 0), &scalers[c]);
+        fits = find_scaler(&rescale, largest, 0, largest + (bias ? fabs(constant_real(bias, c)) : 0), &scalers[c]);
         scalers[c].weight_zero_point = zero_point;
         *has_zero_points |= zero_point != 0;
     }

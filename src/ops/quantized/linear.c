@@ -6,7 +6,7 @@ static const struct unary_attrs *activation_of(const struct node *node) {
     return (const struct unary_attrs *)((const char *)node->attrs + op_find_field(node->op, ATTR_UNARY)->offset);
 }
 
-static struct rescale accumulator_rescale(const struct node *node, size_t channel) {
+struct rescale accumulator_rescale(const struct node *node, size_t channel) {
     const struct type *x = &node->inputs[LINEAR_X]->type, *weights = &node->inputs[LINEAR_WEIGHTS]->type;
     double x_scale = scale_of(x, 0), weight_scale = scale_of(weights, channel), product = x_scale * weight_scale;
     double result_scale = scale_of(&node->outputs[0]->type, 0);

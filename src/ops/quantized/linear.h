@@ -14,6 +14,8 @@ struct linear_channel {
 };
 
 struct linear_channel linear_channel(const struct node *node, size_t channel);
+/* Its rescale alone. */
+struct rescale accumulator_rescale(const struct node *node, size_t channel);
 int64_t quantized_dot(const struct linear_channel *channel, const union cell *x, const union cell *weights,
                       size_t depth, int64_t bias);
 
