@@ -101,6 +101,25 @@ static struct place tabulate_batch(struct lowering *lowering, const struct matmu
     return place_of_table(table, count * sizeof *table);
 }
 
+static void launch_thin_product(struct lowering *lowering, const struct gemm_params *product,
+                                struct pack_params packing) {
+    const struct cpu_kernels *kernels = kernels_of(lowering);
+    size_t group = thin_panels(product->rows) * kernels->panel_width;
+    size_t groups =
+        items_per_task(lowering, divide_up(product->columns, group), product->depth * group / kernels->lanes);
+    struct thin_product_params params = {.rows = product->rows,
+                                         .columns = product->columns,
+                                         .depth = product->depth,
+                                         .block_depth = even_part(product->depth, BLOCK_DEPTH),
+                                         .task_columns = groups * group,
+                                         .activation = product->activation};
+    struct place weights = pack_weights(lowering, packing, 1);
+    lowering_launch(lowering, LAUNCH(kernels->thin_product, params, divide_up(params.columns, params.task_columns),
+                                     lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X), weights,
+                                     lowering_input(lowering, LINEAR_BIAS), lowering_input(lowering, LINEAR_RESIDUAL)));
+    lowering->step->overwritable = INPUT(LINEAR_RESIDUAL);
+}
+
 bool lower_matmul(struct lowering *lowering) {
     const struct matmul_attrs *attrs = lowering->node->attrs;
     struct matmul_geometry geometry = matmul_geometry(lowering->node);
@@ -128,7 +147,10 @@ bool lower_matmul(struct lowering *lowering) {
                                   .column_stride = geometry.weight_column_stride,
                                   .depth_stride = geometry.weight_depth_stride};
     lowering->step->kernel = "matmul";
-    launch_gemm(lowering, params, packing, weight_matrices,
-                shares_weights ? NO_OPERAND : tabulate_batch(lowering, &geometry));
+    if (shares_weights && params.rows <= MOST_THIN_ROWS)
+        launch_thin_product(lowering, &params, packing);
+    else
+        launch_gemm(lowering, params, packing, weight_matrices,
+                    shares_weights ? NO_OPERAND : tabulate_batch(lowering, &geometry));
     return true;
 }

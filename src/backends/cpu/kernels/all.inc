@@ -21,6 +21,7 @@
 #include "backends/cpu/kernels/banded.inc"
 #include "backends/cpu/kernels/gemm.inc"
 #include "backends/cpu/kernels/recurrent.inc"
+#include "backends/cpu/kernels/thin_product.inc"
 #include "backends/cpu/kernels/winograd.inc"
 
 #include "backends/cpu/kernels/depthwise_transposed.inc"
@@ -55,6 +56,7 @@ const struct cpu_kernels KERNEL_TABLE = {
     .pack = pack_kernel,
     .gemm = gemm_kernel,
     .banded = banded_kernel,
+    .thin_product = thin_product_kernel,
     .attention = attention_kernel,
     .pack_gates = pack_gates_kernel,
     .recurrence = recurrence_kernel,

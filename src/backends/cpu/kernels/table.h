@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels/attention_params.h"
 #include "backends/cpu/kernels/gradient_params.h"
+#include "backends/cpu/kernels/matmul_params.h"
 #include "backends/cpu/kernels/movement_params.h"
 
 /* The compiler finds member X as X_kernel in the source, and its parameters as the first struct that it reads them as.
@@ -16,7 +17,7 @@ struct cpu_kernels {
     kernel_fn *reduce, *softmax, *log_softmax, *layer_norm, *lrn, *normalizer;
     kernel_fn *depthwise, *depthwise_transposed, *max_pool, *average_pool;
     kernel_fn *pack, *gemm, *banded;
-    kernel_fn *attention;
+    kernel_fn *thin_product, *attention;
     kernel_fn *arg_reduce, *short_softmax, *resample_plane, *phase_filter, *spread_phases;
     kernel_fn *pack_gates, *recurrence;
     kernel_fn *winograd_pack, *winograd_input, *winograd;
