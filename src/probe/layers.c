@@ -15,12 +15,15 @@ assay_shape picture_shape(struct generator *generator, int rank) {
     int spatial = rank - 2;
     int kind = choose_one_in(choices, 4) ? CHOOSE(choices, FOR_WINOGRAD, FOR_WINOGRAD, FOR_BLOCKED_SUMS) : ANY;
     int64_t extents[MAX_SPATIAL] = {0}, batch = CHOOSE(choices, 1, 1, 1, 2);
+    bool has_bytes = generator->arithmetic == WHOLE_RECIPES; /* whose Winograd needs a dozen tiles */
     for (int i = 0; i < spatial; i++)
         extents[i] = kind == FOR_WINOGRAD && spatial == 2
-                         ? choose_int(choices, 3, 14)
+                         ? choose_int(choices, has_bytes ? 12 : 3, has_bytes ? 16 : 14)
                          : choose_extent(choices, kind == FOR_BLOCKED_SUMS ? 3 : LONGEST[spatial]);
     int64_t channels = choose_extent(choices, CHOOSE(choices, 4, 18, 18, 40));
-    if (kind != ANY)
+    if (kind == FOR_WINOGRAD && has_bytes)
+        channels = CHOOSE(choices, 16, 16, 16, 17);
+    else if (kind != ANY)
         channels = kind == FOR_WINOGRAD ? CHOOSE(choices, 16, 17, 24, 33) : CHOOSE(choices, 80, 161, 330, 641, 1300);
     return spatial_shape(batch, channels, spatial, extents, generator->layout);
 }

@@ -11,7 +11,6 @@ enum {
     CACHED_WEIGHT_BYTES = 96 << 10, /* up to here, threads may as well all read all weights */
     STAGED_PIXELS = 288,            /* of a depthwise patch, which stays in the first-level cache */
     MOST_STAGED_LINES = 64,
-    MAX_KERNEL_ROWS = 16,
 };
 
 static bool saves_memory(const struct lowering *lowering) {
@@ -187,7 +186,7 @@ static size_t greatest_common_divisor(size_t a, size_t b) {
 static bool suits_depthwise_kernel(const struct window_geometry *geometry) {
     const struct window_axis *deep = &geometry->axes[DEPTH], *down = &geometry->axes[HEIGHT];
     return is_depthwise(geometry) && deep->input == 1 && deep->output == 1 && deep->size == 1 && deep->pad_begin == 0 &&
-           down->size <= MAX_KERNEL_ROWS && (down->size - 1) * down->dilation < MOST_STAGED_LINES;
+           (down->size - 1) * down->dilation < MOST_STAGED_LINES;
 }
 
 /* The most outputs, in even parts, whose windows of `span` meet at most `limit` inputs, or else a few spans. */
