@@ -117,6 +117,8 @@ INLINE void multiply_tile(const struct tile *tile) {
         multiply_narrow(tile);
 }
 
+enum { PACKING_ROWS_AHEAD = 16 }; /* rows lie pages apart, where the processor does not look ahead by itself */
+
 /* Fills `count` rows of a panel from weights that lie `step` apart. */
 static void pack_rows(float *to, ptrdiff_t to_step, const float *from, size_t step, size_t column_stride, size_t count,
                       size_t width) {
@@ -128,6 +130,7 @@ static void pack_rows(float *to, ptrdiff_t to_step, const float *from, size_t st
         const float *source = from + i * step;
         float *row = to + (ptrdiff_t)i * to_step;
         size_t j = 0;
+        fetch_line((uintptr_t)source + PACKING_ROWS_AHEAD * step * sizeof(float) + LINE_BYTES - 1, false);
         for (; column_stride == 1 && j + LANES <= width; j += LANES)
             vf_store(row + j, vf_load(source + j));
         for (; j < width; j++)
