@@ -31,7 +31,7 @@ extern const struct pass pass_take_dimensions;
 extern const struct pass pass_fold_affine;
 /* Recognises activations that were spelt out as several nodes. */
 extern const struct pass pass_recognize_activations;
-/* Likewise, layer and RMS normalisation. */
+/* Likewise, layer, RMS and group normalisation. */
 extern const struct pass pass_recognize_normalization;
 /* Makes one node of attention, with the scaling, masking and rearranging around it. Needs shapes. */
 extern const struct pass pass_fuse_attention;

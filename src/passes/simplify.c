@@ -9,6 +9,16 @@ static bool same_type_is_identity(const struct node *node) {
            (op == &op_concat && node->input_count == 1);
 }
 
+/* For a slice of its input's shape. */
+static bool takes_every_element_in_order(const struct node *slice) {
+    int64_t starts[ASSAY_MAX_RANK], steps[ASSAY_MAX_RANK];
+    slice_geometry(slice, starts, steps);
+    for (int i = 0; i < slice->outputs[0]->type.shape.rank; i++)
+        if (steps[i] != 1)
+            return false;
+    return true;
+}
+
 static bool changes_nothing(const struct node *node) {
     const struct type *in = &node->inputs[0]->type, *out = &node->outputs[0]->type;
     if (node->op == &op_identity)
@@ -19,7 +29,7 @@ static bool changes_nothing(const struct node *node) {
         struct permutation permutation = transpose_permutation(node);
         return permutation_is_identity(&permutation);
     }
-    return same_type_is_identity(node);
+    return node->op == &op_slice ? takes_every_element_in_order(node) : same_type_is_identity(node);
 }
 
 static bool pads_with_zeros(const struct node *pad) {

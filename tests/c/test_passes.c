@@ -236,12 +236,33 @@ static void a_pass_that_breaks_the_graph_is_named(void **state) {
     network_close(&network);
 }
 
+/* As PyTorch exports it. */
+static struct value *add_spelt_group_norm(struct network *network, assay_shape scale_shape) {
+    struct value *x = start_with_picture(network);
+    x = NODE(network, "merge", &op_reshape, NULL, x, INTEGERS(network, 0, 2, -1));
+    x = NODE(network, "norm", &op_group_norm, &(struct group_norm_attrs){.epsilon = 1e-5f}, x, FLOATS(network, 1, 1),
+             FLOATS(network, 0, 0));
+    x = NODE(network, "part", &op_reshape, NULL, x, INTEGERS(network, 1, 4, 5, 6));
+    x = add_binary(network, "scale", BINARY_MUL, x, network_weights(network, scale_shape, 1));
+    return add_binary(network, "shift", BINARY_ADD, x, network_weights(network, SHAPE(1, 4, 1, 1), 1));
+}
+
+static void group_norm_is_recognised(void **state) {
+    (void)state;
+    struct network network;
+    assert_plan(&network, add_spelt_group_norm(&network, SHAPE(4, 1, 1)), &pass_recognize_normalization,
+                "merge norm part scale shift");
+    assert_plan(&network, add_spelt_group_norm(&network, SHAPE(5, 1)), &pass_recognize_normalization,
+                "merge norm part | scale | shift");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(constants_are_folded_and_dead_code_is_dropped),
         cmocka_unit_test(common_subexpressions_are_computed_once),
         cmocka_unit_test(what_changes_nothing_is_dropped),
         cmocka_unit_test(only_zero_padding_moves_into_a_convolution),
+        cmocka_unit_test(group_norm_is_recognised),
         cmocka_unit_test(batch_norm_is_folded_into_weights_and_bias),
         cmocka_unit_test(only_what_varies_by_channel_is_folded),
         cmocka_unit_test(spelt_out_activations_are_recognised),

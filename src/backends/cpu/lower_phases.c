@@ -4,6 +4,8 @@
 
 /* A longer plain filter could be taken for Winograd's algorithm, whose rounding the node's reference does not allow. */
 enum { MOST_TAPS = 2 };
+/* It takes this many pixels to pay for rearranging a filter on each run. */
+enum { MANY_PIXELS = 1024 };
 
 static struct phase_axis phases_of(const struct slide *axis) {
     return (struct phase_axis){(size_t)axis->stride, (size_t)(axis->size / axis->stride)};
@@ -16,8 +18,10 @@ static bool suits_phases(const struct node *node, const struct window_geometry *
         if (axes[i].dilation != 1 || axes[i].pad_begin < 0 || axes[i].size % axes[i].stride != 0 ||
             axes[i].size > MOST_TAPS * axes[i].stride || axes[i].output > INT32_MAX)
             return false;
-    return node->op == &op_conv_transpose && node->inputs[LINEAR_WEIGHTS]->data && geometry->groups == 1 &&
-           input_shape(node, LINEAR_X)->rank <= 4 && axes[HEIGHT].stride * axes[WIDTH].stride > 1;
+    bool pays =
+        node->inputs[LINEAR_WEIGHTS]->data || (size_t)geometry->batch * window_input_pixels(geometry) >= MANY_PIXELS;
+    return node->op == &op_conv_transpose && pays && geometry->groups == 1 && input_shape(node, LINEAR_X)->rank <= 4 &&
+           axes[HEIGHT].stride * axes[WIDTH].stride > 1;
 }
 
 /* Sets the plain window along one axis, and makes the slide's input that window's output. */
@@ -47,10 +51,10 @@ bool lower_phases(struct lowering *lowering, const struct window_geometry *geome
                          {columns, geometry->input_channels, (int64_t)filter.down.taps, (int64_t)filter.across.taps}},
         .x = lowering_input(lowering, LINEAR_X),
     };
-    plain.filter = lowering_derive(
-        lowering,
-        LAUNCH(kernels->phase_filter, filter, filter.inputs, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
-        shape_count(&plain.filter_shape) * sizeof(float));
+    plain.filter = lowering_derive(lowering,
+                                   LAUNCH(kernels->phase_filter, filter, divide_up(filter.inputs, PHASE_TASK_INPUTS),
+                                          NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
+                                   shape_count(&plain.filter_shape) * sizeof(float));
     plan_axis(&axes[HEIGHT], &plain.attrs.window, 0);
     plan_axis(&axes[WIDTH], &plain.attrs.window, 1);
     plain.y = lowering_scratch(lowering, (size_t)(geometry->batch * axes[HEIGHT].input * axes[WIDTH].input * columns) *

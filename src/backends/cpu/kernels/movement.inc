@@ -13,6 +13,18 @@ INLINE void copy_elements(struct copy_block block, const size_t size) {
                              block.from + i * block.from_row + j * block.from_column, size);
 }
 
+/* Elements of a few dozen bytes, such as a pixel's channels, for which a call of memcpy would be most of the cost. */
+enum { COPIED_CHUNK = 16, MOST_CHUNKED_BYTES = 128 };
+
+INLINE void copy_in_chunks(struct copy_block block, ptrdiff_t size) {
+    for (ptrdiff_t j = 0; j < (ptrdiff_t)block.columns; j++)
+        for (ptrdiff_t first = 0; first < size; first += COPIED_CHUNK) {
+            ptrdiff_t at = min_int(first, size - COPIED_CHUNK);
+            __builtin_memcpy(block.to + j * block.to_column + at, block.from + j * block.from_column + at,
+                             COPIED_CHUNK);
+        }
+}
+
 INLINE void copy_rectangle(struct copy_block block, size_t size) {
     if (block.to_column == (ptrdiff_t)size && block.from_column == (ptrdiff_t)size) {
         size *= block.columns; /* each row is one element, and the rows become the inner loop */
@@ -31,6 +43,8 @@ INLINE void copy_rectangle(struct copy_block block, size_t size) {
         copy_elements(block, 2);
     else if (size == 8)
         copy_elements(block, 8);
+    else if (block.rows == 1 && size >= COPIED_CHUNK && size <= MOST_CHUNKED_BYTES)
+        copy_in_chunks(block, (ptrdiff_t)size);
     else
         copy_elements(block, size);
 }

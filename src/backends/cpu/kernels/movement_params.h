@@ -42,7 +42,9 @@ struct phase_axis {
     size_t stride, taps;
 };
 
-/* Operands: the plain filter [phases][outputs][inputs][taps], the transposed one. A task is an input channel. */
+/* Operands: the plain filter [phases][outputs][inputs][taps], the transposed one. A task is some inputs. */
+enum { PHASE_TASK_INPUTS = 8 };
+
 struct phase_filter_params {
     struct phase_axis down, across;
     size_t inputs, outputs;

@@ -7,17 +7,18 @@ static inline size_t tap_of_phase(const struct phase_axis *axis, size_t phase, s
 
 static void phase_filter_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct phase_filter_params *p = params;
-    const float *from = (const float *)operands[1] + task * p->input_stride;
-    size_t taps = p->down.taps * p->across.taps;
-    float *to = (float *)operands[0] + task * taps;
+    size_t taps = p->down.taps * p->across.taps, width = p->across.taps * p->across.stride;
+    size_t first = task * PHASE_TASK_INPUTS, end = min_size(first + PHASE_TASK_INPUTS, p->inputs);
     (void)scratch;
     for (size_t phase = 0; phase < p->down.stride * p->across.stride; phase++)
         for (size_t tap = 0; tap < taps; tap++) {
             size_t ky = tap_of_phase(&p->down, phase / p->across.stride, tap / p->across.taps);
             size_t kx = tap_of_phase(&p->across, phase % p->across.stride, tap % p->across.taps);
+            const float *from = (const float *)operands[1] + (ky * width + kx) * p->tap_stride;
+            float *to = (float *)operands[0] + phase * p->outputs * p->inputs * taps + tap;
             for (size_t output = 0; output < p->outputs; output++)
-                to[(phase * p->outputs + output) * p->inputs * taps + tap] =
-                    from[output * p->output_stride + (ky * p->across.taps * p->across.stride + kx) * p->tap_stride];
+                for (size_t input = first; input < end; input++)
+                    to[(output * p->inputs + input) * taps] = from[input * p->input_stride + output * p->output_stride];
         }
 }
 
