@@ -73,8 +73,8 @@ static assay_shape take_last_run(assay_shape *shape, uint32_t reduced) {
     return (assay_shape){3, {(int64_t)(shape_count(shape) / inner), (int64_t)rows, (int64_t)inner}};
 }
 
-/* Many rows that are much shorter than a vector are worth transposing. */
-enum { SHORT_SUM = 12, MANY_ROWS = 16 };
+/* Many rows that are no longer than these are worth transposing. */
+enum { SHORT_SUM = 12, SHORT_SOFTMAX = 32, MANY_ROWS = 16 };
 
 static struct place turn_rows_into_columns(struct lowering *lowering, assay_shape *run, struct place rows) {
     struct place columns = lowering_scratch(lowering, shape_count(run) * sizeof(float));
@@ -107,7 +107,7 @@ bool lower_reduce(struct lowering *lowering) {
     for (bool is_last = false; !is_last;) {
         assay_shape run = take_last_run(&rest, reduce_axes(node));
         is_last = shape_count(&rest) == results;
-        if (run.dims[2] == 1 && run.dims[1] <= SHORT_SUM && run.dims[0] >= MANY_ROWS)
+        if (run.dims[2] == 1 && run.dims[1] <= SHORT_SUM && run.dims[0] >= MANY_ROWS && kernels_of(lowering)->lanes > 1)
             x = turn_rows_into_columns(lowering, &run, x);
         params.axis = along_axes(lowering, &run, 1, 2, 2);
         params.divisor = is_last && kind == REDUCE_MEAN ? (float)terms : 1;
@@ -144,10 +144,13 @@ bool lower_softmax(struct lowering *lowering) {
     lowering->step->kernel = attrs->log ? "log_softmax" : "softmax";
     lowering->step->overwritable = attrs->log ? 0 : INPUT(0);
     const struct cpu_kernels *kernels = kernels_of(lowering);
-    bool has_short_rows = params.inner == 1 && params.length <= SHORT_ROW && params.outer >= MANY_ROWS;
-    kernel_fn *kernel = attrs->log ? kernels->log_softmax : has_short_rows ? kernels->short_softmax : kernels->softmax;
-    lowering_launch(lowering, LAUNCH(kernel, params, axis_tasks(&params), lowering_output(lowering, 0),
-                                     lowering_input(lowering, 0)));
+    bool has_short_rows = !attrs->log && params.inner == 1 && params.length <= SHORT_SOFTMAX &&
+                          params.outer >= MANY_ROWS && kernels->lanes > 1;
+    kernel_fn *kernel = has_short_rows ? kernels->short_softmax : attrs->log ? kernels->log_softmax : kernels->softmax;
+    struct launch launch =
+        LAUNCH(kernel, params, axis_tasks(&params), lowering_output(lowering, 0), lowering_input(lowering, 0));
+    launch.thread_scratch_bytes = has_short_rows ? TRANSPOSED_ROWS * params.length * sizeof(float) : 0;
+    lowering_launch(lowering, launch);
     return true;
 }
 

@@ -13,8 +13,8 @@ struct pool_params {
     bool counts_padding;
 };
 
-/* Operands of short_softmax: y, x; axis_params, of rows that are at most this long. */
-enum { SHORT_ROW = 32 };
+/* Operands of short_softmax: y, x; axis_params. The scratch memory holds this many rows. */
+enum { TRANSPOSED_ROWS = 64 };
 
 /* A reduction takes this many vectors of columns at a time where it can, to hide the latency of its additions. */
 enum { WIDE_STRIPS = 4 };

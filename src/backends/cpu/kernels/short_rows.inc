@@ -1,7 +1,5 @@
 /* Softmax along rows too short to fill vectors. Some rows at a time are transposed, which gives each a lane. */
 
-enum { TRANSPOSED_ROWS = 64 };
-
 INLINE void softmax_of_lanes(float *columns, size_t length) {
     vf largest = vf_load(columns), sum = vf_zero();
     for (size_t i = 1; i < length; i++)
@@ -18,9 +16,8 @@ INLINE void softmax_of_lanes(float *columns, size_t length) {
 
 static void short_softmax_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct axis_params *p = params;
-    float columns[SHORT_ROW * TRANSPOSED_ROWS];
+    float *columns = scratch;
     size_t length = p->length, end = min_size((task + 1) * p->per_task, p->outer);
-    (void)scratch;
     for (size_t first = task * p->per_task; first < end; first += TRANSPOSED_ROWS) {
         size_t rows = min_size(TRANSPOSED_ROWS, end - first);
         if (rows < TRANSPOSED_ROWS)
