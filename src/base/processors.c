@@ -101,14 +101,18 @@ size_t processors_in_quota(const char *process) {
     return processors;
 }
 
+size_t processors_in_affinity(void) {
+#ifdef CPU_COUNT
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return (size_t)CPU_COUNT(&allowed);
+#endif
+    return (size_t)clamp_int(sysconf(_SC_NPROCESSORS_ONLN), 1, MAX_THREADS);
+}
+
 size_t available_processors(void) {
     static atomic_size_t in_quota;
     if (in_quota == 0)
         in_quota = processors_in_quota("/proc/self");
-#ifdef CPU_COUNT
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return min_size((size_t)CPU_COUNT(&allowed), in_quota);
-#endif
-    return min_size((size_t)clamp_int(sysconf(_SC_NPROCESSORS_ONLN), 1, MAX_THREADS), in_quota);
+    return min_size(processors_in_affinity(), in_quota);
 }

@@ -6,7 +6,9 @@
 
 enum { MAX_THREADS = 1024 };
 
-/* The processors that affinity and control groups leave to this process. Quotas are read once, on the first call. */
+/* The processors on which the calling thread may run. */
+size_t processors_in_affinity(void);
+/* Those, or fewer if control groups say so. Quotas are read once, on the first call. */
 size_t available_processors(void);
 
 /* The smallest CPU quota, rounded up, of a process's control groups and their ancestors, in version 1 or 2; or

@@ -10,9 +10,9 @@
 #include <time.h>
 
 /* Longer than the gap between two steps, yet short enough for an idle session to cost nothing. With more threads than
- * processors, spinning only keeps another of ours from working. Yielding is no middle way: beside a busy process, each
- * yield gives up a whole time slice. */
-static const double SPIN_SECONDS = 500e-6, CROWDED_SPIN_SECONDS = 2e-6;
+ * the quota pays for, spinning only takes time from another of ours. Yielding is no middle way: beside a busy process,
+ * each yield gives up a whole time slice. */
+static const double SPIN_SECONDS = 500e-6, OVER_QUOTA_SPIN_SECONDS = 2e-6;
 enum { SPINS_BETWEEN_CLOCKS = 64, NO_PROCESSOR = -1 };
 
 /* Where threads sleep until something has changed. */
@@ -82,9 +82,9 @@ struct worker {
  * holds up no one. A thread reads the job only after claiming a task, which keeps that job from ending. */
 struct thread_pool { // NOLINT(clang-analyzer-optin.performance.Padding): the padding keeps hot counters apart
     const assay_allocator *allocator;
-    size_t size, started;
-    bool is_crowded;             /* it has more threads than processors */
-    atomic_int caller_processor; /* as last seen; NO_PROCESSOR if it is crowded */
+    size_t size, threads, started;
+    double spin_seconds;
+    atomic_int caller_processor; /* as last seen */
     struct detour first_detour;
     struct waiting_room for_job, for_completion;
     atomic_bool closing;
@@ -139,7 +139,7 @@ static bool spin_until(const struct thread_pool *pool, struct awaited awaited, b
         if (spins % SPINS_BETWEEN_CLOCKS != 0)
             continue;
         double now = monotonic_seconds();
-        deadline = deadline > 0 ? deadline : now + (pool->is_crowded ? CROWDED_SPIN_SECONDS : SPIN_SECONDS);
+        deadline = deadline > 0 ? deadline : now + pool->spin_seconds;
         int taken = is_worker ? pool->caller_processor : NO_PROCESSOR;
         if (now >= deadline || (taken != NO_PROCESSOR && taken == current_processor()))
             return false;
@@ -181,7 +181,7 @@ static bool claim(struct worker *worker, bool from_front, size_t *task) {
 
 /* Tasks are reported share by share, so that the end of a job does not wait for a search that finds nothing. */
 static void work(struct thread_pool *pool, size_t thread) {
-    for (size_t i = 0, owner = thread; i < pool->size; i++, owner = owner + 1 < pool->size ? owner + 1 : 0) {
+    for (size_t i = 0, owner = thread; i < pool->threads; i++, owner = owner + 1 < pool->threads ? owner + 1 : 0) {
         size_t done = 0;
         for (size_t task; claim(&pool->workers[owner], i == 0, &task); done++)
             pool->function(pool->context, pool->first_task + task, thread);
@@ -220,7 +220,7 @@ static int start_workers(struct thread_pool *pool) {
     if (cause != 0)
         return cause;
     detour_take(&pool->first_detour, pool->caller_processor, &attributes);
-    while (cause == 0 && pool->started < pool->size) {
+    while (cause == 0 && pool->started < pool->threads) {
         struct worker *worker = &pool->workers[pool->started];
         worker->pool = pool;
         cause = pthread_create(&worker->thread, &attributes, worker_main, worker);
@@ -232,18 +232,20 @@ static int start_workers(struct thread_pool *pool) {
     return cause;
 }
 
-assay_status pool_create(const assay_allocator *allocator, size_t threads, struct thread_pool **created,
+assay_status pool_create(const assay_allocator *allocator, size_t size, struct thread_pool **created,
                          assay_error *error) {
+    size_t threads = size > 1 ? min_size(size, processors_in_affinity()) : 1;
     size_t bytes = sizeof(struct thread_pool) + threads * sizeof(struct worker);
     struct thread_pool *pool = memory_allocate(allocator, bytes);
     if (!pool)
         return fail_no_memory(error);
     memset(pool, 0, bytes);
     pool->allocator = allocator;
-    pool->size = threads;
+    pool->size = size;
+    pool->threads = threads;
     pool->started = 1;
-    pool->is_crowded = threads > 1 && threads > available_processors();
-    pool->caller_processor = pool->is_crowded ? NO_PROCESSOR : current_processor();
+    pool->spin_seconds = threads > 1 && threads > available_processors() ? OVER_QUOTA_SPIN_SECONDS : SPIN_SECONDS;
+    pool->caller_processor = current_processor();
     room_open(&pool->for_job);
     room_open(&pool->for_completion);
     int cause = threads > 1 ? start_workers(pool) : 0;
@@ -274,9 +276,10 @@ size_t pool_size(const struct thread_pool *pool) {
 static void run_job(struct thread_pool *pool, uint64_t count) {
     /* These stores do not wait for one another, so their cache lines travel together. */
     atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
-    for (size_t i = 0; i < pool->size; i++)
-        atomic_store_explicit(&pool->workers[i].share, count * i / pool->size | count * (i + 1) / pool->size << 32,
-                              memory_order_release);
+    for (size_t i = 0; i < pool->threads; i++) {
+        uint64_t first = count * i / pool->threads, end = count * (i + 1) / pool->threads;
+        atomic_store_explicit(&pool->workers[i].share, first | end << 32, memory_order_release);
+    }
     announce_job(pool);
     work(pool, 0);
     struct awaited completion = {&pool->unfinished, 0, true};
@@ -285,12 +288,12 @@ static void run_job(struct thread_pool *pool, uint64_t count) {
 }
 
 void pool_run(struct thread_pool *pool, task_fn *function, void *context, size_t count) {
-    if (pool_size(pool) == 1 || count <= 1) {
+    if (!pool || pool->threads == 1 || count <= 1) {
         for (size_t task = 0; task < count; task++)
             function(context, task, 0);
         return;
     }
-    int processor = pool->is_crowded ? NO_PROCESSOR : current_processor();
+    int processor = current_processor();
     if (processor != pool->caller_processor)
         pool->caller_processor = processor;
     pool->function = function;

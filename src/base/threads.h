@@ -12,8 +12,8 @@ typedef void task_fn(void *context, size_t task, size_t thread);
 
 double monotonic_seconds(void);
 
-/* The caller counts as one of the threads. */
-MUST_USE assay_status pool_create(const assay_allocator *allocator, size_t threads, struct thread_pool **pool,
+/* Work is divided for `size` threads, of which the caller is one. No more are started than can run at once. */
+MUST_USE assay_status pool_create(const assay_allocator *allocator, size_t size, struct thread_pool **pool,
                                   assay_error *error);
 void pool_destroy(struct thread_pool *pool);
 size_t pool_size(const struct thread_pool *pool);

@@ -1,4 +1,5 @@
 /* The thread pool, and models that several threads share. cmocka's assertions belong to the main thread. */
+#include "base/arithmetic.h"
 #include "support/counting_allocator.h"
 #include "support/layers.h"
 #include "support/sessions.h"
@@ -55,12 +56,13 @@ static void meet(void *context, size_t task, size_t thread) {
 static void sleeping_threads_wake_up(void **state) {
     (void)state;
     enum { THREADS = 4 };
+    unsigned started = (unsigned)min_size(THREADS, processors_in_affinity());
     struct thread_pool *pool;
     ASSERT_OK(pool_create(&system_allocator, THREADS, &pool, &test_error));
     pthread_barrier_t barrier;
-    assert_int_equal(pthread_barrier_init(&barrier, NULL, THREADS), 0);
+    assert_int_equal(pthread_barrier_init(&barrier, NULL, started), 0);
     for (int round = 0; round < 3; round++) {
-        pool_run(pool, meet, &barrier, THREADS);
+        pool_run(pool, meet, &barrier, started);
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL); /* long enough for them to stop spinning */
         check_job(pool, MAX_TASKS);
     }
@@ -86,11 +88,12 @@ static void working_threads_may_use_every_processor_of_the_caller(void **state) 
     (void)state;
     struct meeting meeting = {.is_confined = false};
     assert_int_equal(sched_getaffinity(0, sizeof meeting.allowed, &meeting.allowed), 0);
-    assert_int_equal(pthread_barrier_init(&meeting.barrier, NULL, 2), 0);
+    unsigned started = (unsigned)min_size(2, processors_in_affinity());
+    assert_int_equal(pthread_barrier_init(&meeting.barrier, NULL, started), 0);
     struct thread_pool *pool;
     ASSERT_OK(pool_create(&system_allocator, 2, &pool, &test_error));
     for (int round = 0; round < 3; round++) {
-        pool_run(pool, note_affinity, &meeting, 2);
+        pool_run(pool, note_affinity, &meeting, started);
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
     }
     assert_false(meeting.is_confined);

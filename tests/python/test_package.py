@@ -204,7 +204,8 @@ def test_close_ends_the_threads() -> None:
     before = threads_alive()
     with assay.Session(network(), threads=4) as session:
         workers = threads_alive() - before
-        assert len(workers) == session.threads - 1 == 3
+        assert session.threads == 4
+        assert len(workers) == min(4, len(os.sched_getaffinity(0))) - 1
     deadline = time.monotonic() + 60  # a thread that has been joined stays listed for a moment
     while workers & threads_alive():
         assert time.monotonic() < deadline
