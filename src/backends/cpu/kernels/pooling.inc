@@ -76,9 +76,9 @@ INLINE void pool_across(const bool is_max, const struct pool_params *p, const fl
         pixels = is_whole ? min_int((last_origin - range.origin) / axis->stride + 1, axis->output - x) : 1;
         struct pool_taps taps = {1, 0, range.end - range.first, axis->dilation * (ptrdiff_t)stride,
                                  (float)(merged * range.counted)};
-        struct pool_run run = {y + (size_t)x * p->y_stride,
-                               line + (size_t)(range.origin + range.first * axis->dilation) * stride, (size_t)pixels,
-                               p->y_stride, (size_t)axis->stride * stride};
+        float *first = y + (size_t)x * p->y_stride;
+        struct pool_run run = {first, line + (size_t)(range.origin + range.first * axis->dilation) * stride,
+                               (size_t)pixels, p->y_stride, (size_t)axis->stride * stride};
         pool_pixels(is_max, taps, run, p->channels);
     }
 }

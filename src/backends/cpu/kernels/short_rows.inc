@@ -19,14 +19,14 @@ static void short_softmax_kernel(const void *params, void *const *operands, size
     float *columns = scratch;
     size_t length = p->length, end = min_size((task + 1) * p->per_task, p->outer);
     for (size_t first = task * p->per_task; first < end; first += TRANSPOSED_ROWS) {
-        size_t rows = min_size(TRANSPOSED_ROWS, end - first);
-        if (rows < TRANSPOSED_ROWS)
+        size_t count = min_size(TRANSPOSED_ROWS, end - first);
+        if (count < TRANSPOSED_ROWS)
             __builtin_memset(columns, 0, length * TRANSPOSED_ROWS * sizeof(float));
-        transpose_words(columns, TRANSPOSED_ROWS, (const float *)operands[1] + first * length, (ptrdiff_t)length, rows,
+        transpose_words(columns, TRANSPOSED_ROWS, (const float *)operands[1] + first * length, (ptrdiff_t)length, count,
                         length);
-        for (size_t row = 0; row < rows; row += LANES)
+        for (size_t row = 0; row < count; row += LANES)
             softmax_of_lanes(columns + row, length);
         transpose_words((float *)operands[0] + first * length, (ptrdiff_t)length, columns, TRANSPOSED_ROWS, length,
-                        rows);
+                        count);
     }
 }

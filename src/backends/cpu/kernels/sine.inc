@@ -21,11 +21,11 @@ INLINE vf reduce_angle(vf x, uint32_t quarters) {
         uint32_t rising = from_trough <= 2 * quarter ? from_trough : 0 - from_trough;
         angles[i] = (float)((int64_t)rising - quarter);
     }
-    return vf_load(angles) * vf_splat(0x1.921fb6p-30F) + (x - x); /* which is a NaN unless x is finite */
+    return vf_load(angles) * vf_splat(0x1.921fb6p-30F) + x * vf_zero(); /* which is a NaN unless x is finite */
 }
 
 INLINE vf sine_near_zero(vf angle) {
-    static const float TAYLOR[] = {-1.0F / 39916800, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1};
+    static const float TAYLOR[] = {-1 / 39916800.0F, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1};
     return angle * vf_polynomial(angle * angle, TAYLOR, 6);
 }
 
