@@ -181,6 +181,7 @@ bool lower_layer_norm(struct lowering *lowering) {
     struct layer_norm_params params = {along_axes(lowering, shape, first, shape->rank, 10), attrs->epsilon,
                                        !attrs->uncentred};
     lowering->step->kernel = "layer_norm";
+    lowering->step->overwritable = INPUT(0);
     lowering_launch(lowering, LAUNCH(kernels_of(lowering)->layer_norm, params, axis_tasks(&params.axis),
                                      lowering_output(lowering, 0), lowering_input(lowering, 0),
                                      lowering_input(lowering, 1), lowering_input(lowering, 2)));

@@ -122,7 +122,7 @@ INLINE struct moments moments_of_row(const float *x, size_t count, vf centre) {
         squares += (parts[0].second + parts[1].second) + (parts[2].second + parts[3].second);
     }
     for (; i < count; i += LANES) {
-        vf deviation = vf_load_first(x + i, min_size(count - i, LANES), centre) - centre;
+        vf deviation = (i + LANES <= count ? vf_load(x + i) : vf_load_first(x + i, count - i, centre)) - centre;
         sum += deviation;
         squares = vf_madd(deviation, deviation, squares);
     }
@@ -138,25 +138,43 @@ INLINE void normalize_lanes(float *y, const float *x, const float *gamma, const 
                   lanes);
 }
 
-/* The mean is found in two rounds, as in reduce_kernel. The second also gives the variance about the first's estimate,
+/* Each stage goes over all rows before the next, so that one short row's waiting overlaps another's work. */
+enum { MOST_NORMALIZED_ROWS = 8, NORMALIZED_BLOCK_FLOATS = 2048 };
+
+/* The mean is found in two rounds, as in mean_of_strip. The second also gives the variance about the first's estimate,
  * which lies so near the mean that little cancels in correcting it. */
-static void layer_norm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
-    const struct layer_norm_params *p = params;
-    const float *gamma = operands[2], *beta = operands[3];
-    const size_t length = p->axis.length, first = task * p->axis.per_task;
-    (void)scratch;
-    for (size_t row = first; row < min_size(first + p->axis.per_task, p->axis.outer); row++) {
-        const float *x = (const float *)operands[1] + row * length;
-        float *y = (float *)operands[0] + row * length;
-        vf estimate = p->is_centred ? vf_splat(*x) + moments_of_row(x, length, vf_splat(*x)).first : vf_zero();
-        struct moments moments = moments_of_row(x, length, estimate);
-        vf shift = p->is_centred ? moments.first : vf_zero(), mean = estimate + shift;
-        vf variance = vf_max(vf_zero(), moments.second - shift * shift);
-        vf scale = vf_splat(1) / vf_sqrt(variance + vf_splat(p->epsilon));
+static void normalize_rows(const struct layer_norm_params *p, float *y, const float *x, const float *gamma,
+                           const float *beta, size_t rows) {
+    const size_t length = p->axis.length;
+    vf means[MOST_NORMALIZED_ROWS], scales[MOST_NORMALIZED_ROWS];
+    for (size_t row = 0; row < rows; row++) {
+        vf first = vf_splat(x[row * length]);
+        means[row] = p->is_centred ? first + moments_of_row(x + row * length, length, first).first : vf_zero();
+    }
+    for (size_t row = 0; row < rows; row++) {
+        struct moments moments = moments_of_row(x + row * length, length, means[row]);
+        vf shift = p->is_centred ? moments.first : vf_zero();
+        means[row] += shift;
+        scales[row] = vf_max(vf_zero(), moments.second - shift * shift) + vf_splat(p->epsilon);
+    }
+    for (size_t row = 0; row < rows; row++)
+        scales[row] = vf_splat(1) / vf_sqrt(scales[row]);
+    for (size_t row = 0; row < rows; row++, x += length, y += length) {
+        vf mean = means[row], scale = scales[row];
         size_t i = 0;
         for (; i + LANES <= length; i += LANES)
             normalize_lanes(y, x, gamma, beta, i, LANES, mean, scale);
         if (i < length)
             normalize_lanes(y, x, gamma, beta, i, length - i, mean, scale);
     }
+}
+
+static void layer_norm_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
+    const struct layer_norm_params *p = params;
+    const size_t length = p->axis.length, end = min_size((task + 1) * p->axis.per_task, p->axis.outer);
+    const size_t block = min_size(divide_up(NORMALIZED_BLOCK_FLOATS, length), MOST_NORMALIZED_ROWS);
+    (void)scratch;
+    for (size_t row = task * p->axis.per_task; row < end; row += block)
+        normalize_rows(p, (float *)operands[0] + row * length, (const float *)operands[1] + row * length, operands[2],
+                       operands[3], min_size(block, end - row));
 }
