@@ -81,10 +81,13 @@ static struct value *behind_softmax(struct match *match, struct value *weights) 
 /* The product of queries and keys that the scores are a multiple of. */
 static const struct node *behind_scale(struct match *match, struct value *scores) {
     match->scale = 1;
-    for (double factor; (scores = sole_source(scores)) && scores->producer; match->scale *= factor) {
+    while ((scores = sole_source(scores)) && scores->producer) {
         const struct node *node = scores->producer;
-        if (!(scores = scaled_by(node, &factor)))
+        double factor;
+        scores = scaled_by(node, &factor);
+        if (!scores)
             return is_plain_product(node) && shape_count(output_shape(node, 0)) == match->scores ? node : NULL;
+        match->scale *= factor;
     }
     return NULL;
 }

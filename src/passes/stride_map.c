@@ -144,12 +144,15 @@ struct strided_source source_behind(struct value *value, bool through_factors) {
     double factors[LONGEST_CHAIN];
     size_t length = 0;
     for (; length < LONGEST_CHAIN && value->producer; length++) {
+        const struct node *node = value->producer;
         factors[length] = 1;
-        struct value *input = through_factors ? scaled_by(value->producer, &factors[length]) : NULL;
-        if (!input && !only_rearranges(value->producer))
+        struct value *input = only_rearranges(node) ? node->inputs[0] : NULL;
+        if (!input && through_factors)
+            input = scaled_by(node, &factors[length]);
+        if (!input)
             break;
         chain[length] = value;
-        value = input ? input : value->producer->inputs[0];
+        value = input;
     }
     struct strided_source source = source_itself(value);
     while (length-- > 0) {

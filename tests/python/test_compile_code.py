@@ -53,6 +53,16 @@ def table_members(header: str) -> set[str]:
     return {name for line in re.findall(r"kernel_fn (.*);", text) for name in re.findall(r"\*(\w+)", line)}
 
 
+def attention_case() -> tuple[onnx.ModelProto, Feeds]:
+    nodes = [
+        make_node("MatMul", ["q", "k"], ["scores"]),
+        make_node("Softmax", ["scores"], ["weights"]),
+        make_node("MatMul", ["weights", "v"], ["y"]),
+    ]
+    feeds = {"q": floats(RNG, 2, 7, 5), "k": floats(RNG, 2, 5, 19), "v": floats(RNG, 2, 19, 3)}
+    return make_model(nodes, feeds, {}), feeds
+
+
 def float_cases() -> list[tuple[onnx.ModelProto, Feeds]]:
     image, scale = floats(RNG, 1, 16, 12, 12), floats(RNG, 16)
     return [
@@ -77,6 +87,8 @@ def float_cases() -> list[tuple[onnx.ModelProto, Feeds]]:
         single_node("MaxPool", [image], kernel_shape=[2, 2]),
         single_node("AveragePool", [image], kernel_shape=[2, 2]),
         single_node("MatMul", [X, X.T], fed=(0, 1)),
+        single_node("MatMul", [floats(RNG, 2, 3), floats(RNG, 3, 70)], fed=(0, 1)),
+        attention_case(),
         single_node("Conv", [floats(RNG, 1, 1, 28, 28), floats(RNG, 2, 1, 5, 5)], pads=[2] * 4),
         single_node("Conv", [floats(RNG, 1, 64, 12, 12), floats(RNG, 128, 64, 3, 3)], fed=(0, 1), pads=[1] * 4),
         single_node("LSTM", [X[:, None], floats(RNG, 1, 8, 3), floats(RNG, 1, 8, 2)], fed=range(3), hidden_size=2),

@@ -126,6 +126,16 @@ def test_what_only_looks_like_attention_is_left(body: str) -> None:
     assert "attention" not in attention_kernels(body, 5)
 
 
+def test_attention_reads_through_slices_and_repeated_heads() -> None:
+    body = f"""x4 = Reshape(x, heads) all = Transpose<perm=[0, 2, 1, 3]>(x4) q = Slice(all, at2, at6, axis)
+        pair = Slice(all, at0, at6, axis, step) apart = Unsqueeze(pair, at2) twice = Expand(apart, repeats)
+        v = Reshape(twice, repeated) kt = Transpose<perm=[0, 1, 3, 2]>(v) {SCORES} w = Softmax(s) {MERGED}"""
+    lists = {"heads": [0, 0, 6, 4], "at0": [0], "at2": [2], "at6": [6], "axis": [1], "step": [3]}
+    lists |= {"repeats": [2, 1, 1], "repeated": [2, 4, 5, 4]}
+    model = parse(body, **{name: np.array(items) for name, items in lists.items()})
+    assert [kernel for kernel in kernels_of(model, {"x": X}) if kernel != "view"] == ["attention"]
+
+
 @pytest.mark.parametrize("length", [1, 9])
 def test_the_attention_operator_with_grouped_heads_is_fused(length: int) -> None:
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 23]>
