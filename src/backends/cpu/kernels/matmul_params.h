@@ -4,7 +4,7 @@
 
 #include "backends/cpu/kernels/params.h"
 
-enum { MOST_THIN_ROWS = TILE_ROWS / 2, THIN_PANELS = 4 };
+enum { MOST_THIN_ROWS = 4, THIN_PANELS = 4 };
 
 /* A task is some whole panels. */
 struct thin_product_params {

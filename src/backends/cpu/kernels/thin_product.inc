@@ -26,7 +26,7 @@ INLINE void stream_panels(const struct thin_product_params *p, float *totals, co
 OUTLINE void stream_block(const struct thin_product_params *p, float *totals, const float *x, const float *weights,
                           size_t depth, size_t panels) {
     UNROLLED_FOR (int rows = 1; rows <= MOST_THIN_ROWS; rows++) {
-        if ((size_t)rows == p->rows && panels == 1)
+        if ((size_t)rows == p->rows && (panels == 1 || thin_panels((size_t)rows) == 1))
             stream_panels(p, totals, x, weights, depth, rows, 1);
         else if ((size_t)rows == p->rows)
             stream_panels(p, totals, x, weights, depth, rows, (int)thin_panels((size_t)rows));
