@@ -110,7 +110,11 @@ def integer_cases() -> list[tuple[onnx.ModelProto, Feeds]]:
     def convolution(filters: np.ndarray, group: int) -> tuple[onnx.ModelProto, Feeds]:
         return single_node("QLinearConv", [image, *unit, filters, *weight_unit, *unit], fed=(0, 3), group=group)
 
+    wide_image, wide_filters = (
+        RNG.integers(-9, 9, (count, 16, side, side), np.int8) for count, side in ((1, 18), (32, 3))
+    )
     return [
+        single_node("QLinearConv", [wide_image, *unit, wide_filters, *weight_unit, *unit]),
         convolution(image[0, :, :4, :2].reshape(8, 8, 1, 1), 1),
         convolution(image[0, :, None, :3, :3], 8),
         between_integers("MaxPool", kernel_shape=[2, 2]),
@@ -137,6 +141,11 @@ def test_every_integer_kernel(workshop: Workshop, tmp_path: Path) -> None:
     workshop.check_syntax(code, "gcc", "-std=c99")
     # Softmax comes from TFLite alone, and is in the corpus's tests.
     wanted = {f"integer_{name}" for name in table_members("integer/table.h") if not re.match("dsp_|softmax", name)}
+    # Winograd takes constant filters only, which are packed beforehand, and stands in for a missing dot product.
+    wanted.remove("integer_winograd_pack")
+    features = Path("/proc/cpuinfo").read_text().split()
+    if "avx2" not in features or "avx512_vnni" in features:
+        wanted.remove("integer_winograd")
     assert wanted <= code.kernels
 
 

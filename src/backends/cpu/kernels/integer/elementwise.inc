@@ -4,8 +4,8 @@ INLINE vi load_or_repeat(const uint8_t *row, bool moves, size_t at, size_t lengt
 }
 
 /* Goes on four vectors at a time until a result is in doubt, and returns where that is. */
-INLINE size_t estimate_sums(const struct integer_binary_params *p, uint8_t *y, const uint8_t *a, const uint8_t *b,
-                            size_t at, size_t end, const int32_t flip) {
+INLINE size_t estimate_flipped_sums(const struct integer_binary_params *p, uint8_t *y, const uint8_t *a,
+                                    const uint8_t *b, size_t at, size_t end, const int32_t flip) {
     const struct sum_estimate estimate = p->estimate;
     const struct byte_range range = byte_range_of(&p->result);
     for (; at + VECTOR_BYTES <= end; at += VECTOR_BYTES) {
@@ -21,6 +21,12 @@ INLINE size_t estimate_sums(const struct integer_binary_params *p, uint8_t *y, c
         vi_store(y + at, narrow_results(sums, range));
     }
     return at;
+}
+
+INLINE size_t estimate_sums(const struct integer_binary_params *p, uint8_t *y, const uint8_t *a, const uint8_t *b,
+                            size_t at, size_t end) {
+    return p->flip ? estimate_flipped_sums(p, y, a, b, at, end, SIGN_FLIP)
+                   : estimate_flipped_sums(p, y, a, b, at, end, 0);
 }
 
 static void binary_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
@@ -46,12 +52,10 @@ static void binary_kernel(const void *params, void *const *operands, size_t task
         const uint8_t *a_row = (const uint8_t *)operands[1] + offsets[1],
                       *b_row = (const uint8_t *)operands[2] + offsets[2];
         for (size_t at = start; at < length; at += LANES) {
-            if (estimates && (at - start) % VECTOR_BYTES == 0) {
-                at = p.flip ? estimate_sums(&p, y, a_row, b_row, at, length, SIGN_FLIP)
-                            : estimate_sums(&p, y, a_row, b_row, at, length, 0);
-                if (at == length)
-                    break;
-            }
+            if (estimates && (at - start) % VECTOR_BYTES == 0)
+                at = estimate_sums(&p, y, a_row, b_row, at, length);
+            if (at == length)
+                break;
             vi a = load_or_repeat(a_row, a_moves, at, length, p.flip) - p.zero_points[0];
             vi b = load_or_repeat(b_row, b_moves, at, length, p.flip) - p.zero_points[1];
             if (adds_floats) {

@@ -82,11 +82,33 @@ INLINE size_t multiply_lone_row(const enum row_form form, vi sums[][TILE_VECTORS
     return k;
 }
 
+/* From one end of a tile's rows to the other. */
+INLINE void multiply_through(const enum row_form form, vi sums[][TILE_VECTORS], const uint8_t *row, size_t depth,
+                             const uint8_t *panel_row, uintptr_t *ahead, size_t fetch_step, const int height,
+                             const int vectors) {
+    const size_t steps = form == AS_SMALL_BYTES ? 2 : 1;
+    const uint8_t *stop = row + depth;
+    if (form != AS_SMALL_BYTES && height == 1 && vectors == TILE_VECTORS) {
+        size_t done = multiply_lone_row(form, sums, row, depth, panel_row);
+        row += done;
+        panel_row += done * PANEL_WIDTH;
+    }
+    for (; row < stop; row += steps * DOT_DEPTH, panel_row += steps * PANEL_ROW_BYTES) {
+        if (form != AS_HALVES) {
+            fetch_line(*ahead, false);
+            *ahead += steps * fetch_step;
+        }
+        if (form == AS_SMALL_BYTES)
+            multiply_two_steps(sums, row, depth, panel_row, height, vectors);
+        else
+            multiply_step(form, sums, row, depth, panel_row, height, vectors);
+    }
+}
+
 /* Tiles of one height, from `first` up to `end`. */
 INLINE void multiply_tiles_of(const enum row_form form, const struct tiled_rows *rows, size_t first, size_t end,
                               const uint8_t *weights, vi results[][TILE_VECTORS], const int height, const int vectors) {
     const size_t depth = rows->row_bytes, fetch_step = rows->fetch_step, odd_half = rows->odd_half;
-    const size_t steps = form == AS_SMALL_BYTES ? 2 : 1;
     const uint8_t *tile = rows->start + tile_first_row(&rows->tiling, first) * depth;
     uintptr_t ahead = (uintptr_t)weights + rows->fetch_distance + first * (depth / DOT_DEPTH) * fetch_step;
     results += tile_first_row(&rows->tiling, first);
@@ -96,25 +118,9 @@ INLINE void multiply_tiles_of(const enum row_form form, const struct tiled_rows 
             UNROLLED_FOR (int j = 0; j < vectors; j++)
                 sums[i][j] = vi_splat(0);
         /* Loaded a byte early, the even weights are the high bytes. */
-        for (int half = 0; half < (form == AS_HALVES ? 2 : 1); half++) {
-            const uint8_t *row = tile + half * odd_half, *stop = row + depth;
-            const uint8_t *panel_row = form == AS_HALVES ? weights + half - 1 : weights;
-            if (form != AS_SMALL_BYTES && height == 1 && vectors == TILE_VECTORS) {
-                size_t done = multiply_lone_row(form, sums, row, depth, panel_row);
-                row += done;
-                panel_row += done * PANEL_WIDTH;
-            }
-            for (; row < stop; row += steps * DOT_DEPTH, panel_row += steps * PANEL_ROW_BYTES) {
-                if (form != AS_HALVES) {
-                    fetch_line(ahead, false);
-                    ahead += steps * fetch_step;
-                }
-                if (form == AS_SMALL_BYTES)
-                    multiply_two_steps(sums, row, depth, panel_row, height, vectors);
-                else
-                    multiply_step(form, sums, row, depth, panel_row, height, vectors);
-            }
-        }
+        for (int half = 0; half < (form == AS_HALVES ? 2 : 1); half++)
+            multiply_through(form, sums, tile + half * odd_half, depth,
+                             form == AS_HALVES ? weights + half - 1 : weights, &ahead, fetch_step, height, vectors);
         UNROLLED_FOR (int i = 0; i < height; i++)
             UNROLLED_FOR (int j = 0; j < vectors; j++)
                 results[i][j] = sums[i][j];
