@@ -12,7 +12,7 @@ C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
 ZOO_RESNET = ../shared/corpus/caffe2/resnet50
 
-.PHONY: all demo test test-all models mobilenet bench lint format clean help
+.PHONY: all demo test test-all models int8 bench figures lint format clean help
 .NOTPARALLEL:
 
 all: ## build the program, the library and the examples with what is installed (the default)
@@ -47,16 +47,21 @@ models: ## download the pretrained models and export them, for tests and benchma
 	[ ! -d $(ZOO_RESNET) ] || .venv-bench/bin/python scripts/caffe2_resnet.py $(ZOO_RESNET)/predict_net.pbtxt \
 		$${ASSAY_MODELS_DIR:-build/models}/resnet50-unfolded.onnx $${ASSAY_MODELS_DIR:-build/models}/caffe2-resnet50
 
-mobilenet: ## export MobileNetV2 int8, for benchmarks only (installs TensorFlow)
+int8: ## export the int8 models, for benchmarks only (installs TensorFlow)
 	@scripts/install-packages.sh python
 	@scripts/prepare-venv.sh .venv-tensorflow requirements/tensorflow.txt
-	.venv-tensorflow/bin/python -m bench.export_mobilenet
+	.venv-tensorflow/bin/python -m bench.export_int8
 
 bench: ## time Assay beside ONNX Runtime, OpenVINO and LiteRT; BENCH_FLAGS=--help lists the options
 	@scripts/install-packages.sh build python
 	@scripts/prepare-venv.sh .venv-bench requirements/bench.txt
 	@$(MAKE) all
 	.venv-bench/bin/python -m bench $(BENCH_FLAGS)
+
+figures: int8 ## run the whole benchmark, then rewrite the table and the chart of docs/performance.md
+	rm -f docs/performance.json
+	@$(MAKE) bench BENCH_FLAGS="--json docs/performance.json"
+	.venv-bench/bin/python -m bench.publish
 
 lint: ## check all code with clang-format, ruff, mypy and clang-tidy
 	@scripts/install-packages.sh build libraries mpi cmocka python clang

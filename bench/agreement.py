@@ -1,11 +1,19 @@
 """The rule by which an engine's output counts as right."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bench.engines import Array
 
 TOLERANCE = 1e-3
 INT8_PEER_TOLERANCE = 0.25
+
+
+def first_disagreement(actual: Sequence[Array], expected: Sequence[Array], *, exact: bool) -> str | None:
+    if len(actual) != len(expected):
+        return f"there are {len(actual)} outputs, not {len(expected)}"
+    return next(filter(None, (disagreement(*pair, exact=exact) for pair in zip(actual, expected, strict=True))), None)
 
 
 def disagreement(actual: Array, expected: Array, *, exact: bool = True) -> str | None:
@@ -36,4 +44,4 @@ def float_disagreement(actual: Array, expected: Array) -> str | None:
     wide = expected.astype(np.float64)
     allowed = TOLERANCE * (np.abs(wide) + np.sqrt(np.mean(wide**2)))
     wrong = np.count_nonzero(~(np.abs(actual - wide) <= allowed))  # negated, so that a NaN is wrong
-    return f"{wrong} of {expected.size} output elements differ from PyTorch's" if wrong else None
+    return f"{wrong} of {expected.size} output elements differ from the expected ones" if wrong else None

@@ -16,11 +16,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from bench.__main__ import positive
-from bench.models import ROOT, default_folder
-
-sys.path.insert(0, str(ROOT / "python"))
 import assay
+from bench.__main__ import positive
+from bench.models import default_folder
 
 # Channels in and out, the image's side and the kernel's. Each takes another algorithm, the last with ragged edges.
 CONVOLUTIONS = {

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-ROOT = Path(__file__).resolve().parents[1]
+from bench import ROOT
+
 TOOLS = ("make", "arm-none-eabi-gcc", "qemu-system-arm")
 INSTRUCTIONS_PER_TICK = 40  # the example's Makefile says why
 

@@ -1,8 +1,9 @@
-"""Downloads pretrained models and exports them to ONNX, each with an input and PyTorch's output for it."""
+"""Exports the convolutional networks to ONNX, each with an input and PyTorch's output for it."""
 
 import argparse
 import sys
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,27 @@ import timm
 import torch
 from timm.data.imagenet_info import ImageNetInfo
 
-from bench.models import FLOAT_MODELS, LABELS_FILE, Model, default_folder
+from bench import random_networks
+from bench.models import LABELS_FILE, MODELS, Model, default_folder, write_whole
+
+
+@dataclass(frozen=True)
+class Recipe:
+    pretrained: str | None = None  # timm's name for it; without one, the weights are random
+    batch: int = 1
+    side: int = 224
+    keep_batch_norm: bool = False
+
+
+RECIPES = {
+    **{name: Recipe() for name in random_networks.ARCHITECTURES},
+    "unet": Recipe(side=256),
+    "resnet18": Recipe("resnet18.a1_in1k"),
+    "resnet50": Recipe("resnet50.a1_in1k"),
+    "resnet50-batch16": Recipe("resnet50.a1_in1k", batch=16),
+    "resnet50-unfolded": Recipe("resnet50.a1_in1k", keep_batch_norm=True),
+}
+NEEDED_BY_TESTS = ["resnet50", "resnet18", "resnet50-unfolded"]
 
 
 def export_missing(models: Iterable[Model], folder: Path) -> None:
@@ -21,7 +42,7 @@ def export_missing(models: Iterable[Model], folder: Path) -> None:
         write_labels(folder / LABELS_FILE)
     for model in models:
         if not model.is_exported(folder):
-            print(f"Exporting {model.source} to {model.file(folder)}", file=sys.stderr)
+            print(f"Exporting {model.file(folder)}", file=sys.stderr)
             export(model, folder)
 
 
@@ -32,18 +53,17 @@ def write_labels(file: Path) -> None:
 
 
 def export(model: Model, folder: Path) -> None:
-    network = timm.create_model(model.source.removeprefix("timm/"), pretrained=True).eval()
-    example = torch.from_numpy(np.random.default_rng(0).standard_normal(model.input_shape, dtype=np.float32))
-
-    model.input_file(folder).parent.mkdir(exist_ok=True)
-    np.save(model.input_file(folder), example.numpy())
+    recipe = RECIPES[model.name]
+    if recipe.pretrained:
+        network = timm.create_model(recipe.pretrained, pretrained=True).eval()
+    else:
+        network = random_networks.create(model.name, recipe.side)
+    shape = (recipe.batch, 3, recipe.side, recipe.side)
+    example = torch.from_numpy(np.random.default_rng(0).standard_normal(shape, dtype=np.float32))
     with torch.no_grad():
-        np.save(model.expected_file(folder), network(example).numpy())
-
-    # The model comes last and by a rename, so that an interrupted export is not taken for a finished one.
-    partial = model.file(folder).with_suffix(".partial")
-    onnx.save_model(to_onnx(network, example, keep_batch_norm=model.keep_batch_norm), partial, format="protobuf")
-    partial.replace(model.file(folder))
+        model.save_tensors(folder, [example.numpy()], [network(example).numpy()])
+    exported = to_onnx(network, example, keep_batch_norm=recipe.keep_batch_norm)
+    write_whole(model.file(folder), exported.SerializeToString())
 
 
 def to_onnx(network: torch.nn.Module, example: torch.Tensor, *, keep_batch_norm: bool) -> onnx.ModelProto:
@@ -61,12 +81,14 @@ def to_onnx(network: torch.nn.Module, example: torch.Tensor, *, keep_batch_norm:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.export", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=FLOAT_MODELS, default=list(FLOAT_MODELS), help="default: all")
+    parser.add_argument(
+        "--models", nargs="+", choices=RECIPES, default=NEEDED_BY_TESTS, help="default: those of the tests"
+    )
     parser.add_argument(
         "--folder", type=Path, default=default_folder(), help="default: $ASSAY_MODELS_DIR, or else build/models"
     )
     options = parser.parse_args()
-    export_missing((FLOAT_MODELS[name] for name in options.models), options.folder)
+    export_missing((MODELS[name] for name in options.models), options.folder)
 
 
 if __name__ == "__main__":

@@ -1,83 +1,124 @@
 """The table of models, and where their files lie."""
 
+import itertools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
-ROOT = Path(__file__).resolve().parent.parent
-CORPUS = ROOT.parent / "shared" / "corpus" / "tflite"
+import numpy as np
+
+from bench import ROOT
+from bench.engines import Array
+
+CORPUS = ROOT.parent / "shared" / "corpus"
 LABELS_FILE = "imagenet-labels.txt"
 
 
 @dataclass(frozen=True)
 class Model:
-    """An ImageNet classifier of timm's in float32, and the way it is exported."""
-
-    engines: ClassVar = ("assay", "onnxruntime", "openvino")
-    calls_per_run: ClassVar = 1
-
     name: str
-    source: str  # its name at huggingface.co
-    input_shape: tuple[int, ...] = (1, 3, 224, 224)
-    keep_batch_norm: bool = False
-    timed_by_default: bool = True
+    title: str
+    stored_as: str  # under the folder of models, or under the corpus
+    in_corpus: bool = False
+    tokens: int = 0  # that a run generates, if this is a language model with a cache
+
+    @property
+    def is_int8(self) -> bool:
+        return self.stored_as.endswith(".tflite")
 
     def file(self, folder: Path) -> Path:
-        return folder / f"{self.name}.onnx"
+        return (CORPUS if self.in_corpus else folder) / self.stored_as
 
-    def input_file(self, folder: Path) -> Path:
-        return folder / self.name / "input_0.npy"
+    def twin(self, folder: Path) -> Path:
+        """The same network in the other format, for the peer that cannot read the file."""
+        return folder / self.name / ("twin.onnx" if self.is_int8 else "twin.tflite")
 
-    def expected_file(self, folder: Path) -> Path:
-        """PyTorch's output for the input file."""
-        return folder / self.name / "output_0.npy"
+    def tensor_folder(self, folder: Path) -> Path:
+        return self.file(folder).parent if self.in_corpus else folder / self.name
+
+    def input_files(self, folder: Path) -> list[Path]:
+        return numbered_files(self.tensor_folder(folder), "input")
+
+    def expected_files(self, folder: Path) -> list[Path]:
+        return numbered_files(self.tensor_folder(folder), "output")
+
+    def save_tensors(self, folder: Path, inputs: Sequence[Array], expected: Sequence[Array]) -> None:
+        """The first input comes last, so that an interrupted export is not taken for a finished one."""
+        self.tensor_folder(folder).mkdir(parents=True, exist_ok=True)
+        for stem, tensors in (("output", expected), ("input", inputs)):
+            for index in reversed(range(len(tensors))):
+                np.save(self.tensor_folder(folder) / f"{stem}_{index}.npy", tensors[index])
 
     def is_exported(self, folder: Path) -> bool:
-        return all(file.exists() for file in (self.file(folder), self.input_file(folder), self.expected_file(folder)))
+        return self.file(folder).exists() and bool(self.input_files(folder))
+
+
+def numbered_files(folder: Path, stem: str) -> list[Path]:
+    return list(itertools.takewhile(Path.exists, (folder / f"{stem}_{index}.npy" for index in itertools.count())))
+
+
+def write_whole(file: Path, content: bytes) -> None:
+    """By a rename, so that an interrupted export is not taken for a finished one."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_suffix(".partial")
+    partial.write_bytes(content)
+    partial.replace(file)
+
+
+def exported(name: str, title: str, suffix: str = ".onnx") -> Model:
+    return Model(name, title, name + suffix)
+
+
+def mlperf(name: str, title: str) -> Model:
+    return Model(name, title, f"tflite/{name}/model.tflite", in_corpus=True)
+
+
+SUITE = (
+    exported("resnet50", "ResNet-50"),
+    exported("resnet18", "ResNet-18"),
+    exported("mobilenetv2", "MobileNetV2"),
+    exported("efficientnet-b0", "EfficientNet-B0"),
+    Model("minilm", "all-MiniLM-L6-v2", "minilm/model.onnx"),
+    Model("ultraface-rfb-320", "UltraFace RFB-320", "onnx/ultraface-rfb-320/model.onnx", in_corpus=True),
+    exported("resnet50-int8", "ResNet-50, int8", ".tflite"),
+    exported("mobilenetv2-int8", "MobileNetV2, int8", ".tflite"),
+    mlperf("mlperf-vww-int8", "MLPerf wake words, int8"),
+    mlperf("mlperf-kws-int8", "MLPerf keywords, int8"),
+)
+OTHER_NETWORKS = (
+    exported("densenet121", "DenseNet-121"),
+    exported("shufflenetv2", "ShuffleNetV2"),
+    exported("convnext-t", "ConvNeXt-T"),
+    Model("vit", "ViT-B/16", "vit-dynamo/model.onnx"),
+    exported("unet", "U-Net"),
+)
+OTHER_USES = (
+    exported("resnet50-batch16", "ResNet-50, batch 16"),
+    Model("distilgpt2", "distilgpt2, per token", "distilgpt2-dynamo/model.onnx", tokens=32),
+)
+EXTRAS = (
+    exported("resnet50-unfolded", "ResNet-50, batch norm not folded"),
+    mlperf("mlperf-resnet-int8", "MLPerf ResNet, int8"),
+    mlperf("mlperf-anomaly-int8", "MLPerf anomalies, int8"),
+)
 
 
 @dataclass(frozen=True)
-class Int8Model:
-    """A TFLite model with an int8 input and output. Its expected output is computed when it is timed."""
-
-    engines: ClassVar = ("assay", "litert")
-    timed_by_default: ClassVar = True
-
-    name: str
-    in_corpus: bool = False
-    calls_per_run: int = 1  # timed together, where one is too short for the clock
-
-    def file(self, folder: Path) -> Path:
-        return CORPUS / self.name / "model.tflite" if self.in_corpus else folder / f"{self.name}.tflite"
-
-    def input_file(self, folder: Path) -> Path:
-        return (CORPUS if self.in_corpus else folder) / self.name / "input_0.npy"
-
-    def is_exported(self, folder: Path) -> bool:
-        return self.file(folder).exists() and self.input_file(folder).exists()
+class Group:
+    title: str
+    models: tuple[Model, ...]
+    has_mean: bool = False
+    timed_by_default: bool = True
 
 
-FLOAT_MODELS = {
-    model.name: model
-    for model in (
-        Model("resnet50", "timm/resnet50.a1_in1k"),
-        Model("resnet18", "timm/resnet18.a1_in1k"),
-        Model("resnet50-unfolded", "timm/resnet50.a1_in1k", keep_batch_norm=True, timed_by_default=False),
-    )
+GROUPS = {
+    "suite": Group("The suite", SUITE, has_mean=True),
+    "networks": Group("Other networks", OTHER_NETWORKS, has_mean=True),
+    "uses": Group("Other uses", OTHER_USES),
+    "extras": Group("Extras", EXTRAS, timed_by_default=False),
 }
-MOBILENET = Int8Model("mobilenetv2-int8")
-INT8_MODELS = {
-    model.name: model
-    for model in (
-        MOBILENET,
-        Int8Model("mlperf-vww-int8", in_corpus=True, calls_per_run=20),
-        Int8Model("mlperf-resnet-int8", in_corpus=True, calls_per_run=20),
-        Int8Model("mlperf-kws-int8", in_corpus=True, calls_per_run=50),
-        Int8Model("mlperf-anomaly-int8", in_corpus=True, calls_per_run=200),
-    )
-}
-MODELS: dict[str, Model | Int8Model] = {**FLOAT_MODELS, **INT8_MODELS}
+MODELS = {model.name: model for group in GROUPS.values() for model in group.models}
 
 
 def default_folder() -> Path:

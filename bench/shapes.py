@@ -3,7 +3,6 @@
 import argparse
 import resource
 import statistics
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,10 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.models import EXPORTERS, ROOT, default_folder, transformer_file
-
-sys.path.insert(0, str(ROOT / "python"))
 import assay
+from bench.models import EXPORTERS, default_folder, transformer_file
 
 Feeds = dict[str, NDArray[np.generic]]
 BATCHES, LENGTHS, SETTLED_AFTER = 20, 500, 1000

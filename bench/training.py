@@ -1,17 +1,20 @@
 """Times training in Assay and in PyTorch, from the same weights and data. Exits 1 if an engine fails or disagrees."""
 
 import argparse
+import math
 import sys
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from bench import networks
 from bench.__main__ import positive
-from bench.measure import Timing, take_checked_turn
-from bench.worker import EngineError, Task, Worker
+from bench.measure import Method, contest
+from bench.protocol import EngineError, Task
+from bench.results import Timing
+from bench.worker import Worker
 
 OURS, ORACLE = "assay_trainer", "pytorch"
 ENGINES = {ORACLE: "PyTorch", "pytorch_channels_last": "PyTorch, channels last", OURS: "Assay"}
@@ -25,22 +28,15 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--networks", nargs="+", choices=names, default=names, help="what to train")
     parser.add_argument("--threads", nargs="+", type=positive, default=[1, 2], help="a row for each count")
     parser.add_argument("--rounds", type=positive, default=12, help="turns for each engine")
-    parser.add_argument("--runs", type=positive, default=5, help=f"of {networks.STEPS_PER_RUN} steps, in a turn")
     return parser.parse_args()
 
 
-def measure(model: Path, pictures: Path, threads: int, rounds: int, runs: int) -> dict[str, Timing]:
+def measure(model: Path, pictures: Path, threads: int, method: Method) -> dict[str, Timing]:
     """An engine's output is its first losses, which must be those of PyTorch with its default layout."""
-    timings = {engine: Timing() for engine in ENGINES}
-    with ExitStack() as stack:
-        workers = [stack.enter_context(closing(Worker(Task(name, model, pictures, threads, 1)))) for name in ENGINES]
-        expected = next(worker for worker in workers if worker.engine == ORACLE).take_turn(0).output
-        for runs_in_turn in [0] + [runs] * rounds:
-            for worker in workers:
-                if timings[worker.engine].failure is None:
-                    take_checked_turn(worker, timings[worker.engine], runs_in_turn, expected)
-            workers.append(workers.pop(0))  # no engine always goes first
-    return timings
+    tasks = {name: Task(name, model, [pictures], threads) for name in ENGINES}
+    with closing(Worker(tasks[ORACLE])) as oracle:
+        expected = oracle.take_turn(0).outputs
+    return contest(tasks, expected, method)
 
 
 def as_row(name: str, threads: int, timings: dict[str, Timing]) -> str:
@@ -54,6 +50,7 @@ def as_row(name: str, threads: int, timings: dict[str, Timing]) -> str:
 
 def main() -> int:
     options = parse_options()
+    method = Method(rounds=options.rounds, turn_seconds=0.5, row_seconds=math.inf, starts=1)
     print("Images a second, by the median run.\n")
     print(f"| Network | Threads | {' | '.join(ENGINES.values())} | Assay / faster PyTorch |")
     print("|---|" + "---:|" * (len(ENGINES) + 2))
@@ -66,7 +63,7 @@ def main() -> int:
             networks.write_model(networks.NETWORKS[name], model)
             for threads in options.threads:
                 try:
-                    timings = measure(model, pictures, threads, options.rounds, options.runs)
+                    timings = measure(model, pictures, threads, method)
                 except EngineError as error:
                     timings = {ORACLE: Timing(failure=str(error))}
                 print(as_row(name, threads, timings), flush=True)

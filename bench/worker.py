@@ -4,96 +4,64 @@ Every engine's threads spin for a while after a run. That is part of their best 
 the process keeps them from slowing the engine whose turn it is.
 """
 
-import multiprocessing
+import contextlib
 import os
+import pickle
 import signal
+import subprocess
+import sys
 import time
-from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from pathlib import Path
+from typing import Any
 
-import numpy as np
+from bench import ROOT
+from bench.protocol import EngineError, Request, Start, Task, Turn
 
-from bench import engines
-from bench.engines import Array
-
-WARM_UP_RUNS = 3  # at the start of each turn, to wake the threads and refill the caches
-
-
-class EngineError(Exception):
-    """An engine failed, or gave a wrong output."""
-
-
-@dataclass(frozen=True)
-class Turn:
-    version: str
-    milliseconds: list[float]
-    output: Array
-
-
-@dataclass(frozen=True)
-class Task:
-    engine: str
-    model: Path
-    input_file: Path
-    threads: int
-    calls_per_run: int
+SETTINGS = {
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy's own threads would spin beside the engine's
+    "PYTHONDONTWRITEBYTECODE": "",  # a second start finds every package compiled, however it was installed
+}
 
 
 class Worker:
     def __init__(self, task: Task) -> None:
-        self.engine = task.engine
-        context = multiprocessing.get_context("spawn")
-        self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=serve, args=(theirs, task), daemon=True)
-        self._process.start()
-        theirs.close()
-
-    def take_turn(self, runs: int) -> Turn:
-        """Times `runs` runs. The first turn also loads the model."""
-        pid = self._process.pid
-        assert pid is not None
-        os.kill(pid, signal.SIGCONT)
+        """Returns once the engine has its first result."""
+        self.task = task
+        command = [sys.executable, "-m", "bench.serve"]
+        environment = os.environ | SETTINGS
+        launched = time.monotonic()
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT, env=environment
+        )
         try:
-            self._connection.send(runs)
-            reply: Turn | EngineError = self._connection.recv()
-        except (EOFError, ConnectionError):
-            self._process.join()
-            raise EngineError(f"its process ended with code {self._process.exitcode}") from None
-        if isinstance(reply, EngineError):
-            raise reply
-        os.kill(pid, signal.SIGSTOP)
-        os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        return reply
+            start: Start = self._ask(task)
+        except BaseException:
+            self.close()
+            raise
+        self.start_ms = 1e3 * (start.first_result - launched)
+        self.load_ms = 1e3 * (start.first_result - start.imported)
+
+    def take_turn(self, seconds: float, idle_seconds: float = 0) -> Turn:
+        turn: Turn = self._ask(Request(seconds, idle_seconds))
+        return turn
 
     def close(self) -> None:
         self._process.kill()
-        self._process.join()
-        self._connection.close()
+        with contextlib.suppress(BrokenPipeError):
+            self._process.communicate()
 
-
-def serve(connection: Connection, task: Task) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when this process ends
-    try:
-        runs = connection.recv()
-        engine = engines.load(task.engine, task.model, np.load(task.input_file), task.threads)
-        while True:
-            connection.send(time_runs(engine, runs, task.calls_per_run))
-            runs = connection.recv()
-    except EOFError:
-        return
-    except Exception as error:  # noqa: BLE001 - each runtime has exceptions of its own
-        connection.send(EngineError(str(error)))
-
-
-def time_runs(engine: engines.Engine, runs: int, calls_per_run: int) -> Turn:
-    infer = engine.run
-    for _ in range(WARM_UP_RUNS * calls_per_run):
-        infer()
-    milliseconds = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        for _ in range(calls_per_run):
-            infer()
-        milliseconds.append((time.perf_counter() - start) * 1e3 / calls_per_run)
-    return Turn(engine.version, milliseconds, engine.output())
+    def _ask(self, request: Task | Request) -> Any:
+        process = self._process
+        assert process.stdin
+        assert process.stdout
+        process.send_signal(signal.SIGCONT)
+        try:
+            pickle.dump(request, process.stdin)
+            process.stdin.flush()
+            reply = pickle.load(process.stdout)
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            raise EngineError(f"its process ended with code {process.wait()}") from None
+        if isinstance(reply, EngineError):
+            raise reply
+        os.kill(process.pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        return reply

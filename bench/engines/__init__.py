@@ -1,32 +1,36 @@
-"""The table of engines. Each is a module here with a class `Runner`, imported only in the process that runs it."""
+"""The table of engines. Each is a module here, imported only in the process that runs it.
 
-import importlib
-from collections.abc import Callable
-from pathlib import Path
-from typing import Protocol
+It has a class `Runner(model, inputs, threads)`, which is an Engine, and perhaps a class `Decoder(model, threads)`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float32 | np.int8]
+Array = np.ndarray[Any, np.dtype[Any]]
 
 OURS = "assay"
 ENGINES = {OURS: "Assay", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "litert": "LiteRT"}
 
 
 class Engine(Protocol):
-    """A model loaded into a runtime, with its input in place."""
+    """A model loaded into a runtime, with its inputs in place, and run once. It may have a `remark` for the report."""
 
     version: str
 
     @property
     def run(self) -> Callable[[], object]:
-        """One inference: the only call that is timed."""
+        """One inference, with as little Python around it as the package allows: some take microseconds."""
 
-    def output(self) -> Array:
-        """The result of the last run."""
+    def outputs(self) -> list[Array]:
+        """The results of the last run."""
 
 
-def load(engine: str, model: Path, data: Array, threads: int) -> Engine:
-    runner: Callable[[Path, Array, int], Engine] = importlib.import_module(f"{__name__}.{engine}").Runner
-    return runner(model, data, threads)
+class Decoder(Protocol):
+    """A model whose inputs change shape from run to run."""
+
+    version: str
+
+    def step(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The outputs need only last until they have been the inputs of the next step."""

@@ -1,23 +1,19 @@
-"""Assay's trainer, through this checkout's Python package and the library in $ASSAY_BUILD_DIR or else build/."""
+"""Assay's trainer."""
 
 import functools
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from assay import Trainer, __version__
 from bench import networks
 from bench.engines import Array
-from bench.models import ROOT
-
-sys.path.insert(0, str(ROOT / "python"))
-
-from assay import Trainer, __version__
 
 
 class Runner:
-    def __init__(self, model: Path, data: Array, threads: int) -> None:
+    def __init__(self, model: Path, inputs: Sequence[Array], threads: int) -> None:
+        (data,) = inputs
         network, labels = networks.NETWORKS[model.stem], networks.labels()
         trainer = Trainer(
             model,
@@ -31,5 +27,5 @@ class Runner:
         self.version = f"{__version__} ({trainer.isa})"
         self.run: Callable[[], object] = functools.partial(trainer.run, data, labels, networks.STEPS_PER_RUN)
 
-    def output(self) -> Array:
-        return np.array(self._losses, np.float32)
+    def outputs(self) -> list[Array]:
+        return [np.array(self._losses, np.float32)]

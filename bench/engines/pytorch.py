@@ -1,6 +1,7 @@
 """PyTorch's eager training, with its fused optimiser and with the batches cut beforehand."""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ from bench.engines import Array
 class Runner:
     memory_format = torch.contiguous_format
 
-    def __init__(self, model: Path, data: Array, threads: int) -> None:
+    def __init__(self, model: Path, inputs: Sequence[Array], threads: int) -> None:
+        (data,) = inputs
         torch.set_flush_denormal(True)
         torch.set_num_threads(threads)
         self._network = network = networks.NETWORKS[model.stem]
@@ -38,8 +40,8 @@ class Runner:
         for _ in range(networks.STEPS_PER_RUN):
             self._step()
 
-    def output(self) -> Array:
-        return np.array(self._losses, np.float32)
+    def outputs(self) -> list[Array]:
+        return [np.array(self._losses, np.float32)]
 
     def _place(self, array: Array) -> torch.Tensor:
         tensor = torch.tensor(array)
