@@ -103,12 +103,14 @@ INLINE vf vf_erf(vf x) {
 }
 
 /* max(x, 0) - |x| * tail, where the normal distribution's tail is 2 to the power of a polynomial in -|x|. Both fits are
- * minimax, and the tail is off by 2e-7 at most. The power falls steadily to -127, which gives zero, at the limit. */
+ * minimax, and the tail is off by 2e-7 at most, and by 1e-4 of itself down to 1e-5. The power falls steadily to -127,
+ * which gives zero, at the limit. */
 INLINE vf vf_gelu(vf x) {
-    static const float POWER[] = {
-        1.77552938e-05F, 0.000647758541F, 0.00772404531F, 0.0529267415F, -0.459082723F, 1.15111685F, -1};
+    static const float POWER[] = {-3.17867034e-07F, -6.75208003e-06F, -2.06322475e-05F,
+                                  0.000554409518F,  0.00761464704F,   0.0528652295F,
+                                  -0.459097564F,    1.15111578F,      -1};
     static const float TWO_TO_THE[] = {0.00132647424F, 0.00967151765F, 0.0555073358F, 0.240222424F, 0.693147004F, 1};
-    vf left = vf_max(vf_splat(-12.29F), -vf_abs(x)), power = vf_polynomial(left, POWER, 7);
+    vf left = vf_max(vf_splat(-12.778F), -vf_abs(x)), power = vf_polynomial(left, POWER, 9);
     vf shifted = power + vf_splat(ROUNDING_SHIFT), fraction = power - (shifted - vf_splat(ROUNDING_SHIFT));
     vf weighted = vf_min(left, x) * vf_low_bits_to_exponent(shifted);
     return vf_madd(weighted, vf_polynomial(fraction, TWO_TO_THE, 6), vf_max(vf_zero(), x));
