@@ -51,7 +51,8 @@ class Chart:
         self._shapes.append(text(LEFT - 8, self._y + BAR * len(ratios) / 2 + 4, title, "end", bold=bold))
         for threads, ratio in ratios.items():
             self._shapes.append(box(LEFT, self._y, self._x(ratio) - LEFT, BAR - 1, self._colours[threads]))
-            self._shapes.append(text(self._x(ratio) + 4, self._y + BAR - 2, f"{ratio:.2f}", size=11, bold=bold))
+            clear = self._x(max(ratio, 1)) + 4  # of the bar, and of the line at 1
+            self._shapes.append(text(clear, self._y + BAR - 2, f"{ratio:.2f}", size=11, bold=bold))
             self._y += BAR
         self._y += GAP
 

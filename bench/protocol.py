@@ -35,7 +35,7 @@ class Start:
 @dataclass(frozen=True)
 class Request:
     seconds: float  # for which to run, though at least once
-    idle_seconds: float = 0  # for which to do nothing after that
+    idle_seconds: float = 0  # for which to watch it do nothing after that
 
 
 @dataclass(frozen=True)

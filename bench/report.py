@@ -88,7 +88,8 @@ def manners(results: Results) -> Iterator[str]:
     if results.library_megabytes:
         yield f"The stripped library takes {results.library_megabytes:.2f} MB."
     if idle := [row.ours.idle_cpu_ms for row in results.rows if row.ours.idle_cpu_ms is not None]:
-        yield f"In the {1e3 * IDLE_SECONDS:.0f} ms after a run, an idle session uses at most {max(idle):.1f} ms of CPU."
+        span = f"From {IDLE_SECONDS:g} to {2 * IDLE_SECONDS:g} s after a run"
+        yield f"{span}, the process of an idle session uses at most {max(idle):.2f} ms of CPU."
     slowdowns = [
         (crowded / row.ours.median_ms, MODELS[row.model].title)
         for row in results.rows

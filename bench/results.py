@@ -11,7 +11,7 @@ from bench.models import Group, write_whole
 
 CROWDED = "assay-crowded"  # with more threads than cores
 CROWDING = 4  # threads to a core
-IDLE_SECONDS = 0.25
+IDLE_SECONDS = 0.1
 SIGNIFICANT_DIGITS = 5
 
 
@@ -27,7 +27,7 @@ class Timing:
     start_ms: float | None = None  # from the launch of the process to its first result
     load_ms: float | None = None  # the part of that which follows the imports
     peak_megabytes: float | None = None
-    idle_cpu_ms: float | None = None  # in the IDLE_SECONDS after a run
+    idle_cpu_ms: float | None = None  # in IDLE_SECONDS, which begin as long after a run
 
     @property
     def median_ms(self) -> float | None:

@@ -36,14 +36,20 @@ def peak_megabytes() -> float:
     return int(Path("/proc/self/status").read_text(encoding="utf-8").split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
+def idle_cpu_ms(seconds: float) -> float:
+    """After as long a wait: the kernel books the time of a thread that is still running up to a tick late."""
+    time.sleep(seconds)
+    used = time.process_time()
+    time.sleep(seconds)
+    return 1e3 * (time.process_time() - used)
+
+
 def take_turn(engine: Engine, task: Task, request: Request) -> Turn:
     milliseconds = 1e3 * median_seconds(engine.run, request.seconds) / max(task.tokens, 1)
-    used = time.process_time()
-    time.sleep(request.idle_seconds)
-    idle_cpu_ms = 1e3 * (time.process_time() - used)
+    idle = idle_cpu_ms(request.idle_seconds)
     peak = peak_megabytes()
     outputs = with_pictures_turned(engine.outputs(), TO_CHANNELS_FIRST) if task.channels_last else engine.outputs()
-    return Turn(engine.version, getattr(engine, "remark", None), milliseconds, outputs, peak, idle_cpu_ms)
+    return Turn(engine.version, getattr(engine, "remark", None), milliseconds, outputs, peak, idle)
 
 
 def replies() -> Iterator[Start | Turn | EngineError]:
