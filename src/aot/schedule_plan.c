@@ -161,7 +161,7 @@ assay_status schedule_plan(const struct scheduler *scheduler, const struct call 
     struct action action = {.plan = plan, .plan_inputs = planning.inputs, .plan_outputs = planning.outputs};
     for (size_t i = 0; i < plan->graph->nodes.count; i++) {
         action.step = &plan->steps[i];
-        if (step_is_needed(&planning, action.step->node))
+        if (step_is_needed(&planning, action.step->node) && !action.step->is_absorbed)
             TRY(schedule_add(scheduler, action));
     }
     return ASSAY_OK;

@@ -73,6 +73,10 @@ static void add_launch(const struct kernel_set *set, const struct launch *launch
         add_winograd(kernels, launch->params, shapes);
     } else if (launch->kernel == kernels->winograd_pack) {
         shapes->winograd_tiles |= 1U << ((const struct winograd_pack_params *)launch->params)->tile;
+    } else if (launch->kernel == kernels->depthwise_ring) {
+        const struct depthwise_ring_params *p = launch->params;
+        shapes->heights |= p->expansion_depth ? heights_of(tiling_of((size_t)p->across.input)) : 0;
+        shapes->widths |= p->expansion_depth ? widths_of(kernels, p->channels) : 0;
     } else if (launch->kernel == kernels->banded) {
         shapes->widths |= widths_of(kernels, ((const struct banded_params *)launch->params)->outputs);
     } else if (launch->kernel == kernels->recurrence || launch->kernel == kernels->filter_gradient) {

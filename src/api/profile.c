@@ -43,7 +43,7 @@ static double median(double *values, size_t count) {
 
 static assay_status fill_profile(assay_session *session, size_t runs, struct owned_profile *owned, assay_error *error) {
     struct executor *executor = &session->executor;
-    struct profiler profiler = {.observer = {enter_routine, record_step}, .runs = runs};
+    struct profiler profiler = {.observer = {enter_routine, record_step, .reads_results = false}, .runs = runs};
     if (!journal_start(&profiler.journal, &owned->arena, executor->program))
         return fail_no_memory(error);
     if (runs == 0)

@@ -47,6 +47,9 @@ struct backend {
     /* The float32 rate, in GFLOP/s, that the pool's threads can reach at most. May be NULL. */
     double (*measure_peak)(const struct backend *backend, struct thread_pool *pool);
     const void *kernels;
+    /* Offered two steps of one launch each, of which the second alone reads the first one's result. Either changes the
+     * second's launch to do the work of both, naming its kernel, or returns false. May be NULL. */
+    bool (*absorb)(struct lowering *second, const struct launch *first);
 };
 
 /* SPACE_NONE for an input that is left out. */

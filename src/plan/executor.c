@@ -139,9 +139,15 @@ static assay_status guard_indices(const struct step *step, const struct run_memo
     return status;
 }
 
+static bool runs_absorbed_steps(const struct executor *executor) {
+    return executor->observer && executor->observer->reads_results;
+}
+
 static assay_status run_step(struct executor *executor, const struct step *step, const struct run_memory *memory,
                              assay_error *error) {
     const struct node *node = step->node;
+    if (step->is_absorbed && !runs_absorbed_steps(executor))
+        return ASSAY_OK;
     if (step->indices.extent)
         TRY(guard_indices(step, memory, error));
     for (size_t i = 0; i < step->launches.count; i++)
@@ -186,11 +192,12 @@ static assay_status reserve_run_memory(struct executor *executor, const struct p
     /* Describing a plan must work where running it would not fit. */
     if (executor->plans_only && executor->observer)
         return ASSAY_OK;
+    size_t arena_bytes = plan->arena_bytes + (runs_absorbed_steps(executor) ? plan->absorbed_bytes : 0);
     const assay_allocator *allocator = allocator_of(executor);
-    if (!buffer_reserve(&executor->plan_arena, allocator, memory_in_huge_pages(allocator, plan->arena_bytes), 0) ||
+    if (!buffer_reserve(&executor->plan_arena, allocator, memory_in_huge_pages(allocator, arena_bytes), 0) ||
         !buffer_reserve(&executor->thread_scratch, allocator, memory_in_huge_pages(allocator, scratch_bytes), 0))
         return FAIL(error, ASSAY_NO_RESOURCES, "out of memory for %zu bytes of activations",
-                    plan->arena_bytes + scratch_bytes);
+                    arena_bytes + scratch_bytes);
     return ASSAY_OK;
 }
 

@@ -74,7 +74,8 @@ static bool assign_blocks(struct planner *planner, size_t position) {
         struct block *block = planner->of_value[holder->id];
         if (!block && i == 0 && holder == value)
             block = reusable_block(planner, position);
-        if (!block && !(block = new_block(planner, in_arena, type_bytes(&holder->type), position)))
+        size_t bytes = step->is_absorbed ? 0 : type_bytes(&holder->type);
+        if (!block && !(block = new_block(planner, in_arena, bytes, position)))
             return false;
         block->last_step = max_size(block->last_step, max_size(planner->last_use[value->id], position));
         if (planner->output_number[value->id])
@@ -90,7 +91,7 @@ static bool find_blocks(struct planner *planner) {
     for (size_t n = 0; n < graph->nodes.count; n++)
         for (size_t i = 0; i < graph->nodes.items[n]->input_count; i++)
             if (graph->nodes.items[n]->inputs[i])
-                planner->last_use[graph->nodes.items[n]->inputs[i]->id] = n;
+                planner->last_use[graph->nodes.items[n]->inputs[i]->id] = n + planner->plan->steps[n].is_absorbed;
     for (size_t i = 0; i < graph->outputs.count; i++)
         planner->output_number[graph->outputs.items[i]->id] = i + 1;
     for (size_t i = 0; i < graph->inputs.count; i++) {
@@ -160,6 +161,15 @@ static bool place_blocks(struct planner *planner) {
     return true;
 }
 
+static void place_absorbed(const struct planner *planner) {
+    struct plan *plan = planner->plan;
+    for (const struct step *step = plan->steps; step < plan->steps + plan->graph->nodes.count; step++)
+        if (step->is_absorbed) {
+            planner->of_value[step->node->outputs[0]->id]->place.offset = plan->arena_bytes;
+            plan->absorbed_bytes = max_size(plan->absorbed_bytes, type_bytes(&step->node->outputs[0]->type));
+        }
+}
+
 static struct place settle(const struct planner *planner, size_t position, struct place place) {
     if (place.space == SPACE_VALUE)
         return place_at(planner->of_value[place.index]->place, place.offset);
@@ -193,6 +203,8 @@ bool plan_memory(struct plan *plan) {
     planner.output_number = ARENA_ARRAY(&planner.arena, size_t, values);
     bool succeeded = planner.of_value && planner.of_scratch && planner.last_use && planner.output_number &&
                      find_blocks(&planner) && place_blocks(&planner);
+    if (succeeded)
+        place_absorbed(&planner);
     for (size_t i = 0; i < steps && succeeded; i++)
         succeeded = settle_step(&planner, i);
     arena_release(&planner.arena);

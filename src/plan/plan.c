@@ -86,9 +86,34 @@ static bool lower_graph(struct plan *plan, struct program *program, struct threa
     return !lowering.out_of_memory;
 }
 
+static bool is_one_launch(const struct step *step) {
+    return step->kind == STEP_KERNELS && step->launches.count == 1 && step->scratch_bytes == 0;
+}
+
+static bool only_supplies(const struct node *first, const struct node *second) {
+    return first->output_count == 1 && first->outputs[0]->use_count == 1 && second->inputs[0] == first->outputs[0];
+}
+
+static bool absorb_steps(struct plan *plan, const struct backend *backend, struct thread_pool *pool) {
+    struct lowering lowering = {.backend = backend, .arena = &plan->arena, .pool = pool};
+    for (size_t i = 1; backend->absorb && i < plan->graph->nodes.count; i++) {
+        struct step *first = &plan->steps[i - 1], *second = lowering.step = &plan->steps[i];
+        lowering.node = second->node;
+        if (!is_one_launch(first) || !is_one_launch(second) || !only_supplies(first->node, second->node) ||
+            !backend->absorb(&lowering, &first->launches.items[0]))
+            continue;
+        first->is_absorbed = true;
+        first->kernel = "in_next_step";
+        first->overwritable = second->overwritable = 0;
+        i++; /* a step that has absorbed another stays */
+    }
+    return !lowering.out_of_memory;
+}
+
 static bool make_steps(struct plan *plan, struct program *program, struct thread_pool *pool) {
     return lower_graph(plan, program, pool) && plan_embeddings(plan) &&
-           (!plan->embeddings || lower_graph(plan, program, pool)) && plan_memory(plan);
+           (!plan->embeddings || lower_graph(plan, program, pool)) && absorb_steps(plan, program->backend, pool) &&
+           plan_memory(plan);
 }
 
 assay_status plan_create(struct program *program, const struct routine *routine, const struct stage *stage,

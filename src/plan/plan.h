@@ -11,6 +11,7 @@ struct plan {
     struct step *steps;                 /* one for each node */
     const struct embedding *embeddings; /* by value id; NULL if every value is dense */
     size_t arena_bytes;
+    size_t absorbed_bytes; /* more at the arena's end, if absorbed steps are to run */
     size_t thread_scratch_bytes;
     size_t max_step_operands; /* the most inputs and outputs that a step has */
     struct plan *next;        /* in a cache */

@@ -64,6 +64,9 @@ struct step {
     bool has_strided_outputs;
     struct index_guard indices;
     struct rounding_model rounding;
+    /* The next step does this one's work too, in the cache and to the same bits. The launches here run only for a
+     * verifier, which so judges each of the two on its own. */
+    bool is_absorbed;
 
     /* Settled by memory planning. */
     struct place *places; /* of the node's inputs, then of its outputs */

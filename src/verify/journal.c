@@ -116,6 +116,16 @@ static uint64_t layout_code(const struct permutation *layout) {
     return code;
 }
 
+static double node_flops(const struct node *node) {
+    return node->op->flops ? node->op->flops(node) : 0;
+}
+
+/* Arithmetic counts where its time is spent. */
+static double step_flops(const struct plan *plan, const struct step *step) {
+    double absorbed = step > plan->steps && step[-1].is_absorbed ? node_flops(step[-1].node) : 0;
+    return step->is_absorbed ? 0 : node_flops(step->node) + absorbed;
+}
+
 static bool find_entry(struct journal *journal, const struct step_event *event, struct journal_entry **found) {
     const struct step *step = event->step;
     const struct origin *origin = named_origin(step->node->outputs[0]);
@@ -139,7 +149,7 @@ static bool find_entry(struct journal *journal, const struct step_event *event, 
         .output_name = source_value_name(origin->source),
         .output_dtype = event->outputs[0].type.dtype,
         .output_shape = shape_permute(&event->outputs[0].type.shape, &back),
-        .flops = event->plan && step->node->op->flops ? step->node->op->flops(step->node) : 0,
+        .flops = event->plan ? step_flops(event->plan, step) : 0,
     };
     return name_nodes(journal, event, &entry->info) && LIST_PUSH(journal->arena, &journal->entries, entry) &&
            map_put(&journal->by_step, journal->arena, &key, sizeof key, entry);

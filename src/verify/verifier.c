@@ -222,8 +222,8 @@ static assay_status observe_step(struct observer *self, const struct step_event 
 assay_status verifier_start(struct verifier *verifier, struct arena *arena, const struct executor *executor,
                             const assay_verify_options *options, assay_error *error) {
     const struct program *program = executor->program;
-    *verifier =
-        (struct verifier){.observer = {enter_routine, observe_step}, .options = *options, .pool = executor->pool};
+    *verifier = (struct verifier){
+        .observer = {enter_routine, observe_step, .reads_results = true}, .options = *options, .pool = executor->pool};
     verifier->routines = ARENA_ARRAY(arena, struct verified_routine, program->routine_count);
     if (!verifier->routines || !journal_start(&verifier->journal, arena, program))
         return fail_no_memory(error);

@@ -15,6 +15,9 @@ bool lower_attention(struct lowering *lowering);
 bool lower_pool(struct lowering *lowering);
 bool lower_pooled_conv(struct lowering *lowering);
 
+/* A backend's `absorb`, for a pointwise convolution before a depthwise one. */
+bool absorb_expansion(struct lowering *lowering, const struct launch *first);
+
 bool lower_rnn(struct lowering *lowering);
 bool lower_gru(struct lowering *lowering);
 bool lower_lstm(struct lowering *lowering);
@@ -119,9 +122,10 @@ struct spatial_strides filter_strides(const struct node *node);
 bool flips_filter(const struct node *node);
 void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]);
 
-/* The input with as much padding as its windows, which are not dilated, meet. */
+/* The input with as much padding as its windows meet. */
 static inline size_t padded_extent(const struct slide *axis) {
-    return (size_t)max_int(axis->pad_begin + axis->input, (axis->output - 1) * axis->stride + axis->size);
+    return (size_t)max_int(axis->pad_begin + axis->input,
+                           (axis->output - 1) * axis->stride + (axis->size - 1) * axis->dilation + 1);
 }
 
 /* The node's weights, in panels as wide as the register tile. */
@@ -136,6 +140,10 @@ void launch_gemm(struct lowering *lowering, struct gemm_params params, struct pa
 /* False, having done nothing, unless the convolution is one of few channels. */
 bool lower_banded(struct lowering *lowering, const struct window_geometry *geometry, struct pack_params packing,
                   struct function activation);
+
+/* Likewise, unless the depthwise convolution is one over two axes with a short stride. */
+bool lower_depthwise_ring(struct lowering *lowering, const struct window_geometry *geometry, struct pack_params packing,
+                          struct function activation);
 
 /* False, having done nothing, unless the node is a transposed convolution whose filter is one or two strides long. */
 bool lower_phases(struct lowering *lowering, const struct window_geometry *geometry, struct function activation);

@@ -3,6 +3,7 @@
 
 enum {
     MAX_CHANNELS = 24,
+    MAX_DILATION = 6, /* beyond which a band is mostly lines that its neighbours copy too */
     /* The sum runs in one block, and all weights pass by each tile, so they must stay in the second-level cache. */
     MAX_DEPTH = 640,
     MAX_WEIGHTS = 32 << 10,
@@ -13,10 +14,13 @@ enum {
 
 static struct place tabulate_window(struct lowering *lowering, const struct banded_params *params) {
     uint32_t *table = ARENA_ARRAY(lowering->arena, uint32_t, params->depth);
-    size_t row = (size_t)params->across.size * params->inputs;
+    size_t size = (size_t)params->across.size;
     lowering->out_of_memory |= !table;
-    for (size_t k = 0; table && k < params->depth; k++)
-        table[k] = (uint32_t)(k / row * params->line_stride + k % row);
+    for (size_t k = 0; table && k < params->depth; k++) {
+        size_t tap = k / params->inputs;
+        size_t line = tap / size * (size_t)params->down.dilation, column = tap % size * (size_t)params->across.dilation;
+        table[k] = (uint32_t)(line * params->line_stride + column * params->inputs + k % params->inputs);
+    }
     return place_of_table(table, params->depth * sizeof *table);
 }
 
@@ -24,7 +28,7 @@ static bool suits_bands(const struct window_geometry *geometry) {
     const struct window_axis *axes = geometry->axes;
     size_t depth = window_taps(geometry) * (size_t)geometry->input_channels;
     for (int i = HEIGHT; i <= WIDTH; i++)
-        if (axes[i].dilation != 1 || axes[i].stride > axes[i].size || axes[i].pad_begin < 0)
+        if (axes[i].dilation > MAX_DILATION || axes[i].stride > axes[i].size || axes[i].pad_begin < 0)
             return false;
     return geometry->groups == 1 && axes[DEPTH].size * axes[DEPTH].input * axes[DEPTH].output == 1 &&
            axes[DEPTH].pad_begin == 0 && window_taps(geometry) > 1 && axes[WIDTH].output >= TILE_ROWS &&

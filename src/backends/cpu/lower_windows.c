@@ -1,4 +1,4 @@
-/* Convolution and pooling. */
+/* Convolution. */
 #include "backends/cpu/lower_gradients.h"
 
 /* With fewer channels than this, the taps of a kernel row are worth merging into one run of the sum. */
@@ -68,13 +68,15 @@ static void launch_depthwise(struct lowering *lowering, const struct window_geom
                                   .column_stride = (size_t)filter.batch,
                                   .tap_stride = (size_t)filter.spatial[WIDTH],
                                   .flips = flips_filter(lowering->node)};
-    struct place weights = lowering_derive(
-        lowering, LAUNCH(kernels_of(lowering)->pack, packing, 1, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
-        packing.taps * channels * sizeof(float));
     const struct cpu_kernels *kernels = kernels_of(lowering);
     bool transposed = runs_transposed(lowering->node);
     lowering->step->kernel = transposed ? "conv_transposed_depthwise" : "conv_depthwise";
     lowering->step->overwritable = INPUT(LINEAR_RESIDUAL);
+    if (!transposed && lower_depthwise_ring(lowering, geometry, packing, activation))
+        return;
+    struct place weights = lowering_derive(
+        lowering, LAUNCH(kernels->pack, packing, 1, NO_OPERAND, lowering_input(lowering, LINEAR_WEIGHTS)),
+        packing.taps * channels * sizeof(float));
     launch_channelwise(lowering, transposed ? kernels->depthwise_transposed : kernels->depthwise,
                        (struct channelwise_params){.activation = activation}, geometry, weights);
 }

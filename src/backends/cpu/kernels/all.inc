@@ -19,6 +19,7 @@
 
 #include "backends/cpu/kernels/attention.inc"
 #include "backends/cpu/kernels/banded.inc"
+#include "backends/cpu/kernels/depthwise.inc"
 #include "backends/cpu/kernels/gemm.inc"
 #include "backends/cpu/kernels/recurrent.inc"
 #include "backends/cpu/kernels/thin_product.inc"
@@ -50,6 +51,7 @@ const struct cpu_kernels KERNEL_TABLE = {
     .lrn = lrn_kernel,
     .normalizer = normalizer_kernel,
     .depthwise = depthwise_kernel,
+    .depthwise_ring = depthwise_ring_kernel,
     .depthwise_transposed = depthwise_transposed_kernel,
     .max_pool = max_pool_kernel,
     .average_pool = average_pool_kernel,

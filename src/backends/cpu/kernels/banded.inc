@@ -2,12 +2,12 @@
  * copies a band of x with its padding, so that a window is one pointer and a table of offsets that all windows share.
  */
 
-INLINE void multiply_windows_of(const struct tile *tile, const uint32_t *offsets, const int vectors,
-                                size_t last_lanes) {
+INLINE void multiply_windows_once(const struct tile *tile, size_t repeat, const uint32_t *offsets, const int vectors,
+                                  size_t last_lanes) {
     vf sums[TILE_ROWS][TILE_VECTORS];
     const float *windows[TILE_ROWS], *weights = tile->weights;
     UNROLLED_FOR (int i = 0; i < TILE_ROWS; i++) {
-        windows[i] = tile->rows[i];
+        windows[i] = tile->rows[i] + repeat * tile->advance.x;
         UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
             sums[i][j] = vf_zero();
     }
@@ -21,7 +21,13 @@ INLINE void multiply_windows_of(const struct tile *tile, const uint32_t *offsets
                 sums[i][j] = vf_madd(x, panel_row[j], sums[i][j]);
         }
     }
-    tile_finish(tile, sums, TILE_ROWS, vectors, last_lanes);
+    tile_finish(tile, repeat, sums, TILE_ROWS, vectors, last_lanes);
+}
+
+INLINE void multiply_windows_of(const struct tile *tile, const uint32_t *offsets, const int vectors,
+                                size_t last_lanes) {
+    for (size_t repeat = 0; repeat <= tile->repeats; repeat++)
+        multiply_windows_once(tile, repeat, offsets, vectors, last_lanes);
 }
 
 OUTLINE void multiply_full_windows(const struct tile *tile, const uint32_t *offsets) {
@@ -60,19 +66,23 @@ static void banded_kernel(const void *params, void *const *operands, size_t task
     struct tile tile = {.rows = windows,
                         .depth = p->depth,
                         .y_stride = p->y_stride,
-                        .clamps = p->activation.kind == FUNCTION_CLIP,
-                        .clamp = activation_clamp(&p->activation)};
-    for (size_t first = 0, line = 0, column = 0; first < pixels; first += TILE_ROWS) {
+                        .clamp = activation_clamp(&p->activation),
+                        .advance = {.x = TILE_ROWS * pixel_step, .y = TILE_ROWS * p->y_stride}};
+    for (size_t first = 0, line = 0, column = 0; first < pixels; first += (tile.repeats + 1) * TILE_ROWS) {
         if (first + TILE_ROWS > pixels) { /* the last tile overlaps the one before it */
             first = pixels - TILE_ROWS;
             line = lines - 1;
             column = width - TILE_ROWS;
         }
+        tile.repeats = max_size((width - column) / TILE_ROWS, 1) - 1; /* along the line */
         UNROLLED_FOR (int i = 0; i < TILE_ROWS; i++) {
             windows[i] = (const float *)scratch + line * line_step + column * pixel_step;
             line += ++column == width;
             column = column == width ? 0 : column;
         }
+        column += tile.repeats * TILE_ROWS;
+        line += column == width;
+        column = column == width ? 0 : column;
         for (size_t output = 0; output < p->outputs; output += PANEL_WIDTH) {
             size_t at = start + first * p->y_stride + output;
             tile.weights = (const float *)operands[GEMM_WEIGHTS] + output * p->depth;

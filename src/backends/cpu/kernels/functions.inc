@@ -58,13 +58,18 @@ INLINE vf power_of_two(vf n) {
     return vf_low_bits_to_exponent(n + vf_splat(ROUNDING_SHIFT));
 }
 
-/* For x <= 0, to three units in the last place, by a minimax fit. At the lowest x the exponent's bits are all zero, so
- * that nearly all that would be subnormal, and slow, is zero. */
-INLINE vf exp_of_negative(vf x) {
+/* exp(r) for |r| <= ln 2 / 2, to three units in the last place, by a minimax fit. */
+INLINE vf exp_near_zero(vf r) {
     static const float FIT[] = {0.00829026848F, 0.0418982543F, 0.166676387F, 0.499991477F, 0.999999702F, 1};
+    return vf_polynomial(r, FIT, 6);
+}
+
+/* For x <= 0. At the lowest x the exponent's bits are all zero, so that nearly all that would be subnormal, and slow,
+ * is zero. */
+INLINE vf exp_of_negative(vf x) {
     x = vf_max(vf_splat(-88), x);
     vf shifted = vf_madd(x, vf_splat(1.44269504F), vf_splat(ROUNDING_SHIFT)), n = shifted - vf_splat(ROUNDING_SHIFT);
-    return vf_polynomial(less_logarithms_of_two(x, n), FIT, 6) * vf_low_bits_to_exponent(shifted);
+    return exp_near_zero(less_logarithms_of_two(x, n)) * vf_low_bits_to_exponent(shifted);
 }
 
 INLINE vf expm1_of_negative(vf x) {
@@ -79,9 +84,13 @@ INLINE vf vf_exp(vf x) {
     return (excess + vf_splat(1)) * power_of_two(half) * power_of_two(n - half);
 }
 
-INLINE vf vf_sigmoid(vf x) {
-    vf e = exp_of_negative(-vf_abs(x));
-    return vf_if_less(x, vf_zero(), e, vf_splat(1)) / (e + vf_splat(1));
+/* 1 + exp(-x). At the ends of the range the power of two is zero or infinite. ln 2 in one part costs four roundings at
+ * most. */
+INLINE vf sigmoid_divisor(vf x) {
+    x = vf_clamp(x, vf_splat(-89), vf_splat(88));
+    vf shifted = vf_madd(x, vf_splat(-1.44269504F), vf_splat(ROUNDING_SHIFT)), n = shifted - vf_splat(ROUNDING_SHIFT);
+    return vf_madd(exp_near_zero(vf_madd(n, vf_splat(-0.693147181F), -x)), vf_low_bits_to_exponent(shifted),
+                   vf_splat(1));
 }
 
 INLINE vf vf_tanh(vf x) {
@@ -143,15 +152,15 @@ INLINE vf evaluate_function(const enum function_kind kind, vf x, vf alpha, vf be
     case FUNCTION_HARD_SWISH:
         return x * vf_clamp(vf_madd(x, alpha, beta), zero, one);
     case FUNCTION_SIGMOID:
-        return vf_sigmoid(x);
+        return one / sigmoid_divisor(x);
     case FUNCTION_SILU:
-        return x * vf_sigmoid(x);
+        return x / sigmoid_divisor(x);
     case FUNCTION_TANH:
         return vf_tanh(x);
     case FUNCTION_GELU:
         return vf_gelu(x);
     case FUNCTION_GELU_TANH: /* (1 + tanh(z)) / 2 is sigmoid(2z) */
-        return x * vf_sigmoid(x * vf_madd(x * x, vf_splat(1.59576912F * 0.044715F), vf_splat(1.59576912F)));
+        return x / sigmoid_divisor(x * vf_madd(x * x, vf_splat(1.59576912F * 0.044715F), vf_splat(1.59576912F)));
     case FUNCTION_ELU:
         return beta * vf_if_less(x, zero, alpha * expm1_of_negative(vf_min(zero, x)), x);
     case FUNCTION_ERF:
@@ -213,11 +222,23 @@ OUTLINE void map_function(const struct function *function, const float *x, float
 /* A fused activation is a clamp while the result is in registers, or else a pass over it while it is in the cache. */
 struct clamp {
     float low, high;
+    bool has_low, has_high;
 };
 
 INLINE struct clamp activation_clamp(const struct function *activation) {
-    return activation->kind == FUNCTION_CLIP ? (struct clamp){activation->alpha, activation->beta}
-                                             : (struct clamp){-FLOAT_INFINITY, FLOAT_INFINITY};
+    float low = activation->kind == FUNCTION_CLIP ? activation->alpha : -FLOAT_INFINITY;
+    float high = activation->kind == FUNCTION_CLIP ? activation->beta : FLOAT_INFINITY;
+    return (struct clamp){low, high, low != -FLOAT_INFINITY, high != FLOAT_INFINITY};
+}
+
+/* Leaves out a side that is open, as these instructions compete with the multiplications. */
+INLINE void clamp_all(vf *values, const int count, const struct clamp *clamp) {
+    if (clamp->has_low)
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            values[i] = vf_max(vf_splat(clamp->low), values[i]);
+    if (clamp->has_high)
+        UNROLLED_FOR (int i = 0; i < count; i++)
+            values[i] = vf_min(vf_splat(clamp->high), values[i]);
 }
 
 INLINE void finish_activation(const struct function *activation, float *y, size_t count) {

@@ -146,17 +146,19 @@ static void multiply_block(const struct gemm_task *task, const struct sum_block 
     const struct gemm_params *p = task->p;
     const float *rows[MAX_BLOCK_TAPS * TILE_ROWS];
     bool is_last = next->taps == 0;
+    size_t panel_size = p->taps * p->depth * PANEL_WIDTH;
     struct tile tile = {
         .rows = rows,
         .segments = block->taps,
         .depth = block->depth,
         .accumulates = block->first_tap > 0 || block->first_k > 0,
-        .clamps = is_last && p->activation.kind == FUNCTION_CLIP,
-        .clamp = activation_clamp(&p->activation),
+        .advance = {.weights = panel_size, .y = PANEL_WIDTH, .bias = PANEL_WIDTH, .ahead = panel_size * sizeof(float)},
     };
+    if (is_last)
+        tile.clamp = activation_clamp(&p->activation);
     const float *weights = block_weights(task, block),
                 *ahead = is_last ? task->next_weights : block_weights(task, next);
-    size_t panel_size = p->taps * p->depth * PANEL_WIDTH, step = fetch_step(task->end_tile - task->first_tile);
+    size_t step = fetch_step(task->end_tile - task->first_tile);
     size_t first_column = task->first_panel * PANEL_WIDTH;
     size_t end_column = min_size(task->end_panel * PANEL_WIDTH, p->columns);
 
@@ -172,14 +174,16 @@ static void multiply_block(const struct gemm_task *task, const struct sum_block 
         tile.y_stride = span.step * p->y_row_stride;
         size_t row_offset = span.first * p->y_row_stride;
         tile_fetch_ahead(&tile, ahead, block->taps * block->depth, step, t - task->first_tile);
-        for (size_t column = first_column, panel = 0; column < end_column; column += PANEL_WIDTH, panel++) {
-            tile.weights = weights + panel * panel_size;
+        /* The whole panels, then the narrow one. */
+        for (size_t column = first_column; column < end_column; column += (tile.repeats + 1) * PANEL_WIDTH) {
+            tile.weights = weights + (column - first_column) / PANEL_WIDTH * panel_size;
             tile.width = min_size(PANEL_WIDTH, end_column - column);
+            tile.repeats = max_size((end_column - column) / PANEL_WIDTH, 1) - 1;
             tile.y = task->y + row_offset + column;
             tile.bias = is_last ? optional_at(task->bias, column) : NULL;
             tile.residual = is_last ? optional_at(task->residual, row_offset + column) : NULL;
             multiply_tile(&tile);
-            tile.ahead += panel_size * sizeof(float);
+            tile.ahead += (tile.repeats + 1) * tile.advance.ahead;
         }
         for (size_t i = 0; is_last && p->activation.kind > FUNCTION_CLIP && i < span.count; i++)
             finish_activation(&p->activation, task->y + row_offset + i * tile.y_stride + first_column,

@@ -207,12 +207,11 @@ struct slide {
     ptrdiff_t input, output, size, stride, dilation, pad_begin, pad_end;
 };
 
-/* Depthwise convolution and pooling. Operands: y, x, [weights [taps][channels]], [bias], [residual]. */
+/* Depthwise convolution. Operands: y, x, weights [taps][channels], [bias], [residual]. */
 struct channelwise_params {
     struct slide axes[WINDOW_AXES];
     size_t channels;
     size_t lines, lines_per_task; /* of the output */
-    bool counts_padding;
     struct function activation;
 };
 
@@ -276,7 +275,7 @@ struct banded_params {
 };
 
 static inline size_t band_input_lines(const struct banded_params *p, size_t output_lines) {
-    return (output_lines - 1) * (size_t)p->down.stride + (size_t)p->down.size;
+    return (output_lines - 1) * (size_t)p->down.stride + (size_t)((p->down.size - 1) * p->down.dilation + 1);
 }
 
 /* A 3x3 convolution of stride 1 as Winograd's F(tile x tile, 3 x 3), for a tile of 2 or 4. */

@@ -3,6 +3,7 @@
 #define BACKENDS_CPU_KERNELS_TABLE_H
 
 #include "backends/cpu/kernels/attention_params.h"
+#include "backends/cpu/kernels/depthwise_params.h"
 #include "backends/cpu/kernels/gradient_params.h"
 #include "backends/cpu/kernels/matmul_params.h"
 #include "backends/cpu/kernels/movement_params.h"
@@ -15,7 +16,7 @@ struct cpu_kernels {
     size_t panel_width; /* columns of a register tile */
     kernel_fn *unary, *binary, *cast, *mask, *copy, *gather, *resample;
     kernel_fn *reduce, *softmax, *log_softmax, *layer_norm, *lrn, *normalizer;
-    kernel_fn *depthwise, *depthwise_transposed, *max_pool, *average_pool;
+    kernel_fn *depthwise, *depthwise_ring, *depthwise_transposed, *max_pool, *average_pool;
     kernel_fn *pack, *gemm, *banded;
     kernel_fn *thin_product, *attention;
     kernel_fn *arg_reduce, *short_softmax, *resample_plane, *phase_filter, *spread_phases;

@@ -12,12 +12,17 @@ struct tile {
     float *y;
     size_t y_stride; /* and the residual's */
     const float *bias, *residual;
-    bool accumulates, clamps;
+    bool accumulates;
     struct clamp clamp;
     /* Weights are used once per run, so they come from main memory. Each step of the sum fetches a little of those that
      * are needed next; an address, not a pointer, as it may run past their end. */
     uintptr_t ahead;
     size_t ahead_step;
+    /* So many more tiles of this shape follow, each this much further on. A call costs as much as a short sum. */
+    size_t repeats;
+    struct {
+        size_t x, weights, y, bias, ahead;
+    } advance;
 };
 
 /* Shares out the fetching of `depth` rows of a panel among the tiles that come before their use. */
@@ -35,49 +40,55 @@ INLINE void fetch_lines(uintptr_t address) {
         fetch_line(address + line * LINE_BYTES, false);
 }
 
-INLINE void tile_finish(const struct tile *tile, vf sums[TILE_ROWS][TILE_VECTORS], const int height, const int vectors,
-                        size_t last_lanes) {
-    float *y = tile->y;
-    const float *bias = tile->bias, *residual = tile->residual;
-    size_t stride = tile->y_stride;
-    if (tile->accumulates)
-        UNROLLED_FOR (int i = 0; i < height; i++)
-            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
-                sums[i][j] += vf_load_some(y + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
-    if (bias)
-        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++) {
-            vf addend = vf_load_some(bias + j * LANES, j + 1 < vectors ? LANES : last_lanes);
-            UNROLLED_FOR (int i = 0; i < height; i++)
-                sums[i][j] += addend;
-        }
-    if (residual)
-        UNROLLED_FOR (int i = 0; i < height; i++)
-            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
-                sums[i][j] += vf_load_some(residual + i * stride + j * LANES, j + 1 < vectors ? LANES : last_lanes);
-    if (tile->clamps)
-        UNROLLED_FOR (int i = 0; i < height; i++)
-            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
-                sums[i][j] = vf_clamp(sums[i][j], vf_splat(tile->clamp.low), vf_splat(tile->clamp.high));
-    UNROLLED_FOR (int i = 0; i < height; i++)
+INLINE void add_rows(vf sums[TILE_ROWS][TILE_VECTORS], const float *from, size_t stride, const int height,
+                     const int vectors, size_t last_lanes) {
+    UNROLLED_FOR (int i = 0; i < height; i++, from += stride)
         UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
-            vf_store_some(y + i * stride + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last_lanes);
+            sums[i][j] += vf_load_some(from + j * LANES, j + 1 < vectors ? LANES : last_lanes);
 }
 
-INLINE void multiply_tile_of(const struct tile *tile, const int height, const int vectors, size_t last_lanes) {
+INLINE void tile_finish(const struct tile *tile, size_t repeat, vf sums[TILE_ROWS][TILE_VECTORS], const int height,
+                        const int vectors, size_t last_lanes) {
+    float *y = tile->y + repeat * tile->advance.y;
+    size_t stride = tile->y_stride;
+    if (tile->accumulates)
+        add_rows(sums, y, stride, height, vectors, last_lanes);
+    if (tile->bias)
+        add_rows(sums, tile->bias + repeat * tile->advance.bias, 0, height, vectors, last_lanes);
+    if (tile->residual)
+        add_rows(sums, tile->residual + repeat * tile->advance.y, stride, height, vectors, last_lanes);
+    if (tile->clamp.has_low)
+        UNROLLED_FOR (int i = 0; i < height; i++)
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+                sums[i][j] = vf_max(vf_splat(tile->clamp.low), sums[i][j]);
+    if (tile->clamp.has_high)
+        UNROLLED_FOR (int i = 0; i < height; i++)
+            UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+                sums[i][j] = vf_min(vf_splat(tile->clamp.high), sums[i][j]);
+    UNROLLED_FOR (int i = 0; i < height; i++, y += stride)
+        UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
+            vf_store_some(y + j * LANES, sums[i][j], j + 1 < vectors ? LANES : last_lanes);
+}
+
+INLINE void multiply_one_tile(const struct tile *tile, size_t repeat, const int height, const int vectors,
+                              size_t last_lanes) {
     vf sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED_FOR (int i = 0; i < height; i++)
         UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
             sums[i][j] = vf_zero();
 
-    size_t depth = tile->depth, ahead_step = tile->ahead_step;
-    uintptr_t ahead = tile->ahead;
-    for (size_t segment = 0; segment < tile->segments; segment++) {
-        const float *rows[TILE_ROWS], *weights = tile->weights + segment * depth * PANEL_WIDTH;
+    size_t depth = tile->depth, ahead_step = tile->ahead_step, first = repeat * tile->advance.x;
+    uintptr_t ahead = tile->ahead + repeat * tile->advance.ahead;
+    const float *weights = tile->weights + repeat * tile->advance.weights, *const *segment = tile->rows;
+    for (size_t left = tile->segments; left > 0; left--, segment += TILE_ROWS) {
+        const float *rows[TILE_ROWS];
         UNROLLED_FOR (int i = 0; i < height; i++)
-            rows[i] = tile->rows[segment * TILE_ROWS + i];
-        if (!rows[0])
+            rows[i] = segment[i];
+        if (!rows[0]) {
+            weights += depth * PANEL_WIDTH;
             continue;
-        for (size_t k = 0; k < depth; k++, weights += PANEL_WIDTH, ahead += ahead_step) {
+        }
+        for (size_t k = first; k < first + depth; k++, weights += PANEL_WIDTH, ahead += ahead_step) {
             vf panel_row[TILE_VECTORS];
             fetch_lines(ahead);
             UNROLLED_FOR (ptrdiff_t j = 0; j < vectors; j++)
@@ -89,7 +100,12 @@ INLINE void multiply_tile_of(const struct tile *tile, const int height, const in
             }
         }
     }
-    tile_finish(tile, sums, height, vectors, last_lanes);
+    tile_finish(tile, repeat, sums, height, vectors, last_lanes);
+}
+
+INLINE void multiply_tile_of(const struct tile *tile, const int height, const int vectors, size_t last_lanes) {
+    for (size_t repeat = 0; repeat <= tile->repeats; repeat++)
+        multiply_one_tile(tile, repeat, height, vectors, last_lanes);
 }
 
 OUTLINE void multiply_full_width(const struct tile *tile) {
