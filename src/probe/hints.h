@@ -33,6 +33,6 @@ complete_fn complete_select, complete_concat, complete_split, complete_slice, co
 
 /* patterns.c */
 pattern_fn add_gated, add_hard_swish, add_gelu, add_spelt_norm, add_attention, add_block, add_channel_affine,
-    add_excitation, add_transition, add_dense_block, add_dynamic_product;
+    add_excitation, add_transition, add_dense_block, add_mobile_block, add_dynamic_product;
 
 #endif

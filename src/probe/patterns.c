@@ -217,6 +217,24 @@ struct value *add_transition(struct generator *generator, struct value *x) {
     return ADD_NODE(generator, &op_pool, &attrs, x);
 }
 
+/* A pointwise convolution and a depthwise one, which may absorb it. */
+struct value *add_mobile_block(struct generator *generator, struct value *x) {
+    x = mix_channels(generator, x, misses(generator) ? 2 : 1);
+    struct unary_attrs activation = choose_function(generator->choices, UNARY_LAST_ACTIVATION);
+    if (!(x = ADD_NODE(generator, &op_unary, &activation, x)))
+        return NULL;
+    int64_t channels = x->type.shape.dims[channel_axis(generator->layout, 4)];
+    struct conv_attrs attrs = {UNIT_WINDOW, .groups = (int32_t)channels, .layout = generator->layout};
+    attrs.window.padding = PADDING_SAME_UPPER;
+    struct type filter = {x->type.dtype, {4, {channels, 1}}, NULL};
+    for (int i = 0; i < 2; i++) {
+        filter.shape.dims[2 + i] = choose_int(generator->choices, 1, 5);
+        attrs.window.stride[i] = CHOOSE(generator->choices, 1, 1, 2);
+    }
+    struct value *weights = new_tensor(generator, filter, 0.25, !misses(generator));
+    return ADD_NODE(generator, &op_conv, &attrs, x, weights);
+}
+
 /* Growing concatenations, whose pieces may lie within the last. */
 struct value *add_dense_block(struct generator *generator, struct value *x) {
     struct axis_attrs channels = {channel_axis(generator->layout, 4)};

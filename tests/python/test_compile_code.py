@@ -82,6 +82,7 @@ def float_cases() -> list[tuple[onnx.ModelProto, Feeds]]:
         single_node("LRN", [floats(RNG, 1, 16, 1, 1)], size=3),
         single_node("BatchNormalization", [image, scale, scale, scale, abs(scale)], fed=range(5)),
         single_node("Conv", [image, floats(RNG, 16, 1, 3, 3)], group=16),
+        single_node("Conv", [image, floats(RNG, 16, 1, 3, 3)], group=16, strides=[3, 3]),
         single_node("ConvTranspose", [image, floats(RNG, 16, 1, 3, 3)], group=16, strides=[2, 2]),
         single_node("ConvTranspose", [floats(RNG, 1, 2, 32, 32), floats(RNG, 2, 3, 2, 2)], fed=(0, 1), strides=[2, 2]),
         single_node("MaxPool", [image], kernel_shape=[2, 2]),

@@ -23,7 +23,8 @@ NOT_PROBED = {
     "only importers and passes make them, around their own quantisation parameters": "integer_conv reinterpret",
 }
 KERNELS = """conv_direct conv_pointwise conv_depthwise conv_transposed conv_winograd_4x4 matmul max_pool layer_norm gelu
-    conv_direct_int8 conv_depthwise_int8 matmul_int8 add_int8 look_up_int8 transpose lstm attention conv_pooled empty"""
+    conv_direct_int8 conv_depthwise_int8 matmul_int8 add_int8 look_up_int8 transpose lstm attention conv_pooled empty
+    conv_expand_depthwise"""
 
 # A runtime that is right, but for the last of more than two elements.
 FAULTY_RUNNER = """set -e

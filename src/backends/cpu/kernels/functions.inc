@@ -84,13 +84,11 @@ INLINE vf vf_exp(vf x) {
     return (excess + vf_splat(1)) * power_of_two(half) * power_of_two(n - half);
 }
 
-/* 1 + exp(-x). At the ends of the range the power of two is zero or infinite. ln 2 in one part costs four roundings at
- * most. */
+/* 1 + exp(-x). At the ends of the range the power of two is zero or infinite. */
 INLINE vf sigmoid_divisor(vf x) {
-    x = vf_clamp(x, vf_splat(-89), vf_splat(88));
-    vf shifted = vf_madd(x, vf_splat(-1.44269504F), vf_splat(ROUNDING_SHIFT)), n = shifted - vf_splat(ROUNDING_SHIFT);
-    return vf_madd(exp_near_zero(vf_madd(n, vf_splat(-0.693147181F), -x)), vf_low_bits_to_exponent(shifted),
-                   vf_splat(1));
+    x = vf_clamp(-x, vf_splat(-88), vf_splat(89));
+    vf shifted = vf_madd(x, vf_splat(1.44269504F), vf_splat(ROUNDING_SHIFT)), n = shifted - vf_splat(ROUNDING_SHIFT);
+    return vf_madd(exp_near_zero(less_logarithms_of_two(x, n)), vf_low_bits_to_exponent(shifted), vf_splat(1));
 }
 
 INLINE vf vf_tanh(vf x) {
