@@ -49,7 +49,7 @@ static assay_status make_case(const struct script *script, struct random *random
 static assay_status allow_operator(const char *name, struct script *script, assay_error *error) {
     for (size_t i = 0; name && i < HINT_COUNT; i++)
         if (strcasecmp(name, hint_name(&HINTS[i])) == 0) {
-            script->operators |= (uint64_t)1 << i;
+            script->allows[i] = true;
             return ASSAY_OK;
         }
     error_set(error, ASSAY_BAD_ARGUMENT, "\"%.60s\" is none of the operators that are probed:", name ? name : "");
@@ -65,8 +65,9 @@ assay_status assay_probe_generate(const assay_probe_options *given, uint64_t ind
     *generated = NULL;
     assay_probe_options options;
     TRY(options_copy(&options, sizeof options, given, error));
-    struct script script = {.operators = options.operator_count ? 0 : UINT64_MAX,
-                            .is_ordinary = options.ordinary_values};
+    struct script script = {.is_ordinary = options.ordinary_values};
+    for (size_t i = 0; i < HINT_COUNT; i++)
+        script.allows[i] = options.operator_count == 0;
     for (size_t i = 0; i < options.operator_count; i++)
         TRY(allow_operator(options.operators ? options.operators[i] : NULL, &script, error));
     struct random random = {options.seed};

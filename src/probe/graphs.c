@@ -30,16 +30,16 @@ static void take_back(struct generator *generator, struct mark mark) {
 }
 
 static const struct hint *choose_hint(struct generator *generator) {
-    uint64_t allowed = generator->generated->script.operators;
+    const bool *allows = generator->generated->script.allows;
     size_t drawn = 0;
     int total = 0;
     for (size_t i = 0; i < HINT_COUNT; i++) {
         int weight = HINTS[i].weight ? HINTS[i].weight : 1;
-        if (allowed >> i & 1 && random_int(generator->choices->random, 1, total += weight) <= weight)
+        if (allows[i] && random_int(generator->choices->random, 1, total += weight) <= weight)
             drawn = i;
     }
     size_t chosen = (size_t)choose(generator->choices, 0, (int64_t)HINT_COUNT - 1, (int64_t)drawn);
-    return allowed >> chosen & 1 ? &HINTS[chosen] : NULL;
+    return allows[chosen] ? &HINTS[chosen] : NULL;
 }
 
 static assay_dtype draw_dtype(const struct generator *generator, const struct hint *hint, bool stands_alone) {

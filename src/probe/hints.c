@@ -129,7 +129,7 @@ const struct hint HINTS[] = {
 };
 
 const size_t HINT_COUNT = COUNT_OF(HINTS);
-_Static_assert(COUNT_OF(HINTS) <= 64, "a script has a bit for each");
+_Static_assert(COUNT_OF(HINTS) <= MAX_HINTS, "a script has a flag for each");
 
 const char *hint_name(const struct hint *hint) {
     return hint->op ? hint->op->name : hint->pattern_name;

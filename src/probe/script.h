@@ -12,9 +12,11 @@ struct blank {
     size_t first, end;
 };
 
+enum { MAX_HINTS = 128 };
+
 /* Each layer has a record of its own, so that dropping or changing one leaves the others' meaning alone. */
 struct script {
-    uint64_t operators; /* bit i allows entry i of the table of hints */
+    bool allows[MAX_HINTS]; /* by entry of the table of hints */
     bool is_ordinary;
     struct record outline;
     size_t layer_count;
