@@ -110,12 +110,32 @@ static bool is_empty(const struct value *value) {
     return shape_is_known(&value->type.shape) && shape_count(&value->type.shape) == 0;
 }
 
+/* A pattern is drawn whole, but a case may shrink to its first few nodes. */
+static struct value *add_pattern(struct generator *generator, const struct hint *hint, struct value *x) {
+    enum { WHOLE = 99 };
+    const struct graph *graph = generator->builder.graph;
+    struct mark end = mark_of(generator);
+    size_t kept = (size_t)choose(generator->choices, 1, WHOLE, WHOLE);
+    struct value *y = add_hinted(generator, hint, x);
+    if (!y || end.nodes + kept >= graph->nodes.count)
+        return y;
+    const struct node *last = graph->nodes.items[end.nodes + kept - 1];
+    end.nodes += kept;
+    end.sources += kept;
+    end.values = last->outputs[last->output_count - 1]->id + 1;
+    end.elements = generator->generated->element_count;
+    while (end.inputs < graph->inputs.count && graph->inputs.items[end.inputs]->id < end.values)
+        end.inputs++;
+    take_back(generator, end);
+    return last->outputs[0];
+}
+
 static bool add_layer(struct generator *generator, bool stands_alone) {
     struct mark mark = mark_of(generator);
     const struct hint *hint = choose_hint(generator);
     generator->allows_extremes = hint && stands_alone && !hint->sums;
     struct value *x = hint ? choose_x(generator, hint, stands_alone) : NULL;
-    struct value *y = x ? add_hinted(generator, hint, x) : NULL;
+    struct value *y = x ? (hint->pattern ? add_pattern : add_hinted)(generator, hint, x) : NULL;
     if (y && choose_one_in(generator->choices, 16))
         builder_output(&generator->builder, y);
     if (y && generator->arithmetic == QDQ_GROUPS && y->type.dtype == ASSAY_FLOAT32 &&

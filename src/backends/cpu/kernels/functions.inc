@@ -58,10 +58,11 @@ INLINE vf power_of_two(vf n) {
     return vf_low_bits_to_exponent(n + vf_splat(ROUNDING_SHIFT));
 }
 
-/* exp(r) for |r| <= ln 2 / 2, to three units in the last place, by a minimax fit. */
-INLINE vf exp_near_zero(vf r) {
-    static const float FIT[] = {0.00829026848F, 0.0418982543F, 0.166676387F, 0.499991477F, 0.999999702F, 1};
-    return vf_polynomial(r, FIT, 6);
+/* exp(sign * r) for |r| <= ln 2 / 2, to three units in the last place, by a minimax fit. */
+INLINE vf exp_near_zero(vf r, const float sign) {
+    const float fit[] = {sign * 0.00829026848F, 0.0418982543F,       sign * 0.166676387F,
+                         0.499991477F,          sign * 0.999999702F, 1};
+    return vf_polynomial(r, fit, 6);
 }
 
 /* For x <= 0. At the lowest x the exponent's bits are all zero, so that nearly all that would be subnormal, and slow,
@@ -69,7 +70,7 @@ INLINE vf exp_near_zero(vf r) {
 INLINE vf exp_of_negative(vf x) {
     x = vf_max(vf_splat(-88), x);
     vf shifted = vf_madd(x, vf_splat(1.44269504F), vf_splat(ROUNDING_SHIFT)), n = shifted - vf_splat(ROUNDING_SHIFT);
-    return exp_near_zero(less_logarithms_of_two(x, n)) * vf_low_bits_to_exponent(shifted);
+    return exp_near_zero(less_logarithms_of_two(x, n), 1) * vf_low_bits_to_exponent(shifted);
 }
 
 INLINE vf expm1_of_negative(vf x) {
@@ -86,9 +87,9 @@ INLINE vf vf_exp(vf x) {
 
 /* 1 + exp(-x). At the ends of the range the power of two is zero or infinite. */
 INLINE vf sigmoid_divisor(vf x) {
-    x = vf_clamp(-x, vf_splat(-88), vf_splat(89));
-    vf shifted = vf_madd(x, vf_splat(1.44269504F), vf_splat(ROUNDING_SHIFT)), n = shifted - vf_splat(ROUNDING_SHIFT);
-    return vf_madd(exp_near_zero(less_logarithms_of_two(x, n)), vf_low_bits_to_exponent(shifted), vf_splat(1));
+    x = vf_clamp(x, vf_splat(-89), vf_splat(88));
+    vf shifted = vf_madd(x, vf_splat(-1.44269504F), vf_splat(ROUNDING_SHIFT)), n = vf_splat(ROUNDING_SHIFT) - shifted;
+    return vf_madd(exp_near_zero(less_logarithms_of_two(x, n), -1), vf_low_bits_to_exponent(shifted), vf_splat(1));
 }
 
 INLINE vf vf_tanh(vf x) {
