@@ -13,6 +13,7 @@
 #include <assay/compile.h>
 #include <assay/convert.h>
 #include <assay/custom.h>
+#include <assay/cut.h>
 #include <assay/image.h>
 #include <assay/list.h>
 #include <assay/model.h>
