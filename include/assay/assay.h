@@ -20,6 +20,8 @@
 #include <assay/network.h>
 #include <assay/probe.h>
 #include <assay/profile.h>
+#include <assay/quantize.h>
+#include <assay/samples.h>
 #include <assay/session.h>
 #include <assay/tensor.h>
 #include <assay/train.h>
