@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-enum { ASSAY_WORST_ELEMENTS = 5 };
+enum { ASSAY_WORST_ELEMENTS = 5, ASSAY_MAP_SIDE = 32, ASSAY_MAP_STRIP = 256, ASSAY_HISTOGRAM_BINS = 22 };
 
 typedef struct assay_wrong_element {
     int64_t index[ASSAY_MAX_RANK];
@@ -16,6 +16,23 @@ typedef struct assay_wrong_element {
     double expected;
     double allowed; /* the largest difference that would have passed */
 } assay_wrong_element;
+
+/* One of a tensor's axes, cut into cells of `span` indices; the last may hold fewer. No cells: there is no such axis.
+ */
+typedef struct assay_map_axis {
+    int32_t axis;
+    int32_t cells;
+    int64_t span;
+} assay_map_axis;
+
+/* Where the wrong elements lie. A cell is the share of its elements that are wrong, in 255ths, rounded up. */
+typedef struct assay_error_map {
+    int32_t channel_axis;                          /* -1 unless the tensor is known to be a picture */
+    assay_map_axis rows, columns;                  /* a picture's, or else the last two axes that are longer than 1 */
+    assay_map_axis across;                         /* the channels, or else another axis */
+    uint8_t plane[ASSAY_MAP_SIDE][ASSAY_MAP_SIDE]; /* by row and column */
+    uint8_t strip[ASSAY_MAP_STRIP];                /* along `across` */
+} assay_error_map;
 
 /* How one tensor compares with what it should be. Shapes and indices are in the layout of the model's file. */
 typedef struct assay_difference {
@@ -30,6 +47,11 @@ typedef struct assay_difference {
     char where[160];  /* "on the top border", "in channel 7", "everywhere"; empty if they agree */
     size_t worst_count;
     assay_wrong_element worst[ASSAY_WORST_ELEMENTS];
+    /* The rest is zero unless elements differ. */
+    assay_error_map map;
+    /* Bin i counts the elements whose error / allowed is at most 10^(i/2 - 3), and too large for the bin before; the
+     * last has no limit. Integers that must be exact count as if half a unit were allowed. */
+    uint64_t histogram[ASSAY_HISTOGRAM_BINS];
 } assay_difference;
 
 typedef struct assay_verify_options {

@@ -1,11 +1,28 @@
 """The structs and functions that verify, write, compile and train. Running a model need not wait for them."""
 
-from ctypes import POINTER, Structure, c_bool, c_char, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    Structure,
+    c_bool,
+    c_char,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint8,
+    c_uint64,
+    c_void_p,
+)
 
 from assay._library import ERROR, HANDLE_OUT, TENSOR, bind, holding_gil, releasing_gil
 from assay._structs import MAX_RANK, NodeInfo, Options, Shape, Tensor
 
 WORST_ELEMENTS = 5
+MAP_SIDE = 32
+MAP_STRIP = 256
+HISTOGRAM_BINS = 22
 
 
 class StepInfo(Structure):
@@ -21,6 +38,21 @@ class WrongElement(Structure):
     _fields_ = (("index", c_int64 * MAX_RANK), ("actual", c_double), ("expected", c_double), ("allowed", c_double))
 
 
+class MapAxis(Structure):
+    _fields_ = (("axis", c_int32), ("cells", c_int32), ("span", c_int64))
+
+
+class ErrorMap(Structure):
+    _fields_ = (
+        ("channel_axis", c_int32),
+        ("rows", MapAxis),
+        ("columns", MapAxis),
+        ("across", MapAxis),
+        ("plane", c_uint8 * MAP_SIDE * MAP_SIDE),
+        ("strip", c_uint8 * MAP_STRIP),
+    )
+
+
 class Difference(Structure):
     _fields_ = (
         ("agrees", c_bool),
@@ -34,6 +66,8 @@ class Difference(Structure):
         ("where", c_char * 160),
         ("worst_count", c_size_t),
         ("worst", WrongElement * WORST_ELEMENTS),
+        ("map", ErrorMap),
+        ("histogram", c_uint64 * HISTOGRAM_BINS),
     )
 
 

@@ -31,6 +31,27 @@ class WrongElement:
 
 
 @dataclass(frozen=True)
+class MapAxis:
+    """One of a tensor's axes, cut into cells of `span` indices."""
+
+    axis: int
+    span: int
+
+
+@dataclass(frozen=True)
+class ErrorMap:
+    """Where the wrong elements lie. A cell is the share of its elements that are wrong, in 255ths, rounded up."""
+
+    rows: MapAxis | None
+    columns: MapAxis | None
+    across: MapAxis | None
+    plane: tuple[bytes, ...]
+    """By row and column."""
+    strip: bytes
+    """Along `across`: the channels, or else another axis."""
+
+
+@dataclass(frozen=True)
 class Fault(Step):
     comparable: bool
     """False if type or shape differ; `where` then says how."""
@@ -39,6 +60,9 @@ class Fault(Step):
     not_finite: int
     where: str
     worst: tuple[WrongElement, ...]
+    map: ErrorMap | None
+    histogram: tuple[int, ...]
+    """Bin i counts the elements whose error / allowed is at most 10^(i/2 - 3), and too large for the bin before."""
 
     def __str__(self) -> str:
         place = f"{', '.join(self.nodes) or self.tensor} ({self.kernel or 'output'})"
@@ -72,6 +96,14 @@ class Report:
         return "\n  ".join([summary, *map(str, self.faults)])
 
 
+def _read_map(found: tools.ErrorMap) -> ErrorMap:
+    rows, columns, across = (
+        MapAxis(along.axis, along.span) if along.cells else None for along in (found.rows, found.columns, found.across)
+    )
+    plane = tuple(bytes(row[: found.columns.cells]) for row in found.plane[: found.rows.cells])
+    return ErrorMap(rows, columns, across, plane, bytes(found.strip[: found.across.cells]))
+
+
 def _read_step(verdict: tools.StepVerdict) -> Step:
     info, found = verdict.step.contents, verdict.difference.contents
     nodes = tuple(decode(node.contents.name) for node in info.nodes[: info.node_count])
@@ -82,7 +114,9 @@ def _read_step(verdict: tools.StepVerdict) -> Step:
         WrongElement(tuple(item.index[: found.shape.rank]), item.actual, item.expected, item.allowed)
         for item in found.worst[: found.worst_count]
     )
-    return Fault(*step, found.comparable, found.count, found.differing, found.not_finite, decode(found.where), worst)
+    counts = (found.count, found.differing, found.not_finite)
+    pictures = (_read_map(found.map), tuple(found.histogram)) if found.differing else (None, ())
+    return Fault(*step, found.comparable, *counts, decode(found.where), worst, *pictures)
 
 
 def _gather(steps: list[Step], uncovered: list[str]) -> Report:
@@ -108,6 +142,11 @@ def _reals(entry: Mapping[str, Any], *keys: str) -> list[float]:
     return [float(entry[key]) for key in keys]
 
 
+def _parse_map(entry: Mapping[str, Any]) -> ErrorMap:
+    rows, columns, across = (MapAxis(**entry[key]) if key in entry else None for key in ("rows", "columns", "across"))
+    return ErrorMap(rows, columns, across, tuple(map(bytes.fromhex, entry["plane"])), bytes.fromhex(entry["strip"]))
+
+
 def _parse_step(entry: Mapping[str, Any]) -> Step:
     error, ratio = _reals(entry, "max_error", "max_ratio")
     step = (tuple(entry["nodes"]), entry["kernel"], entry["tensor"], entry["verdict"] == "pass", error, ratio)
@@ -117,7 +156,8 @@ def _parse_step(entry: Mapping[str, Any]) -> Step:
         WrongElement(tuple(item["index"]), *_reals(item, "actual", "expected", "allowed")) for item in entry["worst"]
     )
     counts = (entry["count"], entry["differing"], entry["not_finite"])
-    return Fault(*step, entry["comparable"], *counts, entry["where"], worst)
+    pictures = (_parse_map(entry["map"]), tuple(entry["histogram"])) if "map" in entry else (None, ())
+    return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures)
 
 
 def parse_report(document: Mapping[str, Any]) -> Report:

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 /* Where errors add up, one fault makes all that follows differ, and the first few tell the story. */
 enum { FAULTS_DETAILED = 10 };
@@ -19,6 +20,40 @@ static void add_worst(struct json *entry, const assay_difference *difference) {
         add_real(item, "expected", element->expected);
         add_real(item, "allowed", element->allowed);
     }
+}
+
+/* Two hexadecimal digits for each, since a number would take a line. */
+static const char *cells_string(const uint8_t *cells, int count) {
+    char *digits = keep(2 * (size_t)count + 1, 1);
+    for (size_t i = 0; i < (size_t)count; i++)
+        (void)snprintf(digits + 2 * i, 3, "%02x", cells[i]);
+    return digits;
+}
+
+static void add_map_axis(struct json *map, const char *key, const assay_map_axis *axis) {
+    if (axis->cells == 0)
+        return;
+    struct json *entry = add_object(map, key);
+    add_integer(entry, "axis", axis->axis);
+    add_integer(entry, "span", axis->span);
+}
+
+static void add_map_and_histogram(struct json *entry, const assay_difference *difference) {
+    const assay_error_map *map = &difference->map;
+    struct json *object = add_object(entry, "map");
+    add_shape(object, "shape", &difference->shape);
+    add_integer(object, "channel_axis", map->channel_axis);
+    add_map_axis(object, "rows", &map->rows);
+    add_map_axis(object, "columns", &map->columns);
+    add_map_axis(object, "across", &map->across);
+    struct json *plane = add_array(object, "plane");
+    for (int row = 0; row < map->rows.cells; row++)
+        add_string(plane, NULL, cells_string(map->plane[row], map->columns.cells));
+    add_string(object, "strip", cells_string(map->strip, map->across.cells));
+
+    struct json *histogram = add_array(entry, "histogram");
+    for (size_t bin = 0; bin < ASSAY_HISTOGRAM_BINS; bin++)
+        add_integer(histogram, NULL, (int64_t)difference->histogram[bin]);
 }
 
 static struct json *add_verdict(struct json *array, const assay_step_verdict *verdict) {
@@ -42,6 +77,8 @@ void add_difference(struct json *entry, const assay_difference *difference) {
     add_integer(entry, "not_finite", (int64_t)difference->not_finite);
     add_string(entry, "where", difference->where);
     add_worst(entry, difference);
+    if (entry && difference->differing > 0)
+        add_map_and_histogram(entry, difference);
 }
 
 static void add_fault(struct json *faults, size_t index, const assay_step_verdict *verdict) {

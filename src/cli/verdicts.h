@@ -13,7 +13,7 @@ size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, 
 
 /* `culprit` is NULL where only an end result was compared. */
 void print_fault(const assay_step_verdict *verdict, const assay_step_info *culprit);
-/* The counts, the place and the worst elements. */
+/* The counts, the place, the worst elements, the map and the histogram. */
 void add_difference(struct json *entry, const assay_difference *difference);
 
 /* Other types are judged exactly. */

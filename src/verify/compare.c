@@ -55,36 +55,71 @@ static void keep_if_among_worst(assay_difference *difference, double *ratios, do
     ratios[rank] = ratio;
 }
 
-static void compare_elements(const struct wide_tensor *actual, const struct wide_tensor *expected,
-                             struct tolerance tolerance, bool *differs, assay_difference *difference) {
+struct comparison {
+    const struct wide_tensor *actual, *expected;
+    struct tolerance tolerance;
+    const struct dtype_traits *traits;
+};
+
+struct judged_element {
+    double actual, expected, allowed, error, ratio;
+};
+
+static bool has_same_bits(const struct comparison *pair, size_t i) {
+    return pair->actual->cells[i].integer == pair->expected->cells[i].integer;
+}
+
+static inline struct judged_element judge_element(const struct comparison *pair, size_t i) {
+    const struct wide_tensor *actual = pair->actual, *expected = pair->expected;
+    if (pair->traits->kind == KIND_FLOAT) {
+        double got = actual->cells[i].real, wanted = expected->cells[i].real;
+        double allowed = bound_at(expected, i) + pair->tolerance.absolute;
+        allowed += isfinite(wanted) ? pair->tolerance.relative * fabs(wanted) : 0;
+        return (struct judged_element){got, wanted, allowed, fabs(got - wanted),
+                                       float_ratio(got, wanted, allowed, pair->traits->highest)};
+    }
     assay_dtype dtype = expected->type.dtype;
-    bool is_float = dtype_is_float(dtype);
-    double highest = dtype_traits(dtype)->highest, severities[ASSAY_WORST_ELEMENTS] = {0};
-    for (size_t i = 0; i < expected->count; i++) {
-        if (actual->cells[i].integer == expected->cells[i].integer)
+    double got = cell_to_real(dtype, actual->cells[i]), wanted = cell_to_real(dtype, expected->cells[i]);
+    double allowed = fmax(bound_at(expected, i), 0), error = fabs(got - wanted);
+    return (struct judged_element){got, wanted, allowed, error, allowed > 0 ? error / allowed : INFINITY};
+}
+
+static void compare_elements(const struct comparison *pair, bool *differs, assay_difference *difference) {
+    double severities[ASSAY_WORST_ELEMENTS] = {0};
+    for (size_t i = 0; i < pair->expected->count; i++) {
+        if (has_same_bits(pair, i))
             continue;
-        double got = is_float ? actual->cells[i].real : cell_to_real(dtype, actual->cells[i]);
-        double wanted = is_float ? expected->cells[i].real : cell_to_real(dtype, expected->cells[i]);
-        double allowed = 0, ratio = INFINITY, error = fabs(got - wanted);
-        if (is_float) {
-            allowed = bound_at(expected, i) + tolerance.absolute;
-            allowed += isfinite(wanted) ? tolerance.relative * fabs(wanted) : 0;
-            ratio = float_ratio(got, wanted, allowed, highest);
-        } else if (bound_at(expected, i) > 0) {
-            allowed = bound_at(expected, i);
-            ratio = error / allowed;
-        }
-        if (ratio > difference->max_ratio)
-            difference->max_ratio = ratio;
-        if (error > difference->max_error && (ratio > 1 || isfinite(error)))
-            difference->max_error = error;
-        if (ratio <= 1)
+        struct judged_element it = judge_element(pair, i);
+        if (it.ratio > difference->max_ratio)
+            difference->max_ratio = it.ratio;
+        if (it.error > difference->max_error && (it.ratio > 1 || isfinite(it.error)))
+            difference->max_error = it.error;
+        if (it.ratio <= 1)
             continue;
         differs[i] = true;
         difference->differing++;
-        difference->not_finite += !isfinite(got);
-        keep_if_among_worst(difference, severities, isnan(error) ? INFINITY : error, i,
-                            (assay_wrong_element){.actual = got, .expected = wanted, .allowed = allowed});
+        difference->not_finite += !isfinite(it.actual);
+        keep_if_among_worst(difference, severities, isnan(it.error) ? INFINITY : it.error, i,
+                            (assay_wrong_element){.actual = it.actual, .expected = it.expected, .allowed = it.allowed});
+    }
+}
+
+static size_t histogram_bin(double ratio) {
+    enum { BIN_OF_THE_BOUND = 6 };
+    return (size_t)fmax(fmin(ceil(2 * log10(ratio)) + BIN_OF_THE_BOUND, ASSAY_HISTOGRAM_BINS - 1), 0);
+}
+
+/* A second pass, so that tensors which agree pay nothing for it. */
+static void fill_histogram(const struct comparison *pair, uint64_t *histogram) {
+    bool is_integer = pair->traits->kind != KIND_FLOAT;
+    for (size_t i = 0; i < pair->expected->count; i++) {
+        if (has_same_bits(pair, i)) {
+            histogram[0]++;
+            continue;
+        }
+        struct judged_element it = judge_element(pair, i);
+        /* Two wide integers that differ may be the same double. */
+        histogram[histogram_bin(is_integer && it.allowed == 0 ? 2 * fmax(it.error, 1) : it.ratio)]++;
     }
 }
 
@@ -103,7 +138,12 @@ bool compare_tensors(const struct wide_tensor *actual, const struct wide_tensor 
         return false;
     difference->comparable = true;
     difference->count = expected->count;
-    compare_elements(actual, expected, tolerance, differs, difference);
+    const struct comparison pair = {actual, expected, tolerance, dtype_traits(wanted->dtype)};
+    compare_elements(&pair, differs, difference);
     difference->agrees = difference->differing == 0;
-    return difference->agrees || describe_places(differs, channel_axis, scratch, difference);
+    if (difference->agrees)
+        return true;
+    fill_histogram(&pair, difference->histogram);
+    return map_places(differs, channel_axis, scratch, difference) &&
+           describe_places(differs, channel_axis, scratch, difference);
 }

@@ -22,5 +22,7 @@ MUST_USE bool compare_tensors(const struct wide_tensor *actual, const struct wid
 /* Fills in difference->where from a mask of the elements that differ. False if memory has run out. */
 MUST_USE bool describe_places(const bool *differs, int channel_axis, struct arena *scratch,
                               assay_difference *difference);
+/* Likewise difference->map. */
+MUST_USE bool map_places(const bool *differs, int channel_axis, struct arena *scratch, assay_difference *difference);
 
 #endif

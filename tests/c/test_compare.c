@@ -81,6 +81,39 @@ static void places_are_told_in_words(void **state) {
     }
 }
 
+static void the_map_shows_rows_and_channels(void **state) {
+    (void)state;
+    enum { TALL = 65 }; /* three rows to a cell, and two in the last */
+    float actual[CHANNELS][TALL][SIDE] = {0}, expected[CHANNELS][TALL][SIDE] = {0};
+    for (int x = 0; x < SIDE; x++)
+        actual[3][TALL - 1][x] = 1;
+    assay_shape shape = SHAPE(1, CHANNELS, TALL, SIDE);
+    assay_error_map map =
+        compare((assay_tensor){ASSAY_FLOAT32, shape, actual}, (assay_tensor){ASSAY_FLOAT32, shape, expected}, NULL).map;
+    assert_true(map.rows.axis == 2 && map.rows.cells == 22 && map.rows.span == 3);
+    assert_true(map.columns.axis == 3 && map.columns.cells == SIDE && map.across.axis == 1);
+    for (int row = 0; row < ASSAY_MAP_SIDE; row++)
+        for (int column = 0; column < ASSAY_MAP_SIDE; column++)
+            assert_int_equal(map.plane[row][column], row == 21 && column < SIDE ? 16 : 0); /* 1 in 2 * CHANNELS */
+    for (int channel = 0; channel < CHANNELS; channel++)
+        assert_int_equal(map.strip[channel], channel == 3 ? 4 : 0); /* 1 in TALL */
+
+    map = compare(REALS(1, 5, 1), REALS(1, 1, 1), NULL).map;
+    assert_true(map.rows.cells == 0 && map.across.cells == 3 && map.strip[0] == 0 && map.strip[1] == UINT8_MAX);
+}
+
+static void the_histogram_parts_at_the_bound(void **state) {
+    (void)state;
+    assay_verify_options options = {.size = sizeof options, .fixed_rule = true, .atol = 1};
+    assay_difference difference =
+        compare(REALS(0, 1e-9f, 0.05f, 1, 1.0001f, 50, 1e20f, NAN), REALS(0, 0, 0, 0, 0, 0, 0, 0), &options);
+    const uint64_t floats[ASSAY_HISTOGRAM_BINS] = {[0] = 2, [4] = 1, [6] = 1, [7] = 1, [10] = 1, [21] = 2};
+    assert_memory_equal(difference.histogram, floats, sizeof floats);
+    difference = compare(VECTOR(ASSAY_INT8, int8_t, 0, 1, -100), VECTOR(ASSAY_INT8, int8_t, 0, 0, 0), NULL);
+    const uint64_t integers[ASSAY_HISTOGRAM_BINS] = {[0] = 1, [7] = 1, [11] = 1};
+    assert_memory_equal(difference.histogram, integers, sizeof integers);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(floats_agree_within_a_thousandth_of_value_and_rms),
@@ -88,6 +121,8 @@ int main(void) {
         cmocka_unit_test(what_is_not_finite_must_match),
         cmocka_unit_test(types_and_shapes_must_match),
         cmocka_unit_test(places_are_told_in_words),
+        cmocka_unit_test(the_map_shows_rows_and_channels),
+        cmocka_unit_test(the_histogram_parts_at_the_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

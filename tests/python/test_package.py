@@ -56,7 +56,7 @@ def threads_alive() -> set[Path]:
 
 def test_structs_match_the_headers(tmp_path: Path) -> None:
     """A struct that holds its own size, or that the library hands out, may be longer in C."""
-    whole = {"Error", "Shape", "Tensor", "WrongElement"}
+    whole = {"Error", "Shape", "Tensor", "WrongElement", "MapAxis", "ErrorMap"}
     lines = ["#include <assay/assay.h>"]
     for name, struct in (vars(_structs) | vars(_tools)).items():
         if not (isinstance(struct, type) and issubclass(struct, ctypes.Structure) and hasattr(struct, "_fields_")):
