@@ -57,6 +57,7 @@ file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(assay_program ${program_sources} src/base/process.c)
 target_link_libraries(assay_program PRIVATE assay m ${CMAKE_DL_LIBS})
 set_target_properties(assay_program PROPERTIES OUTPUT_NAME assay BUILD_RPATH_USE_ORIGIN ON)
+include(cmake/page.cmake)
 
 # The program looks for the runners beside itself.
 file(GLOB runners CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} runners/*.py)

@@ -60,6 +60,7 @@ find_missing() {
             need libnewlib-arm-none-eabi succeeds arm-none-eabi-gcc -E -include string.h -x c /dev/null
             need qemu-system-arm program qemu-system-arm
             ;;
+        browser) need chromium program chromium ;;
         tcc) need tcc program tcc ;;
         avx512)
             need bochs program bochs-bin

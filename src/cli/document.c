@@ -50,11 +50,23 @@ struct json *document_start(void) {
     return (struct json *)root;
 }
 
-void document_finish(struct json *root, const char *path) {
+char *document_text(const struct json *root) {
+    char *dumped = json_dumps((const json_t *)root, JSON_COMPACT | JSON_ENSURE_ASCII);
+    if (!dumped)
+        quit_out_of_memory();
+    return dumped;
+}
+
+static void write_document(const struct json *root, const char *path) {
     FILE *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "w");
-    if (!file || json_dumpf((json_t *)root, file, JSON_INDENT(2) | JSON_ENSURE_ASCII) != 0 ||
+    if (!file || json_dumpf((const json_t *)root, file, JSON_INDENT(2) | JSON_ENSURE_ASCII) != 0 ||
         fputc('\n', file) == EOF || (file != stdout && fclose(file) != 0))
         quit_on_file(path, "write");
+}
+
+void document_finish(struct json *root, const char *path) {
+    if (path)
+        write_document(root, path);
     json_decref((json_t *)root);
 }
 
@@ -66,7 +78,12 @@ static struct json *add(struct json *parent, const char *key, struct item item) 
 }
 
 struct json *document_start(void) {
-    quit(EXIT_BAD_INPUT, "this build cannot write JSON: install libjansson-dev and rebuild");
+    quit(EXIT_BAD_INPUT, "this build cannot write JSON or a page: install libjansson-dev and rebuild");
+}
+
+char *document_text(const struct json *root) {
+    (void)root;
+    return NULL;
 }
 
 void document_finish(struct json *root, const char *path) {

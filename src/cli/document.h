@@ -1,4 +1,4 @@
-/* The JSON document of --json. Without that flag the root is NULL, and adding to NULL does nothing. */
+/* The JSON document of --json and --html. Without those flags the root is NULL, and adding to NULL does nothing. */
 #ifndef CLI_DOCUMENT_H
 #define CLI_DOCUMENT_H
 
@@ -8,7 +8,9 @@
 struct json;
 
 struct json *document_start(void);
-/* Writes the document, to standard output if the path is "-", and releases it. */
+/* On one line, in ASCII. The caller frees it. */
+char *document_text(const struct json *root);
+/* Writes the document, to standard output if the path is "-" and nowhere if it is NULL, and releases it. */
 void document_finish(struct json *root, const char *path);
 
 /* The key is NULL where the parent is an array. */

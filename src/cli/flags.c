@@ -127,6 +127,7 @@ static const struct flag SHARED_FLAGS[] = {
      "the weights of a Caffe2 net; default: the init net beside it"},
     {"--json", NULL, "FILE", EVERY_COMMAND, parse_string, FIELD(json),
      "also write the results as JSON; - prints the JSON alone"},
+    {"--html", NULL, "FILE", VERIFY, parse_string, FIELD(html), "also draw the results on one self-contained page"},
     {"--help", "-h", NULL, EVERY_COMMAND, parse_switch, FIELD(help), "print this"},
     {0},
 };

@@ -1,5 +1,6 @@
 /* The `assay` program. */
 #include "flags.h"
+#include "page.h"
 #include "ranks.h"
 #include "table.h"
 
@@ -58,13 +59,17 @@ static int execute(const struct command *command, char **arguments) {
         print_command_help(command);
         return EXIT_DONE;
     }
-    if (!settings.json || ranks_membership().rank > 0)
+    if ((!settings.json && !settings.html) || ranks_membership().rank > 0)
         return command->execute(&settings, NULL);
-    if (strcmp(settings.json, "-") == 0)
+    if (settings.html)
+        page_check_path(settings.html);
+    if (settings.json && strcmp(settings.json, "-") == 0)
         silence_results();
     struct json *json = document_start();
     add_string(json, "version", assay_version());
     enum exit_code code = command->execute(&settings, json);
+    if (settings.html)
+        page_write(json, settings.html);
     document_finish(json, settings.json);
     return code;
 }

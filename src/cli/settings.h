@@ -36,7 +36,7 @@ struct train_settings {
 /* Zero stands for a flag that was not given. */
 struct settings {
     const char *model;
-    const char *backend, *json;
+    const char *backend, *json, *html;
     size_t threads;
     struct optional_rounding rounding;
     const char *signature;

@@ -64,12 +64,13 @@ static enum exit_code conclude(size_t faults, size_t count, const char *noun, co
                                struct json *json) {
     add_string(json, "verdict", faults ? "fail" : "pass");
     add_string(json, "rule", rule);
+    const char *summary =
+        faults ? text("%zu of %s differ%s from %s by more than %s.", faults, counted(count, noun),
+                      faults == 1 ? "s" : "", oracle, rule)
+               : text("%s agree%s with %s within %s.", counted(count, noun), count == 1 ? "s" : "", oracle, rule);
+    add_string(json, "summary", summary);
     say(faults ? RED : GREEN, "%s", faults ? "FAIL" : "PASS");
-    if (faults)
-        say_line(": %zu of %s differ%s from %s by more than %s.", faults, counted(count, noun), faults == 1 ? "s" : "",
-                 oracle, rule);
-    else
-        say_line(": %s agree%s with %s within %s.", counted(count, noun), count == 1 ? "s" : "", oracle, rule);
+    say_line(": %s", summary);
     return faults ? EXIT_DIFFERENT : EXIT_DONE;
 }
 
