@@ -6,12 +6,6 @@
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-struct strays {
-    size_t count;
-    const char *first;
-};
 
 static int is_visible(const struct dirent *entry) {
     return entry->d_name[0] != '.';
@@ -21,18 +15,15 @@ static int by_bytes(const struct dirent **a, const struct dirent **b) {
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-/* A damaged picture is still meant as one, and must not be passed over. */
-static bool is_meant_as_picture(const char *path) {
+bool is_meant_as_picture(const char *path) {
     static const char *const extensions[] = {".png", ".jpg", ".jpeg", ".ppm", ".pgm"};
-    const char *dot = strrchr(path, '.');
-    for (size_t i = 0; dot && i < COUNT_OF(extensions); i++)
-        if (strcasecmp(dot, extensions[i]) == 0)
+    for (size_t i = 0; i < COUNT_OF(extensions); i++)
+        if (has_extension(path, extensions[i]))
             return true;
     return assay_is_image(path);
 }
 
-/* The sorted paths of those that are wanted. */
-static struct words list_folder(const char *folder, bool (*is_wanted)(const char *), struct strays *strays) {
+struct words list_folder(const char *folder, bool (*is_wanted)(const char *), struct strays *strays) {
     struct dirent **entries;
     int count = scandir(folder, &entries, is_visible, by_bytes);
     if (count < 0)

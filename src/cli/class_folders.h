@@ -4,6 +4,17 @@
 
 #include "settings.h"
 
+/* The entries of a folder that were passed over. */
+struct strays {
+    size_t count;
+    const char *first;
+};
+
+/* The sorted paths of the visible entries that are wanted. */
+struct words list_folder(const char *folder, bool (*is_wanted)(const char *), struct strays *strays);
+/* A damaged picture is still meant as one, and must not be passed over. */
+bool is_meant_as_picture(const char *path);
+
 struct class_folders {
     struct words classes, pictures;
     assay_tensor *labels; /* the caller's to free */

@@ -7,6 +7,8 @@
 
 bool path_exists(const char *path);
 bool is_folder(const char *path);
+/* With its dot, in either case. */
+bool has_extension(const char *path, const char *extension);
 /* Only a file of such a name is ever loaded as code. */
 bool is_library_name(const char *path);
 const char *path_join(const char *folder, const char *name);

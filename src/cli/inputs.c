@@ -114,11 +114,6 @@ void job_apply_shapes(struct job *job) {
         apply_shape(job, job->settings->shapes.items[i]);
 }
 
-static bool is_archive_name(const char *path) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcmp(dot, ".npz") == 0;
-}
-
 const char **job_assign_files(const struct job *job, struct words words) {
     size_t count = job->info->input_count, next = 0;
     const char **paths = keep(count, sizeof *paths), *archive = NULL;
@@ -140,7 +135,7 @@ const char **job_assign_files(const struct job *job, struct words words) {
         if (next == count)
             quit(EXIT_BAD_INPUT, "%s is one file too many: the model has %s", path, counted(count, "input"));
         paths[next] = path;
-        archive = is_archive_name(path) ? path : archive;
+        archive = has_extension(path, ".npz") || is_folder(path) ? path : archive;
     }
     for (size_t i = 0; i < count; i++) {
         paths[i] = paths[i] ? paths[i] : archive;

@@ -37,8 +37,8 @@ void job_check(const struct job *job, assay_status status);
 void job_apply_shapes(struct job *job);
 /* With the shapes of --shape. */
 assay_write_options job_write_options(const struct job *job);
-/* A path for each input, from words of the form [NAME=]FILE. An .npz file without a name also serves all that are left.
- */
+/* A path for each input, from words of the form [NAME=]FILE. An .npz file or a folder without a name also serves all
+ * that are left. */
 const char **job_assign_files(const struct job *job, struct words words);
 /* Applies --shape and reads the files of -i. Inputs that have no file are left without a tensor. */
 void job_read_inputs(struct job *job);

@@ -72,7 +72,7 @@ static void find_channels(struct sample_source *source, const assay_image_option
             quit(EXIT_BAD_INPUT, "%s: a mean or deviation of %zu values does not suit samples of shape %s",
                  source->path, count, shape_string(shape));
         source->channels = count;
-        source->run = are_first ? source->run / count : 1;
+        source->run = are_first ? source->run / (size_t)shape->dims[0] / count : 1;
     }
 }
 
@@ -91,28 +91,44 @@ static void tabulate_levels(struct sample_source *source, const assay_image_opti
     }
 }
 
-struct sample_source source_from_array(const struct job *job, size_t input, const char *word) {
+assay_tensor *read_input_array(const struct job *job, size_t input, const char *word) {
     const assay_value_info *info = job->inputs[input].info;
     const char *members[] = {info->name, text("arr_%zu", input), job->info->input_count == 1 ? "x" : NULL, NULL};
-    struct sample_source source = {.path = word};
     assay_shape wanted = job->inputs[input].shape;
+    assay_tensor *array;
     assay_error error;
     wanted.dims[0] = ASSAY_OPEN;
-    assay_status status = read_array(word, members, info->dtype, &wanted, &source.array, &error);
+    assay_status status = read_array(word, members, info->dtype, &wanted, &array, &error);
     wanted.dims[0] = 1;
     if (status == ASSAY_BAD_INPUT && has_open_dimension(&wanted))
         quit(EXIT_BAD_INPUT, "%s\nhint: give the shape of a batch of one with --shape", error.message);
     check(status, &error);
-    assay_shape given = source.array->shape;
-    if (given.rank == 0 || assay_tensor_count(source.array) == 0)
-        quit(EXIT_BAD_INPUT, "%s holds no samples: its shape is %s", word, shape_string(&given));
-    source.count = (size_t)given.dims[0];
-    given.dims[0] = 1;
-    source.sample.shape = fit_shape(&given, &wanted);
-    source.sample.dtype = info->dtype == ASSAY_FLOAT32 ? ASSAY_FLOAT32 : source.array->dtype;
-    if (source.array->dtype == ASSAY_UINT8 && info->dtype == ASSAY_FLOAT32)
+    return array;
+}
+
+struct sample_source source_from_pieces(const struct job *job, size_t input, const char *word, assay_tensor *array,
+                                        size_t count, const assay_shape *shape) {
+    bool wants_floats = job->inputs[input].info->dtype == ASSAY_FLOAT32;
+    struct sample_source source = {.path = word,
+                                   .count = count,
+                                   .sample = {wants_floats ? ASSAY_FLOAT32 : array->dtype, *shape, NULL},
+                                   .array = array};
+    if (array->dtype == ASSAY_UINT8 && wants_floats)
         tabulate_levels(&source, &job->settings->image);
     return source;
+}
+
+struct sample_source source_from_rows(const struct job *job, size_t input, const char *word, assay_tensor *array) {
+    assay_shape given = array->shape, wanted = job->inputs[input].shape;
+    if (given.rank == 0 || assay_tensor_count(array) == 0)
+        quit(EXIT_BAD_INPUT, "%s holds no samples: its shape is %s", word, shape_string(&given));
+    given.dims[0] = wanted.dims[0] = 1;
+    assay_shape fitted = fit_shape(&given, &wanted);
+    return source_from_pieces(job, input, word, array, (size_t)array->shape.dims[0], &fitted);
+}
+
+struct sample_source source_from_array(const struct job *job, size_t input, const char *word) {
+    return source_from_rows(job, input, word, read_input_array(job, input, word));
 }
 
 struct sample_source source_from_pictures(const struct job *job, assay_shape shape, const char *root,

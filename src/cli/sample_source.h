@@ -22,6 +22,14 @@ struct sample_source {
 assay_status read_array(const char *word, const char *const *members, assay_dtype raw_dtype,
                         const assay_shape *raw_shape, assay_tensor **array, assay_error *error);
 
+assay_tensor *read_input_array(const struct job *job, size_t input, const char *word);
+
+/* The array is `count` samples of that shape. */
+struct sample_source source_from_pieces(const struct job *job, size_t input, const char *word, assay_tensor *array,
+                                        size_t count, const assay_shape *shape);
+/* A sample for each index of the array's first axis. */
+struct sample_source source_from_rows(const struct job *job, size_t input, const char *word, assay_tensor *array);
+/* The same, for the array that `word` names. */
 struct sample_source source_from_array(const struct job *job, size_t input, const char *word);
 /* The first picture settles what `shape` leaves open. */
 struct sample_source source_from_pictures(const struct job *job, assay_shape shape, const char *root,
