@@ -1,10 +1,11 @@
 /* Choosing a writer, and preparing the graph that it is to write. */
+#include "api/convert.h"
+
 #include "api/session.h"
 #include "formats/export.h"
 #include "ops/random.h"
 #include "passes/passes.h"
 
-#include <assay/convert.h>
 #include <string.h>
 #include <strings.h>
 
@@ -81,7 +82,7 @@ static void copy_graph(struct builder *builder, const assay_model *model, const 
             type.shape = *given_shape(options, i);
         else if (model->imported.likely_shapes && (needs_shapes || type.shape.rank == ASSAY_OPEN))
             type.shape = model_default_shape(model, i);
-        if (!given_shape(options, i) && needs_shapes)
+        if (needs_shapes)
             settle_batch(builder, model->info.inputs[i], &type.shape);
         specialize_bind(builder, input, builder_input(builder, input->name, &type), values);
     }
@@ -120,22 +121,21 @@ static assay_status check_nothing_random(const struct graph *graph, assay_error 
     return ASSAY_UNSUPPORTED;
 }
 
-static assay_status prepare_graph(const assay_model *model, const struct target *target,
-                                  const assay_write_options *options, struct arena *arena, const struct graph **graph,
-                                  assay_error *error) {
+assay_status model_graph_for_writing(const assay_model *model, bool is_onnx, const assay_write_options *options,
+                                     struct arena *arena, const struct graph **graph, assay_error *error) {
     TRY(model_check_graph(model, "converted", error));
     TRY(check_plain_tensors(model->info.inputs, model->info.input_count, error));
     TRY(check_plain_tensors(model->info.outputs, model->info.output_count, error));
     TRY(check_nothing_random(model->imported.graph, error));
     struct builder builder = builder_start(arena, error);
     builder.shares_data = true; /* or scales would not be folded into weights */
-    copy_graph(&builder, model, options, !target->is_onnx || has_channels_last_windows(model->imported.graph));
+    copy_graph(&builder, model, options, !is_onnx || has_channels_last_windows(model->imported.graph));
     const struct pass *const passes[] = {
         &pass_fold_constants,
         &pass_simplify,
         &pass_recognize_activations,
         &pass_fold_affine,
-        target->is_onnx ? &pass_channels_first : &pass_channels_last,
+        is_onnx ? &pass_channels_first : &pass_channels_last,
         &pass_absorb_transposes,
         &pass_common_subexpressions,
         NULL,
@@ -169,7 +169,7 @@ static assay_status write_model(const assay_model *model, const char *path, cons
         TRY(copy_file(model, target, arena, &file, error));
     if (!file.data) {
         const struct graph *graph;
-        TRY(prepare_graph(model, target, options, arena, &graph, error));
+        TRY(model_graph_for_writing(model, target->is_onnx, options, arena, &graph, error));
         TRY(target->is_onnx ? onnx_export(imported, graph, arena, &file, error)
                             : tflite_export(imported, graph, target->dialect, arena, &file, error));
     }

@@ -160,10 +160,12 @@ static assay_status open_model(const char *path, struct bytes bytes, const assay
     assay_model *model;
     TRY(model_create(options.allocator, &model, error));
     model->imported.rounding = options.rounding;
-    model->imported.signature = options.signature;
+    model->imported.signature = options.signature ? arena_format(&model->arena, "%s", options.signature) : NULL;
     model->imported.init_net = options.init_net;
     assay_status status = custom_operators_copy(options.custom_operators, options.custom_operator_count, &model->arena,
                                                 &model->imported.custom_operators, error);
+    if (options.signature && !model->imported.signature)
+        status = fail_no_memory(error);
     if (status == ASSAY_OK)
         status = fill_model(model, path, bytes, &options, error);
     if (status == ASSAY_OK) {

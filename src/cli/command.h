@@ -15,8 +15,9 @@ enum command_bit {
     TRAIN = 32,
     COMPILE = 64,
     PROBE = 128,
+    QUANTIZE = 256,
     WITH_INPUTS = RUN | VERIFY | BENCH | INSPECT,
-    COMPUTING = WITH_INPUTS | TRAIN,
+    COMPUTING = WITH_INPUTS | TRAIN | QUANTIZE,
     WITH_MODEL = COMPUTING | CONVERT | COMPILE,
     EVERY_COMMAND = WITH_MODEL | PROBE
 };
@@ -32,7 +33,7 @@ struct command {
 };
 
 extern const struct command run_command, verify_command, bench_command, inspect_command, convert_command, train_command;
-extern const struct command compile_command, probe_command;
+extern const struct command compile_command, probe_command, quantize_command;
 extern const struct command eval_tester_command, tflite_loader_command;
 
 #endif

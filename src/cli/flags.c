@@ -111,6 +111,20 @@ static const struct flag CHECKPOINT_FLAGS[] = {
     {0},
 };
 
+static const struct flag QUANTIZE_FLAGS[] = {
+    {"--data", NULL, "[NAME=]PATH", QUANTIZE, parse_repeated, FIELD(quantize.data),
+     "a folder of pictures or arrays, or samples stacked in .npy, .npz or IDX; repeatable"},
+    {"--samples", NULL, "N", QUANTIZE, parse_count, FIELD(quantize.sample_limit), "use only so many, evenly spread"},
+    {"--output-file", "-o", "OUT", QUANTIZE, parse_string, FIELD(destination),
+     ".onnx, or .tflite or .circle for such a model"},
+    {"--calibration", NULL, "METHOD", QUANTIZE, parse_calibration, FIELD(quantize.options.calibration),
+     "minmax (the default), percentile or kl"},
+    {"--percentile", NULL, "P", QUANTIZE, parse_positive, FIELD(quantize.options.percentile), "default: 99.999"},
+    {"--keep-float", NULL, "NAMES", QUANTIZE, parse_repeated, FIELD(quantize.keep_float),
+     "nodes or operators, with commas between; * matches anything; repeatable"},
+    {0},
+};
+
 static const struct flag SHARED_FLAGS[] = {
     {"--input", "-i", "[NAME=]FILE", WITH_INPUTS, parse_repeated, FIELD(inputs),
      ".npy, .npz, .pb, raw bytes or a picture; repeatable; default: random"},
@@ -158,13 +172,10 @@ static const struct flag PICTURE_FLAGS[] = {
 static const struct flag_group {
     const char *title;
     const struct flag *flags;
-} GROUPS[] = {{"Flags", COMMAND_FLAGS},
-              {"Flags", PROBE_FLAGS},
-              {"Flags", TRAIN_FLAGS},
-              {"Optimiser", OPTIMIZER_FLAGS},
-              {"Checkpoints", CHECKPOINT_FLAGS},
-              {"Shared flags", SHARED_FLAGS},
-              {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS}};
+} GROUPS[] = {{"Flags", COMMAND_FLAGS},       {"Flags", PROBE_FLAGS},
+              {"Flags", TRAIN_FLAGS},         {"Flags", QUANTIZE_FLAGS},
+              {"Optimiser", OPTIMIZER_FLAGS}, {"Checkpoints", CHECKPOINT_FLAGS},
+              {"Shared flags", SHARED_FLAGS}, {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS}};
 
 static const struct flag *find_flag(const struct command *command, const char *name, struct settings *settings) {
     struct suggestion suggestion = {.typed = name};
@@ -232,7 +243,7 @@ static void take_operand(const struct command *command, const char *word, struct
         settings->model = word;
     else if (command->bit != CONVERT)
         quit(EXIT_BAD_INPUT, "\"%s\" follows the model \"%s\"; %s before it", word, settings->model,
-             command->bit == TRAIN ? "a file needs its flag" : "an input needs -i");
+             command->bit & (TRAIN | QUANTIZE) ? "a file needs its flag" : "an input needs -i");
     else if (!settings->destination)
         settings->destination = word;
     else

@@ -7,8 +7,8 @@
 #include <string.h>
 
 static const struct command *const COMMANDS[] = {
-    &run_command,     &verify_command, &bench_command, &inspect_command,     &convert_command,
-    &compile_command, &train_command,  &probe_command, &eval_tester_command, &tflite_loader_command};
+    &run_command,   &verify_command,   &bench_command, &inspect_command,     &convert_command,      &compile_command,
+    &train_command, &quantize_command, &probe_command, &eval_tester_command, &tflite_loader_command};
 
 static void print_overview(void) {
     say_line("Assay compiles and runs neural networks, and checks its own answers.");
@@ -28,6 +28,7 @@ static void print_overview(void) {
               "  assay convert model.tflite model.onnx\n"
               "  assay compile model.onnx -o model.so\n"
               "  assay train model.onnx --data x.npy --labels y.npy -o trained.onnx\n"
+              "  assay quantize model.onnx --data samples/ -o model-int8.onnx\n"
               "  assay help verify\n"
               "  assay --version\n");
     say_heading("Exit codes");
@@ -80,8 +81,9 @@ static bool asks_for_help(const char *word) {
 
 int main(int argc, char **argv) {
     if (argc < 2)
-        quit(EXIT_BAD_INPUT, "no command was given: assay run|verify|bench|inspect|convert|compile|train MODEL, or "
-                             "assay probe; see `assay help`");
+        quit(EXIT_BAD_INPUT,
+             "no command was given: assay run|verify|bench|inspect|convert|compile|train|quantize MODEL, or "
+             "assay probe; see `assay help`");
     int code = EXIT_DONE;
     if (strcmp(argv[1], "--version") == 0)
         say_line("assay %s", assay_version());

@@ -33,6 +33,12 @@ struct train_settings {
     bool restart;
 };
 
+struct quantize_settings {
+    struct words data, keep_float;
+    size_t sample_limit;
+    assay_quantize_options options; /* those that a flag gives directly */
+};
+
 /* Zero stands for a flag that was not given. */
 struct settings {
     const char *model;
@@ -64,6 +70,7 @@ struct settings {
     const char *destination;
     const char *name, *target;
     struct train_settings train;
+    struct quantize_settings quantize;
 
     bool help, imagenet, cumulative, profile, graph, plan, dot, optimize;
 };

@@ -192,6 +192,22 @@ void parse_filter(const char *flag, const char *value, void *field) {
         is_second_choice(flag, value, "bilinear", "bicubic") ? ASSAY_BICUBIC : ASSAY_BILINEAR;
 }
 
+static const char *const CALIBRATIONS[] = {[ASSAY_CALIBRATION_MINMAX] = "minmax",
+                                           [ASSAY_CALIBRATION_PERCENTILE] = "percentile",
+                                           [ASSAY_CALIBRATION_KL] = "kl"};
+
+const char *calibration_name(assay_calibration calibration) {
+    return CALIBRATIONS[calibration];
+}
+
+void parse_calibration(const char *flag, const char *value, void *field) {
+    size_t choice = 0;
+    while (strcasecmp(value, CALIBRATIONS[choice]) != 0)
+        if (++choice == COUNT_OF(CALIBRATIONS))
+            refuse(flag, value, "minmax, percentile or kl");
+    *(assay_calibration *)field = (assay_calibration)choice;
+}
+
 void parse_loss(const char *flag, const char *value, void *field) {
     *(assay_loss *)field =
         is_second_choice(flag, value, "cross-entropy", "squared-error") ? ASSAY_SQUARED_ERROR : ASSAY_CROSS_ENTROPY;

@@ -22,10 +22,13 @@ parse_fn parse_range;          /* assay_image_options */
 parse_fn parse_channel_order;  /* bool: BGR */
 parse_fn parse_layout;         /* assay_image_layout */
 parse_fn parse_filter;         /* assay_image_filter */
+parse_fn parse_calibration;    /* assay_calibration */
 parse_fn parse_loss;           /* assay_loss */
 parse_fn parse_optimizer;      /* bool: SGD */
 parse_fn parse_schedule;       /* bool: constant */
 
+/* As --calibration spells it. */
+const char *calibration_name(assay_calibration calibration);
 /* As --rounding spells it. */
 const char *rounding_name(assay_rounding rounding);
 /* Not `given` if no rule has that name. */

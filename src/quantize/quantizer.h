@@ -10,9 +10,14 @@ struct range {
     float low, high;
 };
 
+static inline struct range range_union(struct range a, struct range b) {
+    return (struct range){a.low < b.low ? a.low : b.low, a.high > b.high ? a.high : b.high};
+}
+
 /* What the samples made of one float32 value. NaNs and infinities are left out. */
 struct calibration {
     bool is_known;      /* false for a constant, another type, or a value that never had a finite element */
+    bool has_infinities; /* as an attention mask may, which no scale can hold */
     struct range seen;  /* the extremes */
     struct range range; /* what the chosen method keeps of them; it need not hold zero */
     /* Channels lie along the axis that a convolution takes or gives them on, and otherwise along the last. */
@@ -47,6 +52,7 @@ MUST_USE assay_status quantizer_session(const struct quantizer *quantizer, const
 /* Reads a sample once, and runs each session on it. */
 MUST_USE assay_status samples_run(const assay_samples *samples, size_t sample, assay_session *const *sessions,
                                   size_t session_count, assay_error *error);
+void quantizer_progress(const struct quantizer *quantizer, const char *task, size_t done, size_t total);
 
 /* ---- Making a quantised model ---- */
 
@@ -65,6 +71,9 @@ MUST_USE assay_status quantize_to_onnx(const struct quantizer *quantizer, const 
 MUST_USE assay_status quantize_to_tflite(const struct quantizer *quantizer, const bool *keep_float, struct arena *arena,
                                          struct quantized_model *made, assay_error *error);
 
+/* Opens a made file as the float model was opened. */
+MUST_USE assay_status quantizer_open(const struct quantizer *quantizer, struct bytes file, assay_model **model,
+                                     assay_error *error);
 /* Fills in one entry for each of the model's outputs, from all samples. */
 MUST_USE assay_status quantizer_measure(const struct quantizer *quantizer, struct bytes file,
                                         assay_output_error *outputs, assay_error *error);

@@ -35,4 +35,9 @@ struct integer_weights {
 MUST_USE assay_status quantize_weights(const struct float_weights *floats, struct arena *arena,
                                        struct integer_weights *integers, assay_error *error);
 
+/* Takes out of the bias what rounding the weights adds to each channel's mean, given the calibration of the node's x.
+ * `floats` must hold the weights as the node, a convolution or a matmul, has them. */
+void correct_bias(const struct node *node, const struct calibration *input, const struct float_weights *floats,
+                  struct integer_weights *integers);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/map.h"
+#include "base/pattern.h"
 #include "ops/ops.h"
 #include "ops/rules.h"
 #include "train/initial_weights.h"
@@ -106,25 +107,6 @@ static size_t find_fan_in(const struct node *layer, size_t input, const struct v
     return (size_t)shape->dims[shape->rank - (sums_last ? 1 : 2)];
 }
 
-static bool matches(const char *pattern, const char *name) {
-    const char *after_star = NULL, *resume = NULL;
-    while (*name) {
-        if (*pattern == '*') {
-            after_star = ++pattern;
-            resume = name;
-        } else if (*pattern == *name) {
-            pattern++;
-            name++;
-        } else if (after_star) {
-            pattern = after_star;
-            name = ++resume;
-        } else {
-            return false;
-        }
-    }
-    return pattern[strspn(pattern, "*")] == '\0';
-}
-
 struct search {
     struct weights *weights;
     struct arena *arena;
@@ -137,8 +119,8 @@ struct search {
 
 static void apply_patterns(const struct search *search, struct weight *weight, const struct node *user) {
     for (size_t i = 0; i < search->frozen_count; i++)
-        if (matches(search->frozen[i], weight->constant->name) ||
-            (user->source && matches(search->frozen[i], user->source->info.name)))
+        if (pattern_matches(search->frozen[i], weight->constant->name) ||
+            (user->source && pattern_matches(search->frozen[i], user->source->info.name)))
             weight->is_frozen = search->has_matched[i] = true;
 }
 

@@ -137,7 +137,7 @@ static void keep_metadata(struct bytes original, struct protobuf_message *messag
 assay_status onnx_export(const struct imported_model *model, const struct graph *graph, struct arena *arena,
                          struct bytes *file, assay_error *error) {
     struct builder builder = builder_start(arena, error);
-    struct map names = {0};
+    struct written_names names = {0};
     struct onnx_writer writer = {.builder = &builder, .names = &names, .graph.arena = arena};
     write_main_graph(&writer, model, graph);
     TRY(builder.status);

@@ -169,21 +169,25 @@ static struct symbol *write_quantizer(struct onnx_writer *writer, const struct n
     bool quantizes = node->op == &op_quantize;
     const struct type *x = &node->inputs[0]->type, *y = &node->outputs[0]->type, *stored = quantizes ? y : x;
     const struct quantization *quantization = stored->quantization;
-    if (node->rounding || (quantizes ? x : y)->dtype != ASSAY_FLOAT32 || assay_dtype_size(stored->dtype) > 2 ||
-        !dtype_is_integer(stored->dtype) || dtype_is_narrow(stored->dtype) ||
-        (quantizes && ((const struct quantize_attrs *)node->attrs)->ties_away))
+    bool is_bias = !quantizes && stored->dtype == ASSAY_INT32;
+    if (node->rounding || (quantizes ? x : y)->dtype != ASSAY_FLOAT32 ||
+        (assay_dtype_size(stored->dtype) > 2 && !is_bias) || !dtype_is_integer(stored->dtype) ||
+        dtype_is_narrow(stored->dtype) || (quantizes && ((const struct quantize_attrs *)node->attrs)->ties_away))
         return writer_refuse(writer, "an operator on quantised tensors");
     assay_shape shape = {quantization->count > 1, {(int64_t)quantization->count}};
     void *data;
-    const struct value *scales =
+    struct value *scales =
         builder_constant(writer->builder, &(struct type){ASSAY_FLOAT32, shape, NULL}, quantization->scales);
-    const struct value *zero_points =
+    struct value *zero_points =
         builder_new_constant(writer->builder, &(struct type){stored->dtype, shape, NULL}, &data);
     if (!scales || !zero_points)
         return NULL;
     for (size_t i = 0; i < quantization->count; i++)
         cells_store(stored->dtype, &(union cell){.integer = quantization->zero_points[i]}, 1,
                     (char *)data + i * assay_dtype_size(stored->dtype));
+    const char *owner = node->outputs[0]->name ? node->outputs[0]->name : "tensor";
+    scales->name = arena_format(writer->builder->arena, "%s_scale", owner);
+    zero_points->name = arena_format(writer->builder->arena, "%s_zero_point", owner);
     struct symbol *input = writer_input(writer, 0), *scale = writer_value(writer, scales);
     struct symbol *result = EMIT(writer, quantizes ? "QuantizeLinear" : "DequantizeLinear", input, scale,
                                  writer_value(writer, zero_points));

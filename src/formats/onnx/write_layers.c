@@ -190,6 +190,9 @@ static struct symbol *write_reduce(struct onnx_writer *writer, const struct node
     if (!NAMES[attrs->kind])
         return writer_refuse(writer, "the reduction %s", reduce_name(attrs->kind));
     struct symbol *x = writer_input(writer, 0), *axes = writer_list_input(writer, 1);
+    if (!axes && attrs->default_axes == AXES_FROM_2 && attrs->kind == REDUCE_MEAN && attrs->keep_dims &&
+        (input_shape(node, 0)->rank > 2 || input_shape(node, 0)->rank == ASSAY_OPEN))
+        return EMIT(writer, "GlobalAveragePool", x);
     if (!axes && attrs->default_axes == AXES_FROM_2)
         axes = later_axes(writer, x, 2);
     struct symbol *y = EMIT(writer, NAMES[attrs->kind], x, axes);

@@ -32,12 +32,16 @@ struct symbol *writer_refuse(struct onnx_writer *writer, const char *format, ...
     return NULL;
 }
 
-const char *writer_new_name(struct onnx_writer *writer, const char *wish) {
+static const char *take_name(struct onnx_writer *writer, struct map *taken, const char *wish) {
     struct arena *arena = writer->builder->arena;
     const char *stem = wish && *wish ? wish : "tensor", *name = stem;
-    for (size_t serial = writer->names->count; name && map_get(writer->names, name, strlen(name)); serial++)
+    for (size_t serial = taken->count; name && map_get(taken, name, strlen(name)); serial++)
         name = arena_format(arena, "%s_%zu", stem, serial);
-    return allocated(writer, name && map_put(writer->names, arena, name, strlen(name), writer->names)) ? name : "";
+    return allocated(writer, name && map_put(taken, arena, name, strlen(name), taken)) ? name : "";
+}
+
+const char *writer_new_name(struct onnx_writer *writer, const char *wish) {
+    return take_name(writer, &writer->names->tensors, wish);
 }
 
 /* The types are numbered in the order in which opsets brought them. */
@@ -195,7 +199,19 @@ void set_graph(struct onnx_writer *writer, const char *name, const struct protob
     set_attribute(writer, name, ATTRIBUTE_GRAPH, &attribute);
 }
 
+/* The pending node that gets the name of the user's node: the first product or of the same operator, or else the last.
+ */
+static const struct written_node *find_heir(const struct onnx_writer *writer) {
+    const struct source_node *source = writer->node ? writer->node->source : NULL;
+    for (size_t n = 0; source && n < writer->pending.count; n++)
+        if (n + 1 == writer->pending.count || strcmp(writer->pending.items[n]->op_type, source->info.op_type) == 0 ||
+            strcmp(writer->pending.items[n]->op_type, "MatMul") == 0)
+            return writer->pending.items[n];
+    return NULL;
+}
+
 void writer_flush(struct onnx_writer *writer) {
+    const struct written_node *heir = find_heir(writer);
     for (size_t n = 0; n < writer->pending.count; n++) {
         struct written_node *node = writer->pending.items[n];
         for (size_t i = 0; i < node->input_count; i++)
@@ -205,7 +221,8 @@ void writer_flush(struct onnx_writer *writer) {
                 node->outputs[i].name = writer_new_name(writer, node->op_type);
             protobuf_put_string(&node->fields, NODE_OUTPUT, node->outputs[i].name);
         }
-        protobuf_put_string(&node->fields, NODE_NAME, node->outputs[0].name);
+        const char *wish = node == heir ? writer->node->source->info.name : node->outputs[0].name;
+        protobuf_put_string(&node->fields, NODE_NAME, take_name(writer, &writer->names->nodes, wish));
         protobuf_put_string(&node->fields, NODE_OP_TYPE, node->op_type);
         protobuf_put_message(&writer->graph, GRAPH_NODE, &node->fields);
     }

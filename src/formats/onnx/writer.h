@@ -22,10 +22,15 @@ struct written_node {
     struct protobuf_message fields; /* its attributes, until the rest joins them */
 };
 
+/* Those that are taken anywhere in the file. */
+struct written_names {
+    struct map tensors, nodes;
+};
+
 /* One for each graph or subgraph. */
 struct onnx_writer {
     struct builder *builder; /* keeps the status, and makes constants */
-    struct map *names;       /* taken anywhere in the file */
+    struct written_names *names;
     struct map symbols;      /* by the value's address */
     struct protobuf_message graph;
     const struct node *node;                       /* the one being written */

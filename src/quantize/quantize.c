@@ -1,0 +1,135 @@
+/* assay_quantize: from the user's choices to a file and its summary. */
+#include "base/pattern.h"
+#include "quantize/quantizer.h"
+
+#include <strings.h>
+
+struct result {
+    assay_quantization public;
+    struct arena arena; /* which holds the result itself */
+};
+
+static const char *output_format(const assay_model *model) {
+    return model->imported.tflite ? model->info.format : "ONNX";
+}
+
+static assay_status check_extension(const assay_model *model, const char *path, assay_error *error) {
+    static const char *const FORMATS[] = {"ONNX", "TFLite", "Circle"};
+    const char *dot = strrchr(path, '.'), *format = output_format(model);
+    for (size_t i = 0; dot && i < COUNT_OF(FORMATS); i++)
+        if (strcasecmp(dot + 1, FORMATS[i]) == 0 && strcmp(FORMATS[i], format) != 0)
+            return FAIL(error, ASSAY_BAD_ARGUMENT,
+                        "%s: this model is quantised to %s\nhint: for %s, convert the float model first", path, format,
+                        FORMATS[i]);
+    return ASSAY_OK;
+}
+
+static assay_status mark_kept(const assay_model_info *info, const assay_quantize_options *options, bool *keep_float,
+                              assay_error *error) {
+    for (size_t k = 0; k < options->keep_float_count; k++) {
+        const char *pattern = options->keep_float ? options->keep_float[k] : NULL;
+        if (!pattern)
+            return FAIL(error, ASSAY_BAD_ARGUMENT, "name %zu of those to keep in float is missing", k);
+        bool is_found = false;
+        for (size_t i = 0; i < info->node_count; i++)
+            if (pattern_matches(pattern, info->nodes[i]->name) || strcmp(pattern, info->nodes[i]->op_type) == 0)
+                keep_float[i] = is_found = true;
+        if (!is_found)
+            return FAIL(error, ASSAY_BAD_ARGUMENT, "the model has no node and no operator \"%s\" to keep in float",
+                        pattern);
+    }
+    return ASSAY_OK;
+}
+
+static size_t count_marks(const bool *marks, size_t count) {
+    size_t marked = 0;
+    for (size_t i = 0; i < count; i++)
+        marked += marks[i];
+    return marked;
+}
+
+static assay_status check_gain(const struct quantized_model *made, const bool *keep_float, size_t node_count,
+                               assay_error *error) {
+    if (count_marks(made->is_integer, node_count) > 0 || count_marks(keep_float, node_count) > 0)
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_UNSUPPORTED,
+                "there is nothing to quantise: the main graph has no convolution or matrix product with constant "
+                "float32 weights that the samples reach");
+}
+
+static assay_status summarize(const struct quantizer *quantizer, const bool *keep_float,
+                              const struct quantized_model *made, struct result *result, assay_error *error) {
+    const assay_model_info *info = &quantizer->model->info;
+    const assay_node_info **kept = ARENA_ARRAY(&result->arena, const assay_node_info *, info->node_count);
+    assay_output_error *errors = ARENA_ARRAY(&result->arena, assay_output_error, info->output_count);
+    const assay_output_error **outputs = ARENA_ARRAY(&result->arena, const assay_output_error *, info->output_count);
+    if (!kept || !errors || !outputs)
+        return fail_no_memory(error);
+    assay_quantization *summary = &result->public;
+    summary->format = output_format(quantizer->model);
+    summary->file_bytes = made->file.length;
+    summary->integer_count = count_marks(made->is_integer, info->node_count);
+    summary->kept = kept;
+    summary->not_finite = quantizer->not_finite;
+    summary->output_count = info->output_count;
+    summary->outputs = outputs;
+    for (size_t i = 0; i < info->node_count; i++)
+        if (keep_float[i])
+            kept[summary->kept_count++] = info->nodes[i];
+    for (size_t i = 0; i < info->output_count; i++)
+        outputs[i] = &errors[i];
+    return quantizer_measure(quantizer, made->file, errors, error);
+}
+
+static assay_status quantize(struct quantizer *quantizer, bool *keep_float, const char *path, struct result *result,
+                             assay_error *error) {
+    struct quantized_model made;
+    TRY(quantizer_make(quantizer, keep_float, &quantizer->arena, &made, error));
+    TRY(check_gain(&made, keep_float, quantizer->model->info.node_count, error));
+    TRY(summarize(quantizer, keep_float, &made, result, error));
+    return file_write(path, &made.file, 1, error);
+}
+
+/* What can be refused without a sample is, before calibration takes its time. */
+static assay_status fill_result(const assay_model *model, const assay_samples *samples, const char *path,
+                                const assay_quantize_options *given, struct result *result, assay_error *error) {
+    assay_quantize_options options;
+    TRY(options_copy(&options, sizeof options, given, error));
+    TRY(check_extension(model, path, error));
+    bool *keep_float = ARENA_ARRAY(&result->arena, bool, model->info.node_count);
+    if (!keep_float)
+        return fail_no_memory(error);
+    TRY(mark_kept(&model->info, &options, keep_float, error));
+    struct quantizer quantizer;
+    assay_status status = quantizer_start(&quantizer, model, samples, given, error);
+    if (status == ASSAY_OK)
+        status = quantize(&quantizer, keep_float, path, result, error);
+    quantizer_release(&quantizer);
+    return status;
+}
+
+assay_status assay_quantize(const assay_model *model, const assay_samples *samples, const char *path,
+                            const assay_quantize_options *options, assay_quantization **summary, assay_error *error) {
+    if (summary)
+        *summary = NULL;
+    if (!model || !samples || !path)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_quantize needs a model, samples and a path");
+    struct arena arena = {.allocator = &model->allocator};
+    struct result *result = ARENA_NEW(&arena, struct result);
+    if (!result)
+        return fail_no_memory(error);
+    result->arena = arena;
+    assay_status status = fill_result(model, samples, path, options, result, error);
+    if (status == ASSAY_OK && summary)
+        *summary = &result->public;
+    else
+        assay_quantization_free(&result->public);
+    return status;
+}
+
+void assay_quantization_free(assay_quantization *summary) {
+    if (!summary)
+        return;
+    struct arena arena = ((struct result *)summary)->arena;
+    arena_release(&arena);
+}
