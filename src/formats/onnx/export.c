@@ -54,8 +54,17 @@ static void write_node(struct onnx_writer *writer, const struct node *node, cons
 }
 
 void writer_graph(struct onnx_writer *writer, const struct graph *graph, const assay_value_info *outputs) {
-    for (size_t i = 0; i < graph->nodes.count && writer->builder->status == ASSAY_OK; i++)
-        write_node(writer, graph->nodes.items[i], graph, outputs);
+    struct map last_parts = {0}; /* by the source's address */
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        struct node *node = graph->nodes.items[i];
+        if (!map_put(&last_parts, writer->builder->arena, (const void *)&node->source, sizeof(void *), node))
+            builder_fail(writer->builder, ASSAY_NO_RESOURCES, "out of memory");
+    }
+    for (size_t i = 0; i < graph->nodes.count && writer->builder->status == ASSAY_OK; i++) {
+        const struct node *node = graph->nodes.items[i];
+        writer->is_last_part = map_get(&last_parts, (const void *)&node->source, sizeof(void *)) == node;
+        write_node(writer, node, graph, outputs);
+    }
     writer->node = NULL;
     for (size_t i = 0; i < graph->outputs.count; i++) {
         if (graph->outputs.items[i]->type.quantization)

@@ -210,6 +210,12 @@ static const struct written_node *find_heir(const struct onnx_writer *writer) {
     return NULL;
 }
 
+/* Of the nodes that one of the user's became, the last has its name, and the others are named after it. */
+static const char *inherited_name(struct onnx_writer *writer, const struct written_node *heir) {
+    const char *name = writer->node->source->info.name;
+    return writer->is_last_part ? name : arena_format(writer->builder->arena, "%s/%s", name, heir->op_type);
+}
+
 void writer_flush(struct onnx_writer *writer) {
     const struct written_node *heir = find_heir(writer);
     for (size_t n = 0; n < writer->pending.count; n++) {
@@ -221,7 +227,7 @@ void writer_flush(struct onnx_writer *writer) {
                 node->outputs[i].name = writer_new_name(writer, node->op_type);
             protobuf_put_string(&node->fields, NODE_OUTPUT, node->outputs[i].name);
         }
-        const char *wish = node == heir ? writer->node->source->info.name : node->outputs[0].name;
+        const char *wish = node == heir ? inherited_name(writer, heir) : node->outputs[0].name;
         protobuf_put_string(&node->fields, NODE_NAME, take_name(writer, &writer->names->nodes, wish));
         protobuf_put_string(&node->fields, NODE_OP_TYPE, node->op_type);
         protobuf_put_message(&writer->graph, GRAPH_NODE, &node->fields);

@@ -31,9 +31,10 @@ struct written_names {
 struct onnx_writer {
     struct builder *builder; /* keeps the status, and makes constants */
     struct written_names *names;
-    struct map symbols;      /* by the value's address */
+    struct map symbols; /* by the value's address */
     struct protobuf_message graph;
     const struct node *node;                       /* the one being written */
+    bool is_last_part;                             /* of those that its source became */
     struct LIST_OF(struct written_node *) pending; /* what it has become so far */
 };
 
