@@ -42,7 +42,8 @@ struct imported_model {
 
     /* The file as its format sees it, for a writer of the same family. At most one is set. */
     const struct tflite_model *tflite;
-    size_t tflite_subgraph; /* that the graph was made of */
+    size_t tflite_subgraph;      /* that the graph was made of */
+    const size_t *tflite_values; /* by tensor of that subgraph: the id of its value, or SIZE_MAX if it has none */
     struct bytes onnx;
     const char *onnx_path; /* which locates its external data; NULL for a model in memory */
 };

@@ -11,7 +11,7 @@ import pytest
 
 import quantized_cases as cases
 import tflite_models as tflite
-from support import BACKENDS, refusal, run_model
+from support import BACKENDS, assay, refusal, run_model
 from tflite_models import Operator, Subgraph, Tensor, constant, options
 
 # Operators side by side in one file, which is much cheaper than a file for each.
@@ -28,15 +28,19 @@ def draw_operators(maker: cases.Maker, code: str, dtype: str) -> tuple[list[Oper
     return [maker(draw, code) for _ in range(DRAWS)], draw
 
 
-def check_against_litert(
-    folder: Path, operators: Sequence[Operator], draw: cases.Draw, rounding: str, kernels: Any
-) -> None:
+def save_side_by_side(folder: Path, operators: Sequence[Operator], draw: cases.Draw) -> tuple[Path, list[np.ndarray]]:
     graph = Subgraph(operators, outputs=[operator.outputs[0] for operator in operators])
     inputs = [draw.values[tensor] for tensor in graph.inputs]
     # The reference kernels work out the results' shapes, which the file then declares.
     for tensor, result in zip(graph.outputs, tflite.run_litert(tflite.build(graph), inputs), strict=True):
         tensor.shape = result.shape
-    model = tflite.save(folder, graph)
+    return tflite.save(folder, graph), inputs
+
+
+def check_against_litert(
+    folder: Path, operators: Sequence[Operator], draw: cases.Draw, rounding: str, kernels: Any
+) -> None:
+    model, inputs = save_side_by_side(folder, operators, draw)
     expected = tflite.run_litert(model, inputs, kernels)
     for backend in BACKENDS:
         actual = run_model(model, inputs, "--rounding", rounding, backend=backend)
@@ -51,6 +55,23 @@ def name_of(value: Any) -> str:
 @pytest.mark.parametrize(("maker", "code", "dtype"), cases.CASES, ids=name_of)
 def test_reference_kernels(tmp_path: Path, maker: cases.Maker, code: str, dtype: str) -> None:
     check_against_litert(tmp_path, *draw_operators(maker, code, dtype), "litert", tflite.REFERENCE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("maker", "code", "dtype"), [case for case in cases.CASES if case[0] is not cases.power_of_two_sum], ids=name_of
+)
+def test_a_recipe_written_anew_gives_litert_the_same(tmp_path: Path, maker: cases.Maker, code: str, dtype: str) -> None:
+    model, inputs = save_side_by_side(tmp_path, *draw_operators(maker, code, dtype))
+    written = tmp_path / "written.tflite"
+    assay("convert", model, written, "--optimize")
+    for ours, theirs in zip(tflite.run_litert(written, inputs), tflite.run_litert(model, inputs), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_a_sum_that_rounds_its_addends_is_not_written_anew(tmp_path: Path) -> None:
+    model, _ = save_side_by_side(tmp_path, *draw_operators(cases.power_of_two_sum, "ADD", "int16"))
+    assert "powers of two" in assay("convert", model, tmp_path / "written.tflite", "--optimize", expect=2).stderr
 
 
 XNNPACK_CODES = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "MUL")

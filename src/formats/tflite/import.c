@@ -132,6 +132,17 @@ static assay_status name_constants(struct tflite_scope *scope) {
     return ASSAY_OK;
 }
 
+static assay_status list_values(struct tflite_scope *scope) {
+    struct imported_model *model = scope->import->model;
+    size_t *ids = builder_allocate(&scope->builder, scope->subgraph->tensors.count, sizeof *ids);
+    for (size_t i = 0; ids && i < scope->subgraph->tensors.count; i++) {
+        const struct tflite_binding *binding = &scope->bindings[i];
+        ids[i] = binding->value && !binding->unsupported ? binding->value->id : SIZE_MAX;
+    }
+    model->tflite_values = ids;
+    return scope->builder.status;
+}
+
 static assay_status import_main_graph(struct tflite_import *import) {
     struct imported_model *model = import->model;
     struct tflite_signature entry = {0};
@@ -164,6 +175,7 @@ static assay_status import_main_graph(struct tflite_import *import) {
     TRY(check_supported(&scope, &entry.outputs, "output"));
     model->graph = scope.builder.graph;
     model->tflite_subgraph = scope.index;
+    TRY(list_values(&scope));
     return name_constants(&scope);
 }
 

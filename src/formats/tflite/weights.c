@@ -36,8 +36,7 @@ static void drop_makers(struct tflite_subgraph *subgraph, size_t first_new_buffe
     subgraph->operators.count = kept;
 }
 
-/* Tensors may share a buffer, so each new weight has had its own, and an old one goes only if nothing else uses it. */
-static bool empty_unused_buffers(struct tflite_model *model, struct arena *arena) {
+bool tflite_empty_unused_buffers(struct tflite_model *model, struct arena *arena) {
     bool *is_used = ARENA_ARRAY(arena, bool, model->buffers.count);
     if (!is_used)
         return false;
@@ -86,5 +85,5 @@ assay_status tflite_put_weights(struct tflite_model *model, size_t subgraph, con
         model->buffers.items[model->buffers.count++] = (struct bytes){weight->data, type_bytes(&weight->type)};
     }
     drop_makers(own, first_new_buffer);
-    return empty_unused_buffers(model, arena) ? ASSAY_OK : fail_no_memory(error);
+    return tflite_empty_unused_buffers(model, arena) ? ASSAY_OK : fail_no_memory(error);
 }

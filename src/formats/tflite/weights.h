@@ -14,4 +14,8 @@ const char **tflite_distinct_names(const struct tflite_model *model, size_t subg
 MUST_USE assay_status tflite_put_weights(struct tflite_model *model, size_t subgraph, const struct value_list *weights,
                                          struct arena *arena, assay_error *error);
 
+/* Tensors may share a buffer, so a new weight gets its own, and an old one goes here if nothing uses it any more. The
+ * list of buffers must be the model's own. False if memory has run out. */
+MUST_USE bool tflite_empty_unused_buffers(struct tflite_model *model, struct arena *arena);
+
 #endif

@@ -1,5 +1,6 @@
 /* Element-wise operators, reductions and normalisation. */
 #include "formats/tflite/export/draft.h"
+#include "ops/special.h"
 
 #include <float.h>
 #include <math.h>
@@ -27,6 +28,8 @@ static struct operand clip(struct draft *draft, struct operand x, float low, flo
         return draft_unary(draft, TFLITE_RELU6, x);
     if (low == -1 && high == 1)
         return draft_unary(draft, TFLITE_RELU_N1_TO_1, x);
+    if (low == 0 && high == 1 && x.quantization)
+        return draft_unary(draft, TFLITE_RELU_0_TO_1, x);
     if (low == 0)
         x = draft_unary(draft, TFLITE_RELU, x);
     else if (low > -FLT_MAX)
@@ -123,9 +126,10 @@ struct operand draft_activation(struct draft *draft, const struct unary_attrs *a
         return x;
     if (attrs->kind == UNARY_NOT && x.dtype == ASSAY_BOOL)
         return draft_unary(draft, TFLITE_LOGICAL_NOT, x);
-    if (x.dtype == ASSAY_FLOAT32 && UNARIES[attrs->kind].compose)
+    bool is_real = x.dtype == ASSAY_FLOAT32 || x.quantization;
+    if (is_real && UNARIES[attrs->kind].compose)
         return UNARIES[attrs->kind].compose(draft, attrs, x);
-    if (x.dtype == ASSAY_FLOAT32 && UNARIES[attrs->kind].code)
+    if (is_real && UNARIES[attrs->kind].code)
         return draft_unary(draft, UNARIES[attrs->kind].code, x);
     return draft_refuse(draft, "%s of %s", unary_name(attrs->kind), assay_dtype_name(x.dtype));
 }
@@ -166,9 +170,9 @@ static const struct {
 static struct operand write_binary(struct draft *draft, const struct node *node) {
     const struct binary_attrs *attrs = node->attrs;
     struct operand a = draft_value(draft, node->inputs[0]), b = draft_value(draft, node->inputs[1]);
-    if (!(BINARIES[attrs->kind].dtypes >> a.dtype & 1))
+    if (!node->rounding && !(BINARIES[attrs->kind].dtypes >> a.dtype & 1))
         return draft_refuse(draft, "%s of %s", binary_name(attrs->kind), assay_dtype_name(a.dtype));
-    if (b.dtype != a.dtype) /* an exponent */
+    if (attrs->kind == BINARY_POW && b.dtype != a.dtype) /* an exponent */
         b = DRAFT(draft, TFLITE_CAST, NULL, ((struct operand){.dtype = a.dtype, .shape = b.shape}), b);
     return draft_activation(draft, &attrs->activation, draft_binary(draft, BINARIES[attrs->kind].code, a, b));
 }
@@ -207,7 +211,7 @@ static const struct {
 static struct operand write_reduce(struct draft *draft, const struct node *node) {
     const struct reduce_attrs *attrs = node->attrs;
     struct operand x = draft_value(draft, node->inputs[0]);
-    if (!(REDUCTIONS[attrs->kind].dtypes >> x.dtype & 1))
+    if (!node->rounding && !(REDUCTIONS[attrs->kind].dtypes >> x.dtype & 1))
         return draft_refuse(draft, "%s of %s", reduce_name(attrs->kind), assay_dtype_name(x.dtype));
     if (REDUCTIONS[attrs->kind].before)
         x = draft_unary(draft, REDUCTIONS[attrs->kind].before, x);
@@ -243,7 +247,8 @@ static struct operand swap_with_last(struct draft *draft, struct operand x, int3
 static struct operand write_softmax(struct draft *draft, const struct node *node) {
     const struct softmax_attrs *attrs = node->attrs;
     struct operand x = swap_with_last(draft, draft_value(draft, node->inputs[0]), attrs->axis);
-    x = attrs->log ? draft_unary(draft, TFLITE_LOG_SOFTMAX, x) : DRAFT(draft, TFLITE_SOFTMAX, OPTIONS(1), x, x);
+    x = attrs->log ? draft_unary(draft, TFLITE_LOG_SOFTMAX, x)
+                   : DRAFT(draft, TFLITE_SOFTMAX, OPTIONS(attrs->beta ? attrs->beta : 1), x, x);
     return swap_with_last(draft, x, attrs->axis);
 }
 
@@ -320,9 +325,17 @@ static struct operand write_group_norm(struct draft *draft, const struct node *n
 }
 
 const struct tflite_exporter EXPORTED_ARITHMETIC[] = {
-    {&op_unary, write_unary},           {&op_binary, write_binary},
-    {&op_reduce, write_reduce},         {&op_arg_reduce, write_arg_reduce},
-    {&op_softmax, write_softmax},       {&op_lrn, write_lrn},
-    {&op_batch_norm, write_batch_norm}, {&op_layer_norm, write_layer_norm},
-    {&op_group_norm, write_group_norm}, {NULL, NULL},
+    {&op_unary, write_unary},
+    {&op_binary, write_binary},
+    {&op_reduce, write_reduce},
+    {&op_arg_reduce, write_arg_reduce},
+    {&op_softmax, write_softmax},
+    {&op_lrn, write_lrn},
+    {&op_batch_norm, write_batch_norm},
+    {&op_layer_norm, write_layer_norm},
+    {&op_group_norm, write_group_norm},
+    {&op_l2_normalize, draft_l2_normalize},
+    {&op_quantize, draft_change_of_scale},
+    {&op_dequantize, draft_change_of_scale},
+    {NULL, NULL},
 };

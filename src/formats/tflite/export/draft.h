@@ -12,6 +12,7 @@ struct operand {
     assay_shape shape;
     const void *data; /* of a constant */
     int32_t tensor;   /* of any other */
+    const struct quantization *quantization;
 };
 
 struct draft {
@@ -23,6 +24,9 @@ struct draft {
     struct map constants;     /* to their tensors' indices */
     struct operand *operands; /* by the id of the graph's value */
     const char *name;         /* for new tensors; they are told apart at the end */
+    /* While a node with a rounding is written: its result, and whether an operator has given that. */
+    const struct type *recipe;
+    bool recipe_is_written;
 };
 
 /* Writes the node and returns its first result. */
@@ -38,12 +42,18 @@ extern const struct tflite_exporter EXPORTED_LAYERS[], EXPORTED_ARITHMETIC[], EX
 
 /* Says what the format cannot express, and returns a placeholder. */
 PRINTF_LIKE(2) struct operand draft_refuse(struct draft *draft, const char *format, ...);
+/* Notes that memory has run out, if it has; tells whether all has gone well so far. */
+bool draft_succeeded(struct draft *draft, bool had_memory);
 /* Zeroed; NULL after a failure. */
 void *draft_allocate(struct draft *draft, size_t count, size_t item_size);
 
+static inline struct operand operand_of_type(const struct type *type) {
+    return (struct operand){.dtype = type->dtype, .shape = type->shape, .quantization = type->quantization};
+}
+
 struct operand draft_value(const struct draft *draft, const struct value *value);
-/* A new tensor, for an input or a result. */
-struct operand draft_tensor(struct draft *draft, assay_dtype dtype, const assay_shape *shape);
+/* A new tensor of that type, for an input or a result. */
+struct operand draft_tensor(struct draft *draft, struct operand like);
 /* The next two copy their values. */
 struct operand draft_float(struct draft *draft, float value);
 struct operand draft_ints(struct draft *draft, const int64_t *values, size_t count);
@@ -80,6 +90,16 @@ struct operand draft_copy(struct draft *draft, struct operand x, const assay_sha
 /* Between a node's layout and TFLite's, which has the channels last. */
 struct operand draft_to_channels_last(struct draft *draft, struct operand x, enum layout layout);
 struct operand draft_from_channels_last(struct draft *draft, struct operand x, enum layout layout);
+
+/* ---- quantized.c ---- */
+
+/* The result of an operator, given that of its float form. A recipe cannot be composed of several, since each would
+ * round; nor can plain and quantised operands be mixed. Both are refused. */
+struct operand draft_quantized_result(struct draft *draft, const struct tflite_operator *op, struct operand result,
+                                      const struct operand *inputs);
+/* Zeros in the units of the sums. */
+struct operand draft_quantized_bias(struct draft *draft, const struct node *node, int64_t channels);
+node_exporter draft_change_of_scale, draft_l2_normalize;
 
 /* ---- resize.c ---- */
 

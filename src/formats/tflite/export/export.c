@@ -18,9 +18,8 @@ static void check_type(struct draft *draft, const struct type *type) {
         RUNNABLE = 1 << ASSAY_FLOAT32 | 1 << ASSAY_INT32 | 1 << ASSAY_INT64 | 1 << ASSAY_UINT8 | 1 << ASSAY_INT8 |
                    1 << ASSAY_BOOL
     };
-    if (type->quantization)
-        draft_refuse(draft, "quantised tensors are written only as a TFLite or Circle file has them, unoptimised");
-    else if (type->dtype == ASSAY_LIST || !(RUNNABLE >> type->dtype & 1))
+    uint64_t dtypes = type->quantization ? RUNNABLE | 1 << ASSAY_INT16 : RUNNABLE;
+    if (type->dtype == ASSAY_LIST || !(dtypes >> type->dtype & 1))
         draft_refuse(draft, "a computation in %s", assay_dtype_name(type->dtype));
     else if (!shape_is_known(&type->shape))
         draft_refuse(draft, "a shape that depends on the data");
@@ -54,8 +53,13 @@ static void write_node(struct draft *draft, const struct node *node) {
     for (size_t i = 0; i < node->output_count; i++)
         check_type(draft, &node->outputs[i]->type);
     draft->name = value_name(draft, node->outputs[0]);
+    draft->recipe = node->rounding ? &node->outputs[0]->type : NULL;
+    draft->recipe_is_written = false;
     if (write && draft->status == ASSAY_OK)
         draft->operands[node->outputs[0]->id] = write(draft, node);
+    if (draft->status == ASSAY_OK &&
+        !quantization_equal(draft->operands[node->outputs[0]->id].quantization, node->outputs[0]->type.quantization))
+        draft_refuse(draft, "%s with a change of scale", node->op->name);
     if (draft->status != ASSAY_OK)
         error_name_node(draft->error, node);
 }
@@ -70,7 +74,7 @@ static void write_inputs(struct draft *draft, const struct imported_model *model
             error_prefix(draft->error, "input '%s'", draft->name);
             return;
         }
-        draft->operands[input->id] = draft_tensor(draft, input->type.dtype, &input->type.shape);
+        draft->operands[input->id] = draft_tensor(draft, operand_of_type(&input->type));
         tensors[i] = draft->operands[input->id].tensor;
     }
     draft->subgraph.inputs = (struct int32_vector){tensors, graph->inputs.count};

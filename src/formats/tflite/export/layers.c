@@ -15,7 +15,7 @@ static struct operand as_image(struct draft *draft, const struct value *value, e
     struct operand x = draft_value(draft, value);
     if (x.shape.rank > 4)
         return draft_refuse(draft, "a window over three axes");
-    if (x.dtype != ASSAY_FLOAT32)
+    if (x.dtype != ASSAY_FLOAT32 && !x.quantization)
         return draft_refuse(draft, "a window over plain %s", assay_dtype_name(x.dtype));
     x = draft_to_channels_last(draft, x, layout);
     const int64_t *dims = x.shape.dims;
@@ -72,6 +72,8 @@ static struct operand bias_or_zeros(struct draft *draft, const struct node *node
     assay_shape shape = {1, {channels}};
     if (node_input(node, LINEAR_BIAS))
         return draft_reshape(draft, draft_value(draft, node->inputs[LINEAR_BIAS]), &shape);
+    if (node->rounding)
+        return draft_quantized_bias(draft, node, channels);
     return (struct operand){
         .dtype = ASSAY_FLOAT32, .shape = shape, .data = draft_allocate(draft, (size_t)channels, sizeof(float))};
 }
@@ -81,6 +83,17 @@ static struct operand add_epilogue(struct draft *draft, const struct node *node,
     if (node_input(node, LINEAR_RESIDUAL))
         x = draft_binary(draft, TFLITE_ADD, x, draft_value(draft, node->inputs[LINEAR_RESIDUAL]));
     return draft_activation(draft, activation, x);
+}
+
+/* Where the weights have a scale for each output channel, says which axis those now lie on. */
+static struct operand with_channels_on(struct draft *draft, struct operand weights, int32_t axis) {
+    struct quantization *moved = weights.quantization ? draft_allocate(draft, 1, sizeof *moved) : NULL;
+    if (moved) {
+        *moved = *weights.quantization;
+        moved->axis = axis;
+        weights.quantization = moved;
+    }
+    return weights;
 }
 
 static struct operand write_conv(struct draft *draft, const struct node *node) {
@@ -99,10 +112,10 @@ static struct operand write_conv(struct draft *draft, const struct node *node) {
         double multiplier = (double)geometry.output_channels / (double)geometry.groups;
         result = DRAFT(draft, TFLITE_DEPTHWISE_CONV_2D,
                        OPTIONS(padding, stride_w, stride_h, multiplier, 0, dilation_w, dilation_h), result, x,
-                       draft_transpose(draft, filter, &SWAP_ENDS), bias);
+                       with_channels_on(draft, draft_transpose(draft, filter, &SWAP_ENDS), 3), bias);
     } else {
         result = DRAFT(draft, TFLITE_CONV_2D, OPTIONS(padding, stride_w, stride_h, 0, dilation_w, dilation_h), result,
-                       x, filter, bias);
+                       x, with_channels_on(draft, filter, 0), bias);
     }
     return add_epilogue(draft, node, from_image(draft, node, result, attrs->layout), &attrs->activation);
 }
@@ -132,7 +145,8 @@ static struct operand write_conv_transpose(struct draft *draft, const struct nod
     full = DRAFT(draft, TFLITE_TRANSPOSE_CONV,
                  OPTIONS(same ? PADDED_SAME : PADDED_VALID, (double)geometry.axes[WIDTH].stride,
                          (double)geometry.axes[HEIGHT].stride),
-                 full, draft_ints(draft, full.shape.dims, 4), draft_transpose(draft, filter, &SWAP_ENDS), x,
+                 full, draft_ints(draft, full.shape.dims, 4),
+                 with_channels_on(draft, draft_transpose(draft, filter, &SWAP_ENDS), 0), x,
                  bias_or_zeros(draft, node, geometry.output_channels));
     result = draft_crop(draft, full, starts, &result.shape);
     return add_epilogue(draft, node, from_image(draft, node, result, attrs->layout), &attrs->activation);
@@ -161,6 +175,13 @@ static struct operand correct_divisors(struct draft *draft, struct operand x, co
     return is_needed ? draft_binary(draft, TFLITE_MUL, x, table) : x;
 }
 
+static struct operand lowest_like(struct draft *draft, struct operand x) {
+    void *data = draft_allocate(draft, 1, sizeof(union cell));
+    if (data)
+        cells_store(x.dtype, (union cell[]){cell_from_real(x.dtype, -INFINITY)}, 1, data);
+    return (struct operand){.dtype = x.dtype, .data = data, .quantization = x.quantization};
+}
+
 static struct operand write_pool(struct draft *draft, const struct node *node) {
     const struct pool_attrs *attrs = node->attrs;
     struct window_geometry geometry = window_geometry(node);
@@ -170,7 +191,7 @@ static struct operand write_pool(struct draft *draft, const struct node *node) {
     if (node->output_count > 1 || height->dilation > 1 || width->dilation > 1)
         return draft_refuse(draft, "pooling with dilation, or with indices");
     bool is_max = attrs->kind == POOL_MAX, same = pads_as_same(&geometry) && (is_max || !attrs->count_padding);
-    struct operand x = as_image(draft, node->inputs[0], attrs->layout), lowest = draft_float(draft, -INFINITY);
+    struct operand x = as_image(draft, node->inputs[0], attrs->layout), lowest = lowest_like(draft, x);
     if (!same)
         x = pad_for_windows(draft, x, &geometry, is_max ? &lowest : NULL);
     x = DRAFT(draft, is_max ? TFLITE_MAX_POOL_2D : TFLITE_AVERAGE_POOL_2D,
@@ -195,8 +216,8 @@ static struct operand write_fully_connected(struct draft *draft, const struct no
         return x;
     struct operand result = x;
     result.shape.dims[x.shape.rank - 1] = channels;
-    return DRAFT(draft, TFLITE_FULLY_CONNECTED, OPTIONS(0, 0, x.shape.rank > 2), result, x, weights,
-                 bias_or_zeros(draft, node, channels));
+    return DRAFT(draft, TFLITE_FULLY_CONNECTED, OPTIONS(0, 0, x.shape.rank > 2), result, x,
+                 with_channels_on(draft, weights, 0), bias_or_zeros(draft, node, channels));
 }
 
 static struct operand write_batch_matmul(struct draft *draft, const struct node *node) {
@@ -223,7 +244,7 @@ static struct operand write_batch_matmul(struct draft *draft, const struct node 
 
 static struct operand write_matmul(struct draft *draft, const struct node *node) {
     assay_dtype dtype = node->inputs[LINEAR_X]->type.dtype;
-    if (dtype != ASSAY_FLOAT32)
+    if (dtype != ASSAY_FLOAT32 && !node->rounding)
         return draft_refuse(draft, "a product of plain %s", assay_dtype_name(dtype));
     bool is_layer = node->inputs[LINEAR_WEIGHTS]->data && input_shape(node, LINEAR_WEIGHTS)->rank == 2;
     struct operand x = is_layer ? write_fully_connected(draft, node) : write_batch_matmul(draft, node);

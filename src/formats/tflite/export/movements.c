@@ -2,6 +2,7 @@
 #include "base/arithmetic.h"
 #include "formats/tflite/export/draft.h"
 
+#include <math.h>
 #include <string.h>
 
 static struct operand shaped(struct operand x, const assay_shape *shape) {
@@ -43,7 +44,8 @@ static struct operand transpose_constant(struct draft *draft, struct operand x, 
     char *data = draft_allocate(draft, count, size);
     for (size_t i = 0; data && i < count; i++, shape_next_index(&shape, index))
         memcpy(data + i * size, (const char *)x.data + index_offset(shape.rank, index, permuted) * size, size);
-    return (struct operand){.dtype = x.dtype, .shape = shape, .data = data};
+    x.data = data;
+    return shaped(x, &shape);
 }
 
 struct operand draft_transpose(struct draft *draft, struct operand x, const struct permutation *permutation) {
@@ -112,7 +114,7 @@ static struct operand first_input(struct draft *draft, const struct node *node) 
 }
 
 static struct operand result_of(const struct node *node) {
-    return (struct operand){.dtype = node->outputs[0]->type.dtype, .shape = *output_shape(node, 0)};
+    return operand_of_type(&node->outputs[0]->type);
 }
 
 static int node_axis(const struct node *node) {
@@ -245,10 +247,15 @@ static struct operand write_pad(struct draft *draft, const struct node *node) {
     if (mode != PAD_CONSTANT)
         return pad_by_gathering(draft, x, mode, begin, end);
     const struct value *given = node_input(node, PAD_VALUE);
-    if (!given || shape_count(&given->type.shape) == 0 || (given->data && constant_real(given, 0) == 0))
-        return draft_pad(draft, x, begin, end, NULL);
-    struct operand value = draft_value(draft, given);
-    return draft_pad(draft, x, begin, end, &value);
+    struct operand value = {.dtype = x.dtype, .data = draft_allocate(draft, 1, sizeof(int64_t))};
+    double number = 0;
+    if (given && shape_count(&given->type.shape) > 0) {
+        value = draft_value(draft, given);
+        number = given->data ? constant_real(given, 0) : NAN;
+    }
+    value.quantization = x.quantization;
+    bool is_zero = number == (x.quantization ? (double)x.quantization->zero_points[0] : 0);
+    return draft_pad(draft, x, begin, end, is_zero ? NULL : &value);
 }
 
 /* Takes the last axis to be a matrix of that many rows, and transposes it. */

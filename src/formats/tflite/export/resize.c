@@ -71,7 +71,7 @@ struct operand draft_resize(struct draft *draft, const struct node *node) {
     const struct resize_attrs *attrs = node->attrs;
     struct operand x = draft_value(draft, node->inputs[RESIZE_X]);
     struct operand result = {.dtype = x.dtype, .shape = *output_shape(node, 0)};
-    if (x.dtype != ASSAY_FLOAT32 || shape_count(&result.shape) == 0)
+    if ((x.dtype != ASSAY_FLOAT32 && !x.quantization) || shape_count(&result.shape) == 0)
         return draft_refuse(draft, "a resize of plain integers, or to nothing");
     bool nearest = attrs->mode == RESIZE_NEAREST;
     bool is_image = x.shape.rank == 4 && !resize_tap_limit(node, 0) && !resize_tap_limit(node, 3);
