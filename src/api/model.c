@@ -51,7 +51,7 @@ static void model_destroy(assay_model *model) {
 
 void assay_model_close(assay_model *model) {
     while (model && atomic_fetch_sub(&model->holders, 1) == 1) {
-        assay_model *parent = (assay_model *)model->parent;
+        assay_model *parent = (assay_model *)(model->parent ? model->parent : model->lender);
         model_destroy(model);
         model = parent;
     }
@@ -77,7 +77,10 @@ assay_status model_finish(assay_model *model, assay_error *error) {
         .stateful = imported->graph && imported->graph->state.count > 0,
         .roundings_flip = imported->roundings_flip,
     };
-    return imported->graph ? graph_check(imported->graph, error) : ASSAY_OK;
+    if (!imported->graph)
+        return ASSAY_OK;
+    TRY(graph_check(imported->graph, error));
+    return model->library.handle ? ASSAY_OK : model_find_topology(model, error);
 }
 
 assay_shape model_default_shape(const assay_model *model, size_t input) {

@@ -5,6 +5,7 @@
 #include "aot/library_file.h"
 #include "formats/import.h"
 
+#include <assay/cut.h>
 #include <assay/train.h>
 #include <stdatomic.h>
 
@@ -13,15 +14,26 @@ struct assay_model {
     struct arena arena;
     atomic_size_t holders;         /* its user, and the trainers and models that borrow from it */
     const assay_model *parent;     /* of a model with new weights: the original, which has none; otherwise NULL */
+    const assay_model *lender;     /* of a piece that has no file: the model whose constants it borrows */
     struct loaded_library library; /* of a compiled model */
     struct imported_model imported;
     assay_model_info info;
+    assay_topology topology;
     struct program_cache *programs; /* the only part that changes, under its own lock */
 };
 
 /* An empty model, whose `imported` member is to be filled in before model_finish. `allocator` may be NULL. */
 MUST_USE assay_status model_create(const assay_allocator *allocator, assay_model **model, assay_error *error);
 MUST_USE assay_status model_finish(assay_model *model, assay_error *error);
+
+/* What stands behind each node of a topology. */
+struct topology_node {
+    assay_node_links links;
+    const struct wired_node *wired;
+};
+
+/* Part of model_finish. */
+MUST_USE assay_status model_find_topology(assay_model *model, assay_error *error);
 
 /* Keeps the model until one more assay_model_close. */
 const assay_model *model_retain(const assay_model *model);

@@ -15,6 +15,17 @@ struct value_range {
     double low, width;
 };
 
+struct name_list LIST_OF(const char *);
+
+/* A node of the file's main graph, with the tensors that the file gives it. Those that are left out are not listed. */
+struct wired_node {
+    const struct source_node *source;
+    struct name_list inputs, outputs; /* constants and what its subgraphs capture included */
+    bool has_state;
+};
+
+struct wiring LIST_OF(struct wired_node);
+
 /* The caller sets the first five members and zeroes the rest. Constants borrow from the file's bytes and from
  * `mappings`. */
 struct imported_model {
@@ -33,6 +44,7 @@ struct imported_model {
     struct LIST_OF(const assay_value_info *) inputs;
     struct LIST_OF(const assay_value_info *) outputs;
     struct LIST_OF(const struct source_node *) nodes;
+    struct wiring wiring; /* producers first; empty where the graph shows all that a node reads */
     uint64_t weight_bytes;
     /* For a format that declares no shapes, or NULL: what each input probably has, where the user does not say. */
     const assay_shape *likely_shapes;

@@ -3,6 +3,7 @@
 
 #include "formats/onnx/external.h"
 #include "formats/onnx/fields.h"
+#include "formats/onnx/onnx.h"
 #include "formats/onnx/parse.h"
 #include "formats/onnx/tensor.h"
 #include "formats/protobuf_writer.h"
@@ -164,8 +165,7 @@ static bool index_weight(struct copying *copying, const struct imported_model *m
            map_put(&copying->constants, arena, (const void *)address, sizeof *address, weight);
 }
 
-/* In older files each initializer must be an input too. */
-static bool takes_new_initializers(struct bytes file) {
+bool onnx_takes_new_initializers(struct bytes file) {
     uint64_t version = 0;
     struct protobuf_repeated versions = protobuf_repeated(file, MODEL_IR_VERSION, WIRE_VARINT);
     for (uint64_t next; protobuf_next_scalar(&versions, &next);)
@@ -187,7 +187,7 @@ assay_status onnx_copy(const struct imported_model *model, const struct value_li
     for (size_t i = 0; weights->count && i < model->graph->values.count; i++) {
         if (!was_merged(model->graph->values.items[i]))
             continue;
-        if (!takes_new_initializers(model->onnx))
+        if (!onnx_takes_new_initializers(model->onnx))
             return ASSAY_OK;
         if (!LIST_PUSH(arena, &placed, model->graph->values.items[i]))
             return fail_no_memory(error);

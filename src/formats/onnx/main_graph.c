@@ -73,6 +73,26 @@ static assay_status check_supported(struct onnx_scope *scope, const struct onnx_
     return ASSAY_OK;
 }
 
+static bool add_given_names(struct arena *arena, struct name_list *list, const struct name_list *names) {
+    for (size_t i = 0; i < names->count; i++)
+        if (*names->items[i] && !LIST_PUSH(arena, list, names->items[i]))
+            return false;
+    return true;
+}
+
+static assay_status note_wiring(struct imported_model *model, const struct onnx_graph *graph, assay_error *error) {
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const struct onnx_node *node = graph->nodes.items[i];
+        struct wired_node wired = {.source = node->source};
+        if (!add_given_names(model->arena, &wired.inputs, &node->inputs) ||
+            !add_given_names(model->arena, &wired.inputs, &node->captures) ||
+            !add_given_names(model->arena, &wired.outputs, &node->outputs) ||
+            !LIST_PUSH(model->arena, &model->wiring, wired))
+            return fail_no_memory(error);
+    }
+    return ASSAY_OK;
+}
+
 assay_status onnx_import_main_graph(struct onnx_importer *importer, const struct onnx_graph *graph) {
     struct builder builder = builder_start(importer->model->arena, importer->error);
     builder.shares_data = true;
@@ -89,5 +109,5 @@ assay_status onnx_import_main_graph(struct onnx_importer *importer, const struct
     TRY(check_supported(&scope, &graph->inputs, "input"));
     TRY(check_supported(&scope, &graph->outputs, "output"));
     importer->model->graph = builder.graph;
-    return ASSAY_OK;
+    return note_wiring(importer->model, graph, importer->error);
 }

@@ -11,4 +11,7 @@ bool onnx_recognise(struct bytes file);
 MUST_USE assay_status onnx_import(struct bytes file, const char *path, struct imported_model *model,
                                   assay_error *error);
 
+/* In older files each initializer must be an input too. */
+bool onnx_takes_new_initializers(struct bytes file);
+
 #endif

@@ -19,8 +19,6 @@ enum attribute_type {
     ATTRIBUTE_TYPE = 13
 };
 
-struct name_list LIST_OF(const char *);
-
 struct onnx_value {
     assay_value_info *info;  /* without a dtype if none is declared, or it is unsupported */
     const char *unsupported; /* why its type is, or NULL */

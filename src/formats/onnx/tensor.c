@@ -221,3 +221,22 @@ void onnx_put_tensor(struct protobuf_message *message, const struct type *type, 
     protobuf_put_integer(message, TENSOR_DATA_TYPE, type->dtype);
     onnx_put_raw_data(message, type, data);
 }
+
+void onnx_put_declaration(struct protobuf_message *graph, uint32_t field, const assay_value_info *info) {
+    struct protobuf_message shape = {.arena = graph->arena}, tensor = shape, type = shape, value = shape;
+    for (int axis = 0; axis < info->shape.rank; axis++) {
+        struct protobuf_message dim = {.arena = graph->arena};
+        if (info->shape.dims[axis] != ASSAY_OPEN)
+            protobuf_put_integer(&dim, DIM_VALUE, info->shape.dims[axis]);
+        else if (info->dim_names[axis])
+            protobuf_put_string(&dim, DIM_NAME, info->dim_names[axis]);
+        protobuf_put_message(&shape, SHAPE_DIM, &dim);
+    }
+    protobuf_put_integer(&tensor, TENSOR_TYPE_ELEMENT, info->dtype);
+    if (info->shape.rank != ASSAY_OPEN)
+        protobuf_put_message(&tensor, TENSOR_TYPE_SHAPE, &shape);
+    protobuf_put_message(&type, TYPE_TENSOR, &tensor);
+    protobuf_put_string(&value, VALUE_NAME, info->name);
+    protobuf_put_message(&value, VALUE_TYPE, &type);
+    protobuf_put_message(graph, field, &value);
+}

@@ -7,6 +7,8 @@
 #include "formats/protobuf_writer.h"
 #include "graph/type.h"
 
+#include <assay/model.h>
+
 struct external_files;
 
 /* The data is read-only: it borrows from `message` if it lies there aligned, or may be misaligned as a constant's
@@ -24,6 +26,9 @@ MUST_USE assay_status onnx_read_sparse_tensor(struct bytes message, struct exter
 void onnx_put_tensor(struct protobuf_message *message, const struct type *type, const void *data);
 /* The data alone, packed where its elements have fewer than eight bits. */
 void onnx_put_raw_data(struct protobuf_message *message, const struct type *type, const void *data);
+
+/* Adds a plain tensor's ValueInfoProto to a graph, as that field. */
+void onnx_put_declaration(struct protobuf_message *graph, uint32_t field, const assay_value_info *info);
 
 /* From ONNX's number for an element type. One that Assay lacks is ASSAY_UNSUPPORTED, by its name. */
 MUST_USE assay_status onnx_dtype(int64_t number, assay_dtype *dtype, assay_error *error);

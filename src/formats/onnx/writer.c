@@ -236,21 +236,6 @@ void writer_flush(struct onnx_writer *writer) {
 }
 
 void writer_declare(struct onnx_writer *writer, uint32_t field, const assay_value_info *info) {
-    struct protobuf_message shape = new_message(writer), tensor = shape, type = shape, value = shape;
-    for (int axis = 0; axis < info->shape.rank; axis++) {
-        struct protobuf_message dim = new_message(writer);
-        if (info->shape.dims[axis] != ASSAY_OPEN)
-            protobuf_put_integer(&dim, DIM_VALUE, info->shape.dims[axis]);
-        else if (info->dim_names[axis])
-            protobuf_put_string(&dim, DIM_NAME, info->dim_names[axis]);
-        protobuf_put_message(&shape, SHAPE_DIM, &dim);
-    }
     check_dtype(writer, info->dtype);
-    protobuf_put_integer(&tensor, TENSOR_TYPE_ELEMENT, info->dtype);
-    if (info->shape.rank != ASSAY_OPEN)
-        protobuf_put_message(&tensor, TENSOR_TYPE_SHAPE, &shape);
-    protobuf_put_message(&type, TYPE_TENSOR, &tensor);
-    protobuf_put_string(&value, VALUE_NAME, info->name);
-    protobuf_put_message(&value, VALUE_TYPE, &type);
-    protobuf_put_message(&writer->graph, field, &value);
+    onnx_put_declaration(&writer->graph, field, info);
 }

@@ -115,19 +115,26 @@ static assay_status check_supported(struct tflite_scope *scope, const struct tfl
     return ASSAY_OK;
 }
 
-/* Weights go by their names, which a file need not keep apart. */
-static assay_status name_constants(struct tflite_scope *scope) {
-    struct tflite_import *import = scope->import;
-    const char **names = tflite_distinct_names(import->model->tflite, scope->index, import->scratch);
-    if (!names)
-        return fail_no_memory(import->error);
-    for (size_t i = 0; i < scope->subgraph->tensors.count; i++) {
-        struct value *value = scope->bindings[i].value;
-        if (!value || !value->data || !value->name || strcmp(value->name, names[i]) == 0)
-            continue;
-        value->name = arena_string(import->model->arena, names[i], strlen(names[i]));
-        if (!value->name)
-            return fail_no_memory(import->error);
+static bool list_names(struct arena *arena, const char *const *names, struct int32_vector tensors,
+                       struct name_list *list) {
+    for (size_t i = 0; i < tensors.count; i++)
+        if (tensors.items[i] >= 0 && !LIST_PUSH(arena, list, names[tensors.items[i]]))
+            return false;
+    return true;
+}
+
+static assay_status note_wiring(struct tflite_scope *scope, const char *const *names) {
+    struct imported_model *model = scope->import->model;
+    for (size_t i = 0; i < scope->subgraph->operators.count; i++) {
+        const struct tflite_operator *op = &scope->subgraph->operators.items[i];
+        struct wired_node wired = {.source = &scope->import->sources[scope->index][i]};
+        for (size_t k = 0; k < op->inputs.count; k++)
+            wired.has_state |=
+                op->inputs.items[k] >= 0 && scope->subgraph->tensors.items[op->inputs.items[k]].is_variable;
+        if (!list_names(model->arena, names, op->inputs, &wired.inputs) ||
+            !list_names(model->arena, names, op->outputs, &wired.outputs) ||
+            !LIST_PUSH(model->arena, &model->wiring, wired))
+            return fail_no_memory(scope->import->error);
     }
     return ASSAY_OK;
 }
@@ -141,6 +148,18 @@ static assay_status list_values(struct tflite_scope *scope) {
     }
     model->tflite_values = ids;
     return scope->builder.status;
+}
+
+/* Weights and cuts go by names, which a file need not keep apart. */
+static assay_status name_tensors(struct tflite_scope *scope) {
+    struct imported_model *model = scope->import->model;
+    const char **names = tflite_distinct_names(model->tflite, scope->index, model->arena);
+    if (!names)
+        return fail_no_memory(scope->import->error);
+    for (size_t i = 0; i < scope->subgraph->tensors.count; i++)
+        if (scope->bindings[i].value && scope->bindings[i].value->name)
+            scope->bindings[i].value->name = names[i];
+    return note_wiring(scope, names);
 }
 
 static assay_status import_main_graph(struct tflite_import *import) {
@@ -176,7 +195,7 @@ static assay_status import_main_graph(struct tflite_import *import) {
     model->graph = scope.builder.graph;
     model->tflite_subgraph = scope.index;
     TRY(list_values(&scope));
-    return name_constants(&scope);
+    return name_tensors(&scope);
 }
 
 assay_status tflite_import(struct bytes file, struct imported_model *model, assay_error *error) {
