@@ -20,6 +20,7 @@
 #include <assay/network.h>
 #include <assay/probe.h>
 #include <assay/profile.h>
+#include <assay/reduce.h>
 #include <assay/quantize.h>
 #include <assay/samples.h>
 #include <assay/session.h>

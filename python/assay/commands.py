@@ -56,6 +56,7 @@ def verify(
     atol: float | None = None,
     rtol: float | None = None,
     cumulative: bool = False,
+    reduce: StrPath | None = None,
     outputs: Sequence[str] | None = None,
     shapes: Shapes | None = None,
     seed: int = 0,
@@ -69,10 +70,11 @@ def verify(
     """`assay verify`. Results that differ are no exception: see the report.
 
     `inputs` maps names to arrays or to files. Without any they are random, in `shapes` and from `seed`, or those of the
-    folder that `against` names. `flags` are more of the command's, such as those for pictures.
+    folder that `against` names. `reduce` is a folder for the smallest case of each fault. `flags` are more of the
+    command's, such as those for pictures.
     """
     source = settle_source(model)
-    if against == "reference" and not flags and not any(map(_is_path, (inputs or {}).values())):
+    if against == "reference" and not flags and not reduce and not any(map(_is_path, (inputs or {}).values())):
         with Session(
             source, backend, threads, outputs=outputs, rounding=rounding, signature=signature, init_net=init_net
         ) as session:
@@ -85,6 +87,7 @@ def verify(
     arguments += _flags({"atol": atol, "rtol": rtol, "cumulative": cumulative, "seed": seed, "backend": backend})
     arguments += _flags({"threads": threads or None, "rounding": rounding, "signature": signature})
     arguments += [f"--init-net={os.fsdecode(init_net)}"] if init_net else []
+    arguments += [f"--reduce={os.fsdecode(reduce)}"] if reduce else []
     arguments += [f"--output={name}" for name in outputs or ()]
     arguments += [f"--shape={name}={'x'.join(map(str, dims)) or 'scalar'}" for name, dims in (shapes or {}).items()]
     with tempfile.TemporaryDirectory() as folder:

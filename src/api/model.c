@@ -38,6 +38,15 @@ const assay_model *model_retain(const assay_model *model) {
     return model;
 }
 
+assay_status model_twin(const assay_model *model, assay_model **created, assay_error *error) {
+    TRY(model_create(&model->allocator, created, error));
+    assay_model *twin = *created;
+    twin->lender = model_retain(model);
+    twin->imported.graph = model->imported.graph;
+    twin->info = model->info;
+    return ASSAY_OK;
+}
+
 static void model_destroy(assay_model *model) {
     if (model->programs)
         program_cache_release(model->programs);

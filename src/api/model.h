@@ -14,7 +14,7 @@ struct assay_model {
     struct arena arena;
     atomic_size_t holders;         /* its user, and the trainers and models that borrow from it */
     const assay_model *parent;     /* of a model with new weights: the original, which has none; otherwise NULL */
-    const assay_model *lender;     /* of a piece that has no file: the model whose constants it borrows */
+    const assay_model *lender;     /* of a piece or a twin: the model that it borrows from, if any */
     struct loaded_library library; /* of a compiled model */
     struct imported_model imported;
     assay_model_info info;
@@ -37,6 +37,9 @@ MUST_USE assay_status model_find_topology(assay_model *model, assay_error *error
 
 /* Keeps the model until one more assay_model_close. */
 const assay_model *model_retain(const assay_model *model);
+
+/* The same graph with programs and packed weights of its own. It can be run, but not written. */
+MUST_USE assay_status model_twin(const assay_model *model, assay_model **twin, assay_error *error);
 
 /* A model like the given one, with copies of the weights as its constants of the same names. It must have one of them
  * at least, and those that it has must agree in type and shape. */

@@ -70,6 +70,10 @@ void document_finish(struct json *root, const char *path) {
     json_decref((json_t *)root);
 }
 
+struct json *find_item(struct json *parent, const char *key, size_t index) {
+    return (struct json *)json_array_get(json_object_get((json_t *)parent, key), index);
+}
+
 #else
 
 static struct json *add(struct json *parent, const char *key, struct item item) {
@@ -88,6 +92,11 @@ char *document_text(const struct json *root) {
 
 void document_finish(struct json *root, const char *path) {
     (void)root, (void)path;
+}
+
+struct json *find_item(struct json *parent, const char *key, size_t index) {
+    (void)key, (void)index;
+    return parent;
 }
 
 #endif

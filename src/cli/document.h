@@ -13,6 +13,9 @@ char *document_text(const struct json *root);
 /* Writes the document, to standard output if the path is "-" and nowhere if it is NULL, and releases it. */
 void document_finish(struct json *root, const char *path);
 
+/* Item `index` of the array under that key. */
+struct json *find_item(struct json *parent, const char *key, size_t index);
+
 /* The key is NULL where the parent is an array. */
 struct json *add_object(struct json *parent, const char *key);
 struct json *add_array(struct json *parent, const char *key);

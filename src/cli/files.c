@@ -3,6 +3,7 @@
 #include "terminal.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -60,4 +61,18 @@ const char *find_numbered_file(const char *folder, const char *stem, size_t numb
             return path;
     }
     return NULL;
+}
+
+const char *read_ending(const char *path, size_t limit) {
+    char *ending = keep(limit + 1, 1);
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return ending;
+    if (fseek(file, -(long)limit, SEEK_END) != 0)
+        rewind(file);
+    size_t length = fread(ending, 1, limit, file);
+    fclose(file);
+    while (length > 0 && (ending[length - 1] == '\n' || ending[length - 1] == '\r'))
+        ending[--length] = '\0';
+    return ending;
 }

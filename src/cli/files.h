@@ -19,5 +19,7 @@ const char *folder_of(const char *path);
 void make_folder(const char *path);
 /* FOLDER/STEM_N.npy or FOLDER/STEM_N.pb; NULL if neither exists. */
 const char *find_numbered_file(const char *folder, const char *stem, size_t number);
+/* At most `limit` bytes from the end of a text file, less the last line break. Empty if there is no such file. */
+const char *read_ending(const char *path, size_t limit);
 
 #endif

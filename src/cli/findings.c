@@ -12,24 +12,14 @@
 /* A trial takes a millisecond or two, or a second with a compiler or a runner in it. */
 enum { QUICK_TRIALS = 4000, SLOW_TRIALS = 60 };
 
-/* As a shell takes it. */
-static const char *quoted(const char *word) {
-    if (*word && !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./")])
-        return word;
-    const char *escaped = "";
-    for (; *word; word++)
-        escaped = *word == '\'' ? text("%s'\\''", escaped) : text("%s%c", escaped, *word);
-    return text("'%s'", escaped);
-}
-
 static const char *flag_words(const char *flag, const char *value) {
-    return value ? text(" %s %s", flag, quoted(value)) : "";
+    return value ? text(" %s %s", flag, shell_quoted(value)) : "";
 }
 
 /* With the flags that probe and verify share. */
 static const char *command_line(const struct settings *settings, const char *command, size_t threads) {
     const char *isa = getenv("ASSAY_ISA");
-    return text("%sassay %s%s%s%s", isa && *isa ? text("ASSAY_ISA=%s ", quoted(isa)) : "", command,
+    return text("%sassay %s%s%s%s", isa && *isa ? text("ASSAY_ISA=%s ", shell_quoted(isa)) : "", command,
                 flag_words("--backend", settings->backend), flag_words("--against", settings->against),
                 threads ? text(" --threads %zu", threads) : "");
 }
@@ -106,7 +96,7 @@ static void save(const struct search *search, uint64_t index, const assay_probe_
     if (!shows_fault || settings->compiled)
         return;
     const char *rounding = subject->rounding && !asks_runner(settings) ? rounding_name(subject->rounding) : NULL;
-    const char *command = text("verify %s%s%s", quoted(path), inputs, flag_words("--rounding", rounding));
+    const char *command = text("verify %s%s%s", shell_quoted(path), inputs, flag_words("--rounding", rounding));
     table_pair(table, "see it",
                command_line(settings, command, settings->threads ? settings->threads : subject->threads));
 }

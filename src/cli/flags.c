@@ -27,6 +27,8 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--atol", NULL, "A", VERIFY, parse_tolerance, FIELD(atol), "use a fixed rule: A + R * |expected| is allowed"},
     {"--rtol", NULL, "R", VERIFY, parse_tolerance, FIELD(rtol), "likewise; the one not given is 0"},
     {"--cumulative", NULL, NULL, VERIFY, parse_switch, FIELD(cumulative), "let errors add up from the model's inputs"},
+    {"--reduce", NULL, "DIR", VERIFY, parse_string, FIELD(reduce),
+     "write the smallest model, inputs and expected outputs that show each fault"},
     {"--runs", NULL, "N", BENCH, parse_count, FIELD(runs), "timed runs; default: about a second's worth"},
     {"--warmup", NULL, "N", BENCH, parse_count, FIELD(warmup), "untimed runs before them; default: 0.2 s worth"},
     {"--profile", NULL, NULL, BENCH, parse_switch, FIELD(profile), "also time every step"},

@@ -62,20 +62,32 @@ void remove_temporary_folder(const char *path) {
     release_interrupts();
 }
 
-const char *run_process(const char *const *words, const char *log, double seconds) {
+/* NULL once the process has ended of its own accord, with that status from waitpid. */
+static const char *await_process(const char *const *words, const char *log, double seconds, int *status) {
     signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, there would be no exit code to wait for */
     pid_t child = 0;
-    int status = 0, cause = process_start(words, log, true, &child);
+    int cause = process_start(words, log, true, &child);
     if (cause)
         return text("could not be started: %s: %s", words[0], strerror(cause));
     double deadline = seconds_now() + seconds;
-    while (waitpid(child, &status, WNOHANG) == 0) {
+    while (waitpid(child, status, WNOHANG) == 0) {
         if (held_interrupt || seconds_now() > deadline) {
             kill(-child, SIGKILL);
-            waitpid(child, &status, 0);
+            waitpid(child, status, 0);
             return held_interrupt ? "was interrupted" : text("did not finish in %g s, and was ended", seconds);
         }
         nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
     }
-    return status ? text("%s", process_fate(status).text) : NULL;
+    return NULL;
+}
+
+const char *run_process(const char *const *words, const char *log, double seconds) {
+    int status = 0;
+    const char *mishap = await_process(words, log, seconds, &status);
+    return mishap || !status ? mishap : text("%s", process_fate(status).text);
+}
+
+bool process_exits_with(const char *const *words, const char *log, double seconds, int code) {
+    int status = 0;
+    return !await_process(words, log, seconds, &status) && WIFEXITED(status) && WEXITSTATUS(status) == code;
 }

@@ -21,5 +21,7 @@ void remove_temporary_folder(const char *path);
 /* Runs the command with its output going to `log`. NULL if it exits 0 in time; otherwise what became of it, such as
  * "exited with code 1". */
 const char *run_process(const char *const *words, const char *log, double seconds);
+/* Likewise; whether it exits with that code, which is not 0. */
+bool process_exits_with(const char *const *words, const char *log, double seconds, int code);
 
 #endif

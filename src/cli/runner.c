@@ -76,21 +76,6 @@ static double time_limit(void) {
     return (double)seconds;
 }
 
-/* At most `limit` bytes from the end of a text file, less the last line break. Empty if there is no such file. */
-static const char *read_ending(const char *path, size_t limit) {
-    char *ending = keep(limit + 1, 1);
-    FILE *file = fopen(path, "rb");
-    if (!file)
-        return ending;
-    if (fseek(file, -(long)limit, SEEK_END) != 0)
-        rewind(file);
-    size_t length = fread(ending, 1, limit, file);
-    fclose(file);
-    while (length > 0 && (ending[length - 1] == '\n' || ending[length - 1] == '\r'))
-        ending[--length] = '\0';
-    return ending;
-}
-
 static assay_status write_inputs(const struct runner_request *request, const char *folder, assay_error *error) {
     assay_status status = ASSAY_OK;
     for (size_t i = 0; i < request->input_count && status == ASSAY_OK; i++)

@@ -59,6 +59,7 @@ struct settings {
 
     const char *against;
     struct optional_real atol, rtol;
+    const char *reduce;
 
     size_t runs, warmup;
 

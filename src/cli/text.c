@@ -107,6 +107,15 @@ const char *shortened(const char *name, size_t limit) {
     return text("...%s", name);
 }
 
+const char *shell_quoted(const char *word) {
+    if (*word && !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=:,./")])
+        return word;
+    const char *escaped = "";
+    for (; *word; word++)
+        escaped = *word == '\'' ? text("%s'\\''", escaped) : text("%s%c", escaped, *word);
+    return text("'%s'", escaped);
+}
+
 const char *counted(uint64_t count, const char *noun) {
     return text("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
 }

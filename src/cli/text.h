@@ -21,6 +21,8 @@ const char *valid_utf8(const char *string);
 size_t character_count(const char *utf8);
 /* At most `limit` characters, leaving out the start: names in a model differ at their ends. */
 const char *shortened(const char *name, size_t limit);
+/* As a shell takes it. */
+const char *shell_quoted(const char *word);
 
 /* "1 node", "2 nodes" */
 const char *counted(uint64_t count, const char *noun);

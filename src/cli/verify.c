@@ -1,5 +1,6 @@
 /* assay verify */
 #include "counterpart.h"
+#include "culprits.h"
 #include "files.h"
 #include "job.h"
 #include "runner.h"
@@ -100,6 +101,7 @@ static enum exit_code verify_steps(struct job *job, const assay_verify_options *
     job_check(job, assay_verify(job->session, options, &report, &job->error));
     job_describe(job, json);
     size_t faults = report_step_verdicts(report->steps, report->step_count, json);
+    report_culprits(job, report, options, json);
     end_line();
     report_coverage(job, report, json);
     const char *oracle = options->cumulative ? "the reference's own run" : "the reference";
