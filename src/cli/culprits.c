@@ -1,5 +1,6 @@
 #include "culprits.h"
 
+#include "data_set.h"
 #include "reduce.h"
 #include "terminal.h"
 
@@ -32,18 +33,25 @@ static void report_culprit(struct job *job, const assay_report *report, size_t s
     assay_culprit_free(culprit);
 }
 
-void report_culprits(struct job *job, const assay_report *report, const assay_verify_options *rule, struct json *json) {
+void report_culprits(struct job *job, const assay_report *report, const size_t *samples,
+                     const assay_verify_options *rule, struct json *json) {
     if (report->fault_count == 0)
         return;
     bool reduces = job->settings->reduce != NULL;
     /* Where errors add up, the later faults may all be the first one's. */
     size_t limit = rule->cumulative ? 1 : reduces ? report->fault_count : FAULTS_BLAMED;
     assay_recording *recording = record_on_reference(job);
-    const assay_blame_options options = {
-        .size = sizeof options, .rule = rule, .recording = recording, .reduces = reduces};
+    assay_blame_options options = {.size = sizeof options, .rule = rule, .recording = recording, .reduces = reduces};
     say_heading("Causes");
-    for (size_t step = 0, count = 0; step < report->step_count && count < limit; step++)
-        if (!report->steps[step]->difference->agrees)
-            report_culprit(job, report, step, &options, find_item(json, "faults", count++));
+    for (size_t step = 0, count = 0; step < report->step_count && count < limit; step++) {
+        if (report->steps[step]->difference->agrees)
+            continue;
+        if (samples && samples[step] != job->data->set->last_read) {
+            assay_recording_free(recording);
+            data_set_load(job, samples[step]);
+            options.recording = recording = record_on_reference(job);
+        }
+        report_culprit(job, report, step, &options, find_item(json, "faults", count++));
+    }
     assay_recording_free(recording);
 }

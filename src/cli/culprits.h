@@ -5,7 +5,9 @@
 #include "document.h"
 #include "job.h"
 
-/* `json` has the report's `faults` already, to which this adds. */
-void report_culprits(struct job *job, const assay_report *report, const assay_verify_options *rule, struct json *json);
+/* `json` has the report's `faults` already, to which this adds. With a data set, `samples` has the worst of each step.
+ */
+void report_culprits(struct job *job, const assay_report *report, const size_t *samples,
+                     const assay_verify_options *rule, struct json *json);
 
 #endif

@@ -29,6 +29,9 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--cumulative", NULL, NULL, VERIFY, parse_switch, FIELD(cumulative), "let errors add up from the model's inputs"},
     {"--reduce", NULL, "DIR", VERIFY, parse_string, FIELD(reduce),
      "write the smallest model, inputs and expected outputs that show each fault"},
+    {"--data", NULL, "[NAME=]PATH", VERIFY, parse_repeated, FIELD(data),
+     "many samples in place of -i: a folder of pictures or arrays, or a stacked array; repeatable"},
+    {"--samples", NULL, "N", VERIFY, parse_count, FIELD(sample_limit), "use only so many of them, evenly spread"},
     {"--runs", NULL, "N", BENCH, parse_count, FIELD(runs), "timed runs; default: about a second's worth"},
     {"--warmup", NULL, "N", BENCH, parse_count, FIELD(warmup), "untimed runs before them; default: 0.2 s worth"},
     {"--profile", NULL, NULL, BENCH, parse_switch, FIELD(profile), "also time every step"},
@@ -114,9 +117,9 @@ static const struct flag CHECKPOINT_FLAGS[] = {
 };
 
 static const struct flag QUANTIZE_FLAGS[] = {
-    {"--data", NULL, "[NAME=]PATH", QUANTIZE, parse_repeated, FIELD(quantize.data),
+    {"--data", NULL, "[NAME=]PATH", QUANTIZE, parse_repeated, FIELD(data),
      "a folder of pictures or arrays, or samples stacked in .npy, .npz or IDX; repeatable"},
-    {"--samples", NULL, "N", QUANTIZE, parse_count, FIELD(quantize.sample_limit), "use only so many, evenly spread"},
+    {"--samples", NULL, "N", QUANTIZE, parse_count, FIELD(sample_limit), "use only so many, evenly spread"},
     {"--output-file", "-o", "OUT", QUANTIZE, parse_string, FIELD(destination),
      ".onnx, or .tflite or .circle for such a model"},
     {"--calibration", NULL, "METHOD", QUANTIZE, parse_calibration, FIELD(quantize.options.calibration),

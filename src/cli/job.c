@@ -1,5 +1,6 @@
 #include "job.h"
 
+#include "data_set.h"
 #include "files.h"
 #include "table.h"
 
@@ -26,6 +27,7 @@ void job_close(struct job *job) {
     assay_session_close(job->session);
     for (size_t i = 0; i < job->info->input_count; i++)
         assay_tensor_free(job->inputs[i].tensor);
+    sample_set_close(job->data ? job->data->set : NULL);
     assay_model_close(job->model);
 }
 
@@ -117,4 +119,6 @@ void job_describe(const struct job *job, struct json *json) {
         say_heading("Inputs");
         table_print(&table);
     }
+    if (job->data)
+        data_set_describe(job, json);
 }

@@ -19,6 +19,7 @@ struct job {
     const assay_model_info *info;
     struct input *inputs;
     assay_session *session;
+    struct data_set *data; /* NULL unless the inputs are one sample of many */
     assay_error error;
 };
 

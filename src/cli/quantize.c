@@ -26,7 +26,7 @@ static struct words split_lists(struct words lists) {
 }
 
 static void check_flags(const struct settings *settings) {
-    if (settings->quantize.data.count == 0 || !settings->destination)
+    if (settings->data.count == 0 || !settings->destination)
         quit(EXIT_BAD_INPUT, "no %s given: assay quantize MODEL --data DIR -o OUT",
              settings->destination ? "samples were" : "file to write was");
     if (settings->quantize.options.percentile != 0 &&
@@ -110,7 +110,7 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     struct job job;
     job_open(&job, settings, false);
     job_apply_shapes(&job);
-    struct sample_set *set = sample_set_open(&job, settings->quantize.data, settings->quantize.sample_limit);
+    struct sample_set *set = sample_set_open(&job, settings->data, settings->sample_limit);
     struct words kept = split_lists(settings->quantize.keep_float);
     assay_session_options session = {
         .size = sizeof session, .backend = settings->backend, .threads = settings->threads};

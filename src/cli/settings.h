@@ -34,8 +34,7 @@ struct train_settings {
 };
 
 struct quantize_settings {
-    struct words data, keep_float;
-    size_t sample_limit;
+    struct words keep_float;
     assay_quantize_options options; /* those that a flag gives directly */
 };
 
@@ -49,6 +48,8 @@ struct settings {
     const char *init_net;
 
     struct words inputs, shapes;
+    struct words data;
+    size_t sample_limit;
     uint64_t seed;
     assay_image_options image;
     const char *image_flag; /* one of those given, to warn with if no picture is */

@@ -124,7 +124,7 @@ static bool first_step_differs(struct training *training, struct json *json) {
     show_progress("verifying the first step");
     check(assay_trainer_verify(training->trainer, &training->data->dataset, NULL, &report, error), error);
     struct json *entry = add_object(json, "verify");
-    size_t faults = report_step_verdicts(report->steps, report->step_count, entry);
+    size_t faults = report_step_verdicts(report->steps, report->step_count, NULL, entry);
     add_string(entry, "verdict", faults ? "fail" : "pass");
     say(faults ? RED : GREEN, "%s", faults ? "FAIL" : "PASS");
     say_line(": %s", faults ? "the first step differs from the reference, so nothing is trained"

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 /* Where errors add up, one fault makes all that follows differ, and the first few tell the story. */
-enum { FAULTS_DETAILED = 10 };
+enum { FAULTS_DETAILED = 10, LONGEST_SAMPLE_NAME = 24 };
 
 static void add_worst(struct json *entry, const assay_difference *difference) {
     struct json *list = add_array(entry, "worst");
@@ -81,10 +81,11 @@ void add_difference(struct json *entry, const assay_difference *difference) {
         add_map_and_histogram(entry, difference);
 }
 
-static void add_fault(struct json *faults, size_t index, const assay_step_verdict *verdict) {
+static struct json *add_fault(struct json *faults, size_t index, const assay_step_verdict *verdict) {
     struct json *entry = add_verdict(faults, verdict);
     add_integer(entry, "step", (int64_t)index);
     add_difference(entry, verdict->difference);
+    return entry;
 }
 
 static void table_outcome(struct table *table, const assay_difference *difference) {
@@ -144,17 +145,25 @@ void print_fault(const assay_step_verdict *verdict, const assay_step_info *culpr
         print_worst(difference);
 }
 
-static size_t report_faults(const assay_step_verdict *const *verdicts, size_t count, bool of_steps, struct json *json) {
+static void add_sample(struct json *entry, const char *sample) {
+    if (sample)
+        add_string(entry, "sample", sample);
+}
+
+static size_t report_faults(const assay_step_verdict *const *verdicts, size_t count, bool of_steps,
+                            const char *const *samples, struct json *json) {
     struct json *faults = add_array(json, "faults"), *steps = add_array(json, "steps");
     size_t fault_count = 0;
     for (size_t i = 0; i < count; i++) {
-        add_verdict(steps, verdicts[i]);
+        const char *sample = samples ? samples[i] : NULL;
+        add_sample(add_verdict(steps, verdicts[i]), sample);
         if (verdicts[i]->difference->agrees)
             continue;
-        add_fault(faults, i, verdicts[i]);
+        add_sample(add_fault(faults, i, verdicts[i]), sample);
         if (++fault_count > FAULTS_DETAILED)
             continue;
-        say_heading(of_steps ? "Fault in step %zu" : "Output %zu differs", of_steps ? i + 1 : i);
+        say_heading(of_steps ? "Fault in step %zu%s" : "Output %zu differs%s", of_steps ? i + 1 : i,
+                    sample ? text(", at its worst on %s", sample) : "");
         print_fault(verdicts[i], of_steps ? verdicts[i]->step : NULL);
     }
     if (fault_count > FAULTS_DETAILED)
@@ -162,20 +171,23 @@ static size_t report_faults(const assay_step_verdict *const *verdicts, size_t co
     return fault_count;
 }
 
-size_t report_step_verdicts(const assay_step_verdict *const *verdicts, size_t count, struct json *json) {
-    struct table table = {.alignment = "lrlllr"};
-    table_titles(&table, (const char *[]){"", "step", "operator", "node", "kernel", "error/bound"});
+size_t report_step_verdicts(const assay_step_verdict *const *verdicts, size_t count, const char *const *samples,
+                            struct json *json) {
+    struct table table = {.alignment = samples ? "lrlllrl" : "lrlllr"};
+    table_titles(&table, (const char *[]){"", "step", "operator", "node", "kernel", "error/bound", "worst sample"});
     for (size_t i = 0; i < count; i++) {
         const assay_difference *difference = verdicts[i]->difference;
         table_outcome(&table, difference);
         table_step(&table, i, verdicts[i]->step);
         table_cell(&table, difference->agrees ? PLAIN : RED, share_of_bound(difference));
+        if (samples)
+            table_cell(&table, DIM, difference->max_ratio > 0 ? shortened(samples[i], LONGEST_SAMPLE_NAME) : "");
     }
     if (count > 0) {
         say_heading("Steps");
         table_print(&table);
     }
-    return report_faults(verdicts, count, true, json);
+    return report_faults(verdicts, count, true, samples, json);
 }
 
 size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, struct json *json) {
@@ -194,5 +206,5 @@ size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, 
     }
     say_heading("Outputs");
     table_print(&table);
-    return report_faults(pointers, count, false, json);
+    return report_faults(pointers, count, false, NULL, json);
 }

@@ -7,8 +7,10 @@
 #include <string.h>
 
 /* Each prints a line per verdict and then the faults in detail, adds `steps` and `faults` to the JSON, and returns the
- * number of faults. An output's verdict has the step that made it, or none. */
-size_t report_step_verdicts(const assay_step_verdict *const *verdicts, size_t count, struct json *json);
+ * number of faults. An output's verdict has the step that made it, or none. `samples` name the one on which each step
+ * fared worst, or are NULL. */
+size_t report_step_verdicts(const assay_step_verdict *const *verdicts, size_t count, const char *const *samples,
+                            struct json *json);
 size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, struct json *json);
 
 /* `culprit` is NULL where only an end result was compared. */

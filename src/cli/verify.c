@@ -7,6 +7,7 @@
 #include "steps.h"
 #include "values.h"
 #include "verdicts.h"
+#include "worst_steps.h"
 
 #include <string.h>
 
@@ -20,6 +21,7 @@ struct expectation {
     assay_tensor **tensors; /* NULL for those of a second session */
     struct job *library;    /* whose session that is; NULL for the model's own, on the CPU back end */
     bool same_bits;         /* are promised */
+    struct runner_reply reply;
 };
 
 static enum oracle find_oracle(const char *against) {
@@ -97,16 +99,21 @@ static void report_coverage(const struct job *job, const assay_report *report, s
 }
 
 static enum exit_code verify_steps(struct job *job, const assay_verify_options *options, struct json *json) {
-    assay_report *report;
-    job_check(job, assay_verify(job->session, options, &report, &job->error));
+    assay_report *only = NULL;
+    struct worst_steps worst = {0};
+    if (job->data)
+        worst = verify_steps_on_samples(job, *options);
+    else
+        job_check(job, assay_verify(job->session, options, &only, &job->error));
+    const assay_report *report = only ? only : &worst.report;
     job_describe(job, json);
-    size_t faults = report_step_verdicts(report->steps, report->step_count, json);
-    report_culprits(job, report, options, json);
+    size_t faults = report_step_verdicts(report->steps, report->step_count, worst.sample_names, json);
+    report_culprits(job, report, worst.samples, options, json);
     end_line();
     report_coverage(job, report, json);
     const char *oracle = options->cumulative ? "the reference's own run" : "the reference";
     enum exit_code code = conclude(faults, report->step_count, "step", oracle, rule_string(options, true), json);
-    assay_report_free(report);
+    assay_report_free(only);
     return code;
 }
 
@@ -138,6 +145,8 @@ static void switch_rounding(struct job *job, struct optional_rounding rounding) 
         job->inputs[i].info = job->info->inputs[i];
         old.inputs[i].tensor = NULL;
     }
+    job->data = old.data;
+    old.data = NULL;
     job_close(&old);
     job_start_session(job);
 }
@@ -156,21 +165,61 @@ static void settle_rounding(struct job *job, const struct runner_reply *reply, s
     add_string(json, "rounding", rounding_name(job->settings->rounding.value));
 }
 
-static struct expectation ask_for_expected(struct job *job, const char *runner, struct json *json) {
+static struct expectation ask_about_inputs(struct job *job, const char *runner) {
     assay_tensor **inputs = keep(job->info->input_count, sizeof(assay_tensor *));
     for (size_t i = 0; i < job->info->input_count; i++)
         inputs[i] = job->inputs[i].tensor;
     const struct runner_request request = {runner, job->path, inputs, job->info->input_count, job->info->output_count};
     struct runner_reply reply;
     check(ask_runner(&request, &reply, &job->error), &job->error);
-    add_string(json, "runtime", reply.runtime);
-    settle_rounding(job, &reply, json);
-    return (struct expectation){.source = reply.runtime, .tensors = reply.outputs};
+    return (struct expectation){.source = reply.runtime, .tensors = reply.outputs, .reply = reply};
+}
+
+static struct expectation ask_for_expected(struct job *job, const char *runner, struct json *json) {
+    struct expectation expectation = ask_about_inputs(job, runner);
+    add_string(json, "runtime", expectation.source);
+    settle_rounding(job, &expectation.reply, json);
+    return expectation;
+}
+
+static assay_tensor **outputs_of_folder(const void *root, struct job *job) {
+    return read_expected(job, data_set_expected_folder(job, root)).tensors;
+}
+
+/* The rounding is followed in silence: the run on the worst sample tells of it. */
+static assay_tensor **outputs_of_runner(const void *runner, struct job *job) {
+    struct runner_reply reply = ask_about_inputs(job, runner).reply;
+    const struct optional_rounding ours = job->settings->rounding;
+    if (reply.rounding.given && !ours.given && reply.rounding.value != ours.value)
+        switch_rounding(job, (struct optional_rounding){.value = reply.rounding.value});
+    return reply.outputs;
+}
+
+/* `library` is NULL for the model itself, on the CPU back end. */
+static assay_tensor **outputs_of_session(const void *library, struct job *job) {
+    struct job other = library ? *(const struct job *)library : *job;
+    other.inputs = job->inputs;
+    data_set_check(&other, job_create_session(&other, library ? NULL : "cpu", &other.session));
+    data_set_check(&other, assay_session_run(other.session, &other.error));
+    size_t count = assay_session_describe(other.session)->output_count;
+    assay_tensor **outputs = keep(count, sizeof(assay_tensor *));
+    for (size_t i = 0; i < count; i++)
+        outputs[i] = copy_tensor(assay_session_output(other.session, i));
+    assay_session_close(other.session);
+    return outputs;
+}
+
+static void find_worst_sample(struct job *job, enum oracle oracle, const char *against,
+                              const assay_verify_options *options) {
+    if (oracle == CPU_OUTPUTS)
+        data_set_screen(job, options, outputs_of_session, NULL);
+    else if (oracle == FOLDER_OUTPUTS || oracle == RUNNER_OUTPUTS)
+        data_set_screen(job, options, oracle == FOLDER_OUTPUTS ? outputs_of_folder : outputs_of_runner, against);
 }
 
 static struct expectation find_expected(struct job *job, enum oracle oracle, const char *against, struct json *json) {
     if (oracle == FOLDER_OUTPUTS)
-        return read_expected(job, against);
+        return read_expected(job, job->data ? data_set_expected_folder(job, against) : against);
     if (oracle == RUNNER_OUTPUTS)
         return ask_for_expected(job, against, json);
     return (struct expectation){.source = "the cpu back end"};
@@ -235,6 +284,11 @@ static enum exit_code verify_library(struct job *job, struct job *library, assay
     run_counterpart(job, library);
     bool same_bits = !options.fixed_rule && counterpart_gives_same_bits(job, library);
     options.fixed_rule |= same_bits;
+    if (job->data) {
+        assay_session_close(library->session);
+        data_set_screen(job, &options, outputs_of_session, library);
+        run_counterpart(job, library);
+    }
     add_bool(json, "exact", same_bits);
     add_string(json, "library_isa", assay_session_describe(library->session)->isa);
     struct expectation expectation = {.source = library->path, .library = library, .same_bits = same_bits};
@@ -249,6 +303,20 @@ static void refuse_lists(const assay_value_info *const *values, size_t count) {
         if (values[i]->container != ASSAY_PLAIN_TENSOR)
             quit(EXIT_BAD_INPUT, "\"%s\" is a sequence or an optional value, which only --against reference can judge",
                  values[i]->name);
+}
+
+/* `folder` has the expected outputs, and perhaps their inputs; it may be NULL. */
+static void gather_inputs(struct job *job, const char *folder) {
+    if (job->settings->data.count > 0) {
+        data_set_open(job);
+        return;
+    }
+    if (job->settings->sample_limit)
+        quit(EXIT_BAD_INPUT, "--samples needs --data");
+    job_read_inputs(job);
+    if (folder && job->settings->inputs.count == 0)
+        job_read_input_folder(job, folder);
+    job_complete_inputs(job);
 }
 
 static enum exit_code verify(const struct settings *settings, struct json *json) {
@@ -276,10 +344,7 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
         refuse_lists(job.info->outputs, job.info->output_count);
     if (oracle == LIBRARY_OUTPUTS)
         open_counterpart(&job, against, &library);
-    job_read_inputs(&job);
-    if (oracle == FOLDER_OUTPUTS && settings->inputs.count == 0)
-        job_read_input_folder(&job, against);
-    job_complete_inputs(&job);
+    gather_inputs(&job, oracle == FOLDER_OUTPUTS ? against : NULL);
     job_start_session(&job);
     bool is_compiled = strcmp(assay_session_describe(job.session)->backend, "compiled") == 0;
     if (is_compiled && (oracle == REFERENCE_STEPS || oracle == CPU_OUTPUTS))
@@ -287,6 +352,8 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
              job.path);
 
     add_string(json, "against", against);
+    if (job.data)
+        find_worst_sample(&job, oracle, against, &options);
     enum exit_code code = oracle == REFERENCE_STEPS ? verify_steps(&job, &options, json)
                           : oracle == LIBRARY_OUTPUTS
                               ? verify_library(&job, &library, options, json)

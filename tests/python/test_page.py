@@ -48,7 +48,7 @@ def named_in_markup(folder: Path) -> Path:
 
 
 def long_chain(length: int) -> onnx.ModelProto:
-    nodes = [helper.make_node("Softmax", [f"t{i}"], [f"t{i + 1}"], f"layer_{i + 1}") for i in range(length)]
+    nodes = [helper.make_node("Tanh", [f"t{i}"], [f"t{i + 1}"], f"layer_{i + 1}") for i in range(length)]
     return make_model(nodes, {"t0": (np.float32, [1, 8])}, {f"t{length}": (np.float32, [1, 8])})
 
 

@@ -35,11 +35,13 @@ function networkChart(steps, onChoose) {
     shown.push(steps.slice(first, first + span).reduce((worst, step) => (isWorse(step, worst) ? step : worst)));
 
   const largest = Math.max(10, ...shown.map(ratioOf).filter(Number.isFinite));
-  const highest = Math.min(Math.ceil(Math.log10(largest)), 9);
+  const hasUnbounded = shown.some((step) => ratioOf(step) === Infinity);
+  const highest = Math.min(Math.ceil(Math.log10(largest)), 9) + (hasUnbounded ? 1 : 0);
   const heightOf = (exponent) => Math.min(Math.max((exponent - LOWEST_EXPONENT) / (highest - LOWEST_EXPONENT), 0), 1);
   const levels = [];
   for (let exponent = LOWEST_EXPONENT; exponent <= highest; exponent++)
-    if (highest <= 3 || exponent % 2 === 0)
+    if (hasUnbounded && exponent === highest) levels.push({ at: 1, label: "∞" });
+    else if (highest <= 3 || exponent % 2 === 0)
       levels.push({ at: heightOf(exponent), label: powerOfTen(exponent), strong: exponent === 0 });
 
   const bars = shown.map((step) => ({

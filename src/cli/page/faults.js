@@ -18,7 +18,8 @@ function extentText(fault) {
   return `${grouped(fault.differing)} of ${grouped(fault.count)} (${share}), ${fault.where}${notFinite}`;
 }
 
-function faultFacts(fault) {
+function faultFacts(fault, otherSide) {
+  const sides = { assay: "Assay", runtime: otherSide, neither: "neither side" };
   const ratio = ratioOf(fault);
   const beyond = Number.isFinite(ratio) ? `, up to ${times(ratio)} the bound` : "";
   return facts([
@@ -28,7 +29,7 @@ function faultFacts(fault) {
     [fault.comparable === false ? "Mismatch" : "Wrong elements", extentText(fault)],
     ["Largest error", fault.comparable && real(fault.max_error) + beyond],
     ["Worst sample", fault.sample && code(fault.sample)],
-    ["Agrees with the reference", typeof fault.agrees_with_reference === "string" && fault.agrees_with_reference],
+    ["Agrees with the reference", sides[fault.agrees_with_reference]],
     ["Guilty pass", fault.guilty_pass && code(fault.guilty_pass)],
     ["Guilty kernel", fault.guilty_kernel && code(fault.guilty_kernel)],
   ]);
@@ -47,20 +48,20 @@ function worstElements(worst) {
   return h("details", h("summary", title), table(columns, body));
 }
 
-function faultCard(fault) {
+function faultCard(fault, otherSide) {
   const { map, histogram } = fault;
   const place = [mainOperator(fault), fault.step !== undefined && `step ${grouped(fault.step + 1)}`, fault.kernel];
   const title = h("h3", code(mainName(fault)), h("span.faint", place.filter(Boolean).join(" · ")),
     fault.cause && h("span.badge.wrong", fault.cause.replaceAll("_", " ")));
   const figures = map && h(".figures",
     map.rows && planeFigure(map), map.across && stripFigure(map), histogram && histogramFigure(histogram));
-  return h("article.card.fault", title, fault.explanation && h("p.explanation", fault.explanation), faultFacts(fault),
-    figures, fault.worst?.length > 0 && worstElements(fault.worst));
+  return h("article.card.fault", title, fault.explanation && h("p.explanation", fault.explanation),
+    faultFacts(fault, otherSide), figures, fault.worst?.length > 0 && worstElements(fault.worst));
 }
 
-function faultsSection(faults) {
+function faultsSection(faults, otherSide) {
   const cards = h("div");
-  const list = batchedList(cards, faultCard, FAULTS_IN_A_BATCH);
+  const list = batchedList(cards, (fault) => faultCard(fault, otherSide), FAULTS_IN_A_BATCH);
   list.show(faults);
   const title = faults.length > 1 ? `${grouped(faults.length)} faults, in the order of the graph` : "The fault";
   return { element: h("section", { id: "faults" }, h("h2", title), cards, list.pager), showFault: list.reveal };

@@ -1,7 +1,6 @@
 // The page: the verdict, and then the evidence.
 
 const INPUTS_LISTED = 3;
-const LAYERS_IN_A_BATCH = 15;
 
 const otherSide = (report) => report.runtime ?? (report.against === "reference" ? "the reference" : report.against);
 
@@ -26,16 +25,15 @@ function inputsText({ inputs, samples }) {
 
 function header(report) {
   const { samples } = report;
-  const ofSamples = (count) =>
-    count !== undefined && `${grouped(count)} of ${grouped(samples.count)} (${percent(count / samples.count)})`;
   const verdict = h(failed(report) ? "span.verdict.wrong" : "span.verdict", report.verdict.toUpperCase());
   return h("header", h("h1", verdict, h("span", headline(report))), report.summary && h("p", report.summary), facts([
     ["Model", code(report.model)],
     ["Against", report.runtime ?? code(report.against)],
     ["Inputs", inputsText(report)],
-    ["Samples that differ", ofSamples(samples?.differing)],
-    ["Top-1 agreement", ofSamples(samples?.top1_agreeing)],
+    ["Samples that differ", samples && `${grouped(samples.differing)} of ${grouped(samples.count)}`],
+    ["Top-1 agreement", samples?.top1_agreement !== undefined && percent(samples.top1_agreement)],
     ["Worst sample", samples?.worst && code(samples.worst)],
+    ["Faults may have been missed", report.gap],
     ["Nodes covered", report.covered_count !== undefined && `${grouped(report.covered_count)} of ${grouped(report.node_count)}`],
   ]));
 }
@@ -50,7 +48,7 @@ function drawPage(report) {
   steps.forEach((step, index) => (step.number = index + 1));
   faults.forEach((fault, index) => steps[fault.step] && (steps[fault.step].fault ??= index));
 
-  const { element: faultCards, showFault } = faultsSection(faults);
+  const { element: faultCards, showFault } = faultsSection(faults, otherSide(report));
   const { element: stepTable, showStep } = stepsSection(steps, showFault);
   const choose = (step) => (step.fault === undefined ? showStep(step.number - 1) : showFault(step.fault));
   document.title = `${report.verdict.toUpperCase()}: ${fileName(report.model)} · Assay`;
@@ -58,6 +56,7 @@ function drawPage(report) {
     header(report),
     steps.length > 1 && h("section.card", { id: "network" }, networkChart(steps, choose)),
     faults.length > 0 && faultCards,
+    report.ranking?.length > 0 && rankingSection(report.ranking, report.ranked),
     steps.length > 0 && stepTable,
     footer(report)));
   followPointerWithTips();
