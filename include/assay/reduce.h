@@ -42,7 +42,8 @@ typedef struct assay_blame_options {
 } assay_blame_options;
 
 typedef struct assay_culprit {
-    /* "pass", "kernel", "absorbed_step", "embedding", "in_place", "threads", "isa", or "unknown" if nothing helps. */
+    /* "pass", "kernel", "absorbed_step", "embedding", "in_place", "threads", "isa", "rounding" if only a fixed rule
+     * is broken, or "unknown". */
     const char *cause;
     const char *pass;   /* the first after which the result is wrong with no fast kernel at work; or NULL */
     const char *kernel; /* that makes the fault go away when the reference takes its place; or NULL */

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from ctypes import POINTER, c_void_p
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from assay import _tools as tools
@@ -52,6 +53,16 @@ class ErrorMap:
 
 
 @dataclass(frozen=True)
+class ReducedCase:
+    """The smallest model that shows a fault, in a folder with its inputs, expected outputs and a note."""
+
+    folder: Path
+    model: Path
+    command: str
+    still_fails: bool
+
+
+@dataclass(frozen=True)
 class Fault(Step):
     comparable: bool
     """False if type or shape differ; `where` then says how."""
@@ -63,6 +74,11 @@ class Fault(Step):
     map: ErrorMap | None
     histogram: tuple[int, ...]
     """Bin i counts the elements whose error / allowed is at most 10^(i/2 - 3), and too large for the bin before."""
+    cause: str | None = None
+    explanation: str | None = None
+    guilty_pass: str | None = None
+    guilty_kernel: str | None = None
+    reduced: ReducedCase | None = None
 
     def __str__(self) -> str:
         place = f"{', '.join(self.nodes) or self.tensor} ({self.kernel or 'output'})"
@@ -157,7 +173,10 @@ def _parse_step(entry: Mapping[str, Any]) -> Step:
     )
     counts = (entry["count"], entry["differing"], entry["not_finite"])
     pictures = (_parse_map(entry["map"]), tuple(entry["histogram"])) if "map" in entry else (None, ())
-    return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures)
+    found = {key: entry.get(key) for key in ("cause", "explanation", "guilty_pass", "guilty_kernel")}
+    if case := entry.get("reduced"):
+        found["reduced"] = ReducedCase(Path(case["folder"]), Path(case["model"]), case["command"], case["still_fails"])
+    return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures, **found)
 
 
 def parse_report(document: Mapping[str, Any]) -> Report:

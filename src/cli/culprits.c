@@ -4,6 +4,8 @@
 #include "reduce.h"
 #include "terminal.h"
 
+#include <string.h>
+
 /* Each takes a dozen more runs of its step, and one wrong kernel may spoil every layer. */
 enum { FAULTS_BLAMED = 10 };
 
@@ -18,6 +20,12 @@ static assay_recording *record_on_reference(const struct job *job) {
     return assay_model_record(job->model, inputs, &options, &recording, NULL) == ASSAY_OK ? recording : NULL;
 }
 
+static void say_sentences(const char *sentences) {
+    for (const char *end; (end = strstr(sentences, ". ")); sentences = end + 2)
+        say_line("  %.*s.", (int)(end - sentences), sentences);
+    say_line("  %s", sentences);
+}
+
 static void report_culprit(struct job *job, const assay_report *report, size_t step, const assay_blame_options *options,
                            struct json *fault) {
     show_progress("Looking for the cause in step %zu", step + 1);
@@ -27,7 +35,8 @@ static void report_culprit(struct job *job, const assay_report *report, size_t s
     add_string(fault, "guilty_pass", culprit->pass);
     add_string(fault, "guilty_kernel", culprit->kernel);
     add_string(fault, "explanation", culprit->explanation);
-    say_line("  Step %zu: %s", step + 1, culprit->explanation);
+    say_heading("Cause in step %zu", step + 1);
+    say_sentences(culprit->explanation);
     write_fault_case(job, &(struct fault_case){.smallest = culprit->smallest, .explanation = culprit->explanation},
                      fault);
     assay_culprit_free(culprit);
@@ -42,7 +51,6 @@ void report_culprits(struct job *job, const assay_report *report, const size_t *
     size_t limit = rule->cumulative ? 1 : reduces ? report->fault_count : FAULTS_BLAMED;
     assay_recording *recording = record_on_reference(job);
     assay_blame_options options = {.size = sizeof options, .rule = rule, .recording = recording, .reduces = reduces};
-    say_heading("Causes");
     for (size_t step = 0, count = 0; step < report->step_count && count < limit; step++) {
         if (report->steps[step]->difference->agrees)
             continue;

@@ -27,7 +27,7 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--atol", NULL, "A", VERIFY, parse_tolerance, FIELD(atol), "use a fixed rule: A + R * |expected| is allowed"},
     {"--rtol", NULL, "R", VERIFY, parse_tolerance, FIELD(rtol), "likewise; the one not given is 0"},
     {"--cumulative", NULL, NULL, VERIFY, parse_switch, FIELD(cumulative), "let errors add up from the model's inputs"},
-    {"--reduce", NULL, "DIR", VERIFY, parse_string, FIELD(reduce),
+    {"--reduce", NULL, "DIR", VERIFY, parse_folder, FIELD(reduce),
      "write the smallest model, inputs and expected outputs that show each fault"},
     {"--data", NULL, "[NAME=]PATH", VERIFY, parse_repeated, FIELD(data),
      "many samples in place of -i: a folder of pictures or arrays, or a stacked array; repeatable"},

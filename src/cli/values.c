@@ -1,5 +1,6 @@
 #include "values.h"
 
+#include "files.h"
 #include "terminal.h"
 
 #include <ctype.h>
@@ -56,6 +57,12 @@ void parse_string(const char *flag, const char *value, void *field) {
     if (!*value)
         quit(EXIT_BAD_INPUT, "the value of %s is empty", flag);
     *(const char **)field = value;
+}
+
+void parse_folder(const char *flag, const char *value, void *field) {
+    if (!*value || (path_exists(value) && !is_folder(value)))
+        quit(EXIT_BAD_INPUT, "%s: \"%s\" is not a folder", flag, value);
+    parse_string(flag, value, field);
 }
 
 void parse_repeated(const char *flag, const char *value, void *field) {

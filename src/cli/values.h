@@ -8,6 +8,7 @@ typedef void parse_fn(const char *flag, const char *value, void *field);
 
 parse_fn parse_switch;         /* bool */
 parse_fn parse_string;         /* const char * */
+parse_fn parse_folder;         /* const char *: one that exists, or a free name */
 parse_fn parse_repeated;       /* struct words */
 parse_fn parse_count;          /* size_t, from 1 */
 parse_fn parse_seed;           /* uint64_t */

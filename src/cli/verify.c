@@ -327,6 +327,8 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
              settings->signature ? "--signature" : "--output", against);
     if (oracle == RUNNER_OUTPUTS && settings->init_net)
         quit(EXIT_BAD_INPUT, "--init-net does not go with --against %s: put the two nets in one folder", against);
+    if (settings->reduce && (oracle == CPU_OUTPUTS || oracle == FOLDER_OUTPUTS || oracle == LIBRARY_OUTPUTS))
+        quit(EXIT_BAD_INPUT, "--reduce does not go with --against %s, which compares whole models only", against);
     assay_verify_options options = {
         .size = sizeof options,
         .fixed_rule = settings->atol.given || settings->rtol.given,

@@ -17,6 +17,8 @@ struct inquiry {
     assay_verify_options rule;
     assay_case subject;          /* a piece, or the whole model */
     struct kernel_names kernels; /* of the last trial */
+    bool has_culprit;
+    struct switches guilt, cure; /* that prove it: the fault shows under the first, and not under the second */
     struct arena *arena;
     bool out_of_memory;
 };
@@ -83,8 +85,14 @@ static enum outcome run_trial(struct inquiry *inquiry, const assay_case *subject
     return outcome;
 }
 
-static bool shows_fault(void *inquiry, const assay_case *candidate) {
-    return run_trial(inquiry, candidate, (struct switches){0}) == SHOWS;
+/* Once the culprit is known, a smaller case must have the same one. */
+static bool shows_fault(void *user, const assay_case *candidate) {
+    struct inquiry *inquiry = user;
+    if (run_trial(inquiry, candidate, (struct switches){0}) != SHOWS)
+        return false;
+    if (inquiry->guilt.no_kernels && run_trial(inquiry, candidate, inquiry->guilt) != SHOWS)
+        return false;
+    return !inquiry->has_culprit || run_trial(inquiry, candidate, inquiry->cure) == CURED;
 }
 
 static bool cures(struct inquiry *inquiry, struct switches switches) {
@@ -108,8 +116,7 @@ PRINTF_LIKE(3) static void explain(struct inquiry *inquiry, assay_culprit *culpr
 static void blame_pass(struct inquiry *inquiry, assay_culprit *culprit) {
     size_t count = backend_pass_count(inquiry->backend), right = 0, wrong = count;
     if (!cures(inquiry, (struct switches){.no_kernels = true, .passes_dropped = count})) {
-        explain(inquiry, culprit, "The difference stays with every pass and fast kernel switched off%s.",
-                inquiry->rule.fixed_rule ? ": the rule may be tighter than honest rounding" : "");
+        explain(inquiry, culprit, "The difference stays with every pass and fast kernel switched off.");
         return;
     }
     while (wrong - right > 1) {
@@ -121,10 +128,13 @@ static void blame_pass(struct inquiry *inquiry, assay_culprit *culprit) {
     }
     if (wrong == right)
         return;
+    inquiry->has_culprit = true;
+    inquiry->guilt = (struct switches){.no_kernels = true, .passes_dropped = count - wrong};
+    inquiry->cure = (struct switches){.no_kernels = true, .passes_dropped = count - right};
     culprit->cause = "pass";
     culprit->pass = backend_pass(inquiry->backend, right)->name;
     explain(inquiry, culprit,
-            "The pass %s is guilty: with no fast kernel at work, the result is right before it and wrong after it.",
+            "The pass %s causes it: without fast kernels the result agrees before that pass, and not after.",
             culprit->pass);
 }
 
@@ -175,7 +185,7 @@ static void name_triggers(struct inquiry *inquiry, assay_culprit *culprit) {
         for (size_t k = 0; k < i; k++)
             is_new &= backend_pass(inquiry->backend, k) != pass;
         if (is_new && cures(inquiry, (struct switches){.no_pass = pass}) && has_name(inquiry->kernels, culprit->kernel))
-            explain(inquiry, culprit, "It is right without the pass %s.", pass->name);
+            explain(inquiry, culprit, "It also agrees without the pass %s.", pass->name);
     }
 }
 
@@ -185,14 +195,26 @@ static void blame_kernel(struct inquiry *inquiry, struct kernel_names used, assa
     bool is_absorbing = circumstance && circumstance->switches.no_absorbing && !has_name(used, own);
     culprit->kernel = is_absorbing ? own : find_kernel(inquiry, used);
     culprit->cause = circumstance ? circumstance->cause : "kernel";
+    inquiry->has_culprit = true;
+    inquiry->cure = circumstance ? circumstance->switches
+                                 : (struct switches){.no_kernels = !culprit->kernel, .no_kernel = culprit->kernel};
     if (culprit->kernel)
-        explain(inquiry, culprit, "The kernel %s is guilty: the fault goes away without it.", culprit->kernel);
+        explain(inquiry, culprit, "The kernel %s causes it: the result agrees without that kernel.", culprit->kernel);
     else
-        explain(inquiry, culprit, "The fault goes away without the fast kernels, but with no single one of them.");
+        explain(inquiry, culprit, "The result agrees without the fast kernels, but no single one of them is to blame.");
     if (circumstance)
-        explain(inquiry, culprit, "It also goes away %s.", circumstance->words);
+        explain(inquiry, culprit, "It also agrees %s.", circumstance->words);
     else if (culprit->kernel && inquiry->fault->step->node_count > 1 && inquiry->subject.expected)
         name_triggers(inquiry, culprit);
+}
+
+static bool is_honest_rounding(struct inquiry *inquiry) {
+    if (!inquiry->rule.fixed_rule || inquiry->rule.cumulative)
+        return false;
+    inquiry->rule.fixed_rule = false;
+    bool is_honest = cures(inquiry, (struct switches){0});
+    inquiry->rule.fixed_rule = true;
+    return is_honest;
 }
 
 static void find_culprit(struct inquiry *inquiry, assay_culprit *culprit) {
@@ -205,6 +227,10 @@ static void find_culprit(struct inquiry *inquiry, assay_culprit *culprit) {
         blame_kernel(inquiry, used, culprit);
     else
         blame_pass(inquiry, culprit);
+    if (is_honest_rounding(inquiry)) {
+        culprit->cause = "rounding";
+        explain(inquiry, culprit, "This is honest rounding, for which the given rule is too tight.");
+    }
 }
 
 static bool lists_name(const char *const *names, size_t count, const char *name) {
