@@ -26,6 +26,7 @@ typedef struct assay_quantize_options {
     /* Called after each run of a sample. `task` is for people: "calibrating". */
     void (*progress)(void *user, const char *task, size_t done, size_t total);
     void *user;
+    bool integer_io; /* for TFLite and Circle: float inputs and outputs become int8 too */
 } assay_quantize_options;
 
 /* How far an output of the quantised model lies from the float model's, over all samples. */
@@ -49,8 +50,9 @@ typedef struct assay_quantization {
 } assay_quantization;
 
 /* Calibrates on the samples and writes the model to `path`, whole or not at all, with int8 weights that have a scale
- * for each channel. TFLite and Circle models stay so, and all others become ONNX in QDQ form; inputs and outputs stay
- * floats. `result` may be NULL; free it before closing the model. */
+ * for each channel. TFLite and Circle models stay so, and all others become ONNX in QDQ form, unless `path` ends in
+ * .tflite or .circle: then the model is converted first, at the first sample's shapes, and nodes go by their names in
+ * that format. Inputs and outputs stay floats by default. `result` may be NULL; free it before closing the model. */
 ASSAY_API assay_status assay_quantize(const assay_model *model, const assay_samples *samples, const char *path,
                                       const assay_quantize_options *options, assay_quantization **result,
                                       assay_error *error);

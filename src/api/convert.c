@@ -157,23 +157,23 @@ static assay_status copy_file(const assay_model *model, const struct target *tar
     return ASSAY_OK;
 }
 
-static assay_status write_model(const assay_model *model, const char *path, const assay_write_options *options,
-                                struct arena *arena, assay_error *error) {
+assay_status model_encode(const assay_model *model, const char *path, const assay_write_options *options,
+                          struct arena *arena, struct bytes *file, assay_error *error) {
     const struct imported_model *imported = &model->imported;
     const struct target *target;
     bool settles_shapes;
     TRY(find_target(options->format, path, &target, error));
     TRY(check_given_shapes(model, options, &settles_shapes, error));
-    struct bytes file = {0};
+    *file = (struct bytes){0};
     if (!options->optimize && !settles_shapes)
-        TRY(copy_file(model, target, arena, &file, error));
-    if (!file.data) {
+        TRY(copy_file(model, target, arena, file, error));
+    if (!file->data) {
         const struct graph *graph;
         TRY(model_graph_for_writing(model, target->is_onnx, options, arena, &graph, error));
-        TRY(target->is_onnx ? onnx_export(imported, graph, arena, &file, error)
-                            : tflite_export(imported, graph, target->dialect, arena, &file, error));
+        TRY(target->is_onnx ? onnx_export(imported, graph, arena, file, error)
+                            : tflite_export(imported, graph, target->dialect, arena, file, error));
     }
-    return file_write(path, &file, 1, error);
+    return ASSAY_OK;
 }
 
 assay_status assay_model_write(const assay_model *model, const char *path, const assay_write_options *options,
@@ -183,7 +183,10 @@ assay_status assay_model_write(const assay_model *model, const char *path, const
     assay_write_options ours;
     TRY(options_copy(&ours, sizeof ours, options, error));
     struct arena arena = {.allocator = &model->allocator};
-    assay_status status = write_model(model, path, &ours, &arena, error);
+    struct bytes file;
+    assay_status status = model_encode(model, path, &ours, &arena, &file, error);
+    if (status == ASSAY_OK)
+        status = file_write(path, &file, 1, error);
     arena_release(&arena);
     if (status != ASSAY_OK)
         error_prefix(error, "%s", path);

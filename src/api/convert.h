@@ -12,4 +12,8 @@ MUST_USE assay_status model_graph_for_writing(const assay_model *model, bool is_
                                               const assay_write_options *options, struct arena *arena,
                                               const struct graph **graph, assay_error *error);
 
+/* What assay_model_write would put at `path`. The bytes lie in the arena. */
+MUST_USE assay_status model_encode(const assay_model *model, const char *path, const assay_write_options *options,
+                                   struct arena *arena, struct bytes *file, assay_error *error);
+
 #endif

@@ -127,6 +127,8 @@ static const struct flag QUANTIZE_FLAGS[] = {
     {"--percentile", NULL, "P", QUANTIZE, parse_positive, FIELD(quantize.options.percentile), "default: 99.999"},
     {"--keep-float", NULL, "NAMES", QUANTIZE, parse_repeated, FIELD(quantize.keep_float),
      "nodes or operators, with commas between; * matches anything; repeatable"},
+    {"--integer-io", NULL, NULL, QUANTIZE, parse_switch, FIELD(quantize.options.integer_io),
+     "int8 inputs and outputs, as for a microcontroller; TFLite and Circle only"},
     {0},
 };
 

@@ -7,20 +7,26 @@
 struct result {
     assay_quantization public;
     struct arena arena; /* which holds the result itself */
+    assay_model *converted;
 };
 
 static const char *output_format(const assay_model *model) {
     return model->imported.tflite ? model->info.format : "ONNX";
 }
 
-static assay_status check_extension(const assay_model *model, const char *path, assay_error *error) {
-    static const char *const FORMATS[] = {"ONNX", "TFLite", "Circle"};
-    const char *dot = strrchr(path, '.'), *format = output_format(model);
-    for (size_t i = 0; dot && i < COUNT_OF(FORMATS); i++)
-        if (strcasecmp(dot + 1, FORMATS[i]) == 0 && strcmp(FORMATS[i], format) != 0)
-            return FAIL(error, ASSAY_BAD_ARGUMENT,
-                        "%s: this model is quantised to %s\nhint: for %s, convert the float model first", path, format,
-                        FORMATS[i]);
+/* The model itself, or its conversion to the format that the extension asks for. */
+static assay_status choose_model(const assay_model **model, const assay_samples *samples, const char *path,
+                                 struct result *result, assay_error *error) {
+    const char *dot = strrchr(path, '.'), *extension = dot ? dot + 1 : "", *format = output_format(*model);
+    if (strcasecmp(extension, format) == 0)
+        return ASSAY_OK;
+    if (strcasecmp(extension, "onnx") == 0)
+        return FAIL(error, ASSAY_BAD_ARGUMENT,
+                    "%s: this model is quantised to %s\nhint: for ONNX, convert the float model first", path, format);
+    if (strcasecmp(extension, "tflite") != 0 && strcasecmp(extension, "circle") != 0)
+        return ASSAY_OK;
+    TRY(convert_for_quantizing(*model, samples, path, &result->arena, &result->converted, error));
+    *model = result->converted;
     return ASSAY_OK;
 }
 
@@ -87,6 +93,11 @@ static assay_status quantize(struct quantizer *quantizer, bool *keep_float, cons
     TRY(quantizer_make(quantizer, keep_float, &quantizer->arena, &made, error));
     TRY(check_gain(&made, keep_float, quantizer->model->info.node_count, error));
     TRY(summarize(quantizer, keep_float, &made, result, error));
+    if (quantizer->options.integer_io) {
+        quantizer->shows_integer_io = true;
+        TRY(quantizer_make(quantizer, keep_float, &quantizer->arena, &made, error));
+        result->public.file_bytes = made.file.length;
+    }
     return file_write(path, &made.file, 1, error);
 }
 
@@ -95,7 +106,7 @@ static assay_status fill_result(const assay_model *model, const assay_samples *s
                                 const assay_quantize_options *given, struct result *result, assay_error *error) {
     assay_quantize_options options;
     TRY(options_copy(&options, sizeof options, given, error));
-    TRY(check_extension(model, path, error));
+    TRY(choose_model(&model, samples, path, result, error));
     bool *keep_float = ARENA_ARRAY(&result->arena, bool, model->info.node_count);
     if (!keep_float)
         return fail_no_memory(error);
@@ -130,6 +141,7 @@ assay_status assay_quantize(const assay_model *model, const assay_samples *sampl
 void assay_quantization_free(assay_quantization *summary) {
     if (!summary)
         return;
+    assay_model_close(((struct result *)summary)->converted);
     struct arena arena = ((struct result *)summary)->arena;
     arena_release(&arena);
 }

@@ -79,31 +79,60 @@ static assay_status take_shapes_from_sample(struct quantizer *quantizer, assay_w
     return ASSAY_OK;
 }
 
+static assay_status check_float(const assay_model *model, assay_error *error) {
+    TRY(model_check_graph(model, "quantised", error));
+    const struct node *quantized = graph_find_node(model->imported.graph, works_on_quantized_values);
+    if (!quantized)
+        return ASSAY_OK;
+    error_set(error, ASSAY_UNSUPPORTED, "the model is quantised already: start from its float original");
+    error_name_node(error, quantized);
+    return ASSAY_UNSUPPORTED;
+}
+
 static assay_status prepare_for_onnx(struct quantizer *quantizer, assay_error *error) {
     const struct imported_model *imported = &quantizer->model->imported;
-    const struct node *quantized = graph_find_node(imported->graph, works_on_quantized_values);
-    if (quantized) {
-        error_set(error, ASSAY_UNSUPPORTED, "the model is quantised already: start from its float original");
-        error_name_node(error, quantized);
-        return ASSAY_UNSUPPORTED;
-    }
     assay_write_options options = {.size = sizeof options};
     if (!imported->onnx.data)
         TRY(take_shapes_from_sample(quantizer, &options, error));
     return model_graph_for_writing(quantizer->model, true, &options, &quantizer->arena, &quantizer->graph, error);
 }
 
-static assay_status check_request(const struct quantizer *quantizer, assay_error *error) {
-    const assay_samples *samples = &quantizer->samples;
-    const assay_quantize_options *options = &quantizer->options;
+static assay_status check_samples(const assay_samples *samples, assay_error *error) {
     if (samples->count == 0 || (!samples->tensors && !samples->read))
         return FAIL(error, ASSAY_BAD_ARGUMENT, "calibration needs at least one sample");
+    return ASSAY_OK;
+}
+
+static assay_status check_request(const struct quantizer *quantizer, assay_error *error) {
+    const assay_quantize_options *options = &quantizer->options;
+    TRY(check_samples(&quantizer->samples, error));
     if ((unsigned)options->calibration > ASSAY_CALIBRATION_KL)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "there is no calibration %d", (int)options->calibration);
     if (!(options->percentile > 50 && options->percentile <= 100))
         return FAIL(error, ASSAY_BAD_ARGUMENT, "the percentile must be above 50 and at most 100, not %g",
                     options->percentile);
-    return model_check_graph(quantizer->model, "quantised", error);
+    if (options->integer_io && !quantizer->model->imported.tflite)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "int8 inputs and outputs need a .tflite or .circle file to write");
+    return check_float(quantizer->model, error);
+}
+
+assay_status convert_for_quantizing(const assay_model *model, const assay_samples *given, const char *path,
+                                    struct arena *arena, assay_model **converted, assay_error *error) {
+    assay_samples samples;
+    TRY(options_copy(&samples, sizeof samples, given, error));
+    TRY(check_samples(&samples, error));
+    TRY(check_float(model, error));
+    size_t count = model->info.input_count;
+    assay_tensor *inputs = ARENA_ARRAY(arena, assay_tensor, count);
+    const assay_shape **shapes = ARENA_ARRAY(arena, const assay_shape *, count);
+    if (!inputs || !shapes)
+        return fail_no_memory(error);
+    TRY(read_sample(&samples, 0, count, inputs, error));
+    for (size_t i = 0; !model->imported.tflite && i < count; i++)
+        shapes[i] = &inputs[i].shape;
+    struct bytes file;
+    TRY(model_encode(model, path, &(assay_write_options){.input_shapes = shapes}, arena, &file, error));
+    return quantizer_open(&(struct quantizer){.model = model}, file, converted, error);
 }
 
 assay_status quantizer_start(struct quantizer *quantizer, const assay_model *model, const assay_samples *samples,
@@ -130,7 +159,7 @@ assay_status quantizer_make(const struct quantizer *quantizer, const bool *keep_
     if (!made->is_integer)
         return fail_no_memory(error);
     if (quantizer->model->imported.tflite)
-        return FAIL(error, ASSAY_UNSUPPORTED, "convert the model to ONNX first");
+        return quantize_to_tflite(quantizer, keep_float, arena, made, error);
     return quantize_to_onnx(quantizer, keep_float, arena, made, error);
 }
 

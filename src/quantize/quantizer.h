@@ -16,10 +16,10 @@ static inline struct range range_union(struct range a, struct range b) {
 
 /* What the samples made of one float32 value. NaNs and infinities are left out. */
 struct calibration {
-    bool is_known;      /* false for a constant, another type, or a value that never had a finite element */
+    bool is_known;       /* false for a constant, another type, or a value that never had a finite element */
     bool has_infinities; /* as an attention mask may, which no scale can hold */
-    struct range seen;  /* the extremes */
-    struct range range; /* what the chosen method keeps of them; it need not hold zero */
+    struct range seen;   /* the extremes */
+    struct range range;  /* what the chosen method keeps of them; it need not hold zero */
     /* Channels lie along the axis that a convolution takes or gives them on, and otherwise along the last. */
     int32_t channel_axis;
     size_t channel_count; /* 0 if it differs between samples */
@@ -37,7 +37,14 @@ struct quantizer {
     const struct graph *graph;
     struct calibration *calibrations; /* by the id of a value of `graph` */
     uint64_t not_finite;
+    /* Until this is set, a made model with int8 inputs and outputs has floats around them, so that it can be measured.
+     */
+    bool shows_integer_io;
 };
+
+/* The float model in the format that `path` names, TFLite or Circle. It borrows from `arena`. */
+MUST_USE assay_status convert_for_quantizing(const assay_model *model, const assay_samples *samples, const char *path,
+                                             struct arena *arena, assay_model **converted, assay_error *error);
 
 /* Prepares the graph and calibrates it. After a failure too, the quantizer must be released. */
 MUST_USE assay_status quantizer_start(struct quantizer *quantizer, const assay_model *model,

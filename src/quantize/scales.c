@@ -109,13 +109,16 @@ struct filter_layout {
     size_t output_stride, input_stride, tap_stride;
 };
 
-static struct filter_layout filter_layout_of(const struct node *node, const assay_shape *shape) {
+static struct filter_layout filter_layout_of(const struct node *node, const struct float_weights *floats) {
+    const assay_shape *shape = &floats->shape;
     size_t rows = (size_t)shape->dims[0], row = shape_span(shape, 1, shape->rank);
     if (node->op == &op_matmul)
         return ((const struct matmul_attrs *)node->attrs)->transpose_weights
                    ? (struct filter_layout){row, 1, 1, row, 1, 0}
                    : (struct filter_layout){rows, 1, 1, 1, row, 0};
     const struct conv_attrs *attrs = node->attrs;
+    if (floats->channel_axis > 0) /* TFLite's depthwise filter has the output channels last */
+        return (struct filter_layout){1, row / floats->bias_count, (size_t)attrs->groups, 1, 0, floats->bias_count};
     bool is_first = attrs->filter_layout == CHANNELS_FIRST;
     size_t inputs = (size_t)shape->dims[is_first ? 1 : shape->rank - 1], taps = row / inputs;
     return (struct filter_layout){inputs, taps, (size_t)attrs->groups, row, is_first ? taps : 1, is_first ? 1 : inputs};
@@ -125,7 +128,7 @@ void correct_bias(const struct node *node, const struct calibration *input, cons
                   struct integer_weights *integers) {
     if (!integers->bias || (node->op != &op_conv && (node->op != &op_matmul || floats->shape.rank != 2)))
         return;
-    struct filter_layout layout = filter_layout_of(node, &floats->shape);
+    struct filter_layout layout = filter_layout_of(node, floats);
     size_t outputs = floats->bias_count;
     if (input->channel_count != layout.inputs * layout.groups ||
         outputs * layout.inputs * layout.taps != shape_count(&floats->shape))

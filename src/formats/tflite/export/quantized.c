@@ -24,6 +24,9 @@ static const struct operand *quantized_operand(struct draft *draft, const struct
 struct operand draft_quantized_result(struct draft *draft, const struct tflite_operator *op, struct operand result,
                                       const struct operand *inputs) {
     const struct operand *x = quantized_operand(draft, op, inputs);
+    for (size_t i = 0; op->code == TFLITE_CONCATENATION && result.dtype != ASSAY_UINT8 && i < op->inputs.count; i++)
+        if (!quantization_equal(inputs[i].quantization, result.quantization))
+            return draft_refuse(draft, "joining signed integers of different scales");
     enum integer_form form = tflite_traits(op->code)->form;
     if (!x || op->code == TFLITE_DEQUANTIZE || form == FORM_INSPECTS)
         return result;
