@@ -31,7 +31,7 @@ if TYPE_CHECKING:
         train,
         verify,
     )
-    from assay.report import Fault, Report, Step, WrongElement
+    from assay.report import Fault, ReducedCase, Report, Step, WrongElement
     from assay.trainer import Score, Trainer
 
 __version__ = _library.decode(_library.version())
@@ -49,6 +49,7 @@ __all__ = [
     "InternalError",
     "NoResourcesError",
     "Probe",
+    "ReducedCase",
     "Report",
     "Score",
     "Session",

@@ -30,7 +30,10 @@ static void report_culprit(struct job *job, const assay_report *report, size_t s
                            struct json *fault) {
     show_progress("Looking for the cause in step %zu", step + 1);
     assay_culprit *culprit;
-    check(assay_blame_fault(job->session, report->steps[step], options, &culprit, &job->error), &job->error);
+    if (assay_blame_fault(job->session, report->steps[step], options, &culprit, &job->error) != ASSAY_OK) {
+        warn("the cause in step %zu could not be looked for: %s", step + 1, job->error.message);
+        return;
+    }
     add_string(fault, "cause", culprit->cause);
     add_string(fault, "guilty_pass", culprit->pass);
     add_string(fault, "guilty_kernel", culprit->kernel);
