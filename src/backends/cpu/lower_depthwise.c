@@ -30,7 +30,7 @@ static size_t divide_bands(const struct lowering *lowering, struct depthwise_rin
     size_t bands = divide_up(height, max_size(lines, 1));
     /* Threads keep to the same part of the picture from step to step, if that repeats little. */
     size_t even = round_up(images * bands, pool_size(lowering->pool)) / images;
-    bands = even * fewest <= height ? even : bands;
+    bands = (even - 1) * fewest <= height ? even : bands;
     p->band_lines = divide_up(height, bands);
     bands = images * divide_up(height, p->band_lines);
 
