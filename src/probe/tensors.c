@@ -216,9 +216,11 @@ struct value *requantized(struct generator *generator, struct value *x, const st
 struct value *new_activation(struct generator *generator, assay_dtype dtype, assay_shape shape, bool is_constant) {
     struct type type = {.dtype = dtype};
     bool is_byte = dtype == ASSAY_INT8 || dtype == ASSAY_UINT8;
+    /* Chosen even if unused, so that later choices keep their meaning when a case shrinks from QDQ to floats. */
+    struct type stored = choose_quantized_type(
+        generator, CHOOSE(generator->choices, ASSAY_INT8, ASSAY_INT8, ASSAY_INT8, ASSAY_UINT8), ACTIVATION_SCALE);
     if (generator->arithmetic == QDQ_GROUPS && dtype == ASSAY_FLOAT32)
-        type = choose_quantized_type(
-            generator, CHOOSE(generator->choices, ASSAY_INT8, ASSAY_INT8, ASSAY_INT8, ASSAY_UINT8), ACTIVATION_SCALE);
+        type = stored;
     else if (generator->arithmetic == WHOLE_RECIPES && (is_byte || dtype == ASSAY_INT16))
         type = choose_quantized_type(generator, dtype, ACTIVATION_SCALE);
     type.shape = shape;
