@@ -166,3 +166,13 @@ def test_an_exact_tie_between_cells_goes_the_stated_way(mode: str, length: int, 
     cells = [math.floor(place + half) if mode == "round_prefer_ceil" else math.ceil(place - half) for place in places]
     model = single_node("Resize", [np.arange(length, dtype=np.float32), None, None, integers(size)], nearest_mode=mode)
     check(*model, [np.clip(np.float32(cells), 0, length - 1)])
+
+
+@pytest.mark.parametrize("exponent", [0.5, 1, 1.5, 3, 4, 10, -1, -2.5])
+def test_a_power_that_is_whole_does_not_fall_short(exponent: float) -> None:
+    roots = np.arange(1.0, 64) if exponent > 0 else 0.5 ** np.arange(12)
+    bases = roots if exponent % 1 == 0 else roots**2
+    x = np.float32(bases[bases**exponent <= 2**24])
+    nodes = [helper.make_node("Pow", ["x", "exponent"], ["power"]), helper.make_node("Floor", ["power"], ["y"])]
+    model = make_model(nodes, {"x": x}, {"exponent": np.float32(exponent)})
+    check(model, [x], [np.float32(np.float64(x) ** exponent)], 0)

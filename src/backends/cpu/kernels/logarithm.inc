@@ -31,9 +31,22 @@ INLINE vf vf_log(vf x) {
     return vf_if_less(zero, x, vf_if_less(x, infinity, logarithm, x), at_the_edge);
 }
 
+/* Whole and half powers are multiplied out. That is exact where it can be, as a floor or a cast after it needs. */
+INLINE vf power_of_magnitude(vf x, vf exponent) {
+    float number;
+    __builtin_memcpy(&number, &exponent, sizeof number);
+    int halves = (int)(2 * number);
+    if ((float)halves != 2 * number)
+        return vf_exp(exponent * vf_log(x));
+    vf power = halves % 2 ? vf_sqrt(x) : vf_splat(1);
+    for (int rest = halves / 2; rest != 0; rest /= 2, x = x * x)
+        power = rest % 2 ? power * x : power;
+    return halves < 0 ? vf_splat(1) / power : power;
+}
+
 /* `sign` is the power of -1: a NaN, unless the exponent is whole. */
 INLINE vf vf_power(vf x, vf exponent, vf sign) {
-    vf zero = vf_zero(), one = vf_splat(1), magnitude = vf_exp(exponent * vf_log(vf_abs(x)));
+    vf zero = vf_zero(), one = vf_splat(1), magnitude = power_of_magnitude(vf_abs(x), exponent);
     vf negative = vf_if_less(vf_splat(-FLOAT_INFINITY), x, sign, vf_if_nan(sign, one, sign));
     vf of_zero = vf_if_less(one / x, zero, vf_if_nan(sign, one, sign), one);
     return magnitude * vf_if_less(x, zero, negative, of_zero);
