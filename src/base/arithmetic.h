@@ -33,4 +33,8 @@ static inline size_t round_up(size_t value, size_t multiple) {
     return divide_up(value, multiple) * multiple;
 }
 
+static inline size_t greatest_common_divisor(size_t a, size_t b) {
+    return b ? greatest_common_divisor(b, a % b) : a;
+}
+
 #endif

@@ -71,14 +71,11 @@ struct stride_map stride_map_broadcast(const struct stride_map *map, const assay
     return repeated;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b ? common_divisor(b, a % b) : a;
-}
-
 int64_t stride_maps_take_loop(struct stride_map *maps, size_t count, int64_t *strides) {
-    int64_t extent = 0;
+    size_t shared = 0;
     for (size_t i = 0; i < count; i++)
-        extent = common_divisor(maps[i].count ? maps[i].loops[maps[i].count - 1].extent : 1, extent);
+        shared = greatest_common_divisor(maps[i].count ? (size_t)maps[i].loops[maps[i].count - 1].extent : 1, shared);
+    int64_t extent = (int64_t)shared;
     for (size_t i = 0; i < count; i++) {
         strides[i] = 0;
         if (extent <= 1)

@@ -179,10 +179,6 @@ bool lower_integer_matmul(struct lowering *lowering) {
     return launch_product(lowering, params, packing, matrices);
 }
 
-static size_t greatest_common_divisor(size_t a, size_t b) {
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 static bool suits_depthwise_kernel(const struct window_geometry *geometry) {
     const struct window_axis *deep = &geometry->axes[DEPTH], *down = &geometry->axes[HEIGHT];
     return is_depthwise(geometry) && deep->input == 1 && deep->output == 1 && deep->size == 1 && deep->pad_begin == 0 &&
