@@ -23,11 +23,14 @@ if TYPE_CHECKING:
         Conversion,
         Epoch,
         Finding,
+        OutputDifference,
         Probe,
+        Quantization,
         Training,
         compile,  # noqa: A004
         convert,
         probe,
+        quantize,
         train,
         verify,
     )
@@ -48,7 +51,9 @@ __all__ = [
     "Finding",
     "InternalError",
     "NoResourcesError",
+    "OutputDifference",
     "Probe",
+    "Quantization",
     "ReducedCase",
     "Report",
     "Score",
@@ -62,6 +67,7 @@ __all__ = [
     "compile",
     "convert",
     "probe",
+    "quantize",
     "train",
     "verify",
 ]

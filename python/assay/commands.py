@@ -255,6 +255,72 @@ def train(
 
 
 @dataclass(frozen=True)
+class OutputDifference:
+    """How far an output lies from the float model's. `top1_agreement` is None unless the output holds scores."""
+
+    name: str
+    relative_error: float
+    max_error: float
+    top1_agreement: float | None
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """The file that was written, and its error on the samples."""
+
+    path: Path
+    format: str
+    file_bytes: int
+    samples: int
+    integer_nodes: int
+    kept_in_float: list[str]
+    outputs: list[OutputDifference]
+
+
+def _parse_output_difference(entry: Mapping[str, Any]) -> OutputDifference:
+    errors = float(entry["relative_error"]), float(entry["max_error"])  # one that is not finite comes as a string
+    return OutputDifference(entry["name"], *errors, entry.get("top1_agreement"))
+
+
+def quantize(
+    model: ModelSource,
+    data: Samples | StrPath,
+    *,
+    output: StrPath,
+    calibration: Literal["minmax", "percentile", "kl"] = "minmax",
+    percentile: float | None = None,
+    keep_float: Sequence[str] = (),
+    samples: int | None = None,
+    threads: int | None = None,
+    signature: str | None = None,
+    init_net: StrPath | None = None,
+    flags: Sequence[str] = (),
+) -> Quantization:
+    """`assay quantize`. The data is a path, or arrays with the samples along their first axis.
+
+    `flags` are more of the command's, such as those for pictures.
+    """
+    source = settle_source(model)
+    opened = Model(source, signature=signature, init_net=init_net)
+    arguments = ["quantize", f"--output-file={os.fsdecode(output)}", *flags]
+    arguments += _flags({"calibration": calibration, "percentile": percentile, "samples": samples})
+    arguments += _flags({"threads": threads or None, "signature": signature, "init-net": init_net})
+    arguments += [f"--keep-float={name}" for name in ([keep_float] if isinstance(keep_float, str) else keep_float)]
+    with tempfile.TemporaryDirectory() as folder:
+        arguments += _data_flags(opened, "", data, None, Path(folder))
+        result = program.ask([*arguments, "--", _model_file(source, opened, Path(folder))])
+    return Quantization(
+        path=Path(output),
+        format=result["format"],
+        file_bytes=result["file_bytes"],
+        samples=result["samples"],
+        integer_nodes=result["integer_nodes"],
+        kept_in_float=result["kept_in_float"],
+        outputs=list(map(_parse_output_difference, result["outputs"])),
+    )
+
+
+@dataclass(frozen=True)
 class Finding:
     """A case that failed. Only the first of each kind is shrunk and saved; the others have no graph and no model."""
 

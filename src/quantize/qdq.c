@@ -76,6 +76,10 @@ static void bind(struct rewriter *rewriter, const struct value *value, struct va
 
 /* ---- Products ---- */
 
+/* A layer that is applied several times keeps one copy of its weights, but only where that saves much: ONNX Runtime
+ * cannot give shared weights to its exact kernels. */
+enum { SMALLEST_SHARED_WEIGHTS = 1 << 16 };
+
 static struct value *store_weights(struct rewriter *rewriter, const struct node *node, int32_t axis,
                                    const struct integer_weights *integers, bool transposes) {
     struct builder *builder = &rewriter->builder;
@@ -91,9 +95,10 @@ static struct value *store_weights(struct rewriter *rewriter, const struct node 
     stored->type.quantization = quantization;
     struct value **earlier = &rewriter->dequantized[weights->id];
     const struct value *earlier_stored = *earlier ? (*earlier)->producer->inputs[0] : NULL;
-    if (earlier_stored && type_equal(&earlier_stored->type, &stored->type) &&
+    if (earlier_stored && type_bytes(&stored->type) >= SMALLEST_SHARED_WEIGHTS &&
+        type_equal(&earlier_stored->type, &stored->type) &&
         memcmp(earlier_stored->data, stored->data, type_bytes(&stored->type)) == 0)
-        return *earlier; /* a layer that is applied several times */
+        return *earlier;
     named(builder, stored, node->source->info.name, "_weights");
     return *earlier = dequantize(builder, stored, name_of(weights, stored->name ? stored->name : ""));
 }
@@ -181,7 +186,7 @@ assay_status quantize_to_onnx(const struct quantizer *quantizer, const bool *kee
         const struct node *node = graph->nodes.items[n];
         rewrite_node(&rewriter, node);
         enum role role = rewriter.placement.roles[n];
-        if (role != ROLE_FLOAT && role != ROLE_CLIP)
+        if (role != ROLE_FLOAT && role != ROLE_CLIP && node->source)
             made->is_integer[node->source->index] = true;
     }
     for (size_t i = 0; i < graph->outputs.count; i++)

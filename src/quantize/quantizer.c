@@ -166,9 +166,20 @@ assay_status quantizer_make(const struct quantizer *quantizer, const bool *keep_
 assay_status quantizer_open(const struct quantizer *quantizer, struct bytes file, assay_model **model,
                             assay_error *error) {
     const struct imported_model *imported = &quantizer->model->imported;
+    struct arena arena = {.allocator = &quantizer->model->allocator};
+    size_t count = imported->custom_operators.count;
+    const assay_custom_operator **custom = ARENA_ARRAY(&arena, const assay_custom_operator *, count);
+    if (!custom)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < count; i++)
+        custom[i] = &imported->custom_operators.items[i];
     assay_model_options options = {.size = sizeof options,
-                                   .allocator = &quantizer->model->allocator,
+                                   .allocator = arena.allocator,
+                                   .custom_operators = custom,
+                                   .custom_operator_count = count,
                                    .rounding = imported->rounding,
                                    .signature = imported->signature};
-    return assay_model_from_memory(file.data, file.length, &options, model, error);
+    assay_status status = assay_model_from_memory(file.data, file.length, &options, model, error);
+    arena_release(&arena);
+    return status;
 }

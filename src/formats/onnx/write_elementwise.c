@@ -164,6 +164,33 @@ static struct symbol *write_cast(struct onnx_writer *writer, const struct node *
     return emit_cast(writer, writer_input(writer, 0), node->outputs[0]->type.dtype);
 }
 
+/* The scales and the zero points of a stored value. Its quantiser and its dequantisers share them. */
+static struct symbol *const *scales_of(struct onnx_writer *writer, const struct value *stored) {
+    struct builder *builder = writer->builder;
+    struct symbol **pair = map_get(&writer->scales, (const void *)&stored, sizeof(struct value *));
+    if (pair)
+        return pair;
+    const struct quantization *quantization = stored->type.quantization;
+    assay_dtype dtype = stored->type.dtype;
+    assay_shape shape = {quantization->count > 1, {(int64_t)quantization->count}};
+    void *data;
+    struct value *scales = builder_constant(builder, &(struct type){ASSAY_FLOAT32, shape, NULL}, quantization->scales);
+    struct value *zero_points = builder_new_constant(builder, &(struct type){dtype, shape, NULL}, &data);
+    pair = builder_allocate(builder, 2, sizeof(struct symbol *));
+    if (!scales || !zero_points || !pair)
+        return NULL;
+    for (size_t i = 0; i < quantization->count; i++)
+        cells_store(dtype, &(union cell){.integer = quantization->zero_points[i]}, 1,
+                    (char *)data + i * assay_dtype_size(dtype));
+    scales->name = "scale";
+    zero_points->name = "zero_point";
+    pair[0] = writer_value(writer, scales);
+    pair[1] = writer_value(writer, zero_points);
+    if (!map_put(&writer->scales, builder->arena, (const void *)&stored, sizeof(struct value *), (void *)pair))
+        builder_fail(builder, ASSAY_NO_RESOURCES, "out of memory");
+    return pair;
+}
+
 /* QuantizeLinear or DequantizeLinear, whichever side is the stored one. */
 static struct symbol *write_quantizer(struct onnx_writer *writer, const struct node *node) {
     bool quantizes = node->op == &op_quantize;
@@ -174,23 +201,12 @@ static struct symbol *write_quantizer(struct onnx_writer *writer, const struct n
         (assay_dtype_size(stored->dtype) > 2 && !is_bias) || !dtype_is_integer(stored->dtype) ||
         dtype_is_narrow(stored->dtype) || (quantizes && ((const struct quantize_attrs *)node->attrs)->ties_away))
         return writer_refuse(writer, "an operator on quantised tensors");
-    assay_shape shape = {quantization->count > 1, {(int64_t)quantization->count}};
-    void *data;
-    struct value *scales =
-        builder_constant(writer->builder, &(struct type){ASSAY_FLOAT32, shape, NULL}, quantization->scales);
-    struct value *zero_points =
-        builder_new_constant(writer->builder, &(struct type){stored->dtype, shape, NULL}, &data);
-    if (!scales || !zero_points)
+    struct symbol *input = writer_input(writer, 0);
+    struct symbol *const *scales = scales_of(writer, quantizes ? node->outputs[0] : node->inputs[0]);
+    if (!scales)
         return NULL;
-    for (size_t i = 0; i < quantization->count; i++)
-        cells_store(stored->dtype, &(union cell){.integer = quantization->zero_points[i]}, 1,
-                    (char *)data + i * assay_dtype_size(stored->dtype));
-    const char *owner = node->outputs[0]->name ? node->outputs[0]->name : "tensor";
-    scales->name = arena_format(writer->builder->arena, "%s_scale", owner);
-    zero_points->name = arena_format(writer->builder->arena, "%s_zero_point", owner);
-    struct symbol *input = writer_input(writer, 0), *scale = writer_value(writer, scales);
-    struct symbol *result = EMIT(writer, quantizes ? "QuantizeLinear" : "DequantizeLinear", input, scale,
-                                 writer_value(writer, zero_points));
+    struct symbol *result =
+        EMIT(writer, quantizes ? "QuantizeLinear" : "DequantizeLinear", input, scales[0], scales[1]);
     if (quantization->count > 1)
         set_int(writer, "axis", quantization->axis);
     return result;

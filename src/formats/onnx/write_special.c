@@ -77,12 +77,15 @@ static struct symbol *emit_gru(struct onnx_writer *writer, struct symbol *x, int
     return results;
 }
 
+static bool has_usual_functions(const struct cell_attrs *attrs) {
+    return attrs->gate.unary.kind == UNARY_SIGMOID && attrs->candidate.unary.kind == UNARY_TANH &&
+           !attrs->candidate.is_scaled && !(attrs->gate_clip > 0);
+}
+
 static struct symbol *write_gru(struct onnx_writer *writer, const struct node *node) {
     const struct cell_attrs *attrs = node->attrs;
     const assay_shape *sequence = output_shape(node, 0);
-    bool has_usual_functions = attrs->gate.unary.kind == UNARY_SIGMOID && attrs->candidate.unary.kind == UNARY_TANH &&
-                               !attrs->candidate.is_scaled && !(attrs->gate_clip > 0);
-    if (!has_usual_functions || attrs->reversed || attrs->resets_first || node_input(node, GRU_LENGTHS) ||
+    if (!has_usual_functions(attrs) || attrs->reversed || attrs->resets_first || node_input(node, GRU_LENGTHS) ||
         sequence->rank != 3)
         return writer_refuse(writer, "a GRU with options, or on anything but a sequence of settled shape,");
     struct permutation swap = {attrs->time_major ? 0 : 3, {1, 0, 2}};
@@ -99,12 +102,62 @@ static struct symbol *write_gru(struct onnx_writer *writer, const struct node *n
     return results;
 }
 
+static bool is_plain_lstm(const struct node *node) {
+    const struct lstm_attrs *attrs = node->attrs;
+    for (size_t i = 0; i < LSTM_LENGTHS; i++) {
+        bool is_usual =
+            i < LSTM_PEEPHOLES || (i >= LSTM_BIASES && i < LSTM_PROJECTION) || i == LSTM_HIDDEN || i == LSTM_CELL;
+        if (is_usual != (node_input(node, i) != NULL))
+            return false;
+    }
+    return has_usual_functions(&attrs->cell) && attrs->output.unary.kind == UNARY_TANH && !attrs->output.is_scaled &&
+           !attrs->forgets_by_input && !(attrs->cell_clip > 0) && input_shape(node, LSTM_X)->rank != 2;
+}
+
+/* The gates' operands from `first` on, in ONNX's order, behind an axis for the direction. */
+static struct symbol *emit_stacked_gates(struct onnx_writer *writer, size_t first) {
+    static const enum lstm_gate ORDER[GATE_COUNT] = {GATE_INPUT, GATE_OUTPUT, GATE_FORGET, GATE_CELL};
+    struct symbol *gates[GATE_COUNT];
+    for (size_t i = 0; i < GATE_COUNT; i++)
+        gates[i] = writer_input(writer, first + ORDER[i]);
+    struct symbol *stacked = writer_emit(writer, "Concat", gates, GATE_COUNT, 1);
+    set_int(writer, "axis", 0);
+    return EMIT(writer, "Unsqueeze", stacked, writer_integers(writer, &(int64_t){0}, 1));
+}
+
+static struct symbol *write_lstm(struct onnx_writer *writer, const struct node *node) {
+    const struct cell_attrs *attrs = node->attrs;
+    if (!is_plain_lstm(node) || input_shape(node, LSTM_RECURRENT + GATE_CELL)->rank != 2)
+        return writer_refuse(writer, "an LSTM with options, or with weights of open shape,");
+    int64_t units = input_shape(node, LSTM_RECURRENT + GATE_CELL)->dims[0];
+    struct permutation swap = {attrs->time_major ? 0 : 3, {1, 0, 2}};
+    enum { X, WEIGHTS, RECURRENT, BIASES, LENGTHS, HIDDEN, CELL, OPERANDS, RESULTS = 3 };
+    struct symbol *inputs[OPERANDS] = {writer_transposed(writer, node->inputs[LSTM_X], &swap)};
+    inputs[WEIGHTS] = emit_stacked_gates(writer, LSTM_WEIGHTS);
+    inputs[RECURRENT] = emit_stacked_gates(writer, LSTM_RECURRENT);
+    struct symbol *biases = emit_stacked_gates(writer, LSTM_BIASES); /* the recurrent ones follow, as zeros */
+    inputs[BIASES] = EMIT(writer, "Pad", biases, writer_integers(writer, (int64_t[]){0, 0, 0, GATE_COUNT * units}, 4));
+    inputs[LENGTHS] = writer_input(writer, LSTM_LENGTHS);
+    for (size_t i = 0; i < 2; i++)
+        inputs[HIDDEN + i] =
+            emit_reshape(writer, writer_input(writer, LSTM_HIDDEN + i), &(assay_shape){3, {1, -1, units}});
+    struct symbol *cell = writer_emit(writer, "LSTM", inputs, OPERANDS, RESULTS);
+    set_int(writer, "hidden_size", units);
+    set_string(writer, "direction", attrs->reversed ? "reverse" : "forward");
+    struct symbol *results = builder_allocate(writer->builder, node->output_count, sizeof *results);
+    for (size_t i = 0; cell && results && i < node->output_count; i++) {
+        struct symbol *result =
+            i ? EMIT(writer, "Reshape", &cell[i], EMIT(writer, "Shape", writer_input(writer, LSTM_HIDDEN + i - 1)))
+              : emit_transpose(writer, EMIT(writer, "Squeeze", cell, writer_integers(writer, &(int64_t){1}, 1)), &swap);
+        if (result)
+            writer->pending.items[writer->pending.count - 1]->outputs = &results[i];
+    }
+    return cell ? results : NULL;
+}
+
 const struct onnx_spelling ONNX_WRITTEN_SPECIAL[] = {
-    {&op_gather_nd, write_gather_nd},
-    {&op_gather_elements, write_gather_elements},
-    {&op_scatter, write_scatter},
-    {&op_cumulate, write_cumulate},
-    {&op_top_k, write_top_k},
-    {&op_gru, write_gru},
-    {0},
+    {&op_gather_nd, write_gather_nd}, {&op_gather_elements, write_gather_elements},
+    {&op_scatter, write_scatter},     {&op_cumulate, write_cumulate},
+    {&op_top_k, write_top_k},         {&op_gru, write_gru},
+    {&op_lstm, write_lstm},           {0},
 };

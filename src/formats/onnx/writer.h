@@ -32,6 +32,7 @@ struct onnx_writer {
     struct builder *builder; /* keeps the status, and makes constants */
     struct written_names *names;
     struct map symbols; /* by the value's address */
+    struct map scales;  /* likewise, a pair of symbols for each quantised value */
     struct protobuf_message graph;
     const struct node *node;                       /* the one being written */
     bool is_last_part;                             /* of those that its source became */
