@@ -18,6 +18,7 @@
 #include <assay/list.h>
 #include <assay/model.h>
 #include <assay/network.h>
+#include <assay/pair.h>
 #include <assay/probe.h>
 #include <assay/profile.h>
 #include <assay/reduce.h>

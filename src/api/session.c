@@ -173,7 +173,7 @@ assay_status assay_session_set_output_buffer(assay_session *session, size_t inde
     return ASSAY_OK;
 }
 
-static assay_status check_inputs_set(const assay_session *session, assay_error *error) {
+assay_status session_check_inputs(const assay_session *session, assay_error *error) {
     if (!session)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "the session is NULL");
     const assay_model_info *info = &session->model->info;
@@ -200,13 +200,13 @@ static assay_status blame_open_shapes(const assay_session *session, assay_status
 }
 
 assay_status session_plan(assay_session *session, struct observer *observer, assay_error *error) {
-    TRY(check_inputs_set(session, error));
+    TRY(session_check_inputs(session, error));
     session->has_outputs = false;
     return blame_open_shapes(session, executor_plan(&session->executor, observer, error), error);
 }
 
 assay_status session_run(assay_session *session, struct observer *observer, assay_error *error) {
-    TRY(check_inputs_set(session, error));
+    TRY(session_check_inputs(session, error));
     session->has_outputs = false;
     struct executor *executor = &session->executor;
     TRY(blame_open_shapes(session, executor_run(executor, observer, error), error));

@@ -31,6 +31,8 @@ MUST_USE assay_status session_select_backend(const char *name, const char *isa, 
 MUST_USE assay_status session_create_pool(const assay_model *model, size_t threads, struct thread_pool **pool,
                                           assay_error *error);
 
+/* Fails unless every input has been set. */
+MUST_USE assay_status session_check_inputs(const assay_session *session, assay_error *error);
 /* assay_session_run and assay_session_prepare, under the eyes of an observer that may be NULL. */
 MUST_USE assay_status session_run(assay_session *session, struct observer *observer, assay_error *error);
 MUST_USE assay_status session_plan(assay_session *session, struct observer *observer, assay_error *error);

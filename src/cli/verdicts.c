@@ -56,7 +56,7 @@ static void add_map_and_histogram(struct json *entry, const assay_difference *di
         add_integer(histogram, NULL, (int64_t)difference->histogram[bin]);
 }
 
-static struct json *add_verdict(struct json *array, const assay_step_verdict *verdict) {
+struct json *add_verdict(struct json *array, const assay_step_verdict *verdict) {
     const assay_difference *difference = verdict->difference;
     struct json *entry = verdict->step ? add_step(array, verdict->step) : add_object(array, NULL);
     if (!verdict->step) {
@@ -81,7 +81,7 @@ void add_difference(struct json *entry, const assay_difference *difference) {
         add_map_and_histogram(entry, difference);
 }
 
-static struct json *add_fault(struct json *faults, size_t index, const assay_step_verdict *verdict) {
+struct json *add_fault(struct json *faults, size_t index, const assay_step_verdict *verdict) {
     struct json *entry = add_verdict(faults, verdict);
     add_integer(entry, "step", (int64_t)index);
     add_difference(entry, verdict->difference);
@@ -107,15 +107,19 @@ static const char *share_of_bound(const assay_difference *difference) {
     return text(ratio < 1e6 ? "%.0f times" : "%.0e times", ratio);
 }
 
+const char *index_string(const assay_difference *difference, const assay_wrong_element *element) {
+    const char *index = "";
+    for (int axis = 0; axis < difference->shape.rank; axis++)
+        index = text("%s%s%" PRId64, index, axis ? ", " : "", element->index[axis]);
+    return text("[%s]", index);
+}
+
 static void print_worst(const assay_difference *difference) {
     struct table table = {.alignment = "lrrrr"};
     table_titles(&table, (const char *[]){"worst at", "actual", "expected", "error", "allowed"});
     for (size_t i = 0; i < difference->worst_count; i++) {
         const assay_wrong_element *element = &difference->worst[i];
-        const char *index = "";
-        for (int axis = 0; axis < difference->shape.rank; axis++)
-            index = text("%s%s%" PRId64, index, axis ? ", " : "", element->index[axis]);
-        table_cell(&table, PLAIN, text("[%s]", index));
+        table_cell(&table, PLAIN, index_string(difference, element));
         table_cell(&table, PLAIN, text("%.9g", element->actual));
         table_cell(&table, PLAIN, text("%.9g", element->expected));
         table_cell(&table, PLAIN, text("%.3g", fabs(element->actual - element->expected)));
@@ -207,4 +211,18 @@ size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, 
     say_heading("Outputs");
     table_print(&table);
     return report_faults(pointers, count, false, NULL, json);
+}
+
+enum exit_code conclude(size_t faults, size_t count, const char *noun, const char *oracle, const char *rule,
+                        struct json *json) {
+    add_string(json, "verdict", faults ? "fail" : "pass");
+    add_string(json, "rule", rule);
+    const char *summary =
+        faults ? text("%zu of %s differ%s from %s by more than %s.", faults, counted(count, noun),
+                      faults == 1 ? "s" : "", oracle, rule)
+               : text("%s agree%s with %s within %s.", counted(count, noun), count == 1 ? "s" : "", oracle, rule);
+    add_string(json, "summary", summary);
+    say(faults ? RED : GREEN, "%s", faults ? "FAIL" : "PASS");
+    say_line(": %s", summary);
+    return faults ? EXIT_DIFFERENT : EXIT_DONE;
 }

@@ -4,6 +4,7 @@
 #include "files.h"
 #include "job.h"
 #include "runner.h"
+#include "second_model.h"
 #include "steps.h"
 #include "values.h"
 #include "verdicts.h"
@@ -13,7 +14,7 @@
 
 enum { UNCOVERED_LISTED = 8 };
 
-enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS, RUNNER_OUTPUTS, LIBRARY_OUTPUTS };
+enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS, RUNNER_OUTPUTS, LIBRARY_OUTPUTS, SECOND_MODEL };
 
 /* What a run's outputs are held against. */
 struct expectation {
@@ -25,27 +26,28 @@ struct expectation {
 };
 
 static enum oracle find_oracle(const char *against) {
-    static const char choices[] = "; it takes reference, cpu, litert, onnxruntime, openvino, exec:COMMAND, a compiled "
-                                  "x.so or a folder of expected "
-                                  "outputs";
+    static const char choices[] = "; it takes reference, cpu, litert, onnxruntime, openvino, exec:COMMAND, a second "
+                                  "model, a compiled x.so or a folder of expected outputs";
     if (strcmp(against, "reference") == 0)
         return REFERENCE_STEPS;
     if (strcmp(against, "cpu") == 0)
         return CPU_OUTPUTS;
     if (is_runner(against))
         return RUNNER_OUTPUTS;
+    if (is_second_model(against))
+        return SECOND_MODEL;
     if (is_folder(against))
         return FOLDER_OUTPUTS;
     if (is_library_name(against))
         return LIBRARY_OUTPUTS;
-    if (path_exists(against) || strcmp(against, "opencl") == 0 || strcmp(against, "cuda") == 0)
+    if (strcmp(against, "opencl") == 0 || strcmp(against, "cuda") == 0)
         quit(EXIT_BAD_INPUT, "--against %s is not supported%s", against, choices);
     struct suggestion suggestion = {.typed = against};
     suggestion_offer(&suggestion, "reference");
     suggestion_offer(&suggestion, "cpu");
     for (const char *const *runner = NAMED_RUNNERS; *runner; runner++)
         suggestion_offer(&suggestion, *runner);
-    quit(EXIT_BAD_INPUT, "--against %s: there is no such back end, runner or folder%s", against,
+    quit(EXIT_BAD_INPUT, "--against %s: there is no such back end, runner, model or folder%s", against,
          suggestion_string(&suggestion, choices));
 }
 
@@ -60,21 +62,6 @@ static const char *rule_string(const assay_verify_options *options, bool judges_
     if (judges_each_step && !options->cumulative)
         return "the bound on honest rounding";
     return text("%s * (|expected| + the tensor's RMS)", options->roundings_flip ? "5e-2" : "1e-3");
-}
-
-/* `oracle` is what the `count` things called `noun` were held against. */
-static enum exit_code conclude(size_t faults, size_t count, const char *noun, const char *oracle, const char *rule,
-                               struct json *json) {
-    add_string(json, "verdict", faults ? "fail" : "pass");
-    add_string(json, "rule", rule);
-    const char *summary =
-        faults ? text("%zu of %s differ%s from %s by more than %s.", faults, counted(count, noun),
-                      faults == 1 ? "s" : "", oracle, rule)
-               : text("%s agree%s with %s within %s.", counted(count, noun), count == 1 ? "s" : "", oracle, rule);
-    add_string(json, "summary", summary);
-    say(faults ? RED : GREEN, "%s", faults ? "FAIL" : "PASS");
-    say_line(": %s", summary);
-    return faults ? EXIT_DIFFERENT : EXIT_DONE;
 }
 
 static void report_coverage(const struct job *job, const assay_report *report, struct json *json) {
@@ -357,6 +344,7 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     if (job.data)
         find_worst_sample(&job, oracle, against, &options);
     enum exit_code code = oracle == REFERENCE_STEPS ? verify_steps(&job, &options, json)
+                          : oracle == SECOND_MODEL  ? verify_second_model(&job, against, &options, json)
                           : oracle == LIBRARY_OUTPUTS
                               ? verify_library(&job, &library, options, json)
                               : verify_outputs(&job, find_expected(&job, oracle, against, json), &options, json);
@@ -374,6 +362,7 @@ const struct command verify_command = {
     .examples = "  assay verify resnet50.onnx -i cat.jpg --imagenet\n"
                 "  assay verify model.onnx --against test_data_set_0\n"
                 "  assay verify model.tflite --against litert\n"
+                "  assay verify model.onnx --against converted.tflite\n"
                 "  assay verify model.onnx --against model.so\n"
                 "  assay verify model.onnx -i input.npy --cumulative --atol 1e-4 --json report.json\n",
     .execute = verify,

@@ -1,0 +1,195 @@
+#include "diagnose/pair.h"
+
+#include "api/session.h"
+
+#include <assay/pair.h>
+#include <math.h>
+#include <stdlib.h>
+
+struct owned_pair_report {
+    assay_pair_report report;
+    struct arena arena;
+};
+
+struct owned_step {
+    assay_pair_step step;
+    assay_step_verdict verdict;
+    assay_step_info halves[2];
+};
+
+static int by_file_order(const void *a, const void *b) {
+    size_t first = (*(const struct source_node *const *)a)->index;
+    size_t second = (*(const struct source_node *const *)b)->index;
+    return (first > second) - (first < second);
+}
+
+static int prominence(const struct pair_side *side, const struct node *node) {
+    return is_fixed(side, node->outputs[0]) ? 0 : only_conveys(node) ? 1 : is_product(node) ? 3 : 2;
+}
+
+static bool describe_half(struct arena *arena, const struct pair_side *side, const struct step_half *half,
+                          assay_step_info *info) {
+    const struct source_node **sources = ARENA_ARRAY(arena, const struct source_node *, half->nodes.count);
+    const assay_node_info **nodes = ARENA_ARRAY(arena, const assay_node_info *, half->nodes.count);
+    if (!sources || !nodes)
+        return false;
+    *info = (assay_step_info){.kernel = "reference",
+                              .nodes = nodes,
+                              .output_name = source_value_name(half->value),
+                              .output_dtype = half->value->type.dtype,
+                              .output_shape = half->shape};
+    size_t count = 0;
+    const struct node *main_node = NULL;
+    for (size_t i = 0; i < half->nodes.count; i++) {
+        const struct node *node = half->nodes.items[i];
+        if (!node->source)
+            continue;
+        sources[count++] = node->source;
+        main_node = main_node && prominence(side, main_node) >= prominence(side, node) ? main_node : node;
+    }
+    info->main_node = main_node ? &main_node->source->info : NULL;
+    qsort(sources, count, sizeof(struct source_node *), by_file_order);
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || sources[i] != sources[i - 1])
+            nodes[info->node_count++] = &sources[i]->info;
+    return true;
+}
+
+/* A step that only the second model has, and that changes nothing, is left out. */
+static bool list_steps(const struct pair *pair, assay_pair_report *report) {
+    struct owned_step *steps = ARENA_ARRAY(pair->arena, struct owned_step, pair->steps.count);
+    const assay_pair_step **pointers = ARENA_ARRAY(pair->arena, const assay_pair_step *, pair->steps.count);
+    if (!steps || !pointers)
+        return false;
+    report->steps = pointers;
+    for (size_t i = 0; i < pair->steps.count; i++) {
+        const struct pair_step *found = pair->steps.items[i];
+        struct owned_step *step = &steps[i];
+        if (found->difference.agrees && found->halves[0].nodes.count == 0)
+            continue;
+        for (size_t side = 0; side < 2; side++)
+            if (!describe_half(pair->arena, &pair->sides[side], &found->halves[side], &step->halves[side]))
+                return false;
+        step->verdict = (assay_step_verdict){&step->halves[0], step->halves[0].output_name, &found->difference};
+        step->step = (assay_pair_step){&step->verdict, &step->halves[1], found->cause, found->explanation};
+        pointers[report->step_count++] = &step->step;
+        report->fault_count += !found->difference.agrees;
+    }
+    return true;
+}
+
+static bool list_counterpart_inputs(const struct pair *pair, assay_pair_report *report) {
+    size_t count = pair->sides[1].model->inputs.count;
+    assay_tensor *tensors = ARENA_ARRAY(pair->arena, assay_tensor, count);
+    const assay_tensor **pointers = ARENA_ARRAY(pair->arena, const assay_tensor *, count);
+    for (size_t i = 0; i < count && tensors && pointers; i++) {
+        const struct tensor *input = &pair->second_inputs[i];
+        tensors[i] = (assay_tensor){input->type.dtype, input->type.shape, input->data};
+        pointers[i] = &tensors[i];
+    }
+    report->counterpart_inputs = pointers;
+    return tensors && pointers;
+}
+
+static struct tensor output_of(const assay_session *session, const struct value *value) {
+    struct value *const *outputs = session->model->imported.graph->outputs.items;
+    size_t index = 0;
+    while (outputs[index] != value)
+        index++;
+    const assay_tensor *output = assay_session_output(session, index);
+    return (struct tensor){{output->dtype, output->shape, value->type.quantization}, output->data};
+}
+
+static double largest_output_error(const struct pair *pair, assay_session *const sessions[2]) {
+    double largest = 0;
+    for (size_t i = 0; i < pair->outputs.count; i++) {
+        const struct link *link = &pair->outputs.items[i];
+        struct tensor from = output_of(sessions[pair->leader - pair->sides], link->leading);
+        struct tensor to = output_of(sessions[pair->follower - pair->sides], link->following);
+        size_t count = shape_count(&from.type.shape);
+        if (count != shape_count(&to.type.shape) || count != shape_count(&link->arrangement.view))
+            return INFINITY;
+        double distance = from.type.dtype == ASSAY_LIST ? 0 : tensor_distance(&from, &link->arrangement, &to);
+        double squares = 0;
+        for (size_t j = 0; j < count && distance > 0; j++)
+            squares += pow(number_at(&from, j), 2);
+        largest = distance > 0 ? fmax(largest, distance / sqrt(squares / (double)count)) : largest;
+    }
+    return largest;
+}
+
+static assay_status run_both(const assay_session *given, const assay_model *counterpart, const struct pair *pair,
+                             assay_pair_report *report) {
+    assay_session *sessions[2] = {0};
+    assay_status status = ASSAY_OK;
+    assay_error ignored;
+    for (size_t side = 0; side < 2 && status == ASSAY_OK; side++) {
+        const assay_model *model = side ? counterpart : given->model;
+        status = session_create_on(model, given->executor.program->backend, given->pool, &sessions[side], &ignored);
+        for (size_t i = 0; i < model->info.input_count && status == ASSAY_OK; i++) {
+            const struct tensor *input = side ? &pair->second_inputs[i] : &executor_inputs(&given->executor)[i];
+            status = assay_session_set_input(
+                sessions[side], i, &(assay_tensor){input->type.dtype, input->type.shape, input->data}, &ignored);
+        }
+        status = status == ASSAY_OK ? session_run(sessions[side], NULL, &ignored) : status;
+    }
+    report->output_error = status == ASSAY_OK ? largest_output_error(pair, sessions) : INFINITY;
+    assay_session_close(sessions[0]);
+    assay_session_close(sessions[1]);
+    return status == ASSAY_NO_RESOURCES ? fail_no_memory(pair->error) : ASSAY_OK;
+}
+
+static assay_status describe_side(const assay_model *model, struct arena *arena, struct pair_side *side,
+                                  assay_error *error) {
+    TRY(model_check_graph(model, "held against another model", error));
+    struct value_range *ranges = ARENA_ARRAY(arena, struct value_range, model->info.input_count);
+    if (!ranges)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < model->info.input_count; i++)
+        TRY(model_input_range(model, i, arena, &ranges[i], error));
+    *side = (struct pair_side){.model = &model->imported, .input_ranges = ranges};
+    return ASSAY_OK;
+}
+
+static assay_status verify_pair(const assay_session *session, const assay_model *counterpart, struct pair *pair,
+                                assay_pair_report *report) {
+    const struct tensor *inputs = executor_inputs(&session->executor);
+    if (pair->options.cumulative || !(pair->options.atol >= 0 && pair->options.rtol >= 0))
+        return FAIL(pair->error, ASSAY_BAD_ARGUMENT, "two models are judged on equal inputs, by no negative tolerance");
+    TRY(session_check_inputs(session, pair->error));
+    TRY(describe_side(session->model, pair->arena, &pair->sides[0], pair->error));
+    TRY(describe_side(counterpart, pair->arena, &pair->sides[1], pair->error));
+    TRY(pair_compare(pair, inputs));
+    report->unpaired_outputs = session->model->info.output_count - pair->outputs.count;
+    report->unpaired_counterpart_outputs = counterpart->info.output_count - pair->outputs.count;
+    return list_steps(pair, report) && list_counterpart_inputs(pair, report) ? ASSAY_OK : fail_no_memory(pair->error);
+}
+
+assay_status assay_verify_pair(assay_session *session, const assay_model *counterpart,
+                               const assay_verify_options *options, assay_pair_report **report, assay_error *error) {
+    if (report)
+        *report = NULL;
+    if (!session || !counterpart || !report)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_verify_pair needs a session, a model and a place for the report");
+    struct pair pair = {.pool = session->pool, .error = error};
+    TRY(options_copy(&pair.options, sizeof pair.options, options, error));
+    struct arena arena = {.allocator = &session->model->allocator};
+    struct owned_pair_report *owned = ARENA_NEW(&arena, struct owned_pair_report);
+    if (!owned)
+        return fail_no_memory(error);
+    owned->arena = arena;
+    pair.arena = &owned->arena;
+    assay_status status = verify_pair(session, counterpart, &pair, &owned->report);
+    pair_release(&pair);
+    status = status == ASSAY_OK ? run_both(session, counterpart, &pair, &owned->report) : status;
+    if (status == ASSAY_OK)
+        *report = &owned->report;
+    else
+        assay_pair_report_free(&owned->report);
+    return status;
+}
+
+void assay_pair_report_free(assay_pair_report *report) {
+    if (report)
+        arena_release(&((struct owned_pair_report *)report)->arena);
+}

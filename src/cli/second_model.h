@@ -1,0 +1,12 @@
+/* verify --against a second model. */
+#ifndef CLI_SECOND_MODEL_H
+#define CLI_SECOND_MODEL_H
+
+#include "job.h"
+
+/* A folder is one only if it holds a model and no expected outputs. */
+bool is_second_model(const char *path);
+enum exit_code verify_second_model(struct job *job, const char *path, const assay_verify_options *options,
+                                   struct json *json);
+
+#endif

@@ -1,0 +1,191 @@
+/* Pairing two models' inputs, and their outputs. */
+#include "diagnose/pair.h"
+
+#include <math.h>
+
+enum { UNFIT = -1 };
+
+/* How well item `first` of one list goes with item `second` of another. */
+typedef int merit_fn(const struct pair *pair, size_t first, size_t second);
+
+/* Sets partners[i] to the partner of the first list's item i, or to counts[1]. The best pairs are made first. */
+static bool pair_up(struct pair *pair, const size_t counts[2], merit_fn *merit, size_t **partners) {
+    struct arena *arena = &pair->follower->stepper.arena;
+    int *merits = ARENA_ARRAY(arena, int, counts[0] * counts[1]), best = UNFIT;
+    bool *is_taken = ARENA_ARRAY(arena, bool, counts[1]);
+    if (!merits || !is_taken || !(*partners = ARENA_ARRAY(arena, size_t, counts[0])))
+        return false;
+    for (size_t i = 0; i < counts[0]; i++) {
+        (*partners)[i] = counts[1];
+        for (size_t j = 0; j < counts[1]; j++) {
+            int found = merits[i * counts[1] + j] = merit(pair, i, j);
+            best = found > best ? found : best;
+        }
+    }
+    for (; best > UNFIT; best--)
+        for (size_t i = 0; i < counts[0]; i++)
+            for (size_t j = 0; j < counts[1] && (*partners)[i] == counts[1]; j++)
+                if (!is_taken[j] && merits[i * counts[1] + j] == best) {
+                    (*partners)[i] = j;
+                    is_taken[j] = true;
+                }
+    return true;
+}
+
+/* Converters decorate names: "serving_default_ids:0". */
+static int name_merit(const char *a, const char *b) {
+    return strcmp(a, b) == 0 ? 2 : strlen(a) > 2 && strlen(b) > 2 && (strstr(a, b) || strstr(b, a));
+}
+
+static bool settles(const assay_shape *given, const assay_shape *declared) {
+    for (int axis = 0; axis < declared->rank && axis < given->rank; axis++)
+        if (declared->dims[axis] != ASSAY_OPEN && declared->dims[axis] != given->dims[axis])
+            return false;
+    return declared->rank == ASSAY_OPEN || declared->rank == given->rank;
+}
+
+/* As it is, with its channels at the other end, or reshaped. */
+static bool fit_input(const assay_shape *given, const assay_shape *declared, struct arrangement *arrangement) {
+    struct permutation orders[3] = {{0}};
+    if (given->rank >= 3) {
+        orders[1] = permutation_to_channels_last(given->rank);
+        orders[2] = permutation_inverse(&orders[1]);
+    }
+    for (size_t i = 0; i < COUNT_OF(orders); i++) {
+        *arrangement = (struct arrangement){*given, orders[i]};
+        assay_shape shape = shape_permute(given, &orders[i]);
+        if (settles(&shape, declared))
+            return true;
+    }
+    *arrangement = (struct arrangement){.view = *declared};
+    return shape_is_known(declared) && shape_count(declared) == shape_count(given);
+}
+
+static const struct value *input_of(const struct pair *pair, int side, size_t index) {
+    return pair->sides[side].stepper.graph->inputs.items[index];
+}
+
+static int input_merit(const struct pair *pair, size_t first, size_t second) {
+    const struct pair_side *sides = pair->sides;
+    const struct value *given = input_of(pair, 0, first), *taker = input_of(pair, 1, second);
+    struct arrangement arrangement;
+    if (!are_of_one_kind(given, taker) || !fit_input(&stepper_tensor(&sides[0].stepper, given)->type.shape,
+                                                     &sides[1].model->inputs.items[second]->shape, &arrangement))
+        return UNFIT;
+    bool same_use = sides[0].input_ranges && sides[1].input_ranges &&
+                    sides[0].input_ranges[first].width == sides[1].input_ranges[second].width;
+    return 4 * name_merit(sides[0].model->inputs.items[first]->name, sides[1].model->inputs.items[second]->name) +
+           2 * same_use + (first == second);
+}
+
+static assay_status link_input(struct pair *pair, size_t first, size_t second) {
+    const struct value *given = input_of(pair, 0, first), *taker = input_of(pair, 1, second);
+    struct arrangement arrangement;
+    fit_input(&stepper_tensor(&pair->sides[0].stepper, given)->type.shape,
+              &pair->sides[1].model->inputs.items[second]->shape, &arrangement);
+    pair->sides[1].stepper.tensors[taker->id].type.shape = shape_permute(&arrangement.view, &arrangement.order);
+    struct link link = {given, taker, arrangement};
+    if (pair->leader == &pair->sides[0])
+        TRY(feed_follower(pair, &link));
+    else
+        link = (struct link){taker, given, arrangement_inverse(&arrangement)};
+    /* Both get the numbers that the coarser one can hold. */
+    TRY(feed_leader(pair, &link));
+    pair->leader->trace.held[link.leading->id] = KNOW_DATA;
+    TRY(make_link(pair, &link, 0));
+    struct tensor *copy = &pair->second_inputs[second];
+    *copy = *stepper_tensor(&pair->sides[1].stepper, taker);
+    copy->data = arena_data(pair->arena, type_bytes(&copy->type));
+    if (!copy->data)
+        return fail_no_memory(pair->error);
+    memcpy(copy->data, stepper_tensor(&pair->sides[1].stepper, taker)->data, type_bytes(&copy->type));
+    return ASSAY_OK;
+}
+
+assay_status link_inputs(struct pair *pair, const struct tensor *inputs) {
+    const size_t counts[] = {pair->sides[0].model->inputs.count, pair->sides[1].model->inputs.count};
+    for (size_t i = 0; i < counts[0]; i++) {
+        struct tensor *tensor = &pair->sides[0].stepper.tensors[input_of(pair, 0, i)->id];
+        tensor->type.shape = inputs[i].type.shape;
+        tensor->data = inputs[i].data;
+    }
+    if (counts[0] != counts[1])
+        return FAIL(pair->error, ASSAY_BAD_INPUT, "the two models take different numbers of inputs: %zu and %zu",
+                    counts[0], counts[1]);
+    size_t *partners;
+    pair->second_inputs = ARENA_ARRAY(pair->arena, struct tensor, counts[1]);
+    if (!pair->second_inputs || !pair_up(pair, counts, input_merit, &partners))
+        return fail_no_memory(pair->error);
+    for (size_t i = 0; i < counts[0]; i++) {
+        if (partners[i] == counts[1])
+            return FAIL(pair->error, ASSAY_BAD_INPUT, "the second model has no input that can take \"%s\" (%s %s)",
+                        pair->sides[0].model->inputs.items[i]->name, assay_dtype_name(inputs[i].type.dtype),
+                        shape_text(&inputs[i].type.shape).text);
+        TRY(link_input(pair, i, partners[i]));
+    }
+    return ASSAY_OK;
+}
+
+/* An output may have its channels at the other end. Any other change of order is a difference. */
+static struct link output_link(const struct pair *pair, size_t leading, size_t following) {
+    const struct value *theirs = pair->leader->stepper.graph->outputs.items[leading];
+    const struct value *ours = pair->follower->stepper.graph->outputs.items[following];
+    struct link guessed = guess_link(pair, theirs, ours), plain = {theirs, ours, {.view = guessed.arrangement.view}};
+    return link_distance(pair, &plain) < link_distance(pair, &guessed) ? plain : guessed;
+}
+
+/* Values count for more than names. */
+static int output_merit(const struct pair *pair, size_t leading, size_t following) {
+    struct link link = output_link(pair, leading, following);
+    double distance = link_distance(pair, &link);
+    bool is_close =
+        distance == 0 || (isfinite(distance) && distance < tensor_spread(leading_tensor(pair, link.leading)) / 8);
+    int names = name_merit(pair->leader->model->outputs.items[leading]->name,
+                           pair->follower->model->outputs.items[following]->name);
+    return 16 * is_close + 4 * names + 2 * (bool)isfinite(distance) + (leading == following);
+}
+
+static bool has_fault(const struct pair *pair, const struct link *link) {
+    for (size_t i = pair->steps.count; i-- > 0;) {
+        const struct pair_step *step = pair->steps.items[i];
+        if (step->link.leading == link->leading && step->link.following == link->following)
+            return !step->difference.agrees;
+    }
+    return false;
+}
+
+static assay_status link_output(struct pair *pair, const struct link *link, bool *went_back) {
+    struct value *ours = pair->follower->stepper.graph->values.items[link->following->id];
+    struct judgement judgement;
+    assay_status status = judge_link(pair, link, &judgement);
+    if (status == ASSAY_OK && !judgement.difference.agrees)
+        status = search_fault(pair, &(struct fault_search){&ours, 1, INT32_MAX, NULL, NULL}, went_back);
+    bool is_news =
+        !judgement.difference.agrees || !is_settled(pair->follower, ours) || !is_settled(pair->leader, link->leading);
+    if (status == ASSAY_OK && !*went_back && is_news) {
+        status = record_step(pair, &judgement);
+        if (status == ASSAY_OK && !ours->data)
+            status = make_link(pair, link, 0);
+    }
+    arena_release(&judgement.arena);
+    return status;
+}
+
+assay_status link_outputs(struct pair *pair) {
+    const size_t counts[] = {pair->leader->model->outputs.count, pair->follower->model->outputs.count};
+    size_t *partners;
+    if (!pair_up(pair, counts, output_merit, &partners))
+        return fail_no_memory(pair->error);
+    pair->outputs.count = 0;
+    bool went_back = false;
+    for (size_t i = 0; i < counts[0] && !went_back; i++) {
+        if (partners[i] == counts[1])
+            continue;
+        struct link link = output_link(pair, i, partners[i]);
+        if (!LIST_PUSH(pair->arena, &pair->outputs, link))
+            return fail_no_memory(pair->error);
+        if (!has_fault(pair, &link))
+            TRY(link_output(pair, &link, &went_back));
+    }
+    return ASSAY_OK;
+}

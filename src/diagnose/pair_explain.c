@@ -1,0 +1,229 @@
+/* Says why two segments differ: by their attributes and weights where they are built alike, and by their results. */
+#include "diagnose/pair.h"
+#include "ops/rules.h"
+#include "ops/window.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+enum { MOST_SENTENCES = 3 };
+
+/* Weights that a converter has written out again differ by less. */
+static const struct tolerance SAME_WEIGHT = {0, 1e-6};
+
+struct explainer {
+    struct pair *pair;
+    struct pair_step *step;
+    struct arena scratch;
+    size_t sentences;
+    bool out_of_memory;
+};
+
+/* The first cause that is named stays. */
+PRINTF_LIKE(3) static void explain(struct explainer *explainer, const char *cause, const char *format, ...) {
+    struct pair_step *step = explainer->step;
+    char sentence[320];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(sentence, sizeof sentence, format, arguments);
+    va_end(arguments);
+    if (explainer->sentences++ >= MOST_SENTENCES)
+        return;
+    step->cause = step->cause ? step->cause : cause;
+    step->explanation = arena_format(explainer->pair->arena, "%s%s%s", step->explanation ? step->explanation : "",
+                                     step->explanation ? " " : "", sentence);
+    explainer->out_of_memory |= !step->explanation;
+}
+
+struct words {
+    char text[96];
+};
+
+PRINTF_LIKE(2) static void append(struct words *words, const char *format, ...) {
+    size_t length = strlen(words->text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(words->text + length, sizeof words->text - length, format, arguments);
+    va_end(arguments);
+}
+
+static void contrast(struct explainer *explainer, const char *name, const struct words words[2]) {
+    if (strcmp(words[0].text, words[1].text) != 0)
+        explain(explainer, name, "The %s is %s in the first model and %s in the second.", name, words[0].text,
+                words[1].text);
+}
+
+static const assay_shape *shape_on(const struct explainer *explainer, int side, const struct value *value) {
+    return &stepper_tensor(&explainer->pair->sides[side].stepper, value)->type.shape;
+}
+
+/* With the padding worked out, however the node states it. */
+static struct window_geometry geometry_on(const struct explainer *explainer, int side, const struct node *node) {
+    struct value operands[2] = {0}, *pointers[] = {&operands[0], &operands[1]};
+    struct node settled = *node;
+    settled.inputs = pointers;
+    settled.input_count = node->op == &op_pool ? 1 : 2;
+    for (size_t i = 0; i < settled.input_count; i++)
+        operands[i].type = (struct type){.shape = *shape_on(explainer, side, node->inputs[i])};
+    return window_geometry(&settled);
+}
+
+static void contrast_windows(struct explainer *explainer, const struct node *const nodes[2]) {
+    struct words sizes[2] = {0}, strides[2] = {0}, dilations[2] = {0}, pads[2] = {0};
+    int64_t inputs[2] = {0};
+    for (int side = 0; side < 2; side++) {
+        struct window_geometry geometry = geometry_on(explainer, side, nodes[side]);
+        int first = MAX_SPATIAL + 2 - shape_on(explainer, side, nodes[side]->inputs[0])->rank;
+        for (int i = first; i < MAX_SPATIAL; i++) {
+            const struct window_axis *axis = &geometry.axes[i];
+            append(&sizes[side], "%s%" PRId64, i > first ? "x" : "", axis->size);
+            append(&strides[side], "%s%" PRId64, i > first ? "x" : "", axis->stride);
+            append(&dilations[side], "%s%" PRId64, i > first ? "x" : "", axis->dilation);
+            append(&pads[side], "%s%" PRId64 "+%" PRId64, i > first ? ", " : "", axis->pad_begin, axis->pad_end);
+            inputs[side] += axis->input;
+        }
+    }
+    contrast(explainer, "stride", strides);
+    contrast(explainer, "window", sizes);
+    contrast(explainer, "dilation", dilations);
+    if (inputs[0] == inputs[1]) /* or else one is padded by a node of its own */
+        contrast(explainer, "padding", pads);
+}
+
+/* Leaves out what may differ honestly, as layouts and fused activations do. */
+static struct words spell_field(const struct explainer *explainer, int side, const struct node *node,
+                                const struct attr_field *field) {
+    const void *member = (const char *)node->attrs + field->offset;
+    int32_t number = *(const int32_t *)member;
+    bool same_layout = permutation_is_identity(&explainer->step->link.arrangement.order) &&
+                       explainer->step->halves[0].shape.rank == explainer->step->halves[1].shape.rank;
+    struct words words = {0};
+    if (field->kind == ATTR_FLOAT)
+        append(&words, "%g", *(const float *)member);
+    else if (field->kind == ATTR_INT || (field->kind == ATTR_BOOL && node->op != &op_matmul))
+        append(&words, "%d", number);
+    else if (field->kind == ATTR_ENUM && node->op != &op_conv && node->op != &op_conv_transpose)
+        append(&words, "%s", field->names[number]);
+    else if (field->kind == ATTR_AXIS && same_layout)
+        append(&words, "%d", resolve_axis(number, shape_on(explainer, side, node->inputs[0])->rank));
+    for (int i = 0; field->kind == ATTR_PERMUTATION && same_layout && i < number; i++)
+        append(&words, "%s%d", i ? ", " : "", ((const struct permutation *)member)->axes[i]);
+    return words;
+}
+
+static void contrast_attributes(struct explainer *explainer, const struct node *const nodes[2]) {
+    const struct op *op = nodes[0]->op;
+    if (op == &op_conv || op == &op_conv_transpose || op == &op_pool)
+        contrast_windows(explainer, nodes);
+    for (const struct attr_field *field = op->fields; field && field->name; field++)
+        contrast(
+            explainer, field->name,
+            (struct words[]){spell_field(explainer, 0, nodes[0], field), spell_field(explainer, 1, nodes[1], field)});
+    if (nodes[0]->rounding && nodes[1]->rounding && nodes[0]->rounding != nodes[1]->rounding)
+        explain(explainer, "rounding", "The two round by different rules.");
+}
+
+static void contrast_constants(struct explainer *explainer, const struct value *const constants[2]) {
+    const struct tensor *tensors[] = {stepper_tensor(&explainer->pair->sides[0].stepper, constants[0]),
+                                      stepper_tensor(&explainer->pair->sides[1].stepper, constants[1])};
+    if (!shape_equal(&tensors[0]->type.shape, &tensors[1]->type.shape))
+        return;
+    const struct wide_tensor *actual = numbers_of(&explainer->scratch, tensors[0], NULL);
+    const struct wide_tensor *expected = numbers_of(&explainer->scratch, tensors[1], NULL);
+    struct tolerance tolerance = SAME_WEIGHT;
+    if (expected && explainer->pair->is_coarse)
+        tolerance = (struct tolerance){0.1 * typical_magnitude(expected), 0.1};
+    assay_difference difference;
+    struct cause cause;
+    if (!actual || !expected || !compare_tensors(actual, expected, tolerance, -1, &explainer->scratch, &difference) ||
+        !recognize_cause(actual, expected, tolerance, -1, &explainer->scratch, &cause)) {
+        explainer->out_of_memory = true;
+        return;
+    }
+    const char *name = source_value_name(constants[0]);
+    const assay_wrong_element *worst = &difference.worst[0];
+    struct words index = {0};
+    for (int axis = 0; axis < difference.shape.rank; axis++)
+        append(&index, "%s%" PRId64, axis ? ", " : "", worst->index[axis]);
+    if (difference.agrees)
+        return;
+    if (difference.count == 1)
+        explain(explainer, "constant", "The constant \"%.80s\" is %g in the first model and %g in the second.", name,
+                worst->actual, worst->expected);
+    else if (cause.word && difference.differing > 1)
+        explain(explainer, cause.word, "The weights \"%.80s\" differ. %s", name, cause.sentence);
+    else
+        explain(explainer, "weights",
+                "%" PRIu64 " of the %" PRIu64 " weights of \"%.80s\" differ%s: [%s] is %g in the first model and %g in "
+                "the second.",
+                difference.differing, difference.count, name, difference.differing == 1 ? "s" : "", index.text,
+                worst->actual, worst->expected);
+}
+
+/* The next node that does more than a change of type. */
+static const struct node *next_working_node(const struct pair_side *side, const struct node_list *nodes, size_t *next) {
+    while (*next < nodes->count) {
+        const struct node *node = nodes->items[(*next)++];
+        if (!is_fixed(side, node->outputs[0]) && (!only_conveys(node) || node->op == &op_transpose))
+            return node;
+    }
+    return NULL;
+}
+
+static const struct node *only_node_of(const struct pair_side *side, const struct node_list *nodes, const struct op *op,
+                                       size_t *working_count) {
+    const struct node *found = NULL, *node;
+    size_t next = 0, count = 0;
+    for (*working_count = 0; (node = next_working_node(side, nodes, &next)); ++*working_count)
+        if (node->op == op && count++ == 0)
+            found = node;
+    return count == 1 ? found : NULL;
+}
+
+/* Nodes are twins if each is the only one of its operator. Their weights compare only if nothing was folded. */
+static void contrast_twins(struct explainer *explainer, const struct judgement *judgement, bool by_weights) {
+    const struct pair_side *sides = explainer->pair->sides;
+    const struct node *node;
+    for (size_t next = 0; (node = next_working_node(&sides[0], &judgement->segments[0].nodes, &next));) {
+        size_t counts[2];
+        const struct node *twins[] = {only_node_of(&sides[0], &judgement->segments[0].nodes, node->op, &counts[0]),
+                                      only_node_of(&sides[1], &judgement->segments[1].nodes, node->op, &counts[1])};
+        if (!twins[0] || !twins[1])
+            continue;
+        if (!by_weights && (counts[0] == counts[1] || (node->op != &op_binary && node->op != &op_transpose)))
+            contrast_attributes(explainer, twins);
+        for (size_t i = 0; by_weights && counts[0] == counts[1] && i < node->input_count; i++) {
+            const struct value *operands[] = {node_input(twins[0], i), node_input(twins[1], i)};
+            if (operands[0] && operands[1] && is_fixed(&sides[0], operands[0]) && is_fixed(&sides[1], operands[1]))
+                contrast_constants(explainer, operands);
+        }
+    }
+}
+
+static void explain_results(struct explainer *explainer, const struct judgement *judgement) {
+    struct tolerance tolerance = {0};
+    if (explainer->pair->options.fixed_rule)
+        tolerance = end_result_tolerance(&explainer->pair->options, judgement->expected);
+    struct cause cause;
+    if (!recognize_cause(judgement->actual, judgement->expected, tolerance, judgement->channel_axis,
+                         &explainer->scratch, &cause))
+        explainer->out_of_memory = true;
+    else if (cause.word)
+        explain(explainer, cause.word, "%s", cause.sentence);
+    double step = step_at(&judgement->link.following->type, 0);
+    if (!explainer->step->cause && step > 0 && judgement->difference.max_error < 1.5 * step)
+        explain(explainer, "rounding", "The values that differ are one step apart: another rounding rule.");
+}
+
+bool explain_fault(struct pair *pair, const struct judgement *judgement, struct pair_step *step) {
+    struct explainer explainer = {.pair = pair, .step = step, .scratch = {.allocator = pair->arena->allocator}};
+    contrast_twins(&explainer, judgement, false);
+    explain_results(&explainer, judgement);
+    contrast_twins(&explainer, judgement, true);
+    for (int side = 0; side < 2; side++)
+        if (judgement->segments[side].nodes.count == 0 && judgement->segments[1 - side].nodes.count > 0)
+            explain(&explainer, "extra_nodes", "The %s model has no such step.", side ? "second" : "first");
+    arena_release(&explainer.scratch);
+    return !explainer.out_of_memory;
+}

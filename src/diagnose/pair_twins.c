@@ -1,0 +1,69 @@
+/* Where two segments are built alike, their structure tells what their values cannot. */
+#include "diagnose/pair.h"
+
+static size_t count_products(const struct pair_side *side, const struct segment *segment) {
+    size_t count = 0;
+    for (size_t i = 0; i < segment->nodes.count; i++)
+        count += is_product(segment->nodes.items[i]) && !is_fixed(side, segment->nodes.items[i]->outputs[0]);
+    return count;
+}
+
+static bool is_loose(const struct pair_side *side, const struct value *value) {
+    return value && !is_fixed(side, value) && !is_settled(side, value);
+}
+
+/* The first loose input of the segment's last product, or of the last node at which loose branches meet. */
+static const struct value *last_joint(const struct pair_side *side, const struct segment *segment,
+                                      const struct op **op) {
+    for (size_t n = segment->nodes.count; n-- > 0;) {
+        const struct node *node = segment->nodes.items[n];
+        const struct value *first = NULL;
+        size_t loose = 0;
+        for (size_t i = node->input_count; i-- > 0;)
+            if (is_loose(side, node->inputs[i])) {
+                first = node->inputs[i];
+                loose++;
+            }
+        *op = node->op;
+        if (is_product(node) || loose > 1)
+            return first;
+    }
+    return NULL;
+}
+
+bool move_to_first_fault(struct pair *pair, struct link *link, struct arena *arena) {
+    for (struct link tried = *link;;) {
+        struct segment theirs, ours;
+        if (!find_segment(pair->leader, tried.leading, arena, &theirs) ||
+            !find_segment(pair->follower, tried.following, arena, &ours))
+            return false;
+        size_t products = count_products(pair->follower, &ours);
+        if (products == 0 || products != count_products(pair->leader, &theirs))
+            return true;
+        *link = tried;
+        const struct op *ops[2] = {0};
+        const struct value *leading = last_joint(pair->leader, &theirs, &ops[0]);
+        const struct value *following = last_joint(pair->follower, &ours, &ops[1]);
+        if (products == 1 || !leading || !following || ops[0] != ops[1] || !are_of_one_kind(leading, following) ||
+            !can_be_linked(pair->leader, leading) || !can_be_linked(pair->follower, following))
+            return true;
+        tried = guess_link(pair, leading, following);
+    }
+}
+
+bool find_masked_fault(const struct pair *pair, const struct judgement *judgement, struct link *masked) {
+    const struct segment *theirs = &judgement->segments[pair->leader - pair->sides];
+    const struct segment *ours = &judgement->segments[pair->follower - pair->sides];
+    if (pair->is_coarse || theirs->nodes.count != ours->nodes.count || count_products(pair->follower, ours) != 1)
+        return false;
+    masked->leading = NULL;
+    for (size_t i = 0; i < ours->nodes.count; i++) {
+        const struct node *node = ours->nodes.items[i], *twin = theirs->nodes.items[i];
+        if (node->op != twin->op)
+            return false;
+        if (is_product(node) && node->outputs[0] != judgement->link.following &&
+            pair->values[node->outputs[0]->id].resembles == twin->outputs[0])
+            *masked = guess_link(pair, twin->outputs[0], node->outputs[0]);
+    }
+    return masked->leading != NULL;
+}
