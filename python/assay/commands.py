@@ -56,6 +56,9 @@ def verify(
     atol: float | None = None,
     rtol: float | None = None,
     cumulative: bool = False,
+    data: StrPath | Feeds | None = None,
+    samples: int | None = None,
+    html: StrPath | None = None,
     reduce: StrPath | None = None,
     outputs: Sequence[str] | None = None,
     shapes: Shapes | None = None,
@@ -71,10 +74,13 @@ def verify(
 
     `inputs` maps names to arrays or to files. Without any they are random, in `shapes` and from `seed`, or those of the
     folder that `against` names. `reduce` is a folder for the smallest case of each fault. `flags` are more of the
-    command's, such as those for pictures.
+    command's, such as those for pictures. `data` takes the place of `inputs` with many samples: a folder or a file,
+    or for each input a file or a stacked array. `html` is a file for the page.
     """
     source = settle_source(model)
-    if against == "reference" and not flags and not reduce and not any(map(_is_path, (inputs or {}).values())):
+    flags = [*flags, *_flags({"samples": samples, "html": html and os.fsdecode(html)})]
+    has_files = data is not None or any(map(_is_path, (inputs or {}).values()))
+    if against == "reference" and not flags and not reduce and not has_files:
         with Session(
             source, backend, threads, outputs=outputs, rounding=rounding, signature=signature, init_net=init_net
         ) as session:
@@ -94,6 +100,11 @@ def verify(
         if inputs is not None:
             opened.check_feeds(inputs)
             arguments += _input_flags(opened, inputs, Path(folder))
+        if isinstance(data, Mapping):
+            opened.check_feeds(data)
+            arguments += _input_flags(opened, data, Path(folder), "data")
+        elif data is not None:
+            arguments.append(f"--data={os.fsdecode(data)}")
         return parse_report(program.ask([*arguments, "--", _model_file(source, opened, Path(folder))]))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from ctypes import POINTER, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ class Step:
     max_error: float
     max_ratio: float
     """The largest error / allowed; at most 1 for a step that passes."""
+    sample: str | None = field(default=None, kw_only=True)
+    """Of a data set, the one that these figures come from."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ class Report:
     faults: tuple[Fault, ...]
     uncovered: tuple[str, ...]
     """Nodes that lead to no output, or lie in a branch that was not taken."""
+    top1_agreement: float | None = field(default=None, kw_only=True)
+    """The share of a data set in which both sides score the same class highest."""
 
     @property
     def passed(self) -> bool:
@@ -181,5 +185,9 @@ def _parse_step(entry: Mapping[str, Any]) -> Step:
 
 def parse_report(document: Mapping[str, Any]) -> Report:
     faults = {fault["step"]: fault for fault in document["faults"]}
-    steps = [_parse_step(faults.get(index, entry)) for index, entry in enumerate(document["steps"])]
-    return _gather(steps, document.get("uncovered", []))
+    samples = document.get("samples", {})
+    steps = [
+        replace(_parse_step(faults.get(index, entry)), sample=entry.get("sample", samples.get("worst")))
+        for index, entry in enumerate(document["steps"])
+    ]
+    return replace(_gather(steps, document.get("uncovered", [])), top1_agreement=samples.get("top1_agreement"))

@@ -32,6 +32,7 @@ function faultFacts(fault, otherSide) {
     ["Agrees with the reference", sides[fault.agrees_with_reference]],
     ["Guilty pass", fault.guilty_pass && code(fault.guilty_pass)],
     ["Guilty kernel", fault.guilty_kernel && code(fault.guilty_kernel)],
+    ["Reduced case", fault.reduced && code(fault.reduced.command)],
   ]);
 }
 
