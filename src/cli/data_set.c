@@ -1,5 +1,6 @@
 #include "data_set.h"
 
+#include "class_folders.h"
 #include "files.h"
 #include "ranking.h"
 #include "sample_source.h"
@@ -48,6 +49,14 @@ void data_set_load(struct job *job, size_t sample) {
         assay_session_reset(job->session);
 }
 
+static bool holds_outputs(const char *path) {
+    return find_numbered_file(path, "output", 0) != NULL;
+}
+
+bool holds_expected_folders(const char *root) {
+    return is_folder(root) && list_folder(root, holds_outputs, &(struct strays){0}).count > 0;
+}
+
 /* For DIR/a/input_0.npy or DIR/a.png it is ROOT/a, and for the sample x.npy[7] it is ROOT/7. */
 const char *data_set_expected_folder(const struct job *job, const char *root) {
     const char *sample = job->inputs[0].file, *file = file_name(sample), *bracket = strrchr(file, '[');
@@ -89,11 +98,18 @@ bool keep_if_worse(struct worst_sample *worst, size_t sample, const assay_differ
     return true;
 }
 
-bool has_classes(const assay_tensor *output) {
+static bool has_classes(const assay_tensor *output) {
     if (output->dtype == ASSAY_LIST || output->dtype == ASSAY_BOOL || output->shape.rank < 1)
         return false;
     size_t classes = class_count(output), batch = output->shape.rank > 1 ? (size_t)output->shape.dims[0] : 1;
     return classes > 1 && classes * batch == assay_tensor_count(output);
+}
+
+const assay_tensor *find_classes(const assay_session *session, size_t *place) {
+    for (*place = 0; *place < assay_session_describe(session)->output_count; ++*place)
+        if (has_classes(assay_session_output(session, *place)))
+            return assay_session_output(session, *place);
+    return NULL;
 }
 
 /* The first of the highest. NaN is never that. */
@@ -112,7 +128,7 @@ static size_t top_class(const assay_tensor *scores, size_t row, size_t classes) 
 
 void data_set_tally_top1(struct data_set *data, const assay_tensor *ours, const assay_tensor *theirs) {
     size_t classes = class_count(ours), rows = assay_tensor_count(ours) / classes;
-    bool is_alike = assay_tensor_count(theirs) == assay_tensor_count(ours);
+    bool is_alike = theirs->dtype != ASSAY_LIST && assay_tensor_count(theirs) == assay_tensor_count(ours);
     data->top1_count += rows;
     for (size_t row = 0; row < rows && is_alike; row++)
         data->top1_agreeing += top_class(ours, row, classes) == top_class(theirs, row, classes);
@@ -120,7 +136,11 @@ void data_set_tally_top1(struct data_set *data, const assay_tensor *ours, const 
 
 static void screen_sample(struct job *job, const assay_verify_options *options, size_t sample, assay_tensor **theirs) {
     struct data_set *data = job->data;
-    bool differs = false, is_classified = false;
+    size_t place;
+    const assay_tensor *classes = find_classes(job->session, &place);
+    if (classes)
+        data_set_tally_top1(data, classes, theirs[place]);
+    bool differs = false;
     for (size_t i = 0; i < assay_session_describe(job->session)->output_count; i++) {
         const assay_tensor *ours = assay_session_output(job->session, i);
         assay_report *report;
@@ -129,10 +149,6 @@ static void screen_sample(struct job *job, const assay_verify_options *options, 
         keep_if_worse(&data->worst, sample, report->steps[0]->difference);
         differs |= report->fault_count > 0;
         assay_report_free(report);
-        if (!is_classified && has_classes(ours)) {
-            data_set_tally_top1(data, ours, theirs[i]);
-            is_classified = true;
-        }
         assay_tensor_free(theirs[i]);
     }
     data->differing += differs;
@@ -141,6 +157,7 @@ static void screen_sample(struct job *job, const assay_verify_options *options, 
 void data_set_screen(struct job *job, const assay_verify_options *options, other_side_fn *other_side,
                      const void *user) {
     struct data_set *data = job->data;
+    data->ends_on_worst = true;
     data->outputs = keep(assay_session_describe(job->session)->output_count, sizeof *data->outputs);
     for (size_t sample = 0; sample < data->set->samples.count; sample++) {
         data_set_load(job, sample);
@@ -149,6 +166,51 @@ void data_set_screen(struct job *job, const assay_verify_options *options, other
         screen_sample(job, options, sample, theirs);
     }
     data_set_load(job, data->worst.sample);
+}
+
+/* The second model's classes are those of its output in the same place, or else of the first that is as large. */
+static void tally_pair_top1(struct job *job, const struct job *second, const assay_tensor *const *inputs) {
+    assay_session_options options = {.size = sizeof options, .threads = job->settings->threads};
+    assay_session *session;
+    check(assay_session_create(second->model, &options, &session, &job->error), &job->error);
+    assay_status status = assay_session_run(job->session, &job->error);
+    for (size_t i = 0; i < second->info->input_count && status == ASSAY_OK; i++)
+        status = assay_session_set_input(session, i, inputs[i], &job->error);
+    status = status == ASSAY_OK ? assay_session_run(session, &job->error) : status;
+    if (status == ASSAY_NO_RESOURCES)
+        check(status, &job->error);
+
+    size_t place, count = second->info->output_count;
+    const assay_tensor *ours = status == ASSAY_OK ? find_classes(job->session, &place) : NULL;
+    for (size_t i = 0; ours && i < count; i++) {
+        const assay_tensor *theirs = assay_session_output(session, (place + i) % count);
+        if (theirs->dtype != ASSAY_LIST && assay_tensor_count(theirs) == assay_tensor_count(ours)) {
+            data_set_tally_top1(job->data, ours, theirs);
+            break;
+        }
+    }
+    assay_session_close(session);
+}
+
+assay_status data_set_screen_pair(struct job *job, const struct job *second, assay_verify_options options) {
+    struct data_set *data = job->data;
+    options.progress = NULL;
+    data->ends_on_worst = true;
+    for (size_t sample = 0; sample < data->set->samples.count; sample++) {
+        assay_pair_report *report;
+        data_set_load(job, sample);
+        assay_status status = assay_verify_pair(job->session, second->model, &options, &report, &job->error);
+        if (status == ASSAY_UNSUPPORTED)
+            return status;
+        data_set_check(job, status);
+        for (size_t i = 0; i < report->step_count; i++)
+            keep_if_worse(&data->worst, sample, report->steps[i]->verdict->difference);
+        data->differing += report->fault_count > 0;
+        tally_pair_top1(job, second, report->counterpart_inputs);
+        assay_pair_report_free(report);
+    }
+    data_set_load(job, data->worst.sample);
+    return ASSAY_OK;
 }
 
 /* ---- The report ---- */
@@ -189,7 +251,8 @@ void data_set_describe(const struct job *job, struct json *json) {
         table_pair(&table, "same top-1", share_string(data->top1_agreeing, data->top1_count));
         add_real(entry, "top1_agreement", (double)data->top1_agreeing / (double)data->top1_count);
     }
-    table_pair(&table, "worst", text("%s%s", worst, data->outputs ? ", which the rest of this report is about" : ""));
+    table_pair(&table, "worst",
+               text("%s%s", worst, data->ends_on_worst ? ", which the rest of this report is about" : ""));
     if (data->outputs)
         record_outputs(job, add_array(entry, "outputs"));
     say_heading("%s from %s", counted(count, "sample"), source);

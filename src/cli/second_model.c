@@ -1,5 +1,6 @@
 #include "second_model.h"
 
+#include "data_set.h"
 #include "files.h"
 #include "reduce.h"
 #include "table.h"
@@ -195,8 +196,9 @@ enum exit_code verify_second_model(struct job *job, const char *path, const assa
     const struct settings settings = {.model = path, .rounding = job->settings->rounding};
     struct comparison comparison = {.job = job};
     job_open(&comparison.second, &settings, true);
-    assay_status status =
-        assay_verify_pair(job->session, comparison.second.model, options, &comparison.report, &job->error);
+    assay_status status = job->data ? data_set_screen_pair(job, &comparison.second, *options) : ASSAY_OK;
+    if (status == ASSAY_OK)
+        status = assay_verify_pair(job->session, comparison.second.model, options, &comparison.report, &job->error);
     if (status == ASSAY_UNSUPPORTED)
         quit(EXIT_BAD_INPUT, "%s: %s%s", path, job->error.message,
              strstr(job->error.message, "nchwc")

@@ -25,7 +25,7 @@ struct expectation {
     struct runner_reply reply;
 };
 
-static enum oracle find_oracle(const char *against) {
+static enum oracle find_oracle(const char *against, bool has_data) {
     static const char choices[] = "; it takes reference, cpu, litert, onnxruntime, openvino, exec:COMMAND, a second "
                                   "model, a compiled x.so or a folder of expected outputs";
     if (strcmp(against, "reference") == 0)
@@ -34,7 +34,7 @@ static enum oracle find_oracle(const char *against) {
         return CPU_OUTPUTS;
     if (is_runner(against))
         return RUNNER_OUTPUTS;
-    if (is_second_model(against))
+    if (is_second_model(against) && !(has_data && holds_expected_folders(against)))
         return SECOND_MODEL;
     if (is_folder(against))
         return FOLDER_OUTPUTS;
@@ -308,7 +308,7 @@ static void gather_inputs(struct job *job, const char *folder) {
 
 static enum exit_code verify(const struct settings *settings, struct json *json) {
     const char *against = settings->against ? settings->against : "reference";
-    enum oracle oracle = find_oracle(against);
+    enum oracle oracle = find_oracle(against, settings->data.count > 0);
     if (oracle == RUNNER_OUTPUTS && (settings->outputs.count > 0 || settings->signature))
         quit(EXIT_BAD_INPUT, "%s does not go with --against %s: a runner gives the outputs of the model's main graph",
              settings->signature ? "--signature" : "--output", against);

@@ -72,16 +72,15 @@ static size_t narrow_uncovered(const assay_model_info *model, const assay_report
 
 /* The steps say nothing of where the errors add up to, so the reference runs the whole model as well. */
 static void tally_top1(struct job *job) {
-    for (size_t i = 0; i < assay_session_describe(job->session)->output_count; i++) {
-        if (!has_classes(assay_session_output(job->session, i)))
-            continue;
-        assay_session *reference;
-        job_check(job, job_create_session(job, "reference", &reference));
-        job_check(job, assay_session_run(reference, &job->error));
-        data_set_tally_top1(job->data, assay_session_output(job->session, i), assay_session_output(reference, i));
-        assay_session_close(reference);
+    size_t place;
+    const assay_tensor *classes = find_classes(job->session, &place);
+    if (!classes)
         return;
-    }
+    assay_session *reference;
+    job_check(job, job_create_session(job, "reference", &reference));
+    data_set_check(job, assay_session_run(reference, &job->error));
+    data_set_tally_top1(job->data, classes, assay_session_output(reference, place));
+    assay_session_close(reference);
 }
 
 static void list_steps(struct worst_steps *merged, const struct sample_set *set) {

@@ -47,7 +47,7 @@ function percent(share) {
 }
 
 function times(ratio) {
-  return ratio < 1 ? `${real(100 * ratio, 2)}%` : `${ratio < 1e6 ? grouped(Number(ratio.toPrecision(3))) : real(ratio, 2)}×`;
+  return ratio < 1 ? `${real(100 * ratio, 2)}%` : `${ratio < 1e9 ? grouped(Number(ratio.toPrecision(3))) : real(ratio, 2)}×`;
 }
 
 function powerOfTen(exponent) {

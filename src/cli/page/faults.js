@@ -51,7 +51,7 @@ function worstElements(worst) {
 
 function faultCard(fault, otherSide) {
   const { map, histogram } = fault;
-  const place = [mainOperator(fault), fault.step !== undefined && `step ${grouped(fault.step + 1)}`, fault.kernel];
+  const place = [mainOperator(fault), fault.step !== undefined && `step ${grouped(fault.step + 1)}`, kernelOf(fault)];
   const title = h("h3", code(mainName(fault)), h("span.faint", place.filter(Boolean).join(" · ")),
     fault.cause && h("span.badge.wrong", fault.cause.replaceAll("_", " ")));
   const figures = map && h(".figures",

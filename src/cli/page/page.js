@@ -33,6 +33,7 @@ function header(report) {
     ["Samples that differ", samples && `${grouped(samples.differing)} of ${grouped(samples.count)}`],
     ["Top-1 agreement", samples?.top1_agreement !== undefined && percent(samples.top1_agreement)],
     ["Worst sample", samples?.worst && code(samples.worst)],
+    ["Outputs differ by", report.output_error > 0 && `${errorText(report.output_error)} of their RMS`],
     ["Faults may have been missed", report.gap],
     ["Nodes covered", report.covered_count !== undefined && `${grouped(report.covered_count)} of ${grouped(report.node_count)}`],
   ]));

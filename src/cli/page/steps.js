@@ -5,6 +5,8 @@ const STEPS_IN_A_BATCH = 100;
 const failed = (step) => step.verdict === "fail";
 const mainName = (step) => step.main_node ?? step.nodes?.[0] ?? step.tensor ?? step.output ?? "unnamed";
 const mainOperator = (step) => step.operators?.[Math.max(step.nodes.indexOf(step.main_node), 0)] ?? "";
+// Two models both run on the reference, which is not worth telling.
+const kernelOf = (step) => !step.counterpart_nodes && step.kernel;
 
 // A step may fail without a figure, as when shapes differ.
 function ratioOf(step) {
@@ -34,7 +36,12 @@ function stepColumns(steps, showFault) {
     { title: "Verdict", cell: outcome },
     { title: "Node", classes: ".name", cell: nodesCell },
     steps.some(mainOperator) && { title: "Operator", classes: ".optional", cell: mainOperator },
-    steps.some((step) => step.kernel) && { title: "Kernel", classes: ".optional.faint", cell: (step) => step.kernel },
+    steps.some(kernelOf) && { title: "Kernel", classes: ".optional.faint", cell: kernelOf },
+    steps.some((step) => step.counterpart_nodes) && {
+      title: "In the other model",
+      classes: ".name.optional.faint",
+      cell: (step) => nodesCell({ nodes: step.counterpart_nodes, tensor: step.counterpart_tensor }),
+    },
     steps.some((step) => step.sample) && {
       title: "Worst sample",
       classes: ".optional.faint",
