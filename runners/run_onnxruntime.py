@@ -1,4 +1,4 @@
-"""Runs an ONNX model on ONNX Runtime's CPU provider, node by node as the file has them."""
+"""Runs an ONNX model on ONNX Runtime's CPU provider, with its default optimisations: faults hide in fusions too."""
 
 import os
 from pathlib import Path
@@ -11,7 +11,8 @@ def run(model: Path, inputs: list[Array]) -> Result:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if os.environ.get("ASSAY_ORT_OPTIMIZE") == "0":
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     feeds = {value.name: array for value, array in zip(session.get_inputs(), inputs, strict=True)}
     return Result(session.run(None, feeds), f"ONNX Runtime {onnxruntime.__version__}")

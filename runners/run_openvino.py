@@ -12,6 +12,8 @@ def run(model: Path, inputs: list[Array]) -> Result:
     import openvino
 
     compiled = openvino.Core().compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    if any(port.element_type == openvino.Type.bf16 for port in (*compiled.inputs, *compiled.outputs)):
+        raise ValueError("NumPy has no bfloat16, and OpenVINO would take it for float16")
     return Result(compiled(inputs).to_tuple(), f"OpenVINO {openvino.get_version().split('-')[0]}")
 
 

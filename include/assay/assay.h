@@ -17,12 +17,13 @@
 #include <assay/image.h>
 #include <assay/list.h>
 #include <assay/model.h>
+#include <assay/narrow.h>
 #include <assay/network.h>
 #include <assay/pair.h>
 #include <assay/probe.h>
 #include <assay/profile.h>
-#include <assay/reduce.h>
 #include <assay/quantize.h>
+#include <assay/reduce.h>
 #include <assay/samples.h>
 #include <assay/session.h>
 #include <assay/tensor.h>

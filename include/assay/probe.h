@@ -14,7 +14,9 @@ typedef struct assay_probe_options {
     uint64_t seed;
     const char *const *operators; /* names that assay_probe_operator gives; default: all */
     size_t operator_count;
-    bool ordinary_values; /* no empty tensors and no extreme values, on which runtimes honestly differ */
+    /* Nothing on which runtimes honestly differ: no empty tensors, extreme values or results that are left undefined.
+     */
+    bool ordinary_values;
 } assay_probe_options;
 
 typedef struct assay_probe_case {

@@ -60,6 +60,7 @@ def verify(
     samples: int | None = None,
     html: StrPath | None = None,
     reduce: StrPath | None = None,
+    timeout: float | None = None,
     outputs: Sequence[str] | None = None,
     shapes: Shapes | None = None,
     seed: int = 0,
@@ -91,7 +92,7 @@ def verify(
     opened = Model(source, rounding, signature, init_net)
     arguments = ["verify", f"--against={os.fsdecode(against)}", *flags]
     arguments += _flags({"atol": atol, "rtol": rtol, "cumulative": cumulative, "seed": seed, "backend": backend})
-    arguments += _flags({"threads": threads or None, "rounding": rounding, "signature": signature})
+    arguments += _flags({"threads": threads or None, "rounding": rounding, "signature": signature, "timeout": timeout})
     arguments += [f"--init-net={os.fsdecode(init_net)}"] if init_net else []
     arguments += [f"--reduce={os.fsdecode(reduce)}"] if reduce else []
     arguments += [f"--output={name}" for name in outputs or ()]
@@ -381,12 +382,13 @@ def probe(
     threads: int | None = None,
     compiled: bool = False,
     against: str = "reference",
+    timeout: float | None = None,
     output_dir: StrPath | None = None,
 ) -> Probe:
     """`assay probe`. Cases that fail are no exception: see the result."""
     names = ops if ops is None or isinstance(ops, str) else ",".join(ops)
     arguments = ["probe", *_flags({"ops": names, "cases": cases, "seed": seed, "first": first, "backend": backend})]
-    arguments += _flags({"threads": threads or None, "compiled": compiled, "against": against})
+    arguments += _flags({"threads": threads or None, "compiled": compiled, "against": against, "timeout": timeout})
     arguments += [f"--output-dir={os.fsdecode(output_dir)}"] if output_dir else []
     result = program.ask(arguments)
     faults = tuple(map(_parse_finding, result["faults"]))

@@ -1,9 +1,13 @@
 #include "api/model.h"
+#include "probe/defined.h"
 #include "probe/generator.h"
 
 #include <assay/probe.h>
+#include <assay/session.h>
 #include <string.h>
 #include <strings.h>
+
+enum { MAX_DRAWS = 64 };
 
 struct owned_case {
     assay_probe_case public;
@@ -34,6 +38,46 @@ static assay_status fill_case(assay_model *model, const struct script *script, s
     return ASSAY_OK;
 }
 
+static bool run_is_defined(const assay_probe_case *subject, const char **names, assay_tensor *tensors,
+                           assay_session **session) {
+    const struct graph *graph = subject->model->imported.graph;
+    assay_session_options options = {.size = sizeof options, .backend = "reference", .threads = 1, .outputs = names};
+    for (size_t i = 0; i < graph->values.count; i++)
+        if (graph->values.items[i]->producer)
+            names[options.output_count++] = graph->values.items[i]->name;
+    bool is_defined = assay_session_create(subject->model, &options, session, NULL) == ASSAY_OK;
+    for (size_t i = 0; is_defined && i < graph->inputs.count; i++) {
+        tensors[graph->inputs.items[i]->id] = *subject->inputs[i];
+        is_defined = assay_session_set_input(*session, i, subject->inputs[i], NULL) == ASSAY_OK;
+    }
+    is_defined = is_defined && assay_session_run(*session, NULL) == ASSAY_OK;
+    for (size_t i = 0, output = 0; is_defined && i < graph->values.count; i++) {
+        const struct value *value = graph->values.items[i];
+        if (value->producer)
+            tensors[i] = *assay_session_output(*session, output++);
+        else if (value->data)
+            tensors[i] = (assay_tensor){value->type.dtype, value->type.shape, (void *)value->data};
+    }
+    for (size_t i = 0; is_defined && i < graph->nodes.count; i++)
+        is_defined = result_is_defined(graph->nodes.items[i], tensors);
+    return is_defined;
+}
+
+/* That depends on the data at every node, so the case is run to find out. */
+static assay_status check_defined(const assay_probe_case *subject, assay_error *error) {
+    struct arena arena = {.allocator = &system_allocator};
+    size_t count = subject->model->imported.graph->values.count;
+    const char **names = ARENA_ARRAY(&arena, const char *, count);
+    assay_tensor *tensors = ARENA_ARRAY(&arena, assay_tensor, count);
+    assay_session *session = NULL;
+    assay_status status = names && tensors ? ASSAY_OK : fail_no_memory(error);
+    if (status == ASSAY_OK && !run_is_defined(subject, names, tensors, &session))
+        status = FAIL(error, ASSAY_BAD_INPUT, "the cases that were drawn have results that are left undefined");
+    assay_session_close(session);
+    arena_release(&arena);
+    return status;
+}
+
 static assay_status make_case(const struct script *script, struct random *random, struct owned_case **made,
                               assay_error *error) {
     assay_allocator allocator = system_allocator;
@@ -41,6 +85,8 @@ static assay_status make_case(const struct script *script, struct random *random
     assay_model *model;
     TRY(model_create(&allocator, &model, error));
     assay_status status = fill_case(model, script, random, made, error);
+    if (status == ASSAY_OK && script->is_ordinary)
+        status = check_defined(&(*made)->public, error);
     if (status != ASSAY_OK)
         assay_model_close(model);
     return status;
@@ -74,7 +120,10 @@ assay_status assay_probe_generate(const assay_probe_options *given, uint64_t ind
     random.state = random_bits(&random) ^ index;
     random.state = random_bits(&random);
     struct owned_case *owned;
-    TRY(make_case(&script, &random, &owned, error));
+    assay_status status = ASSAY_BAD_INPUT;
+    for (int draw = 0; status == ASSAY_BAD_INPUT && draw < MAX_DRAWS; draw++)
+        status = make_case(&script, &random, &owned, error);
+    TRY(status);
     *generated = &owned->public;
     return ASSAY_OK;
 }

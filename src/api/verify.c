@@ -93,13 +93,6 @@ static assay_status widen_argument(struct arena *arena, const assay_tensor *tens
     return *wide ? ASSAY_OK : fail_no_memory(error);
 }
 
-/* An end result does not say where its channels are. They are taken to come first, unless that rules out a square. */
-static int guess_channel_axis(const assay_shape *shape) {
-    if (shape->rank != 4)
-        return -1;
-    return shape->dims[1] == shape->dims[2] && shape->dims[3] != shape->dims[2] ? 3 : 1;
-}
-
 static assay_status compare_end_results(const assay_tensor *actual, const assay_tensor *expected,
                                         const assay_verify_options *options, struct arena *scratch,
                                         struct owned_report *owned, assay_error *error) {

@@ -38,7 +38,8 @@ struct search {
 
 /* It must fail in the same way, or shrinking could stray to another fault. */
 static bool is_same_fault(const struct outcome *a, const struct outcome *b) {
-    return a->kind == b->kind && (a->kind == BREAKS || strcmp(a->message, b->message) == 0);
+    return a->kind == b->kind && (a->kind == BREAKS || strcmp(a->message, b->message) == 0) &&
+           strcmp(a->operators, b->operators) == 0;
 }
 
 static bool still_fails(void *user, const assay_probe_case *candidate) {
@@ -117,6 +118,8 @@ static void add_outcome(struct json *entry, const struct outcome *outcome, const
     add_string(entry, outcome->kind == BREAKS ? "error" : "differs_from", outcome->message);
     if (outcome->kind == BREAKS)
         return;
+    if (*outcome->operators)
+        add_string(entry, "operators", outcome->operators);
     add_string(entry, "tensor", outcome->tensor);
     add_difference(entry, &outcome->difference);
 }
@@ -124,6 +127,8 @@ static void add_outcome(struct json *entry, const struct outcome *outcome, const
 static const char *headline(uint64_t index, const struct outcome *outcome) {
     if (outcome->kind == BREAKS)
         return text("Case %" PRIu64 " breaks: %s", index, outcome->message);
+    if (*outcome->operators)
+        return text("Case %" PRIu64 ": %s differs in %s", index, outcome->operators, outcome->message);
     return text("Case %" PRIu64 ": %s%s%s differs from %s", index, outcome->tensor, *outcome->kernel ? " of " : "",
                 outcome->kernel, outcome->message);
 }

@@ -32,6 +32,8 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--data", NULL, "[NAME=]PATH", VERIFY, parse_repeated, FIELD(data),
      "many samples in place of -i: a folder of pictures or arrays, or a stacked array; repeatable"},
     {"--samples", NULL, "N", VERIFY, parse_count, FIELD(sample_limit), "use only so many of them, evenly spread"},
+    {"--timeout", NULL, "SECONDS", VERIFY | PROBE, parse_positive, FIELD(timeout),
+     "after which another runtime is ended; default: 600"},
     {"--runs", NULL, "N", BENCH, parse_count, FIELD(runs), "timed runs; default: about a second's worth"},
     {"--warmup", NULL, "N", BENCH, parse_count, FIELD(warmup), "untimed runs before them; default: 0.2 s worth"},
     {"--profile", NULL, NULL, BENCH, parse_switch, FIELD(profile), "also time every step"},

@@ -73,8 +73,8 @@ static void work_through_cases(void *context) {
 /* One fault fails many cases. They are told apart by their kernel or operator, or the start of their message. */
 static bool is_new_kind(struct campaign *campaign, const struct outcome *outcome) {
     const char *place = outcome->kind == BREAKS ? outcome->message : outcome->tensor;
-    const char *kind =
-        text("%s %.*s", outcome->kernel, (int)strcspn(place, "0123456789"), *outcome->kernel ? "" : place);
+    const char *culprit = *outcome->kernel ? outcome->kernel : outcome->operators;
+    const char *kind = text("%s %.*s", culprit, (int)strcspn(place, "0123456789"), *culprit ? "" : place);
     for (size_t i = 0; i < campaign->shrunk_count; i++)
         if (strcmp(campaign->shrunk[i], kind) == 0)
             return false;
@@ -153,16 +153,19 @@ static enum exit_code conclude(const struct campaign *campaign, struct json *jso
     const struct progress *progress = campaign->progress;
     const uint64_t *outcomes = progress->outcomes, failed = outcomes[DIFFERS] + outcomes[BREAKS];
     const char *oracle = asks_runner(campaign->settings) ? campaign->settings->against : "the reference";
-    if (outcomes[AGREES] + failed == 0)
+    if (outcomes[AGREES] + outcomes[DRIFTS] + failed == 0)
         quit(EXIT_BAD_INPUT, "no case could be judged: %s", progress->last_unjudged.message);
     add_string(json, "verdict", failed ? "fail" : "pass");
     add_integer(json, "passed", (int64_t)outcomes[AGREES]);
+    add_integer(json, "drifted", (int64_t)outcomes[DRIFTS]);
     add_integer(json, "unwritable", (int64_t)outcomes[UNWRITABLE]);
     add_integer(json, "refused", (int64_t)outcomes[REFUSED]);
     end_line();
     if (outcomes[UNWRITABLE] + outcomes[REFUSED] > 0)
         say_line("Not judged: %" PRIu64 " that cannot be %s, and %" PRIu64 " that %s refuses.", outcomes[UNWRITABLE],
                  campaign->settings->compiled ? "compiled" : "written", outcomes[REFUSED], oracle);
+    if (outcomes[DRIFTS] > 0)
+        say_line("In %s, the results differ only by rounding that adds up.", counted(outcomes[DRIFTS], "more case"));
     say(failed ? RED : GREEN, "%s", failed ? "FAIL" : "PASS");
     if (failed)
         say_line(": %" PRIu64 " of %s failed.", failed, counted(outcomes[AGREES] + failed, "case"));

@@ -17,11 +17,6 @@
 /* A runner takes about a second for each trial. */
 enum { RUNNER_TRIALS = 24, CHECK_SECONDS = 600, REPORT_BYTES = 8000, MOST_FIXED_WORDS = 24 };
 
-const char *own_extension(const assay_model *model) {
-    const char *format = assay_model_describe(model)->format;
-    return strcmp(format, "TFLite") == 0 ? "tflite" : strcmp(format, "Circle") == 0 ? "circle" : "onnx";
-}
-
 static const char *model_file(const char *stem, const assay_model *model) {
     return text("%s.%s", stem, own_extension(model));
 }
@@ -202,7 +197,7 @@ void write_fault_case(const struct job *job, const struct fault_case *found, str
 
 struct runner_search {
     const struct job *job;
-    const char *runner, *runtime;
+    struct piece_runner runner;
     double first_error; /* of the piece as it was found; negative before that */
 };
 
@@ -234,34 +229,21 @@ static double largest_error(const struct settings *settings, const assay_case *c
  * that has shrunk along with the tensors is therefore not taken for the same fault. */
 static bool runner_fails(void *user, const assay_case *candidate) {
     struct runner_search *search = user;
-    const assay_model_info *info = assay_model_describe(candidate->model);
-    const char *scratch = create_temporary_folder();
-    if (!scratch)
-        quit(EXIT_TROUBLE, "cannot create a temporary folder: %s", strerror(errno));
-    const struct runner_request request = {.runner = search->runner,
-                                           .model = path_join(scratch, model_file("model", candidate->model)),
-                                           .inputs = (assay_tensor *const *)candidate->inputs,
-                                           .input_count = info->input_count,
-                                           .output_count = info->output_count};
-    struct runner_reply reply;
+    assay_tensor **outputs = keep(assay_model_describe(candidate->model)->output_count, sizeof(assay_tensor *));
     assay_error error;
-    bool has_run = assay_model_write(candidate->model, request.model, NULL, &error) == ASSAY_OK &&
-                   ask_runner(&request, &reply, &error) == ASSAY_OK;
-    remove_temporary_folder(scratch);
-    if (!has_run)
+    if (run_piece(&search->runner, candidate->model, candidate->inputs, outputs, &error) != ASSAY_OK)
         return false;
-    search->runtime = reply.runtime;
-    double largest = largest_error(search->job->settings, candidate, reply.outputs);
+    double largest = largest_error(search->job->settings, candidate, outputs);
     if (search->first_error < 0)
         search->first_error = largest;
     return largest >= 0 && largest >= search->first_error / 10;
 }
 
 void reduce_runner_fault(const struct job *job, const assay_recording *recording, const assay_node_info *const *nodes,
-                         size_t node_count, const char *runner, const char *explanation, struct json *fault) {
+                         size_t node_count, struct piece_runner runner, const char *explanation, struct json *fault) {
     if (!job->settings->reduce)
         return;
-    struct runner_search search = {job, runner, runner, -1};
+    struct runner_search search = {job, runner, -1};
     const assay_reduce_options options = {.size = sizeof options,
                                           .nodes = nodes,
                                           .node_count = node_count,
@@ -275,7 +257,7 @@ void reduce_runner_fault(const struct job *job, const assay_recording *recording
         return;
     }
     const struct fault_case found = {
-        .smallest = smallest, .runner = runner, .runtime = search.runtime, .explanation = explanation};
+        .smallest = smallest, .runner = runner.runner, .runtime = runner.runtime, .explanation = explanation};
     write_fault_case(job, &found, fault);
     assay_case_free(smallest);
 }

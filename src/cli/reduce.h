@@ -4,6 +4,7 @@
 
 #include "document.h"
 #include "job.h"
+#include "piece_runner.h"
 
 /* What a case is held against: the reference, unless it has a runner or a counterpart. */
 struct fault_case {
@@ -20,9 +21,6 @@ struct fault_case {
 void write_fault_case(const struct job *job, const struct fault_case *found, struct json *fault);
 /* For nodes on which the runner differs from the recording. Its model is the job's. */
 void reduce_runner_fault(const struct job *job, const assay_recording *recording, const assay_node_info *const *nodes,
-                         size_t node_count, const char *runner, const char *explanation, struct json *fault);
-
-/* "onnx", "tflite" or "circle": the one that a model, or a piece of it, is written in. */
-const char *own_extension(const assay_model *model);
+                         size_t node_count, struct piece_runner runner, const char *explanation, struct json *fault);
 
 #endif

@@ -1,5 +1,6 @@
 #include "runner.h"
 
+#include "clock.h"
 #include "files.h"
 #include "process.h"
 #include "terminal.h"
@@ -67,7 +68,9 @@ static const char **command_words(const char *runner, assay_error *error) {
     return words;
 }
 
-static double time_limit(void) {
+double runner_time_limit(const struct runner_request *request) {
+    if (request->seconds > 0)
+        return request->seconds;
     static const char variable[] = "ASSAY_RUNNER_TIMEOUT";
     const char *setting = getenv(variable);
     size_t seconds = DEFAULT_SECONDS;
@@ -121,8 +124,10 @@ static assay_status exchange(const struct runner_request *request, const char **
     arguments[1] = in;
     arguments[2] = out;
 
-    show_progress("Waiting for %s", printable(request->runner, ""));
+    show_progress("Waiting for %s%s", printable(request->runner, ""), request->task ? text(": %s", request->task) : "");
+    double start = seconds_now();
     const char *fault = run_process(words, log, seconds);
+    reply->seconds = seconds_now() - start;
     if (!fault)
         fault = read_outputs(out, request->output_count, reply->outputs);
     if (!fault)
@@ -139,7 +144,7 @@ static assay_status exchange(const struct runner_request *request, const char **
 assay_status ask_runner(const struct runner_request *request, struct runner_reply *reply, assay_error *error) {
     *reply = (struct runner_reply){.outputs = keep(request->output_count, sizeof(assay_tensor *)),
                                    .runtime = request->runner};
-    double seconds = time_limit();
+    double seconds = runner_time_limit(request);
     const char **words = command_words(request->runner, error);
     if (!words)
         return error->status;

@@ -59,6 +59,7 @@ struct settings {
     size_t top;
 
     const char *against;
+    double timeout;
     struct optional_real atol, rtol;
     const char *reduce;
 

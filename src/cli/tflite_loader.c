@@ -198,7 +198,7 @@ static int tflite_loader(char **arguments) {
     run(&loader);
 
     const struct runner_request request = {"litert", loader.path, loader.inputs, loader.input_count,
-                                           loader.output_count};
+                                           .output_count = loader.output_count};
     struct runner_reply reply;
     insist(&loader, ask_runner(&request, &reply, &loader.error), BAD_FILE);
     if (reply.rounding.value != ASSAY_ROUNDING_DOUBLE) {

@@ -2,8 +2,8 @@
 
 #include "../base/process.h"
 #include "files.h"
+#include "piece_runner.h"
 #include "process.h"
-#include "runner.h"
 #include "terminal.h"
 
 #include <errno.h>
@@ -31,7 +31,8 @@ bool asks_runner(const struct settings *settings) {
 
 const char *trial_format(const struct settings *settings, const assay_probe_case *subject) {
     const char *against = settings->against ? settings->against : "";
-    return strcmp(against, "litert") == 0 ? "tflite" : strcmp(against, "onnxruntime") == 0 ? "onnx" : subject->format;
+    bool takes_onnx = strcmp(against, "onnxruntime") == 0 || strcmp(against, "openvino") == 0;
+    return strcmp(against, "litert") == 0 ? "tflite" : takes_onnx ? "onnx" : subject->format;
 }
 
 static void copy_name(char name[NAME_BYTES], const char *source) {
@@ -147,13 +148,33 @@ static void hold_compiled(struct trial *trial, const assay_session *session, siz
     assay_model_close(library);
 }
 
+/* Tells a fault from rounding that adds up or flips, and names its nodes. */
+static void narrow_difference(struct trial *trial, assay_session *session, const struct runner_request *request,
+                              const struct runner_reply *reply) {
+    struct outcome *outcome = trial->outcome;
+    assay_narrowing *narrowing;
+    if (narrow_down(session, request, reply, &narrowing, NULL) != ASSAY_OK)
+        return;
+    if (narrowing->is_rounding)
+        conclude(outcome, DRIFTS, "");
+    const assay_step_info *step = narrowing->fault_count ? narrowing->steps[narrowing->faults[0]->step]->step : NULL;
+    for (size_t i = 0; step && i < step->node_count && i < NODES_NAMED; i++) {
+        copy_name(outcome->nodes[outcome->node_count++], step->nodes[i]->name);
+        copy_name(outcome->operators, text("%s%s%s", outcome->operators, i ? " + " : "", step->nodes[i]->op_type));
+    }
+    assay_narrowing_free(narrowing);
+}
+
 static void hold_to_runner(struct trial *trial) {
     const char *folder = scratch_folder();
     const char *path = path_join(folder, text("model.%s", trial_format(trial->settings, trial->subject)));
     const assay_model_info *info = assay_model_describe(trial->subject->model);
-    const struct runner_request request = {trial->settings->against, path,
-                                           (assay_tensor *const *)trial->subject->inputs, info->input_count,
-                                           info->output_count};
+    const struct runner_request request = {trial->settings->against,
+                                           path,
+                                           (assay_tensor *const *)trial->subject->inputs,
+                                           info->input_count,
+                                           info->output_count,
+                                           .seconds = trial->settings->timeout};
     struct runner_reply reply = {0};
     assay_model *written = NULL;
     assay_session *session = NULL;
@@ -169,6 +190,8 @@ static void hold_to_runner(struct trial *trial) {
         options.roundings_flip = assay_model_describe(written)->roundings_flip;
         for (size_t i = 0; i < info->output_count; i++)
             compare_output(trial, session, i, reply.outputs[i], &options, reply.runtime);
+        if (trial->outcome->kind == DIFFERS)
+            narrow_difference(trial, session, &request, &reply);
     }
     for (size_t i = 0; is_answered && i < info->output_count; i++)
         assay_tensor_free(reply.outputs[i]);

@@ -1,6 +1,7 @@
 /* assay verify */
 #include "counterpart.h"
 #include "culprits.h"
+#include "disagreement.h"
 #include "files.h"
 #include "job.h"
 #include "runner.h"
@@ -19,9 +20,10 @@ enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS, RUNNER_OUTPUTS, LIBR
 /* What a run's outputs are held against. */
 struct expectation {
     const char *source;
-    assay_tensor **tensors; /* NULL for those of a second session */
-    struct job *library;    /* whose session that is; NULL for the model's own, on the CPU back end */
-    bool same_bits;         /* are promised */
+    assay_tensor **tensors;        /* NULL for those of a second session */
+    struct job *library;           /* whose session that is; NULL for the model's own, on the CPU back end */
+    bool same_bits;                /* are promised */
+    struct runner_request request; /* where a runner gave the tensors */
     struct runner_reply reply;
 };
 
@@ -156,10 +158,11 @@ static struct expectation ask_about_inputs(struct job *job, const char *runner) 
     assay_tensor **inputs = keep(job->info->input_count, sizeof(assay_tensor *));
     for (size_t i = 0; i < job->info->input_count; i++)
         inputs[i] = job->inputs[i].tensor;
-    const struct runner_request request = {runner, job->path, inputs, job->info->input_count, job->info->output_count};
+    const struct runner_request request = {
+        runner, job->path, inputs, job->info->input_count, job->info->output_count, .seconds = job->settings->timeout};
     struct runner_reply reply;
     check(ask_runner(&request, &reply, &job->error), &job->error);
-    return (struct expectation){.source = reply.runtime, .tensors = reply.outputs, .reply = reply};
+    return (struct expectation){.source = reply.runtime, .tensors = reply.outputs, .request = request, .reply = reply};
 }
 
 static struct expectation ask_for_expected(struct job *job, const char *runner, struct json *json) {
@@ -239,7 +242,7 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
 
     assay_report **reports = keep(count, sizeof(assay_report *));
     assay_step_verdict *verdicts = keep(count, sizeof *verdicts);
-    bool has_floats = false;
+    bool has_floats = false, differs = false;
     for (size_t i = 0; i < count; i++) {
         const assay_tensor *expected = given ? given[i] : assay_session_output(second, i);
         job_check(job,
@@ -247,14 +250,20 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
         const char *name = session->output_names[i];
         has_floats |= is_float(expected->dtype);
         verdicts[i] = (assay_step_verdict){find_maker(plan, name), name, reports[i]->steps[0]->difference};
+        differs |= reports[i]->fault_count > 0;
     }
     job_describe(job, json);
-    size_t faults = report_output_verdicts(verdicts, count, json);
-    end_line();
     const char *rule = !has_floats             ? "0, as integers must be exact"
                        : expectation.same_bits ? text("0, as both use the %s kernels", session->isa)
                                                : rule_string(options, false);
-    enum exit_code code = conclude(faults, count, "output", expectation.source, rule, json);
+    enum exit_code code = EXIT_DIFFERENT;
+    if (differs && expectation.request.runner) {
+        report_disagreement(job, &expectation.request, &expectation.reply, verdicts, rule, json);
+    } else {
+        size_t faults = report_output_verdicts(verdicts, count, json);
+        end_line();
+        code = conclude(faults, count, "output", expectation.source, rule, json);
+    }
 
     for (size_t i = 0; i < count; i++) {
         assay_report_free(reports[i]);

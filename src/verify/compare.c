@@ -22,6 +22,12 @@ struct tolerance end_result_tolerance(const assay_verify_options *options, const
     return (struct tolerance){count > 0 ? share * sqrt(squares / count) : 0, share};
 }
 
+int guess_channel_axis(const assay_shape *shape) {
+    if (shape->rank != 4)
+        return -1;
+    return shape->dims[1] == shape->dims[2] && shape->dims[3] != shape->dims[2] ? 3 : 1;
+}
+
 /* The error as a share of what is allowed: above 1 is a fault. */
 static double float_ratio(double actual, double expected, double allowed, double highest) {
     if (actual == expected || (isnan(actual) && isnan(expected)))

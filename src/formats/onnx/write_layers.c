@@ -121,7 +121,7 @@ static struct symbol *write_pool(struct onnx_writer *writer, const struct node *
         set_int(writer, "count_include_pad", attrs->count_padding);
     if (attrs->kind == POOL_LP)
         set_int(writer, "p", attrs->power);
-    if (attrs->column_major_indices)
+    if (attrs->column_major_indices && node->output_count > 1)
         set_int(writer, "storage_order", 1);
     return transposed_back(writer, y, &layout);
 }

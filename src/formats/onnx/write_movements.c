@@ -163,7 +163,7 @@ static struct symbol *write_resize(struct onnx_writer *writer, const struct node
     set_string(writer, "mode", MODES[attrs.mode]);
     set_string(writer, "coordinate_transformation_mode", COORDINATES[attrs.coordinates]);
     set_string(writer, "nearest_mode", ROUNDINGS[attrs.rounding]);
-    set_string(writer, "keep_aspect_ratio_policy", ASPECTS[attrs.aspect]);
+    set_string(writer, "keep_aspect_ratio_policy", ASPECTS[inputs[RESIZE_SIZES] ? attrs.aspect : ASPECT_STRETCH]);
     set_int(writer, "antialias", attrs.antialias);
     set_int(writer, "exclude_outside", attrs.exclude_outside);
     if (attrs.mode == RESIZE_CUBIC)

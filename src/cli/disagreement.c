@@ -1,0 +1,189 @@
+#include "disagreement.h"
+
+#include "reduce.h"
+#include "verdicts.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* What fits a screen. */
+enum { FAULTS_LISTED = 8, NODES_LISTED = 3, LONGEST_NAME = 48, LINE_WIDTH = 118 };
+
+static const char *node_string(const assay_node_info *node) {
+    return text("%s (%s)", shortened(node->name, LONGEST_NAME), shortened(node->op_type, LONGEST_NAME));
+}
+
+static const char *group_string(const assay_step_info *step) {
+    if (step->node_count > NODES_LISTED)
+        return text("%zu nodes from %s to %s", step->node_count, node_string(step->nodes[0]),
+                    node_string(step->nodes[step->node_count - 1]));
+    const char *string = node_string(step->nodes[0]);
+    for (size_t i = 1; i < step->node_count; i++)
+        string = text("%s + %s", string, node_string(step->nodes[i]));
+    return string;
+}
+
+static void say_wrapped(const char *indent, const char *sentences) {
+    for (size_t width = LINE_WIDTH - strlen(indent); *sentences;) {
+        size_t length = strlen(sentences);
+        if (length > width)
+            for (length = width; length > width / 2 && sentences[length] != ' ';)
+                length--;
+        say_line("%s%.*s", indent, (int)length, sentences);
+        sentences += length + (sentences[length] == ' ');
+    }
+}
+
+static const char *culprit_string(const assay_runtime_fault *fault, const char *runtime) {
+    return fault->right_side == ASSAY_OUR_SIDE     ? text("%s is wrong", runtime)
+           : fault->right_side == ASSAY_THEIR_SIDE ? "Assay is wrong"
+                                                   : text("Both Assay and %s are wrong", runtime);
+}
+
+static const char *explain_fault(const assay_runtime_fault *fault, const assay_step_info *step, const char *runtime) {
+    const char *sides =
+        fault->right_side == ASSAY_OUR_SIDE
+            ? text("Assay agrees with the double-precision reference, and %s does not.", runtime)
+        : fault->right_side == ASSAY_THEIR_SIDE
+            ? text("%s agrees with the double-precision reference, and Assay does not: please report this.", runtime)
+            : text("Neither side agrees with the double-precision reference; the figures are those of %s.", runtime);
+    const char *fusion =
+        step->node_count > 1 ? " It takes these nodes together to show it, as with a fault in a fusion." : "";
+    return text("%s%s%s%s", sides, fusion, fault->cause ? " " : "", fault->cause ? fault->explanation : "");
+}
+
+/* The rule for end results would pass a fault that is barely beyond a piece's, so such a case gets one of its own. */
+static void reduce(const struct job *job, const assay_recording *recording, struct piece_runner runner,
+                   const assay_step_verdict *verdict, const char *explanation, struct json *entry) {
+    enum { CLEAR_RATIO = 200 };
+    struct settings settings = *job->settings;
+    struct job reducing = *job;
+    reducing.settings = &settings;
+    const assay_difference *difference = verdict->difference;
+    if (difference->comparable && difference->max_ratio < CLEAR_RATIO) {
+        settings.atol = (struct optional_real){true, strtod(text("%.2g", difference->max_error / 2), NULL)};
+        settings.rtol = (struct optional_real){0};
+    }
+    reduce_runner_fault(&reducing, recording, verdict->step->nodes, verdict->step->node_count, runner, explanation,
+                        entry);
+}
+
+static void print_brief(const char *headline, const assay_difference *difference) {
+    say_wrapped("  ", difference->comparable ? text("%s: %" PRIu64 " of %" PRIu64 " elements, by up to %.3g", headline,
+                                                    difference->differing, difference->count, difference->max_error)
+                                             : text("%s: %s", headline, difference->where));
+}
+
+/* There is a recording only for --reduce. */
+static void report_faults(const struct job *job, const assay_recording *recording, struct piece_runner runner,
+                          const assay_narrowing *narrowing, struct json *json) {
+    const char *runtime = shortened(runner.runtime, LONGEST_NAME);
+    static const char *const SIDES[] = {
+        [ASSAY_NEITHER_SIDE] = "neither", [ASSAY_OUR_SIDE] = "assay", [ASSAY_THEIR_SIDE] = "runtime"};
+    struct json *faults = add_array(json, "faults"), *steps = add_array(json, "steps");
+    for (size_t i = 0; i < narrowing->step_count; i++)
+        add_verdict(steps, narrowing->steps[i]);
+    for (size_t i = 0; i < narrowing->fault_count; i++) {
+        const assay_runtime_fault *fault = narrowing->faults[i];
+        const assay_step_verdict *verdict = narrowing->steps[fault->step];
+        const char *explanation = explain_fault(fault, verdict->step, runtime);
+        struct json *entry = add_fault(faults, fault->step, verdict);
+        add_string(entry, "agrees_with_reference", SIDES[fault->right_side]);
+        add_string(entry, "explanation", explanation);
+        if (fault->cause)
+            add_string(entry, "cause", fault->cause);
+        const char *headline = text("%s at %s", culprit_string(fault, runtime), group_string(verdict->step));
+        if (i == 0) {
+            say_heading("%s", headline);
+            say_wrapped("  ", explanation);
+            print_fault(verdict, NULL);
+        }
+        if (i == 1)
+            say_heading("Independently of that");
+        if (i > 0 && i < FAULTS_LISTED)
+            print_brief(headline, verdict->difference);
+        if (recording && i < FAULTS_LISTED)
+            reduce(job, recording, runner, verdict, explanation, entry);
+    }
+    if (narrowing->fault_count > FAULTS_LISTED)
+        say_line("  ... and %s, which --json details", counted(narrowing->fault_count - FAULTS_LISTED, "more fault"));
+}
+
+static const char *explain_rounding(const assay_narrowing *narrowing) {
+    const char *growth = narrowing->amplifier
+                             ? text(" It grows too large at %s, which is right for the inputs that it gets.",
+                                    node_string(narrowing->amplifier))
+                             : "";
+    return text("No layer is wrong: on the same inputs, each agrees. The difference is rounding that adds up.%s",
+                growth);
+}
+
+/* With no guilty node, the faults are the outputs themselves. */
+static void report_outputs(const assay_narrowing *narrowing, const assay_step_verdict *outputs, size_t count,
+                           const char *runtime, struct json *json) {
+    struct json *faults = add_array(json, "faults"), *steps = add_array(json, "steps");
+    const char *explanation = narrowing->is_rounding ? explain_rounding(narrowing) : "No guilty layer could be found.";
+    for (size_t i = 0, shown = 0; i < count; i++) {
+        const assay_step_info no_nodes = {.kernel = "",
+                                          .output_name = outputs[i].tensor,
+                                          .output_dtype = outputs[i].step ? outputs[i].step->output_dtype : 0,
+                                          .output_shape = outputs[i].difference->shape};
+        const assay_step_verdict verdict = {narrowing->is_rounding ? &no_nodes : NULL, outputs[i].tensor,
+                                            outputs[i].difference};
+        add_verdict(steps, &verdict);
+        if (verdict.difference->agrees)
+            continue;
+        struct json *entry = add_fault(faults, i, &verdict);
+        add_string(entry, "explanation", explanation);
+        if (narrowing->is_rounding)
+            add_string(entry, "cause", "drift");
+        if (shown++ > 0)
+            continue;
+        say_heading("Output %zu differs; the expected values are those of %s", i, runtime);
+        say_wrapped("  ", explanation);
+        print_fault(&verdict, NULL);
+    }
+}
+
+void report_disagreement(struct job *job, const struct runner_request *request, const struct runner_reply *reply,
+                         const assay_step_verdict *outputs, const char *rule, struct json *json) {
+    assay_narrowing *found = NULL;
+    assay_status status = narrow_down(job->session, request, reply, &found, &job->error);
+    if (status == ASSAY_NO_RESOURCES)
+        check(status, &job->error);
+    const assay_narrowing *narrowing = found ? found : &(assay_narrowing){.gap = job->error.message};
+
+    size_t differing = 0;
+    struct json *list = add_array(json, "outputs");
+    for (size_t i = 0; i < request->output_count; i++) {
+        add_verdict(list, &outputs[i]);
+        differing += !outputs[i].difference->agrees;
+    }
+    assay_recording *recording = NULL;
+    if (narrowing->fault_count > 0 && job->settings->reduce)
+        check(
+            assay_model_record(job->model, (const assay_tensor *const *)request->inputs, NULL, &recording, &job->error),
+            &job->error);
+    if (narrowing->fault_count > 0)
+        report_faults(job, recording, piece_runner_after(request, reply), narrowing, json);
+    else
+        report_outputs(narrowing, outputs, request->output_count, reply->runtime, json);
+    assay_recording_free(recording);
+    add_integer(json, "pieces", (int64_t)narrowing->runs);
+    add_integer(json, "refused", (int64_t)narrowing->refusals);
+    end_line();
+    if (narrowing->gap) {
+        add_string(json, "gap", narrowing->gap);
+        say_wrapped("", text("Faults may have been missed: %.300s", printable(narrowing->gap, "")));
+    }
+    const char *finding = narrowing->is_rounding ? "only rounding" : counted(narrowing->fault_count, "fault");
+    const char *summary = text("%zu of %s differ%s from %s by more than %s. %s showed %s.", differing,
+                               counted(request->output_count, "output"), differing == 1 ? "s" : "", reply->runtime,
+                               rule, counted(narrowing->runs, "piece"), finding);
+    add_string(json, "verdict", "fail");
+    add_string(json, "rule", rule);
+    add_string(json, "summary", summary);
+    say(RED, "FAIL");
+    say_line(": %s", summary);
+    assay_narrowing_free(found);
+}
