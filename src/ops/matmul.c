@@ -39,6 +39,14 @@ struct matmul_geometry matmul_geometry(const struct node *node) {
     return geometry;
 }
 
+static assay_status matmul_types(const struct node *node, assay_error *error) {
+    const struct matmul_attrs *attrs = node->attrs;
+    bool has_epilogue = attrs->activation.kind != UNARY_IDENTITY || node_input(node, LINEAR_RESIDUAL);
+    if (has_epilogue && !dtype_is_float(node->inputs[LINEAR_X]->type.dtype))
+        return FAIL(error, ASSAY_UNSUPPORTED, "only floats can have a fused residual or activation");
+    return infer_common_type(node, error);
+}
+
 static assay_status matmul_infer_shapes(const struct node *node, assay_error *error) {
     const struct matmul_attrs *attrs = node->attrs;
     const assay_shape *x = input_shape(node, LINEAR_X), *weights = input_shape(node, LINEAR_WEIGHTS);
@@ -132,7 +140,7 @@ const struct op op_matmul = {
     .max_inputs = LINEAR_INPUT_COUNT,
     .attrs_size = sizeof(struct matmul_attrs),
     .fields = MATMUL_FIELDS,
-    .infer_types = infer_common_type,
+    .infer_types = matmul_types,
     .infer_shapes = matmul_infer_shapes,
     .reference = matmul_reference,
     .scratch_bytes = matmul_scratch_bytes,

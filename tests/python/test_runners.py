@@ -82,7 +82,7 @@ def test_a_command_gets_its_words_then_the_model_and_the_folders(tmp_path: Path)
     np.save(tmp_path / "zeros.npy", np.zeros((1, 10), np.float32))
     runner = shell_runner(
         tmp_path,
-        f'cd "{tmp_path}"; echo "$1|$2|$3" > words; echo chatter\n'
+        f'cd "{tmp_path}"; [ -e words ] && exit 1; echo "$1|$2|$3" > words; echo chatter\n'
         'cp "$4/input_0.npy" seen.npy; cp zeros.npy "$5/output_0.npy"; echo My board > "$5/runtime.txt"',
     )
     report = assay_json("verify", *stage(tmp_path, DIGITS, [image]), "--against", f'{runner}  $HOME "a b"c', expect=1)
