@@ -302,6 +302,7 @@ def quantize(
     calibration: Literal["minmax", "percentile", "kl"] = "minmax",
     percentile: float | None = None,
     keep_float: Sequence[str] = (),
+    integer_io: bool = False,
     samples: int | None = None,
     threads: int | None = None,
     signature: str | None = None,
@@ -318,6 +319,7 @@ def quantize(
     arguments += _flags({"calibration": calibration, "percentile": percentile, "samples": samples})
     arguments += _flags({"threads": threads or None, "signature": signature, "init-net": init_net})
     arguments += [f"--keep-float={name}" for name in ([keep_float] if isinstance(keep_float, str) else keep_float)]
+    arguments += ["--integer-io"] if integer_io else []
     with tempfile.TemporaryDirectory() as folder:
         arguments += _data_flags(opened, "", data, None, Path(folder))
         result = program.ask([*arguments, "--", _model_file(source, opened, Path(folder))])

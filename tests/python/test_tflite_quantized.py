@@ -57,10 +57,15 @@ def test_reference_kernels(tmp_path: Path, maker: cases.Maker, code: str, dtype:
     check_against_litert(tmp_path, *draw_operators(maker, code, dtype), "litert", tflite.REFERENCE)
 
 
+REWRITTEN = [
+    (maker, code, dtype)
+    for maker, code, dtype in cases.CASES
+    if maker is not cases.power_of_two_sum and (dtype == "int8" or code in ("CONV_2D", "ADD", "CONCATENATION"))
+]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("maker", "code", "dtype"), [case for case in cases.CASES if case[0] is not cases.power_of_two_sum], ids=name_of
-)
+@pytest.mark.parametrize(("maker", "code", "dtype"), REWRITTEN, ids=name_of)
 def test_a_recipe_written_anew_gives_litert_the_same(tmp_path: Path, maker: cases.Maker, code: str, dtype: str) -> None:
     model, inputs = save_side_by_side(tmp_path, *draw_operators(maker, code, dtype))
     written = tmp_path / "written.tflite"

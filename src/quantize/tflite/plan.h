@@ -24,6 +24,7 @@ struct planned_tensor {
     bool is_constant, is_port;
     bool has_range; /* it is float32, and bytes can stand for it */
     struct range range;
+    bool is_mask, is_delicate; /* see plan_hazards.c */
     struct planned_operator *writer, *last_reader;
     size_t readers, integer_readers; /* being an output counts as one */
 
@@ -44,6 +45,8 @@ struct tflite_plan {
 /* Everything but the scales. `keep_float` goes by operator. */
 MUST_USE assay_status plan_operators(const struct quantizer *quantizer, const bool *keep_float, struct arena *arena,
                                      struct tflite_plan *plan, assay_error *error);
+/* Takes eligibility from the operators that bytes would ruin, although the samples give them a range. */
+void avoid_hazards(struct tflite_plan *plan);
 void plan_scales(struct tflite_plan *plan);
 
 /* The scale with which an integer operator takes one of its operands, or gives its result. */

@@ -182,6 +182,7 @@ static void choose_treatments(struct tflite_plan *plan, const bool *keep_float) 
     size_t count = plan->subgraph->operators.count;
     for (size_t i = 0; i < count; i++)
         operators[i].is_eligible = is_eligible(plan, &operators[i].op) && !keep_float[i];
+    avoid_hazards(plan);
     for (size_t i = count; i-- > 0;)
         if (operators[i].is_eligible)
             count_integer_reader(plan, &operators[i].op);

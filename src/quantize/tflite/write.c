@@ -52,11 +52,10 @@ static const char *name_form(struct writer *writer, int32_t index, bool is_integ
     bool is_first = forms->plain == ABSENT && forms->integer_count == 0;
     bool is_seen = is_integer == (writer->quantizer->shows_integer_io && tensor->has_range);
     forms->integer_count += is_integer;
+    bool is_original = tensor->is_port ? is_seen : is_first;
     if (is_integer && forms->integer_count > 1)
         return arena_format(writer->draft.arena, "%s_int8_%d", name, (int)forms->integer_count);
-    if (tensor->is_port ? is_seen : is_first)
-        return name;
-    return arena_format(writer->draft.arena, "%s_%s", name, is_integer ? "int8" : "float");
+    return is_original ? name : arena_format(writer->draft.arena, "%s_%s", name, is_integer ? "int8" : "float");
 }
 
 /* A tensor like the file's, without data. */
