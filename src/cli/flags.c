@@ -123,7 +123,7 @@ static const struct flag QUANTIZE_FLAGS[] = {
      "a folder of pictures or arrays, or samples stacked in .npy, .npz or IDX; repeatable"},
     {"--samples", NULL, "N", QUANTIZE, parse_count, FIELD(sample_limit), "use only so many, evenly spread"},
     {"--output-file", "-o", "OUT", QUANTIZE, parse_string, FIELD(destination),
-     ".onnx, or .tflite or .circle for such a model"},
+     ".tflite, .circle, or for an ONNX or Caffe2 model .onnx"},
     {"--calibration", NULL, "METHOD", QUANTIZE, parse_calibration, FIELD(quantize.options.calibration),
      "minmax (the default), percentile or kl"},
     {"--percentile", NULL, "P", QUANTIZE, parse_positive, FIELD(quantize.options.percentile), "default: 99.999"},

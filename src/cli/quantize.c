@@ -144,9 +144,10 @@ const struct command quantize_command = {
     .description =
         "Runs the model on typical inputs to learn the range of every tensor, and writes it with int8 weights\n"
         "that have a scale for each channel. TFLite and Circle models stay so; the others become ONNX in QDQ\n"
-        "form. Inputs and outputs stay floats. It then reports how far the outputs have moved.\n",
+        "form, unless OUT ends in .tflite or .circle. It then reports how far the outputs have moved.\n",
     .examples = "  assay quantize resnet50.onnx --data pictures/ --imagenet -o resnet50-int8.onnx\n"
                 "  assay quantize lenet/ --data train-images-idx3-ubyte.gz --samples 500 -o lenet-int8.onnx\n"
-                "  assay quantize bert.onnx --data tokens.npz --keep-float '*/output/dense/*' -o bert-int8.onnx\n",
+                "  assay quantize bert.onnx --data tokens.npz --keep-float '*/output/dense/*' -o bert-int8.onnx\n"
+                "  assay quantize keywords.tflite --data clips.npy --integer-io -o keywords-int8.tflite\n",
     .execute = execute,
 };

@@ -233,7 +233,7 @@ def test_float_operators_sit_between_conversions(x: Tensor, tmp_path: Path) -> N
     negated = after("NEG", first)
     kept = conv(negated.outputs[0], "kept", constant(np.eye(4, dtype=np.float32).reshape(4, 1, 1, 4), name="identity"))
     written = quantize_graph(tmp_path, first, negated, kept, conv(kept.outputs[0], "last"), flags=["--keep-float=kept"])
-    assert written.operators == "QUANTIZE CONV_2D DEQUANTIZE NEG CONV_2D QUANTIZE CONV_2D DEQUANTIZE".split()
+    assert " ".join(written.operators) == "QUANTIZE CONV_2D DEQUANTIZE NEG CONV_2D QUANTIZE CONV_2D DEQUANTIZE"
     assert written.tensors["identity"].type == FLOAT32
 
 
