@@ -42,7 +42,7 @@ typedef struct assay_quantization {
     const char *format; /* "ONNX", "TFLite" or "Circle" */
     uint64_t file_bytes;
     size_t integer_count; /* the model's nodes that now work on integers */
-    size_t kept_count;    /* those that could, but were kept in float */
+    size_t kept_count;    /* those that were chosen to stay in float */
     const assay_node_info *const *kept;
     uint64_t not_finite; /* NaNs and infinities that the samples gave rise to, which no range includes */
     size_t output_count;

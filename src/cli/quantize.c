@@ -125,7 +125,10 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     assay_status status =
         assay_quantize(job.model, &set->samples, settings->destination, &options, &result, &job.error);
     if (status == ASSAY_BAD_INPUT && strncmp(job.error.message, "sample ", strlen("sample ")) == 0)
-        quit(EXIT_BAD_INPUT, "%s: %s", sample_name(set, set->last_read), job.error.message);
+        quit(EXIT_BAD_INPUT, "%s: %s%s", sample_name(set, set->last_read), job.error.message,
+             has_open_dimension(&job.inputs[0].shape) && assay_is_image(sample_name(set, set->last_read))
+                 ? "\nhint: --shape gives the size that pictures are scaled to"
+                 : "");
     check(status, &job.error);
     if (result->not_finite > 0)
         warn("the ranges leave out %s that came out as NaN or infinite", counted(result->not_finite, "value"));

@@ -98,7 +98,10 @@ static assay_status quantize(struct quantizer *quantizer, bool *keep_float, cons
         TRY(quantizer_make(quantizer, keep_float, &quantizer->arena, &made, error));
         result->public.file_bytes = made.file.length;
     }
-    return file_write(path, &made.file, 1, error);
+    assay_status status = file_write(path, &made.file, 1, error);
+    if (status != ASSAY_OK)
+        error_prefix(error, "%s", path);
+    return status;
 }
 
 /* What can be refused without a sample is, before calibration takes its time. */

@@ -20,7 +20,7 @@ struct byte_scale scale_for_range(struct range range) {
     /* A runtime drops a clip before the quantiser only if no level lies beyond it. */
     if ((double)scale * STEPS > span && scale > SMALLEST_SCALE)
         scale = nextafterf(scale, 0);
-    return (struct byte_scale){scale, (int32_t)fmin(rint(-range.low / scale), STEPS) + INT8_MIN};
+    return (struct byte_scale){scale, (int32_t)fminf(rintf(-range.low / scale), STEPS) + INT8_MIN};
 }
 
 /* The weights are [any][count][run]. */

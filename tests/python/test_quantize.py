@@ -1,6 +1,7 @@
 """`assay quantize` to ONNX. NumPy works out what the files should hold, and ONNX Runtime runs them."""
 
 import gzip
+import re
 from pathlib import Path
 from typing import Any
 
@@ -321,6 +322,14 @@ def test_bad_requests(rng: np.random.Generator, flags: list[Argument], message: 
     np.save("wide.npy", floats(rng, 4, 5))
     np.save("nan.npy", np.full((4, 3), np.nan))
     assert message in refused(*flags, "-o", "refused.onnx")
+
+
+def test_flags_are_documented() -> None:
+    pages = ("quantizing.md", "command-line.md", "inputs.md", "training.md")
+    docs = "".join((REPOSITORY / "docs" / page).read_text() for page in pages)
+    assert [
+        flag for flag in re.findall(r"--[a-z][a-z-]+", assay("quantize", "--help").stdout) if flag not in docs
+    ] == []
 
 
 def test_unfit_models(rng: np.random.Generator) -> None:
