@@ -76,11 +76,12 @@ class Fault(Step):
     map: ErrorMap | None
     histogram: tuple[int, ...]
     """Bin i counts the elements whose error / allowed is at most 10^(i/2 - 3), and too large for the bin before."""
-    cause: str | None = None
-    explanation: str | None = None
-    guilty_pass: str | None = None
-    guilty_kernel: str | None = None
-    reduced: ReducedCase | None = None
+    cause: str | None = field(default=None, compare=False)
+    """This and the rest are found by the program alone, and are no part of what makes two faults equal."""
+    explanation: str | None = field(default=None, compare=False)
+    guilty_pass: str | None = field(default=None, compare=False)
+    guilty_kernel: str | None = field(default=None, compare=False)
+    reduced: ReducedCase | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         place = f"{', '.join(self.nodes) or self.tensor} ({self.kernel or 'output'})"
@@ -177,7 +178,7 @@ def _parse_step(entry: Mapping[str, Any]) -> Step:
     )
     counts = (entry["count"], entry["differing"], entry["not_finite"])
     pictures = (_parse_map(entry["map"]), tuple(entry["histogram"])) if "map" in entry else (None, ())
-    found = {key: entry.get(key) for key in ("cause", "explanation", "guilty_pass", "guilty_kernel")}
+    found: dict[str, Any] = {key: entry.get(key) for key in ("cause", "explanation", "guilty_pass", "guilty_kernel")}
     if case := entry.get("reduced"):
         found["reduced"] = ReducedCase(Path(case["folder"]), Path(case["model"]), case["command"], case["still_fails"])
     return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures, **found)

@@ -93,14 +93,9 @@ static bool has_suspect(const struct reducer *reducer, const assay_node_info *co
     return false;
 }
 
-/* Tries without the nodes from `first` up to `end`. `rest` has room for all. */
-static assay_status try_without(struct reducer *reducer, size_t first, size_t end, const assay_node_info **rest,
-                                assay_error *error) {
-    size_t count = 0;
-    for (size_t i = 0; i < reducer->nodes.count; i++)
-        if (i < first || i >= end)
-            rest[count++] = reducer->nodes.items[i];
-    if (!has_suspect(reducer, rest, count))
+/* Keeps only these nodes, if the fault survives. */
+static assay_status try_fewer(struct reducer *reducer, const assay_node_info **rest, size_t count, assay_error *error) {
+    if (count == reducer->nodes.count || !has_suspect(reducer, rest, count))
         return ASSAY_OK;
     const assay_cut_options fewer = cut_of(rest, count);
     assay_case *candidate = NULL;
@@ -118,11 +113,39 @@ static assay_status try_without(struct reducer *reducer, size_t first, size_t en
     return ASSAY_OK;
 }
 
+/* Tries without the nodes from `first` up to `end`. `rest` has room for all. */
+static assay_status try_without(struct reducer *reducer, size_t first, size_t end, const assay_node_info **rest,
+                                assay_error *error) {
+    size_t count = 0;
+    for (size_t i = 0; i < reducer->nodes.count; i++)
+        if (i < first || i >= end)
+            rest[count++] = reducer->nodes.items[i];
+    return try_fewer(reducer, rest, count, error);
+}
+
+/* Most nodes of an exported transformer only work out shapes, and can give way to their results all at once. */
+static assay_status try_without_shape_arithmetic(struct reducer *reducer, const assay_node_info **rest,
+                                                 assay_error *error) {
+    const assay_recording *recording = reducer->recording;
+    bool *is_fixed = ARENA_ARRAY(&reducer->arena, bool, recording->model->info.node_count);
+    if (!is_fixed)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < recording->tensors.count; i++)
+        if (recording->tensors.items[i].is_fixed)
+            is_fixed[index_of(recording->model->topology.nodes[recording->tensors.items[i].maker]->node)] = true;
+    size_t count = 0;
+    for (size_t i = 0; i < reducer->nodes.count; i++)
+        if (!is_fixed[index_of(reducer->nodes.items[i])])
+            rest[count++] = reducer->nodes.items[i];
+    return try_fewer(reducer, rest, count, error);
+}
+
 /* From the end of the list, where the nodes are that lie furthest from the fault, in ever smaller groups. */
 static assay_status drop_nodes(struct reducer *reducer, assay_error *error) {
     const assay_node_info **rest = ARENA_ARRAY(&reducer->arena, const assay_node_info *, reducer->nodes.count);
     if (!rest)
         return fail_no_memory(error);
+    TRY(try_without_shape_arithmetic(reducer, rest, error));
     for (size_t group = reducer->nodes.count / 2; group > 0; group /= 2)
         for (size_t end = reducer->nodes.count; end > 0 && has_trials_left(reducer);) {
             size_t first = end > group ? end - group : 0;
