@@ -23,6 +23,7 @@
 #include <assay/probe.h>
 #include <assay/profile.h>
 #include <assay/quantize.h>
+#include <assay/ranking.h>
 #include <assay/reduce.h>
 #include <assay/samples.h>
 #include <assay/session.h>

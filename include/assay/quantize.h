@@ -2,8 +2,7 @@
 #ifndef ASSAY_QUANTIZE_H
 #define ASSAY_QUANTIZE_H
 
-#include <assay/samples.h>
-#include <assay/session.h>
+#include <assay/ranking.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -27,6 +26,9 @@ typedef struct assay_quantize_options {
     void (*progress)(void *user, const char *task, size_t done, size_t total);
     void *user;
     bool integer_io; /* for TFLite and Circle: float inputs and outputs become int8 too */
+    bool rank;       /* the layers */
+    /* If not 0: the error, as ranking.h measures it, to stay within on the samples by keeping few layers in float. */
+    double budget;
 } assay_quantize_options;
 
 /* How far an output of the quantised model lies from the float model's, over all samples. */
@@ -47,6 +49,11 @@ typedef struct assay_quantization {
     uint64_t not_finite; /* NaNs and infinities that the samples gave rise to, which no range includes */
     size_t output_count;
     const assay_output_error *const *outputs;
+    assay_ranking *ranking; /* with `rank` or a budget: of the model before the budget has kept any layer in float */
+    /* With a budget: the error of the model that was written. If no model with a layer on integers meets it, none is
+     * written, and this is the least error that was reached. */
+    double budget_error;
+    bool misses_budget;
 } assay_quantization;
 
 /* Calibrates on the samples and writes the model to `path`, whole or not at all, with int8 weights that have a scale

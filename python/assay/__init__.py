@@ -26,11 +26,13 @@ if TYPE_CHECKING:
         OutputDifference,
         Probe,
         Quantization,
+        RankedLayer,
         Training,
         compile,  # noqa: A004
         convert,
         probe,
         quantize,
+        rank_layers,
         train,
         verify,
     )
@@ -54,6 +56,7 @@ __all__ = [
     "OutputDifference",
     "Probe",
     "Quantization",
+    "RankedLayer",
     "ReducedCase",
     "Report",
     "Score",
@@ -68,6 +71,7 @@ __all__ = [
     "convert",
     "probe",
     "quantize",
+    "rank_layers",
     "train",
     "verify",
 ]

@@ -277,6 +277,24 @@ class OutputDifference:
 
 
 @dataclass(frozen=True)
+class RankedLayer:
+    """The error at the outputs with this layer alone quantised, and the nodes to keep in float to be rid of it."""
+
+    node: str
+    operator: str
+    error: float
+    weights_error: float
+    result_error: float
+    repair: list[str]
+    explanation: str | None
+
+
+def _parse_ranked_layer(entry: Mapping[str, Any]) -> RankedLayer:
+    errors = float(entry["error"]), float(entry["weights_error"]), float(entry["result_error"])
+    return RankedLayer(entry["nodes"][0], entry["operators"][0], *errors, entry["repair"], entry.get("explanation"))
+
+
+@dataclass(frozen=True)
 class Quantization:
     """The file that was written, and its error on the samples."""
 
@@ -287,6 +305,7 @@ class Quantization:
     integer_nodes: int
     kept_in_float: list[str]
     outputs: list[OutputDifference]
+    ranking: list[RankedLayer]
 
 
 def _parse_output_difference(entry: Mapping[str, Any]) -> OutputDifference:
@@ -303,6 +322,8 @@ def quantize(
     percentile: float | None = None,
     keep_float: Sequence[str] = (),
     integer_io: bool = False,
+    budget: float | None = None,
+    rank: bool = True,
     samples: int | None = None,
     threads: int | None = None,
     signature: str | None = None,
@@ -311,11 +332,12 @@ def quantize(
 ) -> Quantization:
     """`assay quantize`. The data is a path, or arrays with the samples along their first axis.
 
-    `flags` are more of the command's, such as those for pictures.
+    `flags` are more of the command's, such as those for pictures. A budget that cannot be met is an error.
     """
     source = settle_source(model)
     opened = Model(source, signature=signature, init_net=init_net)
     arguments = ["quantize", f"--output-file={os.fsdecode(output)}", *flags]
+    arguments += _flags({"budget": budget, "no-ranking": not rank})
     arguments += _flags({"calibration": calibration, "percentile": percentile, "samples": samples})
     arguments += _flags({"threads": threads or None, "signature": signature, "init-net": init_net})
     arguments += [f"--keep-float={name}" for name in ([keep_float] if isinstance(keep_float, str) else keep_float)]
@@ -323,6 +345,8 @@ def quantize(
     with tempfile.TemporaryDirectory() as folder:
         arguments += _data_flags(opened, "", data, None, Path(folder))
         result = program.ask([*arguments, "--", _model_file(source, opened, Path(folder))])
+    if "written" not in result:
+        raise Error(f"the budget cannot be met: the least error was {float(result['budget']['error']):.3g}")
     return Quantization(
         path=Path(output),
         format=result["format"],
@@ -331,7 +355,26 @@ def quantize(
         integer_nodes=result["integer_nodes"],
         kept_in_float=result["kept_in_float"],
         outputs=list(map(_parse_output_difference, result["outputs"])),
+        ranking=list(map(_parse_ranked_layer, result.get("ranking", []))),
     )
+
+
+def rank_layers(
+    model: StrPath,
+    quantized: StrPath,
+    data: Samples | StrPath,
+    *,
+    samples: int | None = None,
+    threads: int | None = None,
+    flags: Sequence[str] = (),
+) -> list[RankedLayer]:
+    """`assay quantize --against`: the layers of what another tool made of the float model, the most harmful first."""
+    arguments = ["quantize", f"--against={os.fsdecode(quantized)}", *flags]
+    arguments += _flags({"samples": samples, "threads": threads or None})
+    with tempfile.TemporaryDirectory() as folder:
+        arguments += _data_flags(Model(settle_source(model)), "", data, None, Path(folder))
+        result = program.ask([*arguments, "--", os.fsdecode(model)])
+    return list(map(_parse_ranked_layer, result["ranking"]))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* What fits a screen. */
-enum { FAULTS_LISTED = 8, NODES_LISTED = 3, LONGEST_NAME = 48, LINE_WIDTH = 118 };
+enum { FAULTS_LISTED = 8, NODES_LISTED = 3, LONGEST_NAME = 48 };
 
 static const char *node_string(const assay_node_info *node) {
     return text("%s (%s)", shortened(node->name, LONGEST_NAME), shortened(node->op_type, LONGEST_NAME));
@@ -21,17 +21,6 @@ static const char *group_string(const assay_step_info *step) {
     for (size_t i = 1; i < step->node_count; i++)
         string = text("%s + %s", string, node_string(step->nodes[i]));
     return string;
-}
-
-static void say_wrapped(const char *indent, const char *sentences) {
-    for (size_t width = LINE_WIDTH - strlen(indent); *sentences;) {
-        size_t length = strlen(sentences);
-        if (length > width)
-            for (length = width; length > width / 2 && sentences[length] != ' ';)
-                length--;
-        say_line("%s%.*s", indent, (int)length, sentences);
-        sentences += length + (sentences[length] == ' ');
-    }
 }
 
 static const char *culprit_string(const assay_runtime_fault *fault, const char *runtime) {

@@ -131,6 +131,12 @@ static const struct flag QUANTIZE_FLAGS[] = {
      "nodes or operators, with commas between; * matches anything; repeatable"},
     {"--integer-io", NULL, NULL, QUANTIZE, parse_switch, FIELD(quantize.options.integer_io),
      "int8 inputs and outputs, as for a microcontroller; TFLite and Circle only"},
+    {"--budget", NULL, "ERROR", QUANTIZE, parse_budget, FIELD(quantize.options.budget),
+     "such as 2% or 0.02: keep the fewest layers in float that hold the outputs to it"},
+    {"--no-ranking", NULL, NULL, QUANTIZE, parse_switch, FIELD(quantize.skips_ranking),
+     "save the time that it takes to rank the layers"},
+    {"--against", NULL, "QUANTISED", QUANTIZE, parse_string, FIELD(against),
+     "write nothing, but rank the layers of what another tool made of MODEL"},
     {0},
 };
 

@@ -1,17 +1,13 @@
 /* `assay quantize` */
 #include "files.h"
+#include "layer_ranking.h"
 #include "sample_set.h"
 #include "table.h"
 #include "values.h"
 
 #include <string.h>
 
-enum { KEPT_NAMES_SHOWN = 5, OUTPUTS_SHOWN = 12, LONGEST_NAME = 48 };
-
-static void show_task(void *user, const char *task, size_t done, size_t total) {
-    (void)user;
-    show_progress("%s: %zu of %zu", task, done, total);
-}
+enum { KEPT_NAMES_SHOWN = 5, OUTPUTS_SHOWN = 12, LAYERS_SHOWN = 8, LONGEST_NAME = 48 };
 
 /* Each word may be a list with commas. */
 static struct words split_lists(struct words lists) {
@@ -105,7 +101,50 @@ static void report_outputs(const struct job *job, size_t samples, const assay_qu
         say_line("  and %zu more, which --json lists", result->output_count - OUTPUTS_SHOWN);
 }
 
+static void report_budget(const struct settings *settings, const assay_quantization *result, struct json *json) {
+    double allowed = settings->quantize.options.budget;
+    add_real(json, "allowed", allowed);
+    add_real(json, "error", result->budget_error);
+    add_bool(json, "met", !result->misses_budget);
+    end_line();
+    if (result->misses_budget)
+        say(RED,
+            "The budget of %.3g%% cannot be met with any layer on integers: the least error was %.3g%%. Nothing was "
+            "written.",
+            100 * allowed, 100 * result->budget_error);
+    else
+        say(GREEN, "The budget of %.3g%% is met: with %s in float, the error on all samples is %.3g%%.", 100 * allowed,
+            counted(result->kept_count, "node"), 100 * result->budget_error);
+    end_line();
+}
+
+static enum exit_code rank_only(const struct settings *settings, struct json *json) {
+    const struct quantize_settings *flags = &settings->quantize;
+    if (settings->data.count == 0)
+        quit(EXIT_BAD_INPUT, "no samples were given: assay quantize MODEL --against QUANTISED --data DIR");
+    if (settings->destination || flags->options.budget > 0 || flags->keep_float.count > 0 || flags->skips_ranking)
+        quit(EXIT_BAD_INPUT, "--against only ranks, so it takes no -o, --budget, --keep-float or --no-ranking");
+    struct settings other_settings = *settings;
+    other_settings.model = settings->against;
+    struct job job, other;
+    job_open(&job, settings, false);
+    job_open(&other, &other_settings, false);
+    job_apply_shapes(&job);
+    struct sample_set *set = sample_set_open(&job, settings->data, settings->sample_limit);
+    say_line("%s (%s), quantised from %s (%s)", other.path, other.info->format, job.path, job.info->format);
+    add_string(json, "model", job.path);
+    add_string(json, "against", other.path);
+    check(rank_quantized_model(&job, job.model, other.model, &set->samples, 2 * (size_t)LAYERS_SHOWN, json),
+          &job.error);
+    sample_set_close(set);
+    job_close(&other);
+    job_close(&job);
+    return EXIT_DONE;
+}
+
 static enum exit_code execute(const struct settings *settings, struct json *json) {
+    if (settings->against)
+        return rank_only(settings, json);
     check_flags(settings);
     struct job job;
     job_open(&job, settings, false);
@@ -120,6 +159,7 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     options.keep_float_count = kept.count;
     options.session = &session;
     options.progress = show_task;
+    options.rank = !settings->quantize.skips_ranking;
 
     assay_quantization *result;
     assay_status status =
@@ -132,12 +172,19 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     check(status, &job.error);
     if (result->not_finite > 0)
         warn("the ranges leave out %s that came out as NaN or infinite", counted(result->not_finite, "value"));
-    report_file(&job, set, result, json);
-    report_outputs(&job, set->samples.count, result, add_array(json, "outputs"));
+    enum exit_code code = result->misses_budget ? EXIT_DIFFERENT : EXIT_DONE;
+    if (code == EXIT_DONE) {
+        report_file(&job, set, result, json);
+        report_outputs(&job, set->samples.count, result, add_array(json, "outputs"));
+    }
+    if (result->ranking)
+        show_layer_ranking(result->ranking, LAYERS_SHOWN, json);
+    if (options.budget > 0)
+        report_budget(settings, result, add_object(json, "budget"));
     assay_quantization_free(result);
     sample_set_close(set);
     job_close(&job);
-    return EXIT_DONE;
+    return code;
 }
 
 const struct command quantize_command = {
@@ -147,10 +194,13 @@ const struct command quantize_command = {
     .description =
         "Runs the model on typical inputs to learn the range of every tensor, and writes it with int8 weights\n"
         "that have a scale for each channel. TFLite and Circle models stay so; the others become ONNX in QDQ\n"
-        "form, unless OUT ends in .tflite or .circle. It then reports how far the outputs have moved.\n",
+        "form, unless OUT ends in .tflite or .circle. It then reports how far the outputs have moved, and ranks\n"
+        "the layers by their part in that. Exits 1 if --budget cannot be met.\n",
     .examples = "  assay quantize resnet50.onnx --data pictures/ --imagenet -o resnet50-int8.onnx\n"
                 "  assay quantize lenet/ --data train-images-idx3-ubyte.gz --samples 500 -o lenet-int8.onnx\n"
                 "  assay quantize bert.onnx --data tokens.npz --keep-float '*/output/dense/*' -o bert-int8.onnx\n"
-                "  assay quantize keywords.tflite --data clips.npy --integer-io -o keywords-int8.tflite\n",
+                "  assay quantize keywords.tflite --data clips.npy --integer-io -o keywords-int8.tflite\n"
+                "  assay quantize yolo.onnx --data pictures/ --budget 3% -o yolo-int8.onnx\n"
+                "  assay quantize model.tflite --against model-int8.tflite --data samples.npy\n",
     .execute = execute,
 };

@@ -2,6 +2,7 @@
 
 #include "data_set.h"
 #include "files.h"
+#include "layer_ranking.h"
 #include "reduce.h"
 #include "table.h"
 #include "verdicts.h"
@@ -188,6 +189,25 @@ static void report_outputs(const struct comparison *comparison, struct json *jso
         say_line("Run on their own, the two models give no outputs that can be compared.");
 }
 
+/* The verdict does not depend on it, so a pair that cannot be ranked is no error. */
+static void rank_if_quantized(const struct comparison *comparison, struct json *json) {
+    enum { ROWS = 8, ROWS_AFTER_FAULTS = 3 };
+    struct job *job = comparison->job;
+    bool is_first_quantized = assay_model_is_quantized(job->model);
+    if (is_first_quantized == assay_model_is_quantized(comparison->second.model))
+        return;
+    const struct job *floats = is_first_quantized ? &comparison->second : job;
+    const assay_model *quantized = is_first_quantized ? job->model : comparison->second.model;
+    assay_tensor *inputs = keep(floats->info->input_count, sizeof *inputs);
+    for (size_t i = 0; i < floats->info->input_count; i++)
+        inputs[i] = *(is_first_quantized ? comparison->report->counterpart_inputs[i] : job->inputs[i].tensor);
+    assay_samples one = {.size = sizeof one, .count = 1, .tensors = inputs};
+    const assay_samples *samples = floats->data ? &floats->data->set->samples : &one;
+    size_t rows = comparison->report->fault_count ? ROWS_AFTER_FAULTS : ROWS;
+    if (rank_quantized_model(job, floats->model, quantized, samples, rows, json) != ASSAY_OK)
+        warn("the layers cannot be ranked: %s", job->error.message);
+}
+
 enum exit_code verify_second_model(struct job *job, const char *path, const assay_verify_options *options,
                                    struct json *json) {
     if (options->cumulative || job->settings->outputs.count > 0)
@@ -214,6 +234,7 @@ enum exit_code verify_second_model(struct job *job, const char *path, const assa
     report_steps(&comparison, json);
     end_line();
     report_outputs(&comparison, json);
+    rank_if_quantized(&comparison, json);
     const char *rule =
         options->fixed_rule ? text("%g + %g * |expected|", options->atol, options->rtol) : "what rounding explains";
     enum exit_code code = conclude(faults, steps, "step", comparison.second.path, rule, json);

@@ -35,6 +35,7 @@ struct train_settings {
 
 struct quantize_settings {
     struct words keep_float;
+    bool skips_ranking;
     assay_quantize_options options; /* those that a flag gives directly */
 };
 

@@ -74,6 +74,18 @@ void say_heading(const char *format, ...) {
     va_end(arguments);
 }
 
+void say_wrapped(const char *indent, const char *sentences) {
+    enum { LINE_WIDTH = 118 };
+    for (size_t width = LINE_WIDTH - strlen(indent); *sentences;) {
+        size_t length = strlen(sentences);
+        if (length > width)
+            for (length = width; length > width / 2 && sentences[length] != ' ';)
+                length--;
+        say_line("%s%.*s", indent, (int)length, sentences);
+        sentences += length + (sentences[length] == ' ');
+    }
+}
+
 void say_block(const char *block) {
     put(stdout, PLAIN, printable(block, "\n\t"));
 }
@@ -94,6 +106,11 @@ static void complain(enum style style, const char *label, const char *message) {
     fflush(stdout); /* so that the two streams keep their order in one file */
     put(stderr, style, label);
     fprintf(stderr, " %s\n", message);
+}
+
+void show_task(void *user, const char *task, size_t done, size_t total) {
+    (void)user;
+    show_progress("%s: %zu of %zu", task, done, total);
 }
 
 void warn(const char *format, ...) {

@@ -19,11 +19,15 @@ PRINTF_LIKE(1) void say_line(const char *format, ...);
 void end_line(void);
 /* A blank line, then the title. */
 PRINTF_LIKE(1) void say_heading(const char *format, ...);
+/* One paragraph, broken at spaces to fit the screen. */
+void say_wrapped(const char *indent, const char *sentences);
 /* Text that brings its own line breaks. */
 void say_block(const char *block);
 
 /* A line that the next one replaces, on standard error and only if that is a terminal. */
 PRINTF_LIKE(1) void show_progress(const char *format, ...);
+/* The same, as the library calls it. */
+void show_task(void *user, const char *task, size_t done, size_t total);
 PRINTF_LIKE(1) void warn(const char *format, ...);
 PRINTF_LIKE(1) void report_error(const char *format, ...);
 

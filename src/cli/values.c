@@ -116,6 +116,15 @@ void parse_share(const char *flag, const char *value, void *field) {
         refuse(flag, value, "a number between 0 and 1");
 }
 
+void parse_budget(const char *flag, const char *value, void *field) {
+    double *share = field;
+    size_t length = strlen(value);
+    bool is_percentage = length > 0 && value[length - 1] == '%';
+    *share = is_percentage ? read_real(text("%.*s", (int)length - 1, value)) / 100 : read_real(value);
+    if (!(*share > 0 && *share < 1))
+        refuse(flag, value, "a share between 0 and 1, such as 0.02 or 2%");
+}
+
 void parse_tolerance(const char *flag, const char *value, void *field) {
     struct optional_real *tolerance = field;
     parse_amount(flag, value, &tolerance->value);

@@ -16,6 +16,7 @@ parse_fn parse_tolerance;      /* struct optional_real */
 parse_fn parse_amount;         /* double, from 0 */
 parse_fn parse_positive;       /* double, above 0 */
 parse_fn parse_share;          /* double, between 0 and 1 */
+parse_fn parse_budget;         /* double, likewise, or from a percentage */
 parse_fn parse_rounding;       /* struct optional_rounding */
 parse_fn parse_shape;          /* assay_shape */
 parse_fn parse_channel_values; /* assay_channel_values */

@@ -104,11 +104,16 @@ void program_cache_start(struct program_cache *cache, const assay_allocator *all
     pthread_mutex_init(&cache->lock, NULL);
 }
 
-void program_cache_release(struct program_cache *cache) {
+void program_cache_drop_programs(struct program_cache *cache) {
     for (struct program *program = cache->programs, *next; program; program = next) {
         next = program->next;
         program_destroy(program);
     }
+    cache->programs = NULL;
+}
+
+void program_cache_release(struct program_cache *cache) {
+    program_cache_drop_programs(cache);
     arena_release(&cache->weights.arena);
     pthread_mutex_destroy(&cache->weights.lock);
     pthread_mutex_destroy(&cache->lock);

@@ -54,6 +54,8 @@ struct program_cache {
 void program_cache_start(struct program_cache *cache, const assay_allocator *allocator,
                          const struct mapping_list *files);
 void program_cache_release(struct program_cache *cache);
+/* Keeps the packed weights, so none of them may come from a constant that a program has made. */
+void program_cache_drop_programs(struct program_cache *cache);
 
 /* Finds or builds the program, which lives as long as the cache. */
 MUST_USE assay_status program_cache_get(struct program_cache *cache, const struct graph *source,

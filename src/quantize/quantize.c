@@ -1,6 +1,6 @@
 /* assay_quantize: from the user's choices to a file and its summary. */
 #include "base/pattern.h"
-#include "quantize/quantizer.h"
+#include "quantize/ranking/budget.h"
 
 #include <strings.h>
 
@@ -92,13 +92,17 @@ static assay_status quantize(struct quantizer *quantizer, bool *keep_float, cons
     struct quantized_model made;
     TRY(quantizer_make(quantizer, keep_float, &quantizer->arena, &made, error));
     TRY(check_gain(&made, keep_float, quantizer->model->info.node_count, error));
+    if (quantizer->options.rank || quantizer->options.budget > 0)
+        TRY(quantizer_rank(quantizer, &made, keep_float, &result->public, error));
+    if (quantizer->options.budget > 0)
+        TRY(quantizer_make(quantizer, keep_float, &quantizer->arena, &made, error));
     TRY(summarize(quantizer, keep_float, &made, result, error));
     if (quantizer->options.integer_io) {
         quantizer->shows_integer_io = true;
         TRY(quantizer_make(quantizer, keep_float, &quantizer->arena, &made, error));
         result->public.file_bytes = made.file.length;
     }
-    assay_status status = file_write(path, &made.file, 1, error);
+    assay_status status = result->public.misses_budget ? ASSAY_OK : file_write(path, &made.file, 1, error);
     if (status != ASSAY_OK)
         error_prefix(error, "%s", path);
     return status;
@@ -110,6 +114,8 @@ static assay_status fill_result(const assay_model *model, const assay_samples *s
     assay_quantize_options options;
     TRY(options_copy(&options, sizeof options, given, error));
     TRY(choose_model(&model, samples, path, result, error));
+    if (!(options.budget >= 0))
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the budget cannot be %g", options.budget);
     bool *keep_float = ARENA_ARRAY(&result->arena, bool, model->info.node_count);
     if (!keep_float)
         return fail_no_memory(error);
@@ -134,6 +140,8 @@ assay_status assay_quantize(const assay_model *model, const assay_samples *sampl
         return fail_no_memory(error);
     result->arena = arena;
     assay_status status = fill_result(model, samples, path, options, result, error);
+    if (status == ASSAY_OK && !summary && result->public.misses_budget)
+        status = FAIL(error, ASSAY_BAD_ARGUMENT, "the budget cannot be met with any layer on integers");
     if (status == ASSAY_OK && summary)
         *summary = &result->public;
     else
@@ -144,6 +152,7 @@ assay_status assay_quantize(const assay_model *model, const assay_samples *sampl
 void assay_quantization_free(assay_quantization *summary) {
     if (!summary)
         return;
+    assay_ranking_free(summary->ranking);
     assay_model_close(((struct result *)summary)->converted);
     struct arena arena = ((struct result *)summary)->arena;
     arena_release(&arena);

@@ -8,9 +8,8 @@
 
 static const double DEFAULT_PERCENTILE = 99.999;
 
-/* `inputs` has room for a tensor for each of the model's. */
-static assay_status read_sample(const assay_samples *samples, size_t sample, size_t input_count, assay_tensor *inputs,
-                                assay_error *error) {
+assay_status samples_read(const assay_samples *samples, size_t sample, size_t input_count, assay_tensor *inputs,
+                          assay_error *error) {
     if (samples->read)
         return samples->read(samples->user, sample, inputs, error);
     memcpy(inputs, samples->tensors + sample * input_count, input_count * sizeof *inputs);
@@ -30,7 +29,7 @@ assay_status samples_run(const assay_samples *samples, size_t sample, assay_sess
     struct arena arena = {.allocator = &model->allocator};
     assay_tensor *inputs = ARENA_ARRAY(&arena, assay_tensor, model->info.input_count);
     assay_status status =
-        inputs ? read_sample(samples, sample, model->info.input_count, inputs, error) : fail_no_memory(error);
+        inputs ? samples_read(samples, sample, model->info.input_count, inputs, error) : fail_no_memory(error);
     for (size_t i = 0; i < session_count && status == ASSAY_OK; i++)
         status = run_session(sessions[i], inputs, error);
     arena_release(&arena);
@@ -67,7 +66,7 @@ static assay_status take_shapes_from_sample(struct quantizer *quantizer, assay_w
     const assay_shape **shapes = ARENA_ARRAY(&quantizer->arena, const assay_shape *, info->input_count);
     if (!inputs || !shapes)
         return fail_no_memory(error);
-    TRY(read_sample(&quantizer->samples, 0, info->input_count, inputs, error));
+    TRY(samples_read(&quantizer->samples, 0, info->input_count, inputs, error));
     for (size_t i = 0; i < info->input_count; i++) {
         if (info->inputs[i]->shape.rank != ASSAY_OPEN)
             continue;
@@ -127,7 +126,7 @@ assay_status convert_for_quantizing(const assay_model *model, const assay_sample
     const assay_shape **shapes = ARENA_ARRAY(arena, const assay_shape *, count);
     if (!inputs || !shapes)
         return fail_no_memory(error);
-    TRY(read_sample(&samples, 0, count, inputs, error));
+    TRY(samples_read(&samples, 0, count, inputs, error));
     for (size_t i = 0; !model->imported.tflite && i < count; i++)
         shapes[i] = &inputs[i].shape;
     struct bytes file;

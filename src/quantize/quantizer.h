@@ -56,6 +56,9 @@ void quantizer_release(struct quantizer *quantizer);
 MUST_USE assay_status quantizer_session(const struct quantizer *quantizer, const assay_model *model,
                                         const char *const *outputs, size_t output_count, assay_session **session,
                                         assay_error *error);
+/* `inputs` has room for a tensor for each of the model's. */
+MUST_USE assay_status samples_read(const assay_samples *samples, size_t sample, size_t input_count,
+                                   assay_tensor *inputs, assay_error *error);
 /* Reads a sample once, and runs each session on it. */
 MUST_USE assay_status samples_run(const assay_samples *samples, size_t sample, assay_session *const *sessions,
                                   size_t session_count, assay_error *error);
