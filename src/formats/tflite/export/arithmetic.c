@@ -248,7 +248,7 @@ static struct operand write_softmax(struct draft *draft, const struct node *node
     const struct softmax_attrs *attrs = node->attrs;
     struct operand x = swap_with_last(draft, draft_value(draft, node->inputs[0]), attrs->axis);
     x = attrs->log ? draft_unary(draft, TFLITE_LOG_SOFTMAX, x)
-                   : DRAFT(draft, TFLITE_SOFTMAX, OPTIONS(attrs->beta ? attrs->beta : 1), x, x);
+                   : DRAFT(draft, TFLITE_SOFTMAX, OPTIONS(attrs->beta != 0 ? attrs->beta : 1), x, x);
     return swap_with_last(draft, x, attrs->axis);
 }
 
