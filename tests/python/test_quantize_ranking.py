@@ -208,7 +208,7 @@ def test_published_twins(corpus: Path, tmp_path: Path, name: str) -> None:
     """The grids that were read off the quantised file account for its error."""
     original = corpus / (name if name.startswith("onnx") else f"{name}-float")
     float_model, int8_model = (
-        next(folder.glob(f"*.{name.split('/')[0]}")) for folder in (original, corpus / f"{name}-int8")
+        next(folder.glob("model.*")) for folder in (original, corpus / f"{name}-int8")
     )
     x = np.load(original / "input_0.npy")
     np.save(tmp_path / "samples.npy", np.concatenate([np.roll(x, shift, -2 % x.ndim or -1) for shift in range(-8, 8)]))
