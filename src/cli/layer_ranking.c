@@ -5,11 +5,14 @@
 #include <math.h>
 #include <string.h>
 
-enum { NAME_WIDTH = 44, ROWS_PER_EXPLANATION = 4, LISTED_REPAIRS = 4 };
+enum { NAME_WIDTH = 44, ROWS_PER_EXPLANATION = 4, MOST_EXPLANATIONS = 3, LISTED_REPAIRS = 4 };
 
 /* The error with a layer spared, as a share of that without, below which sparing it is worth advising. */
 static const double WORTH_REPAIRING = 0.8;
 static const double NOTABLE_ERROR = 0.005; /* below it, no advice is called for */
+
+/* A layer that causes so much, and so many times more than all others together, is more than noise. */
+static const double RUINOUS_ERROR = 0.5, RUINOUS_FACTOR = 8;
 
 static const char *percent(double share) {
     if (isnan(share) || share == 0)
@@ -17,7 +20,7 @@ static const char *percent(double share) {
     return isinf(share) ? "not finite" : text(share < 0.1 ? "%.2f%%" : "%.1f%%", 100 * share);
 }
 
-static const char *findings_text(const assay_ranked_layer *layer) {
+const char *findings_text(const assay_ranked_layer *layer) {
     const char *all = "";
     for (size_t i = 0; i < layer->finding_count; i++)
         all = text("%s%s%s", all, i ? " " : "", layer->findings[i]->explanation);
@@ -81,7 +84,7 @@ static void print_layers(const assay_ranking *ranking, size_t rows) {
 }
 
 static void advise(const assay_ranking *ranking, size_t rows) {
-    for (size_t i = 0; i < ranking->layer_count && i * ROWS_PER_EXPLANATION < rows; i++) {
+    for (size_t i = 0; i < ranking->layer_count && i < rows / ROWS_PER_EXPLANATION && i < MOST_EXPLANATIONS; i++) {
         const assay_ranked_layer *layer = ranking->layers[i];
         if (layer->finding_count)
             say_wrapped("", text("%s (%s): %s", shortened(layer->node->name, NAME_WIDTH), layer->node->op_type,
@@ -118,15 +121,16 @@ void show_layer_ranking(const assay_ranking *ranking, size_t rows, struct json *
     advise(ranking, rows);
 }
 
+bool ruins_outputs(const assay_ranked_layer *layer) {
+    return layer->finding_count > 0 && layer->error >= RUINOUS_ERROR &&
+           layer->error_without <= layer->error / RUINOUS_FACTOR;
+}
+
 assay_status rank_quantized_model(struct job *job, const assay_model *model, const assay_model *quantized,
-                                  const assay_samples *samples, size_t rows, struct json *json) {
+                                  const assay_samples *samples, assay_ranking **ranking) {
+    const struct settings *settings = job->settings;
     assay_session_options session = {
-        .size = sizeof session, .backend = job->settings->backend, .threads = job->settings->threads};
+        .size = sizeof session, .backend = settings->backend, .threads = settings->threads};
     assay_ranking_options options = {.size = sizeof options, .session = &session, .progress = show_task};
-    assay_ranking *ranking;
-    assay_status status = assay_rank_layers(model, quantized, samples, &options, &ranking, &job->error);
-    if (status == ASSAY_OK)
-        show_layer_ranking(ranking, rows, json);
-    assay_ranking_free(ranking);
-    return status;
+    return assay_rank_layers(model, quantized, samples, &options, ranking, &job->error);
 }

@@ -134,8 +134,10 @@ static enum exit_code rank_only(const struct settings *settings, struct json *js
     say_line("%s (%s), quantised from %s (%s)", other.path, other.info->format, job.path, job.info->format);
     add_string(json, "model", job.path);
     add_string(json, "against", other.path);
-    check(rank_quantized_model(&job, job.model, other.model, &set->samples, 2 * (size_t)LAYERS_SHOWN, json),
-          &job.error);
+    assay_ranking *ranking;
+    check(rank_quantized_model(&job, job.model, other.model, &set->samples, &ranking), &job.error);
+    show_layer_ranking(ranking, 2 * (size_t)LAYERS_SHOWN, json);
+    assay_ranking_free(ranking);
     sample_set_close(set);
     job_close(&other);
     job_close(&job);

@@ -12,10 +12,12 @@
 
 /* With these, a report fits one screen. */
 enum { FAULTS_DETAILED = 2, FAULTS_LISTED = 7, NODES_WIDTH = 100, LONGEST_NAME = 64, EXPLANATION_WIDTH = 104 };
+enum { LAYERS_SHOWN = 8, LAYERS_AFTER_FAULTS = 3 };
 
 struct comparison {
     struct job *job, second;
     assay_pair_report *report;
+    assay_ranking *ranking;         /* NULL unless just one of the models is quantised */
     assay_recording *recordings[2]; /* made for the first case that is written */
 };
 
@@ -72,7 +74,7 @@ static void print_pair_fault(size_t number, const assay_pair_step *fault) {
         table_paragraph(&table, "cause", fault->explanation);
     table_pair(&table, "tensor",
                text("%s, %s", shortened(verdict->tensor, LONGEST_NAME), shape_string(&difference->shape)));
-    if (difference->comparable) {
+    if (difference->comparable && difference->worst_count > 0) {
         table_paragraph(&table, "differ",
                         text("%" PRIu64 " of %s, %s", difference->differing, counted(difference->count, "element"),
                              difference->where));
@@ -147,12 +149,41 @@ static void reduce_pair_fault(struct comparison *comparison, const assay_pair_st
     assay_case_free(pieces[1]);
 }
 
+static bool has_node(const assay_step_info *step, const assay_node_info *node) {
+    for (size_t i = 0; i < step->node_count; i++)
+        if (step->nodes[i] == node)
+            return true;
+    return false;
+}
+
+/* A step may round exactly as its scale tells it to, and ruin the outputs all the same. */
+static const assay_pair_step *judged_step(const struct comparison *comparison, size_t index) {
+    const assay_pair_step *step = comparison->report->steps[index];
+    const assay_ranking *ranking = comparison->ranking;
+    const assay_ranked_layer *worst = ranking && ranking->layer_count ? ranking->layers[0] : NULL;
+    if (!worst || !ruins_outputs(worst) || !step->verdict->difference->agrees ||
+        !(has_node(half_of(step, 0), worst->node) || has_node(half_of(step, 1), worst->node)))
+        return step;
+    assay_difference *difference = keep(1, sizeof *difference);
+    assay_step_verdict *verdict = keep(1, sizeof *verdict);
+    assay_pair_step *fault = keep(1, sizeof *fault);
+    *difference = *step->verdict->difference;
+    difference->agrees = false;
+    *verdict = (assay_step_verdict){step->verdict->step, step->verdict->tensor, difference};
+    *fault = (assay_pair_step){.verdict = verdict,
+                               .counterpart = step->counterpart,
+                               .cause = worst->findings[0]->saturates ? "saturation" : "few_steps",
+                               .explanation = text("%s That causes an error of %.0f%% in %s.", findings_text(worst),
+                                                   100 * worst->error, worst->part)};
+    return fault;
+}
+
 static void report_steps(struct comparison *comparison, struct json *json) {
     const assay_pair_report *report = comparison->report;
     struct json *faults = add_array(json, "faults"), *steps = add_array(json, "steps");
     size_t number = 0;
     for (size_t i = 0; i < report->step_count; i++) {
-        const assay_pair_step *step = report->steps[i];
+        const assay_pair_step *step = judged_step(comparison, i);
         add_counterpart(add_verdict(steps, step->verdict), step);
         if (step->verdict->difference->agrees)
             continue;
@@ -189,9 +220,8 @@ static void report_outputs(const struct comparison *comparison, struct json *jso
         say_line("Run on their own, the two models give no outputs that can be compared.");
 }
 
-/* The verdict does not depend on it, so a pair that cannot be ranked is no error. */
-static void rank_if_quantized(const struct comparison *comparison, struct json *json) {
-    enum { ROWS = 8, ROWS_AFTER_FAULTS = 3 };
+/* A pair that cannot be ranked can be judged all the same. */
+static void rank_if_quantized(struct comparison *comparison) {
     struct job *job = comparison->job;
     bool is_first_quantized = assay_model_is_quantized(job->model);
     if (is_first_quantized == assay_model_is_quantized(comparison->second.model))
@@ -203,8 +233,7 @@ static void rank_if_quantized(const struct comparison *comparison, struct json *
         inputs[i] = *(is_first_quantized ? comparison->report->counterpart_inputs[i] : job->inputs[i].tensor);
     assay_samples one = {.size = sizeof one, .count = 1, .tensors = inputs};
     const assay_samples *samples = floats->data ? &floats->data->set->samples : &one;
-    size_t rows = comparison->report->fault_count ? ROWS_AFTER_FAULTS : ROWS;
-    if (rank_quantized_model(job, floats->model, quantized, samples, rows, json) != ASSAY_OK)
+    if (rank_quantized_model(job, floats->model, quantized, samples, &comparison->ranking) != ASSAY_OK)
         warn("the layers cannot be ranked: %s", job->error.message);
 }
 
@@ -226,21 +255,26 @@ enum exit_code verify_second_model(struct job *job, const char *path, const assa
                    "ORT_ENABLE_EXTENDED"
                  : "");
     job_check(job, status);
+    rank_if_quantized(&comparison);
 
     job_describe(job, json);
-    size_t faults = comparison.report->fault_count, steps = comparison.report->step_count;
+    size_t faults = 0, steps = comparison.report->step_count;
+    for (size_t i = 0; i < steps; i++)
+        faults += !judged_step(&comparison, i)->verdict->difference->agrees;
     if (faults)
         say_heading("Actual values are the first model's, expected ones those of %s", comparison.second.path);
     report_steps(&comparison, json);
     end_line();
     report_outputs(&comparison, json);
-    rank_if_quantized(&comparison, json);
+    if (comparison.ranking)
+        show_layer_ranking(comparison.ranking, faults ? LAYERS_AFTER_FAULTS : LAYERS_SHOWN, json);
     const char *rule =
         options->fixed_rule ? text("%g + %g * |expected|", options->atol, options->rtol) : "what rounding explains";
     enum exit_code code = conclude(faults, steps, "step", comparison.second.path, rule, json);
 
     assay_recording_free(comparison.recordings[0]);
     assay_recording_free(comparison.recordings[1]);
+    assay_ranking_free(comparison.ranking);
     assay_pair_report_free(comparison.report);
     job_close(&comparison.second);
     return code;

@@ -162,7 +162,13 @@ def test_verify_shows_the_ranking(tmp_path: Path) -> None:
     case = detector(tmp_path)
     case.quantize_elsewhere()
     np.save(tmp_path / "x.npy", case.samples[:1])
-    text = assay("verify", case.path, "--against", case.quantized, "-i", tmp_path / "x.npy", expect=None).stdout
+    for first, second in ((case.quantized, case.path), (case.path, case.quantized)):
+        arguments = ["verify", first, "--against", second, "-i", tmp_path / "x.npy"]
+        report = assay_json(*arguments, expect=1)
+        assert [fault["cause"] for fault in report["faults"]] == ["few_steps"]
+        assert "concat" in report["faults"][0]["nodes"]
+        assert report["ranking"][0]["nodes"] == ["concat"]
+    text = assay(*arguments, expect=1).stdout
     assert "channels 4..6 along axis 1" in " ".join(text.split())
     assert len(text.splitlines()) <= 40
 
