@@ -150,6 +150,19 @@ def test_saturation(tmp_path: Path) -> None:
     ]
 
 
+def test_weights_are_found_with_or_without_their_batch_norm(tmp_path: Path) -> None:
+    rng = np.random.default_rng(4)
+    constants = {name: floats(rng, 8) ** 2 + 1 for name in ("scale", "shift", "mean", "variance", "first_b", "last_b")}
+    constants |= {"first_w": floats(rng, 8, 4, 3, 3), "last_w": floats(rng, 8, 8, 3, 3)}
+    norm = node("BatchNormalization", "norm", "first_out", "scale", "shift", "mean", "variance")
+    case = Case(tmp_path, [conv("first", "x"), norm, conv("last", "norm_out")], constants)
+    folded = assay_json(*case.arguments(), "-o", case.quantized)
+    case.quantize_elsewhere()
+    for report in (folded, case.rank()):
+        assert report["ranked"]["unmatched"] == 0
+        assert report["ranking"][names(report["ranking"]).index("first")]["weights_error"] > 0
+
+
 def test_from_python(tmp_path: Path) -> None:
     case = planted(tmp_path)
     assert quantize(case.path, case.data, output=case.quantized).ranking[0].node == "sensitive"

@@ -102,6 +102,7 @@ struct suspects {
     struct channels all;
     struct LIST_OF(int64_t) affected;
     struct channel sum; /* of those */
+    float widest;       /* span of one of those */
     double weight;      /* how well the axis accounts for the fault; 0 if there is none */
 };
 
@@ -109,6 +110,7 @@ static bool add_suspect(struct suspects *suspects, size_t index, struct arena *a
     const struct channel *channel = &suspects->all.items[index];
     suspects->sum.low = fminf(suspects->sum.low, channel->low);
     suspects->sum.high = fmaxf(suspects->sum.high, channel->high);
+    suspects->widest = fmaxf(suspects->widest, channel->high - channel->low);
     suspects->sum.count += channel->count;
     suspects->sum.clipped_count += channel->clipped_count;
     suspects->sum.clipped_energy += channel->clipped_energy;
@@ -119,17 +121,15 @@ static bool add_suspect(struct suspects *suspects, size_t index, struct arena *a
 static bool find_starved(const struct inspection *inspection, struct suspects *suspects, struct arena *arena) {
     if (holds_probabilities(inspection->grid->subject) && inspection->step * FEWEST_STEPS <= 1)
         return true;
-    float widest_starved = 0, narrowest_other = INFINITY;
+    float narrowest_other = INFINITY;
     for (size_t c = 0; c < suspects->all.count; c++) {
         float span = suspects->all.items[c].high - suspects->all.items[c].low;
         if (span >= FEWEST_STEPS * inspection->step)
             narrowest_other = fminf(narrowest_other, span);
         else if (span > 0 && !add_suspect(suspects, c, arena))
             return false;
-        else
-            widest_starved = fmaxf(widest_starved, span);
     }
-    if (suspects->affected.count * 4 >= suspects->all.count || widest_starved * CLEAR_GAP <= narrowest_other)
+    if (suspects->affected.count * 4 >= suspects->all.count || suspects->widest * CLEAR_GAP <= narrowest_other)
         suspects->weight = (double)suspects->affected.count / (double)suspects->all.count;
     return true;
 }
@@ -160,8 +160,8 @@ static const char *explain(const struct inspection *inspection, const struct sus
     const char *whose = is_of_weights(grid) ? "its weights" : arena_format(arena, "\"%s\"", grid->subject->name);
     const char *harm =
         saturates ? arena_format(arena, "%.3g%% of these values saturate", 100 * sum->clipped_count / sum->count)
-                  : arena_format(arena, "that leaves them %.2g steps of %.3g",
-                                 (sum->high - sum->low) / inspection->step, inspection->step);
+                  : arena_format(arena, "that leaves each at most %.2g steps of %.3g",
+                                 suspects->widest / inspection->step, inspection->step);
     if (!which || !whose || !harm)
         return NULL;
     return arena_format(arena,

@@ -26,6 +26,7 @@ static assay_status fold_float_graph(const assay_model *model, const struct stor
                                      struct scheme *scheme, struct value *const **copies, assay_error *error) {
     static const struct pass *const PASSES[] = {&pass_simplify, &pass_fold_constants, &pass_fold_affine, NULL};
     struct builder builder = builder_start(arena, error);
+    builder.shares_data = true; /* or scales would not be folded into weights */
     struct value **values;
     copy_graph(&builder, model, &values);
     for (size_t i = 0; i < results->count && builder.status == ASSAY_OK; i++)
