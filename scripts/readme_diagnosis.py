@@ -21,7 +21,8 @@ COMMAND = "assay verify resnet18.onnx --against converted.tflite --html report.h
 
 
 def attribute(node: onnx.NodeProto, name: str) -> onnx.AttributeProto:
-    return next(found for found in node.attribute if found.name == name)
+    found: onnx.AttributeProto = next(each for each in node.attribute if each.name == name)
+    return found
 
 
 def convert_wrongly(folder: Path) -> None:

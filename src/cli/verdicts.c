@@ -208,6 +208,7 @@ size_t report_output_verdicts(const assay_step_verdict *verdicts, size_t count, 
         table_cell(&table, PLAIN, difference->comparable ? text("%.3g", difference->max_error) : "");
         table_cell(&table, difference->agrees ? PLAIN : RED, share_of_bound(difference));
     }
+    add_bool(json, "outputs_only", true);
     say_heading("Outputs");
     table_print(&table);
     return report_faults(pointers, count, false, NULL, json);

@@ -315,9 +315,7 @@ static void gather_inputs(struct job *job, const char *folder) {
     job_complete_inputs(job);
 }
 
-static enum exit_code verify(const struct settings *settings, struct json *json) {
-    const char *against = settings->against ? settings->against : "reference";
-    enum oracle oracle = find_oracle(against, settings->data.count > 0);
+static void refuse_flags(const struct settings *settings, enum oracle oracle, const char *against) {
     if (oracle == RUNNER_OUTPUTS && (settings->outputs.count > 0 || settings->signature))
         quit(EXIT_BAD_INPUT, "%s does not go with --against %s: a runner gives the outputs of the model's main graph",
              settings->signature ? "--signature" : "--output", against);
@@ -325,6 +323,12 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
         quit(EXIT_BAD_INPUT, "--init-net does not go with --against %s: put the two nets in one folder", against);
     if (settings->reduce && (oracle == CPU_OUTPUTS || oracle == FOLDER_OUTPUTS || oracle == LIBRARY_OUTPUTS))
         quit(EXIT_BAD_INPUT, "--reduce does not go with --against %s, which compares whole models only", against);
+}
+
+static enum exit_code verify(const struct settings *settings, struct json *json) {
+    const char *against = settings->against ? settings->against : "reference";
+    enum oracle oracle = find_oracle(against, settings->data.count > 0);
+    refuse_flags(settings, oracle, against);
     assay_verify_options options = {
         .size = sizeof options,
         .fixed_rule = settings->atol.given || settings->rtol.given,
@@ -367,11 +371,12 @@ const struct command verify_command = {
     .summary = "check every step of the fast path, and name those that are wrong",
     .description = "Runs the production plan once, and holds each step against the model's own nodes, evaluated in\n"
                    "double precision on that step's inputs. Each element may differ by a bound on honest rounding.\n"
+                   "Against another runtime or a second model, it names the layers where a difference arises.\n"
                    "Against anything else, the outputs alone are compared. Exits 1 if anything differs.\n",
     .examples = "  assay verify resnet50.onnx -i cat.jpg --imagenet\n"
                 "  assay verify model.onnx --against test_data_set_0\n"
                 "  assay verify model.tflite --against litert\n"
-                "  assay verify model.onnx --against converted.tflite\n"
+                "  assay verify model.onnx --against converted.tflite --data pictures --html report.html\n"
                 "  assay verify model.onnx --against model.so\n"
                 "  assay verify model.onnx -i input.npy --cumulative --atol 1e-4 --json report.json\n",
     .execute = verify,

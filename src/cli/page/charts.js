@@ -27,7 +27,7 @@ function figure(title, note, ...content) {
   return h("figure", h("figcaption", title, note && h("span.faint", note)), content);
 }
 
-function networkChart(steps, onChoose) {
+function networkChart(steps, noun, onChoose) {
   const span = Math.ceil(steps.length / MOST_BARS);
   const isWorse = (a, b) => (failed(a) === failed(b) ? ratioOf(a) > ratioOf(b) : failed(a));
   const shown = [];
@@ -47,13 +47,14 @@ function networkChart(steps, onChoose) {
   const bars = shown.map((step) => ({
     height: heightOf(Math.log10(ratioOf(step))),
     wrong: failed(step),
-    tip: [shortened(mainName(step), 60), [`Step ${step.number}`, mainOperator(step), ratioText(step)].filter(Boolean).join(" · ")],
+    tip: [shortened(mainName(step), 60), dotted(`${noun} ${step.number}`, mainOperator(step), ratioText(step))],
     onclick: () => onChoose(step),
   }));
   const numbers = new Set(roundNumbers(steps.length, 6).map((number) => Math.max(number, 1)));
   const places = [...numbers].map((number) => ({ at: (number - 0.5) / (span * bars.length), label: grouped(number) }));
-  const note = span > 1 ? `each bar is the worst of ${span} steps` : "a bar for each step";
-  return figure("Error against bound, along the network", note, barChart({ bars, levels, places }));
+  const note = span > 1 ? `each bar is the worst of ${span} ${noun}s` : `a bar for each ${noun}`;
+  const title = `Error against bound${noun === "step" ? ", along the network" : ""}`;
+  return figure(title, note, barChart({ bars, levels, places }));
 }
 
 const sharesOf = (digits) => (digits.match(/../g) ?? []).map((pair) => parseInt(pair, 16) / 255);
@@ -85,10 +86,12 @@ function planeFigure(map) {
       style: { gridArea: `${row + 1} / ${column + 1}`, opacity: 0.25 + (0.75 * share) / densest },
     });
   const cells = rows.map((shares, row) => shares.map((share, column) => share > 0 && cell(share, row, column)));
-  const grid = h(".grid", { style: { gridTemplate: `repeat(${rows.length}, 1fr) / repeat(${rows[0].length}, 1fr)` } }, cells);
+  const gridTemplate = `repeat(${rows.length}, 1fr) / repeat(${rows[0].length}, 1fr)`;
+  const grid = h(".grid", { style: { gridTemplate } }, cells);
   const ruler = (selector, along) =>
     h(selector, h("span", "0"), h("span.title", axisName(map, along)), h("span", String(map.shape[along.axis] - 1)));
-  return figure("Where they lie", "", h(".plane", ruler(".ruler.down", map.rows), grid, ruler(".ruler.along", map.columns)));
+  const plane = h(".plane", ruler(".ruler.down", map.rows), grid, ruler(".ruler.along", map.columns));
+  return figure("Where they lie", "", plane);
 }
 
 function stripFigure(map) {
@@ -105,7 +108,8 @@ function stripFigure(map) {
     label: grouped(index),
   }));
   const name = axisName(map, map.across);
-  return figure(`${name.startsWith("axis") ? "Along" : "By"} ${name}`, "share that is wrong", barChart({ bars, levels, places }));
+  const title = `${name.startsWith("axis") ? "Along" : "By"} ${name}`;
+  return figure(title, "share that is wrong", barChart({ bars, levels, places }));
 }
 
 function binName(bin, binCount) {
@@ -125,8 +129,8 @@ function histogramFigure(counts) {
   }));
   const levels = [];
   for (let exponent = 0; exponent <= decades; exponent += Math.ceil(decades / 5))
-    levels.push({ at: heightOf(10 ** exponent), label: (10 ** exponent).toLocaleString("en-US", { notation: "compact" }) });
+    levels.push({ at: heightOf(10 ** exponent), label: compact(10 ** exponent) });
   const endOfBin = (exponent) => (2 * (exponent - LOWEST_EXPONENT) + 1) / counts.length;
-  const places = [-2, 0, 2, 4, 6].map((power) => ({ at: endOfBin(power), label: powerOfTen(power), strong: power === 0 }));
+  const places = [-2, 0, 2, 4, 6].map((power) => ({ at: endOfBin(power), label: powerOfTen(power), strong: !power }));
   return figure("How far off", "elements by error / bound", barChart({ bars, levels, places, divider: endOfBin(0) }));
 }

@@ -20,6 +20,8 @@ function h(selector, ...content) {
 const code = (name) => h("code", String(name));
 const joined = (items, separator) => items.flatMap((item, i) => (i ? [separator, item] : [item]));
 const grouped = new Intl.NumberFormat("en-US").format;
+const compact = new Intl.NumberFormat("en-US", { notation: "compact" }).format;
+const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 const shapeText = (shape) => shape?.join("×") || "scalar";
 const fileName = (path) => path.replace(/\/+$/, "").replace(/^.*\//s, "");
@@ -47,7 +49,8 @@ function percent(share) {
 }
 
 function times(ratio) {
-  return ratio < 1 ? `${real(100 * ratio, 2)}%` : `${ratio < 1e9 ? grouped(Number(ratio.toPrecision(3))) : real(ratio, 2)}×`;
+  if (ratio < 1) return `${real(100 * ratio, 2)}%`;
+  return `${ratio < 1e9 ? grouped(Number(ratio.toPrecision(3))) : real(ratio, 2)}×`;
 }
 
 function powerOfTen(exponent) {
@@ -57,7 +60,7 @@ function powerOfTen(exponent) {
 
 // Pairs of a label and its content; those without content are left out.
 function facts(pairs) {
-  return h("dl.facts", pairs.filter(([, content]) => content).map(([label, content]) => h("div", h("dt", label), h("dd", content))));
+  return h("dl.facts", pairs.map(([label, content]) => (content ? h("div", h("dt", label), h("dd", content)) : null)));
 }
 
 // A column is {title, cell(row), classes}.

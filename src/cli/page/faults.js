@@ -49,10 +49,10 @@ function worstElements(worst) {
   return h("details", h("summary", title), table(columns, body));
 }
 
-function faultCard(fault, otherSide) {
+function faultCard(fault, noun, otherSide) {
   const { map, histogram } = fault;
-  const place = [mainOperator(fault), fault.step !== undefined && `step ${grouped(fault.step + 1)}`, kernelOf(fault)];
-  const title = h("h3", code(mainName(fault)), h("span.faint", place.filter(Boolean).join(" · ")),
+  const place = dotted(mainOperator(fault), `${noun} ${grouped(fault.step + 1)}`, kernelOf(fault));
+  const title = h("h3", code(mainName(fault)), h("span.faint", place),
     fault.cause && h("span.badge.wrong", fault.cause.replaceAll("_", " ")));
   const figures = map && h(".figures",
     map.rows && planeFigure(map), map.across && stripFigure(map), histogram && histogramFigure(histogram));
@@ -60,9 +60,9 @@ function faultCard(fault, otherSide) {
     faultFacts(fault, otherSide), figures, fault.worst?.length > 0 && worstElements(fault.worst));
 }
 
-function faultsSection(faults, otherSide) {
+function faultsSection(faults, noun, otherSide) {
   const cards = h("div");
-  const list = batchedList(cards, (fault) => faultCard(fault, otherSide), FAULTS_IN_A_BATCH);
+  const list = batchedList(cards, (fault) => faultCard(fault, noun, otherSide), FAULTS_IN_A_BATCH);
   list.show(faults);
   const title = faults.length > 1 ? `${grouped(faults.length)} faults, in the order of the graph` : "The fault";
   return { element: h("section", { id: "faults" }, h("h2", title), cards, list.pager), showFault: list.reveal };

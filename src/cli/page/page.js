@@ -10,7 +10,9 @@ function headline({ faults, ...report }) {
     return [code(fileName(report.model)), ` ${verb} ${fileName(otherSide(report))}`];
   }
   const first = code(shortened(mainName(faults[0]), 60));
-  return faults.length === 1 ? ["The results differ at ", first] : [`${grouped(faults.length)} faults, the first at `, first];
+  if (faults.length > 1) return [`${grouped(faults.length)} faults, the first at `, first];
+  const culprit = { assay: otherSide(report), runtime: "Assay" }[faults[0].agrees_with_reference];
+  return [culprit ? `${culprit} is wrong at ` : "The results differ at ", first];
 }
 
 function inputsText({ inputs, samples }) {
@@ -20,7 +22,8 @@ function inputsText({ inputs, samples }) {
     h("span.faint", ` ${dtype} ${shapeText(shape)}, ${file ? `from ${fileName(file)}` : "random"}`),
   ];
   const rest = inputs.length - INPUTS_LISTED;
-  return inputs.length > 0 && [joined(inputs.slice(0, INPUTS_LISTED).map(input), "; "), rest > 0 && ` and ${rest} more`];
+  const listed = joined(inputs.slice(0, INPUTS_LISTED).map(input), "; ");
+  return inputs.length > 0 && [listed, rest > 0 && ` and ${rest} more`];
 }
 
 function header(report) {
@@ -35,27 +38,28 @@ function header(report) {
     ["Worst sample", samples?.worst && code(samples.worst)],
     ["Outputs differ by", report.output_error > 0 && `${errorText(report.output_error)} of their RMS`],
     ["Faults may have been missed", report.gap],
-    ["Nodes covered", report.covered_count !== undefined && `${grouped(report.covered_count)} of ${grouped(report.node_count)}`],
   ]));
 }
 
-function footer(report) {
-  const where = report.backend ? `, on the ${report.backend} back end (${report.isa}, ${counted(report.threads, "thread")})` : "";
-  return h("footer", `Assay ${report.version}${where}.`, report.rule && ` The bound is ${report.rule.replace(/^the bound/, "that")}.`);
+function footer({ version, backend, isa, threads, covered_count: covered, node_count: nodes }) {
+  return h("footer",
+    `Assay ${version}, on the ${backend} back end (${isa}, ${counted(threads, "thread")}).`,
+    covered !== undefined && ` The steps cover ${grouped(covered)} of the model's ${counted(nodes, "node")}.`);
 }
 
 function drawPage(report) {
   const { steps, faults } = report;
+  const noun = report.outputs_only ? "output" : "step";
   steps.forEach((step, index) => (step.number = index + 1));
   faults.forEach((fault, index) => steps[fault.step] && (steps[fault.step].fault ??= index));
 
-  const { element: faultCards, showFault } = faultsSection(faults, otherSide(report));
-  const { element: stepTable, showStep } = stepsSection(steps, showFault);
+  const { element: faultCards, showFault } = faultsSection(faults, noun, otherSide(report));
+  const { element: stepTable, showStep } = stepsSection(steps, noun, showFault);
   const choose = (step) => (step.fault === undefined ? showStep(step.number - 1) : showFault(step.fault));
   document.title = `${report.verdict.toUpperCase()}: ${fileName(report.model)} · Assay`;
   document.body.append(h("main",
     header(report),
-    steps.length > 1 && h("section.card", { id: "network" }, networkChart(steps, choose)),
+    steps.length > 1 && h("section.card", { id: "network" }, networkChart(steps, noun, choose)),
     faults.length > 0 && faultCards,
     report.ranking?.length > 0 && rankingSection(report.ranking, report.ranked),
     steps.length > 0 && stepTable,

@@ -22,7 +22,7 @@ function rankingSection(layers, whole) {
   list.show(layers);
   const note = h("p.note",
     "The error at the outputs, relative to their RMS, with one layer quantised and the rest in float. ",
-    whole && `All together give ${real(100 * whole.error)}%, in ${whole.part}, on ${counted(whole.samples, "sample")}.`);
+    `All together give ${real(100 * whole.error)}%, in ${whole.part}, on ${counted(whole.samples, "sample")}.`);
   return h("section", { id: "ranking" }, h("h2", "Layers by their effect on the output"),
     h(".card", note, table(columns, body), list.pager));
 }

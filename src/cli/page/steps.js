@@ -1,6 +1,7 @@
 // What is said of a step or a fault, and the table of all steps.
 
 const STEPS_IN_A_BATCH = 100;
+const FEWEST_TO_FILTER = 8;
 
 const failed = (step) => step.verdict === "fail";
 const mainName = (step) => step.main_node ?? step.nodes?.[0] ?? step.tensor ?? step.output ?? "unnamed";
@@ -40,12 +41,12 @@ function stepColumns(steps, showFault) {
     steps.some((step) => step.counterpart_nodes) && {
       title: "In the other model",
       classes: ".name.optional.faint",
-      cell: (step) => nodesCell({ nodes: step.counterpart_nodes, tensor: step.counterpart_tensor }),
+      cell: (step) => nodesCell({ nodes: step.counterpart_nodes, main_node: step.counterpart_nodes.at(-1) ?? "" }),
     },
     steps.some((step) => step.sample) && {
       title: "Worst sample",
       classes: ".optional.faint",
-      cell: (step) => shortened(fileName(step.sample ?? ""), 28),
+      cell: (step) => ratioOf(step) > 0 && shortened(fileName(step.sample), 28),
     },
     { title: "Largest error", classes: ".number.optional", cell: (step) => real(step.max_error ?? 0) },
     { title: "Error / bound", classes: ".number", cell: ratioText },
@@ -56,7 +57,7 @@ function searchText(step) {
   return [step.nodes, step.operators, step.counterpart_nodes, step.kernel, step.tensor].flat().join("\n").toLowerCase();
 }
 
-function stepsSection(steps, showFault) {
+function stepsSection(steps, noun, showFault) {
   const columns = stepColumns(steps, showFault);
   const body = h("tbody");
   const list = batchedList(body, (step) => tableRow(columns, step), STEPS_IN_A_BATCH);
@@ -68,10 +69,11 @@ function stepsSection(steps, showFault) {
 
   function update() {
     const words = search.value.toLowerCase().split(/\s+/);
-    const matches = (step, i) => (failed(step) || !onlyFaults.checked) && words.every((word) => texts[i].includes(word));
-    const chosen = steps.filter(matches);
+    const matches = (text) => words.every((word) => text.includes(word));
+    const chosen = steps.filter((step, i) => (failed(step) || !onlyFaults.checked) && matches(texts[i]));
     if (worstFirst.checked) chosen.sort((a, b) => ratioOf(b) - ratioOf(a) || 0);
-    tally.textContent = `${chosen.length < steps.length ? `${grouped(chosen.length)} of ` : ""}${counted(steps.length, "step")}`;
+    const part = chosen.length < steps.length ? `${grouped(chosen.length)} of ` : "";
+    tally.textContent = part + counted(steps.length, noun);
     list.show(chosen);
   }
 
@@ -84,7 +86,7 @@ function stepsSection(steps, showFault) {
 
   update();
   const switches = [steps.some(failed) && h("label", onlyFaults, "Faults only"), h("label", worstFirst, "Worst first")];
-  const controls = h(".controls", { oninput: update }, search, switches, tally);
-  const element = h("section", { id: "steps" }, h("h2", "Steps"), h(".card", controls, table(columns, body), list.pager));
-  return { element, showStep };
+  const controls = h(".controls", { oninput: update, hidden: steps.length < FEWEST_TO_FILTER }, search, switches, tally);
+  const card = h(".card", controls, table(columns, body), list.pager);
+  return { element: h("section", { id: "steps" }, h("h2", noun === "step" ? "Steps" : "Outputs"), card), showStep };
 }
