@@ -111,6 +111,7 @@ static const char *explain_rounding(const assay_narrowing *narrowing) {
 static void report_outputs(const assay_narrowing *narrowing, const assay_step_verdict *outputs, size_t count,
                            const char *runtime, struct json *json) {
     struct json *faults = add_array(json, "faults"), *steps = add_array(json, "steps");
+    add_bool(json, "outputs_only", true);
     const char *explanation = narrowing->is_rounding ? explain_rounding(narrowing) : "No guilty layer could be found.";
     for (size_t i = 0, shown = 0; i < count; i++) {
         const assay_step_info no_nodes = {.kernel = "",

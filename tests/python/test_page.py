@@ -14,7 +14,7 @@ from onnx import helper
 
 from browser import Browser, chromium
 from cli_models import conv_model, echo_model, make_model, save
-from support import Argument, assay, stage
+from support import REPOSITORY, Argument, assay, assay_json, stage
 
 MARKUP = "</script><!--<script><img src=x onerror='window.ran=1'>&amp;\"\u2028 REPORT_GOES_HERE"
 
@@ -134,6 +134,17 @@ def test_a_fault_is_drawn_where_it_lies(browser: Browser, tmp_path: Path) -> Non
 def test_every_rank_is_drawn(browser: Browser, tmp_path: Path, actual, expected, figures: int) -> None:
     show(browser, page_of_difference(tmp_path, actual, expected), width=360)
     assert len(texts(browser, ".fault figure")) == figures
+
+
+@pytest.mark.slow
+def test_a_quantised_model_gets_its_ranking(browser: Browser, tmp_path: Path) -> None:
+    digits, quantized = REPOSITORY / "examples" / "digits", tmp_path / "int8.onnx"
+    assay("quantize", digits / "digits.onnx", "--data", digits / "three.png", "-o", quantized)
+    flags = ("--against", quantized, "--data", digits / "three.png", "--html", tmp_path / "page.html")
+    report = assay_json("verify", digits / "digits.onnx", *flags, expect=None)
+    show(browser, tmp_path / "page.html", width=360)
+    assert texts(browser, "#ranking code") == [layer["nodes"][0] for layer in report["ranking"]] != []
+    assert "Top-1 agreement100%" in texts(browser, "header")[0]
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ function headline({ faults, ...report }) {
     return [code(fileName(report.model)), ` ${verb} ${fileName(otherSide(report))}`];
   }
   const first = code(shortened(mainName(faults[0]), 60));
+  if (faults[0].cause === "drift") return ["No layer is wrong, but rounding adds up in ", first];
   if (faults.length > 1) return [`${grouped(faults.length)} faults, the first at `, first];
   const culprit = { assay: otherSide(report), runtime: "Assay" }[faults[0].agrees_with_reference];
   return [culprit ? `${culprit} is wrong at ` : "The results differ at ", first];

@@ -2,7 +2,11 @@
 
 const LAYERS_IN_A_BATCH = 12;
 
-const errorText = (share) => (share === undefined || Number(share) === 0 ? "" : `${real(100 * share)}%`);
+function errorText(share) {
+  if (!Number(share)) return "";
+  if (share < 1e-5) return "<0.001%";
+  return share < 10 ? `${(100 * share).toFixed(share < 0.001 ? 3 : 2)}%` : `${real(100 * share)}%`;
+}
 
 function rankingSection(layers, whole) {
   const largest = Math.max(...layers.map((layer) => Number(layer.error)).filter(Number.isFinite), Number.MIN_VALUE);
@@ -22,7 +26,7 @@ function rankingSection(layers, whole) {
   list.show(layers);
   const note = h("p.note",
     "The error at the outputs, relative to their RMS, with one layer quantised and the rest in float. ",
-    `All together give ${real(100 * whole.error)}%, in ${whole.part}, on ${counted(whole.samples, "sample")}.`);
+    `The whole model's is ${errorText(whole.error) || "0"}, in ${whole.part}, on ${counted(whole.samples, "sample")}.`);
   return h("section", { id: "ranking" }, h("h2", "Layers by their effect on the output"),
     h(".card", note, table(columns, body), list.pager));
 }

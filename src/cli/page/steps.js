@@ -62,7 +62,8 @@ function stepsSection(steps, noun, showFault) {
   const body = h("tbody");
   const list = batchedList(body, (step) => tableRow(columns, step), STEPS_IN_A_BATCH);
   const texts = steps.map(searchText);
-  const search = h("input", { type: "search", placeholder: "Filter by node, operator or kernel", ariaLabel: "Filter" });
+  const placeholder = "Filter by node, operator or kernel";
+  const search = h("input", { type: "search", placeholder, ariaLabel: placeholder });
   const onlyFaults = h("input", { type: "checkbox" });
   const worstFirst = h("input", { type: "checkbox" });
   const tally = h("span.faint.tally", { role: "status" });
@@ -86,7 +87,8 @@ function stepsSection(steps, noun, showFault) {
 
   update();
   const switches = [steps.some(failed) && h("label", onlyFaults, "Faults only"), h("label", worstFirst, "Worst first")];
-  const controls = h(".controls", { oninput: update, hidden: steps.length < FEWEST_TO_FILTER }, search, switches, tally);
+  const hidden = steps.length < FEWEST_TO_FILTER;
+  const controls = h(".controls", { oninput: update, hidden }, search, switches, tally);
   const card = h(".card", controls, table(columns, body), list.pager);
   return { element: h("section", { id: "steps" }, h("h2", noun === "step" ? "Steps" : "Outputs"), card), showStep };
 }
