@@ -11,6 +11,7 @@ def run(model: Path, inputs: list[Array]) -> Result:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # errors are raised too
     if os.environ.get("ASSAY_ORT_OPTIMIZE") == "0":
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

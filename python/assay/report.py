@@ -79,6 +79,8 @@ class Fault(Step):
     cause: str | None = field(default=None, compare=False)
     """This and the rest are found by the program alone, and are no part of what makes two faults equal."""
     explanation: str | None = field(default=None, compare=False)
+    agrees_with_reference: str | None = field(default=None, compare=False)
+    """Against another runtime: "assay", "runtime" or "neither"."""
     guilty_pass: str | None = field(default=None, compare=False)
     guilty_kernel: str | None = field(default=None, compare=False)
     reduced: ReducedCase | None = field(default=None, compare=False)
@@ -178,7 +180,7 @@ def _parse_step(entry: Mapping[str, Any]) -> Step:
     )
     counts = (entry["count"], entry["differing"], entry["not_finite"])
     pictures = (_parse_map(entry["map"]), tuple(entry["histogram"])) if "map" in entry else (None, ())
-    found: dict[str, Any] = {key: entry.get(key) for key in ("cause", "explanation", "guilty_pass", "guilty_kernel")}
+    found: dict[str, Any] = {key: entry.get(key) for key in ("cause", "explanation", "agrees_with_reference", "guilty_pass", "guilty_kernel")}
     if case := entry.get("reduced"):
         found["reduced"] = ReducedCase(Path(case["folder"]), Path(case["model"]), case["command"], case["still_fails"])
     return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures, **found)

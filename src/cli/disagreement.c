@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* What fits a screen. */
-enum { FAULTS_LISTED = 8, NODES_LISTED = 3, LONGEST_NAME = 48 };
+enum { FAULTS_LISTED = 6, NODES_LISTED = 3, NODES_ON_LINES = 5, LONGEST_NAME = 48, LINE_WIDTH = 118 };
 
 static const char *node_string(const assay_node_info *node) {
     return text("%s (%s)", shortened(node->name, LONGEST_NAME), shortened(node->op_type, LONGEST_NAME));
@@ -24,7 +24,8 @@ static const char *group_string(const assay_step_info *step) {
 }
 
 static const char *culprit_string(const assay_runtime_fault *fault, const char *runtime) {
-    return fault->right_side == ASSAY_OUR_SIDE     ? text("%s is wrong", runtime)
+    bool only_rounds = fault->cause && strcmp(fault->cause, "rounding") == 0;
+    return fault->right_side == ASSAY_OUR_SIDE     ? text(only_rounds ? "%s rounds otherwise" : "%s is wrong", runtime)
            : fault->right_side == ASSAY_THEIR_SIDE ? "Assay is wrong"
                                                    : text("Both Assay and %s are wrong", runtime);
 }
@@ -57,7 +58,30 @@ static void reduce(const struct job *job, const assay_recording *recording, stru
                         entry);
 }
 
-static void print_brief(const char *headline, const assay_difference *difference) {
+static void print_in_full(const char *culprit, const char *explanation, const assay_step_verdict *verdict) {
+    const assay_step_info *step = verdict->step;
+    const char *headline = text("%s at %s", culprit, group_string(step));
+    bool is_whole = step->node_count <= NODES_LISTED && strlen(headline) <= LINE_WIDTH;
+    for (size_t i = 0; i < step->node_count; i++)
+        is_whole &= strlen(step->nodes[i]->name) <= LONGEST_NAME;
+    say_heading("%s", is_whole ? headline : text("%s at", culprit));
+    for (size_t i = 0; !is_whole && i < step->node_count; i++) {
+        const assay_node_info *node = step->nodes[i];
+        if (i + 1 < NODES_ON_LINES || i + 1 == step->node_count)
+            say(BOLD, "  %s (%s)", shortened(node->name, LINE_WIDTH - LONGEST_NAME / 2), node->op_type);
+        else if (i + 1 == NODES_ON_LINES)
+            say(PLAIN, "  ... %zu more", step->node_count - NODES_ON_LINES);
+        else
+            continue;
+        end_line();
+    }
+    say_wrapped("  ", explanation);
+    print_fault(verdict, NULL);
+}
+
+static void print_brief(const char *culprit, const assay_step_verdict *verdict) {
+    const assay_difference *difference = verdict->difference;
+    const char *headline = text("%s at %s", culprit, group_string(verdict->step));
     say_wrapped("  ", difference->comparable ? text("%s: %" PRIu64 " of %" PRIu64 " elements, by up to %.3g", headline,
                                                     difference->differing, difference->count, difference->max_error)
                                              : text("%s: %s", headline, difference->where));
@@ -81,16 +105,12 @@ static void report_faults(const struct job *job, const assay_recording *recordin
         add_string(entry, "explanation", explanation);
         if (fault->cause)
             add_string(entry, "cause", fault->cause);
-        const char *headline = text("%s at %s", culprit_string(fault, runtime), group_string(verdict->step));
-        if (i == 0) {
-            say_heading("%s", headline);
-            say_wrapped("  ", explanation);
-            print_fault(verdict, NULL);
-        }
+        if (i == 0)
+            print_in_full(culprit_string(fault, runtime), explanation, verdict);
         if (i == 1)
             say_heading("Independently of that");
         if (i > 0 && i < FAULTS_LISTED)
-            print_brief(headline, verdict->difference);
+            print_brief(culprit_string(fault, runtime), verdict);
         if (recording && i < FAULTS_LISTED)
             reduce(job, recording, runner, verdict, explanation, entry);
     }
@@ -164,16 +184,21 @@ void report_disagreement(struct job *job, const struct runner_request *request, 
     end_line();
     if (narrowing->gap) {
         add_string(json, "gap", narrowing->gap);
-        say_wrapped("", text("Faults may have been missed: %.300s", printable(narrowing->gap, "")));
+        const char *gap = narrowing->gap, *last_line = strrchr(gap, '\n');
+        say_wrapped("", text("Faults may have been missed: %.*s %.200s", (int)strcspn(gap, "\n"), gap,
+                             last_line ? last_line + 1 : ""));
     }
-    const char *finding = narrowing->is_rounding ? "only rounding" : counted(narrowing->fault_count, "fault");
-    const char *summary = text("%zu of %s differ%s from %s by more than %s. %s showed %s.", differing,
-                               counted(request->output_count, "output"), differing == 1 ? "s" : "", reply->runtime,
-                               rule, counted(narrowing->runs, "piece"), finding);
+    const char *finding = narrowing->is_rounding        ? "only rounding"
+                          : narrowing->fault_count == 0 ? "no fault"
+                                                        : counted(narrowing->fault_count, "fault");
+    const char *search = text("%s of the model showed %s.", counted(narrowing->runs, "piece"), finding);
+    const char *ends = text("%zu of %s differ%s from %s by more than %s.", differing,
+                            counted(request->output_count, "output"), differing == 1 ? "s" : "", reply->runtime, rule);
     add_string(json, "verdict", "fail");
     add_string(json, "rule", rule);
-    add_string(json, "summary", summary);
+    add_string(json, "summary", text("%s %s", ends, search));
+    say_line("%s", search);
     say(RED, "FAIL");
-    say_line(": %s", summary);
+    say_line(": %s", ends);
     assay_narrowing_free(found);
 }

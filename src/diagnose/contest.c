@@ -1,5 +1,7 @@
 #include "diagnose/contest.h"
 
+#include "api/recording.h"
+
 #include <string.h>
 
 /* A runner that refuses so many pieces, and has taken none, takes only the model that it was made for. */
@@ -14,6 +16,21 @@ static assay_status note_refusal(struct contestants *contestants, const assay_er
     return ASSAY_OK;
 }
 
+static bool has_subgraphs(const struct node *node) {
+    return node->subgraphs[0] != NULL;
+}
+
+/* A branch that is not taken may not suit the sizes of this run, and runtimes refuse it once they are declared. */
+static assay_status cut_piece(const assay_recording *recording, const assay_cut_options *options, assay_model **piece,
+                              assay_error *error) {
+    TRY(assay_model_cut(recording, options, piece, error));
+    if (!graph_find_node((*piece)->imported.graph, has_subgraphs))
+        return ASSAY_OK;
+    assay_model_close(*piece);
+    *piece = NULL;
+    return recording_cut(recording, options, true, piece, error);
+}
+
 assay_status contest_prepare(struct contestants *contestants, struct group group, enum screen screen,
                              struct contest *contest) {
     *contest = (struct contest){.screen = screen, .arena = {.allocator = &contestants->session->model->allocator}};
@@ -26,7 +43,7 @@ assay_status contest_prepare(struct contestants *contestants, struct group group
         nodes[i] = contestants->topology->nodes[group.places[i]]->node;
     const assay_cut_options cut = {.size = sizeof cut, .nodes = nodes, .node_count = group.count};
     assay_error cause;
-    if (assay_model_cut(contestants->recording, &cut, &contest->piece, &cause) != ASSAY_OK)
+    if (cut_piece(contestants->recording, &cut, &contest->piece, &cause) != ASSAY_OK)
         return note_refusal(contestants, &cause);
 
     const assay_model_info *info = &contest->piece->info;

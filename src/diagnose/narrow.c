@@ -62,6 +62,35 @@ static size_t list_nodes(const struct search *search, size_t block, size_t skipp
     return count;
 }
 
+static bool is_guilty_type(const struct search *search, const char *op_type) {
+    for (size_t i = 0; i < search->contestants.topology->node_count; i++) {
+        const struct suspect *suspect = &search->suspects[i];
+        if (suspect->fault && suspect->verdict->step->node_count == 1 &&
+            strcmp(links_at(search, i)->node->op_type, op_type) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Within a stretch, a later node may mask a fault. So the nodes of each kind that was wrong once are seen directly. */
+static assay_status sweep_guilty_types(struct search *search, size_t *places) {
+    size_t total = search->contestants.topology->node_count;
+    for (size_t first = 0; first < total; first++) {
+        const char *op_type = links_at(search, first)->node->op_type;
+        if (search->suspects[first].is_sorted || !is_guilty_type(search, op_type))
+            continue;
+        size_t count = 0;
+        for (size_t i = first; i < total; i++)
+            if (strcmp(links_at(search, i)->node->op_type, op_type) == 0) {
+                search->suspects[i].is_sorted = true;
+                places[count] = i;
+                count += !links_at(search, i)->makes_constants;
+            }
+        TRY(sweep(search, places, count));
+    }
+    return ASSAY_OK;
+}
+
 /* Whether the whole model's outputs differ by no more than a flipped rounding, or than a user's stricter rule. */
 static assay_status screen_end_results(const struct search *search, bool *agree) {
     const struct contestants *contestants = &search->contestants;
@@ -143,6 +172,7 @@ static assay_status search_model(struct search *search) {
     bool is_short = list_nodes(search, block, SWEEPS, places) <= 2 * block;
     for (size_t skipped = SWEEPS; skipped-- > (is_short ? SWEEPS - 1 : 0);)
         TRY(sweep(search, places, list_nodes(search, block, skipped, places)));
+    TRY(sweep_guilty_types(search, places));
 
     bool ends_agree;
     TRY(screen_end_results(search, &ends_agree));

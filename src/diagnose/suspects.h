@@ -11,6 +11,7 @@ struct suspect {
     bool is_set_aside; /* it has a part in a fault, and is in no further piece */
     bool is_amplifier; /* of rounding, and is in no further sweep */
     bool is_tried;     /* a piece with it was run, and agreed */
+    bool is_sorted;    /* its kind of operator has had a sweep of its own */
     bool is_marked;    /* for the function in hand */
     /* Where the node ends a fault, that; otherwise its result, if that was seen to agree. */
     assay_step_verdict *verdict;

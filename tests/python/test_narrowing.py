@@ -72,7 +72,7 @@ def test_one_node_is_found_in_few_runs(runner: str, node: str) -> None:
     (fault,) = report["faults"]
     assert (fault["nodes"], fault["agrees_with_reference"], fault["cause"]) == ([node], "assay", "factor")
     assert report["steps"][fault["step"]]["nodes"] == [node]
-    assert report["pieces"] <= 13
+    assert report["pieces"] <= 14
     assert "gap" not in report
 
 
