@@ -15,16 +15,15 @@ static const char *node_string(const assay_node_info *node) {
 
 static const char *group_string(const assay_step_info *step) {
     if (step->node_count > NODES_LISTED)
-        return text("%zu nodes from %s to %s", step->node_count, node_string(step->nodes[0]),
-                    node_string(step->nodes[step->node_count - 1]));
+        return text("%s with %zu nodes around it", node_string(step->main_node), step->node_count - 1);
     const char *string = node_string(step->nodes[0]);
     for (size_t i = 1; i < step->node_count; i++)
         string = text("%s + %s", string, node_string(step->nodes[i]));
     return string;
 }
 
-static const char *culprit_string(const assay_runtime_fault *fault, const char *runtime) {
-    bool only_rounds = fault->cause && strcmp(fault->cause, "rounding") == 0;
+static const char *culprit_string(const assay_runtime_fault *fault, const assay_step_info *step, const char *runtime) {
+    bool only_rounds = !is_float(step->output_dtype) && fault->cause && strcmp(fault->cause, "rounding") == 0;
     return fault->right_side == ASSAY_OUR_SIDE     ? text(only_rounds ? "%s rounds otherwise" : "%s is wrong", runtime)
            : fault->right_side == ASSAY_THEIR_SIDE ? "Assay is wrong"
                                                    : text("Both Assay and %s are wrong", runtime);
@@ -76,7 +75,7 @@ static void print_in_full(const char *culprit, const char *explanation, const as
         end_line();
     }
     say_wrapped("  ", explanation);
-    print_fault(verdict, NULL);
+    print_fault(&(assay_step_verdict){NULL, shortened(verdict->tensor, 2 * LONGEST_NAME), verdict->difference}, NULL);
 }
 
 static void print_brief(const char *culprit, const assay_step_verdict *verdict) {
@@ -106,11 +105,11 @@ static void report_faults(const struct job *job, const assay_recording *recordin
         if (fault->cause)
             add_string(entry, "cause", fault->cause);
         if (i == 0)
-            print_in_full(culprit_string(fault, runtime), explanation, verdict);
+            print_in_full(culprit_string(fault, verdict->step, runtime), explanation, verdict);
         if (i == 1)
             say_heading("Independently of that");
         if (i > 0 && i < FAULTS_LISTED)
-            print_brief(culprit_string(fault, runtime), verdict);
+            print_brief(culprit_string(fault, verdict->step, runtime), verdict);
         if (recording && i < FAULTS_LISTED)
             reduce(job, recording, runner, verdict, explanation, entry);
     }

@@ -160,7 +160,9 @@ static void narrow_difference(struct trial *trial, assay_session *session, const
     const assay_step_info *step = narrowing->fault_count ? narrowing->steps[narrowing->faults[0]->step]->step : NULL;
     for (size_t i = 0; step && i < step->node_count && i < NODES_NAMED; i++) {
         copy_name(outcome->nodes[outcome->node_count++], step->nodes[i]->name);
-        copy_name(outcome->operators, text("%s%s%s", outcome->operators, i ? " + " : "", step->nodes[i]->op_type));
+        size_t used = strlen(outcome->operators);
+        snprintf(outcome->operators + used, sizeof outcome->operators - used, "%s%s", i ? " + " : "",
+                 step->nodes[i]->op_type);
     }
     assay_narrowing_free(narrowing);
 }

@@ -11,8 +11,8 @@ struct outcome {
     enum { AGREES, DRIFTS, UNWRITABLE, REFUSED, DIFFERS, BREAKS } kind;
     char message[1024]; /* why it was not judged, how it broke, or what it differs from */
     char kernel[NAME_BYTES], tensor[NAME_BYTES];
-    char operators[NAME_BYTES]; /* of the nodes that a difference from another runtime comes down to */
-    size_t node_count;          /* of the step that differs; none where only an output is known to */
+    char operators[4 * NAME_BYTES]; /* of the nodes that a difference from another runtime comes down to */
+    size_t node_count;              /* of the step that differs; none where only an output is known to */
     char nodes[NODES_NAMED][NAME_BYTES];
     assay_difference difference;
 };

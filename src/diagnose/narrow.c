@@ -63,12 +63,10 @@ static size_t list_nodes(const struct search *search, size_t block, size_t skipp
 }
 
 static bool is_guilty_type(const struct search *search, const char *op_type) {
-    for (size_t i = 0; i < search->contestants.topology->node_count; i++) {
-        const struct suspect *suspect = &search->suspects[i];
-        if (suspect->fault && suspect->verdict->step->node_count == 1 &&
-            strcmp(links_at(search, i)->node->op_type, op_type) == 0)
+    for (size_t i = 0; i < search->faults.count; i++)
+        if (search->faults.items[i]->node_count == 1 &&
+            strcmp(search->faults.items[i]->nodes[0]->op_type, op_type) == 0)
             return true;
-    }
     return false;
 }
 

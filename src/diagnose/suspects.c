@@ -1,5 +1,16 @@
 #include "diagnose/suspects.h"
 
+/* A group of operators that has twice proved as small as it gets is not shrunk again. */
+enum { PRECEDENTS_TRUSTED = 2, PRECEDENTS_TRIED = 3, LONGEST_PRECEDENT = 12 };
+
+/* The first that does more than quantise or dequantise. */
+static const assay_node_info *find_main_node(const assay_node_info *const *nodes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!strcasestr(nodes[i]->op_type, "quantize"))
+            return nodes[i];
+    return nodes[0];
+}
+
 /* NULL if memory has run out. */
 static assay_step_verdict *new_verdict(struct search *search, const struct contest *contest, struct group group,
                                        size_t output, const assay_difference *difference) {
@@ -16,7 +27,7 @@ static assay_step_verdict *new_verdict(struct search *search, const struct conte
     *step = (assay_step_info){.kernel = "",
                               .node_count = group.count,
                               .nodes = nodes,
-                              .main_node = nodes[group.count - 1],
+                              .main_node = find_main_node(nodes, group.count),
                               .output_name = name,
                               .output_dtype = result->dtype,
                               .output_shape = result->shape};
@@ -49,9 +60,7 @@ static assay_status note_fault(struct search *search, const struct contest *cont
     if (!last->verdict || !sentence || !(last->fault = ARENA_NEW(search->arena, assay_runtime_fault)))
         return fail_search(search);
     *last->fault = (assay_runtime_fault){0, ruling->right_side, ruling->cause.word, sentence};
-    if (group.count == 1)
-        search->guilty_type = links_at(search, group.places[0])->node->op_type;
-    return ASSAY_OK;
+    return LIST_PUSH(search->arena, &search->faults, last->verdict->step) ? ASSAY_OK : fail_search(search);
 }
 
 /* ---- From a difference to its cause ---- */
@@ -105,9 +114,23 @@ static assay_status try_constants(struct search *search, struct contest *contest
     return differs ? contest_shrink(&search->contestants, contest) : ASSAY_OK;
 }
 
+/* How many of the faults found so far consist of the same operators as the group. */
+static size_t count_precedents(const struct search *search, struct group group) {
+    size_t count = 0;
+    for (size_t i = 0; i < search->faults.count; i++) {
+        const assay_step_info *step = search->faults.items[i];
+        bool is_alike = step->node_count == group.count;
+        for (size_t j = 0; is_alike && j < group.count; j++)
+            is_alike = strcmp(step->nodes[j]->op_type, links_at(search, group.places[j])->node->op_type) == 0;
+        count += is_alike;
+    }
+    return count;
+}
+
 /* Shrinks a contest that differs, and records what it comes down to. */
 static assay_status settle(struct search *search, struct contest *contest) {
-    TRY(contest_shrink(&search->contestants, contest));
+    if (count_precedents(search, contest->group) < PRECEDENTS_TRUSTED)
+        TRY(contest_shrink(&search->contestants, contest));
     if (search->contestants.has_ended && contest->group.count > 1)
         return ASSAY_OK;
     struct ruling ruling;
@@ -122,16 +145,25 @@ static assay_status settle(struct search *search, struct contest *contest) {
     return ASSAY_OK;
 }
 
-/* A runtime that gets one node wrong often gets all of its kind wrong, so those are tried first. */
-static assay_status try_cone(struct search *search, struct group cone, const struct contest *whole, bool *differs) {
-    struct contest contest = {.screen = whole->screen};
-    assay_status status = ASSAY_OK;
-    *differs = false;
-    for (size_t i = 0; search->guilty_type && cone.count > 1 && i < cone.count; i++)
-        if (strcmp(links_at(search, cone.places[i])->node->op_type, search->guilty_type) == 0) {
-            status = contest_try(&search->contestants, (struct group){cone.places + i, 1}, &contest, differs);
+/* A runtime that gets a node or a fusion wrong often gets all of that kind wrong, so those are tried first. */
+static assay_status try_precedents(struct search *search, struct group cone, struct contest *contest, bool *differs) {
+    for (size_t first = 0, tries = 0; first < cone.count && tries < PRECEDENTS_TRIED && !*differs; first++)
+        for (size_t count = 1; count < cone.count && count <= LONGEST_PRECEDENT && first + count <= cone.count;
+             count++) {
+            const struct group candidate = {cone.places + first, count};
+            if (count_precedents(search, candidate) == 0)
+                continue;
+            tries++;
+            TRY(contest_try(&search->contestants, candidate, contest, differs));
             break;
         }
+    return ASSAY_OK;
+}
+
+static assay_status try_cone(struct search *search, struct group cone, const struct contest *whole, bool *differs) {
+    struct contest contest = {.screen = whole->screen};
+    *differs = false;
+    assay_status status = try_precedents(search, cone, &contest, differs);
     if (status == ASSAY_OK && !*differs && cone.count < whole->group.count)
         status = contest_try(&search->contestants, cone, &contest, differs);
     if (status == ASSAY_OK && *differs)

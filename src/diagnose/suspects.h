@@ -22,9 +22,9 @@ struct search {
     struct contestants contestants;
     struct arena *arena; /* the result's */
     assay_narrowing *result;
-    struct suspect *suspects; /* by place */
-    struct map makers;        /* from a tensor's name to its suspect */
-    const char *guilty_type;  /* the operator of the latest fault of one node */
+    struct suspect *suspects;                       /* by place */
+    struct map makers;                              /* from a tensor's name to its suspect */
+    struct LIST_OF(const assay_step_info *) faults; /* in the order in which they were found */
 };
 
 static inline const assay_node_links *links_at(const struct search *search, size_t place) {

@@ -68,7 +68,9 @@ def serving(folder: Path, answer: Callable[..., None] = run) -> Iterator[str]:
     os.mkfifo(requests := folder / "requests")
     os.mkfifo(replies := folder / "replies")
     script = folder / "runner.sh"
-    script.write_text(f'printf "%s\\n" "$@" > "{requests}"; read -r error < "{replies}"; echo "$error"; [ -z "$error" ]')
+    script.write_text(
+        f'printf "%s\\n" "$@" > "{requests}"; read -r error < "{replies}"; echo "$error"; [ -z "$error" ]'
+    )
 
     def serve() -> None:
         while words := requests.read_text().splitlines():

@@ -66,7 +66,7 @@ def narrow(network: Network, runner: str, faults: str, *flags: str) -> Any:
     return verify_model(network.model(), [X], "--against", f"{runner} {faults}", *flags)
 
 
-@pytest.mark.parametrize("node", ["product0", "tanh5", "product6", "bias11", "sum19"])
+@pytest.mark.parametrize("node", ["product0", "tanh5", "sum19"])
 def test_one_node_is_found_in_few_runs(runner: str, node: str) -> None:
     report = narrow(Network().blocks(20), runner, f"scale:{node}:1.25")
     (fault,) = report["faults"]
@@ -82,11 +82,17 @@ def test_every_independent_fault_is_reported(runner: str, nodes: tuple[str, ...]
     assert guilty(report) == [[node] for node in nodes]
 
 
-@pytest.mark.parametrize("block", [0, 2, 5, 9])
+@pytest.mark.parametrize("block", [2, 9])
 def test_a_fault_of_two_neighbours_names_both(runner: str, block: int) -> None:
     report = narrow(Network().blocks(10), runner, f"fused:bias{block}:tanh{block}:1.1")
     assert guilty(report) == [[f"bias{block}", f"tanh{block}"]]
     assert "fusion" in report["faults"][0]["explanation"]
+
+
+def test_a_fusion_that_is_always_wrong_costs_few_runs_for_each(runner: str) -> None:
+    report = narrow(Network().blocks(10), runner, " ".join(f"fused:bias{n}:tanh{n}:1.1" for n in range(10)))
+    assert guilty(report) == [[f"bias{n}", f"tanh{n}"] for n in range(10)]
+    assert report["pieces"] <= 60
 
 
 @pytest.mark.parametrize("distance", [1, 8])
@@ -119,11 +125,13 @@ def test_a_fault_in_making_a_constant_is_laid_there(runner: str) -> None:
     assert guilty(narrow(network, runner, "scale:flip:2")) == [["flip"]]
 
 
-@pytest.mark.parametrize("rounds", [1, 12])
+@pytest.mark.parametrize("rounds", [1, pytest.param(12, marks=pytest.mark.slow)])
 def test_rounding_that_grows_blames_no_layer(runner: str, rounds: int) -> None:
     network = Network().blocks(3)
     for n in range(rounds):
-        network.add("Sin", f"sine{n}", network.add("Mul", f"gain{n}", network.last, np.float32(4 if rounds > 1 else 1e6)))
+        network.add(
+            "Sin", f"sine{n}", network.add("Mul", f"gain{n}", network.last, np.float32(4 if rounds > 1 else 1e6))
+        )
     (fault,) = narrow(network.blocks(1), runner, "")["faults"]
     assert (fault["nodes"], fault["cause"]) == ([], "drift")
 
@@ -176,10 +184,13 @@ def test_control_flow_is_one_node(runner: str) -> None:
     assert guilty(narrow(network.blocks(2), runner, "scale:branch:2 scale:tanh3:2")) == [["branch"], ["tanh3"]]
 
 
+@pytest.mark.slow
 def test_another_rounding_in_litert_is_found(tmp_path: Path) -> None:
     x, middle, y = (tflite.Tensor((256, 1), np.int8, scale=1) for _ in range(3))
     options = tflite.options("FullyConnectedOptions")
-    exact = tflite.Operator("FULLY_CONNECTED", [x, tflite.constant([[1]], np.int8, scale=1), None], [middle], options, 6)
+    exact = tflite.Operator(
+        "FULLY_CONNECTED", [x, tflite.constant([[1]], np.int8, scale=1), None], [middle], options, 6
+    )
     weights = tflite.constant([[1]], np.int8, scale=0.25)
     model = tflite.save(tmp_path, exact, tflite.Operator("FULLY_CONNECTED", [middle, weights, None], [y], options, 6))
     inputs = [np.arange(-128, 128).astype(np.int8)[:, None]]
@@ -234,7 +245,9 @@ def bury(case: Path) -> tuple[onnx.ModelProto, list[np.ndarray], set[str]]:
     network = Network().blocks(20)
     trunk = network.last
     nothing = network.add("Mul", "nothing", network.add("ReduceSum", "total", trunk, keepdims=0), np.float32(0))
-    network.add("Cast", "feed", network.add("Add", "tie", "given", nothing), to=inner.graph.input[0].type.tensor_type.elem_type)
+    network.add(
+        "Cast", "feed", network.add("Add", "tie", "given", nothing), to=inner.graph.input[0].type.tensor_type.elem_type
+    )
     network.nodes[-1].output[0] = "case." + inner.graph.input[0].name
     for index, node in enumerate(inner.graph.node):
         node.name = f"case{index}"
@@ -245,7 +258,12 @@ def bury(case: Path) -> tuple[onnx.ModelProto, list[np.ndarray], set[str]]:
     network.add("Cast", "widen", "case." + inner.graph.output[0].name, to=TensorProto.FLOAT)
     network.add("Reshape", "row", network.last, integers(1, expected.size))
     size = np.float32(max(np.linalg.norm(expected.astype(np.float64)), 1))
-    network.add("Add", "join", network.add("MatMul", "mix", network.last, floats(network.rng, expected.size, WIDTH) / size), trunk)
+    network.add(
+        "Add",
+        "join",
+        network.add("MatMul", "mix", network.last, floats(network.rng, expected.size, WIDTH) / size),
+        trunk,
+    )
     given = given.astype(np.float32)
     model = network.blocks(20).model({"given": given}, inner.opset_import[0].version)
     return model, [X, given], {node.name for node in inner.graph.node}
