@@ -180,7 +180,9 @@ def _parse_step(entry: Mapping[str, Any]) -> Step:
     )
     counts = (entry["count"], entry["differing"], entry["not_finite"])
     pictures = (_parse_map(entry["map"]), tuple(entry["histogram"])) if "map" in entry else (None, ())
-    found: dict[str, Any] = {key: entry.get(key) for key in ("cause", "explanation", "agrees_with_reference", "guilty_pass", "guilty_kernel")}
+    found: dict[str, Any] = {
+        key: entry.get(key) for key in ("cause", "explanation", "agrees_with_reference", "guilty_pass", "guilty_kernel")
+    }
     if case := entry.get("reduced"):
         found["reduced"] = ReducedCase(Path(case["folder"]), Path(case["model"]), case["command"], case["still_fails"])
     return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures, **found)

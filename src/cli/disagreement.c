@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* What fits a screen. */
-enum { FAULTS_LISTED = 6, NODES_LISTED = 3, NODES_ON_LINES = 5, LONGEST_NAME = 48, LINE_WIDTH = 118 };
+enum { FAULTS_LISTED = 6, NODES_LISTED = 3, NODES_ON_LINES = 5, LONGEST_NAME = 48 };
 
 static const char *node_string(const assay_node_info *node) {
     return text("%s (%s)", shortened(node->name, LONGEST_NAME), shortened(node->op_type, LONGEST_NAME));
@@ -60,14 +60,14 @@ static void reduce(const struct job *job, const assay_recording *recording, stru
 static void print_in_full(const char *culprit, const char *explanation, const assay_step_verdict *verdict) {
     const assay_step_info *step = verdict->step;
     const char *headline = text("%s at %s", culprit, group_string(step));
-    bool is_whole = step->node_count <= NODES_LISTED && strlen(headline) <= LINE_WIDTH;
+    bool is_whole = step->node_count <= NODES_LISTED && strlen(headline) <= SCREEN_WIDTH;
     for (size_t i = 0; i < step->node_count; i++)
         is_whole &= strlen(step->nodes[i]->name) <= LONGEST_NAME;
     say_heading("%s", is_whole ? headline : text("%s at", culprit));
     for (size_t i = 0; !is_whole && i < step->node_count; i++) {
         const assay_node_info *node = step->nodes[i];
         if (i + 1 < NODES_ON_LINES || i + 1 == step->node_count)
-            say(BOLD, "  %s (%s)", shortened(node->name, LINE_WIDTH - LONGEST_NAME / 2), node->op_type);
+            say(BOLD, "  %s (%s)", shortened(node->name, SCREEN_WIDTH - LONGEST_NAME / 2), node->op_type);
         else if (i + 1 == NODES_ON_LINES)
             say(PLAIN, "  ... %zu more", step->node_count - NODES_ON_LINES);
         else

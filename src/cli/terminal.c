@@ -75,8 +75,7 @@ void say_heading(const char *format, ...) {
 }
 
 void say_wrapped(const char *indent, const char *sentences) {
-    enum { LINE_WIDTH = 118 };
-    for (size_t width = LINE_WIDTH - strlen(indent); *sentences;) {
+    for (size_t width = SCREEN_WIDTH - strlen(indent); *sentences;) {
         size_t length = strlen(sentences);
         if (length > width)
             for (length = width; length > width / 2 && sentences[length] != ' ';)

@@ -6,6 +6,8 @@
 
 enum exit_code { EXIT_DONE = 0, EXIT_DIFFERENT = 1, EXIT_BAD_INPUT = 2, EXIT_TROUBLE = 3 };
 
+enum { SCREEN_WIDTH = 118 };
+
 enum style { PLAIN, BOLD, DIM, GREEN, RED, YELLOW };
 
 /* Keeps standard output free for JSON: from now on, results are not printed. */

@@ -72,13 +72,16 @@ def serving(folder: Path, answer: Callable[..., None] = run) -> Iterator[str]:
         f'printf "%s\\n" "$@" > "{requests}"; read -r error < "{replies}"; echo "$error"; [ -z "$error" ]'
     )
 
+    def complaint(words: list[str]) -> str:
+        try:
+            answer(*words)
+        except Exception as error:  # noqa: BLE001 - each runtime has exceptions of its own
+            return repr(error)[:300]
+        return ""
+
     def serve() -> None:
         while words := requests.read_text().splitlines():
-            try:
-                answer(*words)
-                replies.write_text("\n")
-            except Exception as error:  # noqa: BLE001 - each runtime has exceptions of its own
-                replies.write_text(f"{error!r}"[:300] + "\n")
+            replies.write_text(complaint(words) + "\n")
 
     thread = threading.Thread(target=serve)
     thread.start()

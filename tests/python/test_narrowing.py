@@ -279,6 +279,6 @@ def test_exactly_the_edge_cases_that_onnx_runtime_gets_wrong_are_reported(corpus
             arguments = ["verify", *stage(tmp_path, model, inputs), "--against", runner]
             if code == 1:
                 (found,) = guilty(assay_json(*arguments, expect=1))
-                assert found and set(found) <= nodes, path
+                assert set() < set(found) <= nodes, path
             else:
                 assay(*arguments, expect=code)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import assay as package
+import faulty_runner
 from support import PROGRAM, REPOSITORY, assay, assay_json
 
 NOT_PROBED = {
@@ -93,6 +94,12 @@ def test_a_crash_is_a_failure_with_its_replay_command(tmp_path: Path) -> None:
 )
 def test_bad_usage(line: str, cause: str) -> None:
     assert cause in assay("probe", *line.split(), expect=2).stderr
+
+
+def test_a_runner_gets_no_case_whose_result_is_left_open(tmp_path: Path) -> None:
+    with faulty_runner.serving(tmp_path) as runner:
+        arguments = ["--ops", "cast,binary,quantize", "--cases", 40, "--against", runner, "-o", tmp_path]
+        assert assay_json("probe", *arguments)["passed"] >= 15
 
 
 def test_flags_are_documented() -> None:
