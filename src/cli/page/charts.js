@@ -119,7 +119,7 @@ function binName(bin, binCount) {
 }
 
 // The scale is logarithmic, so that one wrong element shows beside a million right ones.
-function histogramFigure(counts) {
+function histogramFigure({ histogram: counts, worst, differing }) {
   const decades = Math.max(Math.ceil(Math.log10(Math.max(...counts))), 1);
   const heightOf = (count) => (Math.log10(count) + 0.5) / (decades + 0.5);
   const bars = counts.map((count, bin) => ({
@@ -132,5 +132,7 @@ function histogramFigure(counts) {
     levels.push({ at: heightOf(10 ** exponent), label: compact(10 ** exponent) });
   const endOfBin = (exponent) => (2 * (exponent - LOWEST_EXPONENT) + 1) / counts.length;
   const places = [-2, 0, 2, 4, 6].map((power) => ({ at: endOfBin(power), label: powerOfTen(power), strong: !power }));
-  return figure("How far off", "elements by error / bound", barChart({ bars, levels, places, divider: endOfBin(0) }));
+  const areExactIntegers = worst[0].allowed === 0 && counts.at(-1) < differing && Number.isInteger(worst[0].actual);
+  const note = areExactIntegers ? "integers, with half a unit as the bound" : "elements by error / bound";
+  return figure("How far off", note, barChart({ bars, levels, places, divider: endOfBin(0) }));
 }

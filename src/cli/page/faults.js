@@ -50,12 +50,12 @@ function worstElements(worst) {
 }
 
 function faultCard(fault, noun, otherSide) {
-  const { map, histogram } = fault;
+  const { map } = fault;
   const place = dotted(mainOperator(fault), `${noun} ${grouped(fault.step + 1)}`, kernelOf(fault));
   const title = h("h3", code(mainName(fault)), h("span.faint", place),
     fault.cause && h("span.badge.wrong", fault.cause.replaceAll("_", " ")));
   const figures = map && h(".figures",
-    map.rows && planeFigure(map), map.across && stripFigure(map), histogram && histogramFigure(histogram));
+    map.rows && planeFigure(map), map.across && stripFigure(map), histogramFigure(fault));
   return h("article.card.fault", title, fault.explanation && h("p.explanation", fault.explanation),
     faultFacts(fault, otherSide), figures, fault.worst?.length > 0 && worstElements(fault.worst));
 }
