@@ -25,7 +25,8 @@ typedef struct assay_channel_finding {
 
 typedef struct assay_ranked_layer {
     const assay_node_info *node; /* of the float model; an input of the model stands as a node of type "input" */
-    /* With this layer alone quantised: all of it, only its weights, only its result. */
+    /* With this layer alone quantised: all of it, only its weights, only its result together with any input that it
+     * takes from a float layer. */
     double error, weights_error, result_error;
     const char *part;     /* of the outputs, where `error` arises */
     double error_without; /* with every layer quantised but this one; NaN for all but the first few */

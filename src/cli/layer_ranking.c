@@ -69,8 +69,7 @@ static void record_ranking(const assay_ranking *ranking, struct json *json) {
 
 static void print_layers(const assay_ranking *ranking, size_t rows) {
     struct table table = {.alignment = "llrrrr"};
-    table_titles(&table,
-                 (const char *const[]){"layer", "operator", "alone", "its weights", "its result", "all but it"});
+    table_titles(&table, (const char *const[]){"layer", "operator", "alone", "weights", "activations", "all but it"});
     for (size_t i = 0; i < ranking->layer_count && i < rows; i++) {
         const assay_ranked_layer *layer = ranking->layers[i];
         table_cell(&table, i ? PLAIN : BOLD, shortened(layer->node->name, NAME_WIDTH));

@@ -63,7 +63,7 @@ static void bad_samples_are_reported(void **state) {
 static void each_allocation_may_fail(void **state) {
     (void)state;
     const assay_quantize_options options = {
-        .size = sizeof options, .calibration = ASSAY_CALIBRATION_PERCENTILE, .session = &ONE_THREAD};
+        .size = sizeof options, .calibration = ASSAY_CALIBRATION_PERCENTILE, .session = &ONE_THREAD, .budget = 0.5};
     for (size_t refused = 1;; refused++) {
         struct counting_allocator counter;
         counting_allocator_start(&counter);

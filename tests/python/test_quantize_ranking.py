@@ -163,6 +163,20 @@ def test_weights_are_found_with_or_without_their_batch_norm(tmp_path: Path) -> N
         assert report["ranking"][names(report["ranking"]).index("first")]["weights_error"] > 0
 
 
+def test_a_float_residual_is_not_rounded(tmp_path: Path) -> None:
+    """Only the faint branch reads the rounded tensor, and takes the blame for it."""
+    weights = floats(np.random.default_rng(5), 8, 8) / 100
+    nodes = [
+        node("Exp", "spiky", "x"),
+        node("MatMul", "branch", "spiky_out", "w"),
+        node("Add", "join", "branch_out", "spiky_out"),
+    ]
+    case = Case(tmp_path, nodes, {"w": weights})
+    report = assay_json(*case.arguments(), "-o", case.quantized)
+    assert names(report["ranking"]) == ["branch"]
+    assert report["ranking"][0]["error"] == pytest.approx(case.true_error(), rel=0.2)
+
+
 def test_from_python(tmp_path: Path) -> None:
     case = planted(tmp_path)
     assert quantize(case.path, case.data, output=case.quantized).ranking[0].node == "sensitive"
@@ -220,15 +234,14 @@ def test_bad_budget(tmp_path: Path, budget: str) -> None:
     assert "--budget" in assay(*case.arguments(), "-o", case.quantized, "--budget", budget, expect=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["tflite/mlperf-resnet", "tflite/mlperf-anomaly", "tflite/mlperf-vww", "onnx/mnist-12"]
 )
 def test_published_twins(corpus: Path, tmp_path: Path, name: str) -> None:
     """The grids that were read off the quantised file account for its error."""
     original = corpus / (name if name.startswith("onnx") else f"{name}-float")
-    float_model, int8_model = (
-        next(folder.glob("model.*")) for folder in (original, corpus / f"{name}-int8")
-    )
+    float_model, int8_model = (next(folder.glob("model.*")) for folder in (original, corpus / f"{name}-int8"))
     x = np.load(original / "input_0.npy")
     np.save(tmp_path / "samples.npy", np.concatenate([np.roll(x, shift, -2 % x.ndim or -1) for shift in range(-8, 8)]))
     ranked = assay_json("quantize", float_model, "--against", int8_model, "--data", tmp_path / "samples.npy")["ranked"]

@@ -82,6 +82,9 @@ static bool merge_grids(struct grid *into, struct grid *from, struct grid **grid
         if (!LIST_PUSH(arena, &into->values, from->values.items[i]))
             return false;
     }
+    for (size_t i = 0; i < from->bypassers.count; i++)
+        if (!node_info_list_add(&into->bypassers, from->bypassers.items[i], arena))
+            return false;
     from->values.count = 0;
     return true;
 }
@@ -112,6 +115,7 @@ static bool add_results(struct scheme *scheme, const struct stored_values *resul
         if (!grid || !LIST_PUSH(arena, &grid->values, value) || !LIST_PUSH(arena, &scheme->grids, grid))
             return false;
         grid->stored = results->items[i].stored;
+        grid->bypassers = results->items[i].bypassers;
         grid->subject = value;
         value->name = results->items[i].value->name;
     }
@@ -139,6 +143,13 @@ bool node_info_list_add(struct node_info_list *list, const assay_node_info *node
     return LIST_PUSH(arena, list, node);
 }
 
+bool grid_is_bypassed(const struct grid *grid, const struct node *reader) {
+    for (size_t i = 0; i < grid->bypassers.count && reader->source; i++)
+        if (strcmp(grid->bypassers.items[i]->name, reader->source->info.name) == 0)
+            return true;
+    return false;
+}
+
 static bool add_reader(struct grid *grid, const struct node *node, struct arena *arena) {
     return !node->source || node_info_list_add(&grid->readers, &node->source->info, arena);
 }
@@ -153,34 +164,58 @@ static const struct node *earlier_in_layer(const struct node *node, struct grid 
     return earlier && !picked_inputs(earlier) ? earlier : NULL;
 }
 
-static bool add_writers(struct grid *grid, const struct value *value, struct grid *const *grid_of,
-                        struct arena *arena) {
+static const struct node *first_in_layer(const struct node *node, struct grid *const *grid_of) {
+    while (earlier_in_layer(node, grid_of) && earlier_in_layer(node, grid_of)->source)
+        node = earlier_in_layer(node, grid_of);
+    return node;
+}
+
+static bool reads_rounded_values(const struct node *node, struct grid *const *grid_of) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && grid_of[node->inputs[i]->id] && !grid_is_bypassed(grid_of[node->inputs[i]->id], node))
+            return true;
+    return false;
+}
+
+static bool is_output(const struct graph *graph, const struct value *value) {
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if (graph->outputs.items[i] == value)
+            return true;
+    return false;
+}
+
+/* What a float layer makes is rounded only for the sake of its readers, so the blame is left to them. */
+static bool add_writers(const struct graph *graph, struct grid *grid, const struct value *value,
+                        struct grid *const *grid_of, struct arena *arena) {
     grid->start = min_size(grid->start, value_birth(value));
-    for (const struct node *node = value->producer; node; node = earlier_in_layer(node, grid_of)) {
+    if (!value->producer && value == grid->subject) {
+        assay_node_info input = {.name = value->name ? value->name : "", .op_type = INPUT_LAYER};
+        return (grid->layer = arena_copy(arena, &input, sizeof input)) != NULL;
+    }
+    const struct node *first = value->producer ? first_in_layer(value->producer, grid_of) : NULL;
+    if (!first || !first->source)
+        return true;
+    bool has_readers_to_blame = first->op != &op_concat && !is_output(graph, value);
+    if (has_readers_to_blame && !reads_rounded_values(first, grid_of))
+        return true;
+    if (value == grid->subject)
+        grid->layer = &first->source->info;
+    for (const struct node *node = value->producer; node; node = earlier_in_layer(node, grid_of))
         if (!add_reader(grid, node, arena))
             return false;
-        if (value == grid->subject && node->source)
-            grid->layer = &node->source->info;
-    }
-    if (value != grid->subject || grid->layer)
-        return true;
-    assay_node_info input = {.name = value->name ? value->name : "", .op_type = INPUT_LAYER};
-    grid->layer = arena_copy(arena, &input, sizeof input);
-    return grid->layer != NULL;
+    return true;
 }
 
 static bool add_readers(const struct node *node, struct grid *const *grid_of, struct arena *arena) {
-    for (size_t i = 0; i < node->input_count && !node->op->reads_only_type; i++) {
+    for (size_t i = 0; i < node->input_count && !node->op->reads_only_type && node->source; i++) {
         struct grid *grid = node->inputs[i] ? grid_of[node->inputs[i]->id] : NULL;
-        if (grid && !add_reader(grid, node, arena))
-            return false;
-        if (!grid || !is_of_weights(grid) || grid->layer || !node->source)
+        if (!grid || grid_is_bypassed(grid, node))
             continue;
-        const struct node *first = node;
-        while (earlier_in_layer(first, grid_of) && earlier_in_layer(first, grid_of)->source)
-            first = earlier_in_layer(first, grid_of);
-        grid->layer = &first->source->info;
-        grid->start = node->id;
+        if (!add_reader(grid, node, arena))
+            return false;
+        if (!grid->layer)
+            grid->layer = &first_in_layer(node, grid_of)->source->info;
+        grid->start = min_size(grid->start, node->id);
     }
     return true;
 }
@@ -193,12 +228,13 @@ static int compare_starts(const void *left, const void *right) {
 }
 
 static bool find_nodes(struct scheme *scheme, struct grid **grid_of, struct arena *arena) {
+    for (size_t g = 0; g < scheme->grids.count; g++)
+        grid_of[scheme->grids.items[g]->subject->id] = scheme->grids.items[g];
     for (size_t g = 0; g < scheme->grids.count; g++) {
         struct grid *grid = scheme->grids.items[g];
-        grid_of[grid->subject->id] = grid;
         grid->start = scheme->graph->nodes.count;
         for (size_t i = 0; i < grid->values.count && !is_of_weights(grid); i++)
-            if (!add_writers(grid, grid->values.items[i], grid_of, arena))
+            if (!add_writers(scheme->graph, grid, grid->values.items[i], grid_of, arena))
                 return false;
     }
     for (size_t n = 0; n < scheme->graph->nodes.count; n++)

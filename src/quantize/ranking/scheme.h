@@ -17,12 +17,13 @@ extern const char INPUT_LAYER[];
  * share a grid, since to spare one of them gains nothing. */
 struct grid {
     struct type stored;
-    struct value_list values;      /* of the scheme's graph: results; or weights, and perhaps their bias */
-    const float *rounded[2];       /* what becomes of those constants; NULL for results */
-    const struct value *subject;   /* the one of `values` that settles the scale */
-    const assay_node_info *layer;  /* to blame */
-    struct node_info_list readers; /* with the writers: the nodes that must all be in float for the grid to go */
-    size_t start;                  /* the first node that it can affect */
+    struct value_list values;        /* of the scheme's graph: results; or weights, and perhaps their bias */
+    const float *rounded[2];         /* what becomes of those constants; NULL for results */
+    const struct value *subject;     /* the one of `values` that settles the scale */
+    const assay_node_info *layer;    /* to blame */
+    struct node_info_list readers;   /* with the writers: the nodes that must all be in float for the grid to go */
+    struct node_info_list bypassers; /* nodes of the quantised model that read the floats before they are rounded */
+    size_t start;                    /* the first node that it can affect */
 };
 
 struct scheme {
@@ -35,6 +36,7 @@ struct scheme {
 struct stored_value {
     const struct value *value;
     struct type stored;
+    struct node_info_list bypassers;
 };
 struct stored_values LIST_OF(struct stored_value);
 
@@ -48,6 +50,9 @@ MUST_USE bool scheme_find_weights(struct scheme *scheme, const struct graph *qua
 static inline bool is_of_weights(const struct grid *grid) {
     return grid->rounded[0] != NULL;
 }
+
+/* Whether a reader of the grid's values gets them unrounded, as a float residual beside an integer product does. */
+bool grid_is_bypassed(const struct grid *grid, const struct node *reader);
 
 /* How many nodes have run when the value comes to be. */
 static inline size_t value_birth(const struct value *value) {

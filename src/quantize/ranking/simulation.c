@@ -30,6 +30,24 @@ static void round_result(struct builder *builder, const struct stretch *stretch,
         copies[value->id] = BUILD(builder, &op_dequantize, &(struct cast_attrs){ASSAY_FLOAT32}, codes->outputs[0]);
 }
 
+/* The floats that round_result has rounded to make this copy. */
+static struct value *unrounded(const struct value *copy) {
+    return copy->producer->inputs[0]->producer->inputs[0];
+}
+
+static void copy_node(struct builder *builder, const struct stretch *stretch, struct node *node,
+                      struct value **copies) {
+    specialize_nodes(builder, &node, 1, copies, NULL);
+    struct node *copy = builder->status == ASSAY_OK ? copies[node->outputs[0]->id]->producer : NULL;
+    for (size_t i = 0; copy && i < node->input_count; i++) {
+        const struct grid *grid = node->inputs[i] ? stretch->grid_of[node->inputs[i]->id] : NULL;
+        if (grid && grid_is_bypassed(grid, node))
+            copy->inputs[i] = unrounded(copy->inputs[i]);
+    }
+    for (size_t i = 0; i < node->output_count; i++)
+        round_result(builder, stretch, node->outputs[i], copies);
+}
+
 static void build_stretch(struct builder *builder, const struct simulation *simulation, const struct stretch *stretch) {
     const struct graph *graph = simulation->graph;
     struct value **copies = builder_allocate(builder, graph->values.count, sizeof(struct value *));
@@ -44,11 +62,8 @@ static void build_stretch(struct builder *builder, const struct simulation *simu
         copies[input->id] = builder_input(builder, input->name, &input->type);
         round_result(builder, stretch, input, copies);
     }
-    for (size_t n = simulation->position; copies && n < stretch->end; n++) {
-        specialize_nodes(builder, &graph->nodes.items[n], 1, copies, NULL);
-        for (size_t i = 0; i < graph->nodes.items[n]->output_count; i++)
-            round_result(builder, stretch, graph->nodes.items[n]->outputs[i], copies);
-    }
+    for (size_t n = simulation->position; copies && n < stretch->end; n++)
+        copy_node(builder, stretch, graph->nodes.items[n], copies);
     for (size_t i = 0; copies && i < stretch->outputs.count; i++)
         builder_output(builder, specialize_value(builder, stretch->outputs.items[i], copies));
 }

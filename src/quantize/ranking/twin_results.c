@@ -84,6 +84,20 @@ static const struct value *find_original(const assay_recording *floats, const ch
     return found ? found->edge.value : NULL;
 }
 
+/* Lists the nodes that read the floats which `codes` are made of. */
+static bool find_bypassers(const struct graph *graph, const struct value *codes, struct arena *arena,
+                           struct node_info_list *bypassers) {
+    const struct node *quantize =
+        value_made_by(value_made_by(codes, &op_reinterpret) ? codes->producer->inputs[0] : codes, &op_quantize);
+    for (size_t n = 0; quantize && !quantize->rounding && n < graph->nodes.count; n++) {
+        const struct node *node = graph->nodes.items[n];
+        for (size_t i = 0; i < node->input_count && node->op != &op_quantize && node->source; i++)
+            if (node->inputs[i] == quantize->inputs[0] && !node_info_list_add(bypassers, &node->source->info, arena))
+                return false;
+    }
+    return true;
+}
+
 static bool match_results(const assay_recording *floats, const assay_recording *integers, struct arena *arena,
                           struct stored_values *results, size_t *unmatched) {
     bool *is_taken = ARENA_ARRAY(arena, bool, floats->model->imported.graph->values.count);
@@ -100,7 +114,9 @@ static bool match_results(const assay_recording *floats, const assay_recording *
         if (!original)
             continue;
         is_taken[original->id] = true;
-        if (!LIST_PUSH(arena, results, ((struct stored_value){original, stored.type})))
+        struct stored_value result = {.value = original, .stored = stored.type};
+        if (!find_bypassers(integers->model->imported.graph, edge->value, arena, &result.bypassers) ||
+            !LIST_PUSH(arena, results, result))
             return false;
     }
     return is_taken != NULL;
