@@ -60,16 +60,13 @@ static void bad_samples_are_reported(void **state) {
     assay_model_close(model);
 }
 
-static void each_allocation_may_fail(void **state) {
-    (void)state;
-    const assay_quantize_options options = {
-        .size = sizeof options, .calibration = ASSAY_CALIBRATION_PERCENTILE, .session = &ONE_THREAD, .budget = 0.5};
+static void refuse_each_allocation(const char *destination, const assay_quantize_options *options) {
     for (size_t refused = 1;; refused++) {
         struct counting_allocator counter;
         counting_allocator_start(&counter);
         assay_model *model = build(ASSAY_CHANNELS_FIRST, &counter.allocator);
         counter.refused_request = counter.requests + refused;
-        assay_status status = assay_quantize(model, &ARRAYS, path, &options, NULL, &test_error);
+        assay_status status = assay_quantize(model, &ARRAYS, destination, options, NULL, &test_error);
         assay_model_close(model);
         assert_int_equal(counter.live_blocks, 0);
         if (counter.requests < counter.refused_request) {
@@ -79,6 +76,22 @@ static void each_allocation_may_fail(void **state) {
         if (status != ASSAY_OK) /* a name that cannot be made is done without */
             ASSERT_FAILS(status, ASSAY_NO_RESOURCES, "out of memory");
     }
+}
+
+static void each_allocation_may_fail(void **state) {
+    (void)state;
+    const assay_quantize_options options = {
+        .size = sizeof options, .calibration = ASSAY_CALIBRATION_PERCENTILE, .session = &ONE_THREAD, .budget = 0.5};
+    refuse_each_allocation(path, &options);
+}
+
+static void each_allocation_for_tflite_may_fail(void **state) {
+    (void)state;
+    const assay_quantize_options options = {.size = sizeof options, .session = &ONE_THREAD, .integer_io = true};
+    char destination[sizeof path + sizeof ".tflite"];
+    snprintf(destination, sizeof destination, "%s.tflite", path);
+    refuse_each_allocation(destination, &options);
+    assert_int_equal(unlink(destination), 0);
 }
 
 static int set_up(void **state) {
@@ -101,6 +114,7 @@ int main(void) {
         cmocka_unit_test(both_layouts_stay_close),
         cmocka_unit_test(bad_samples_are_reported),
         cmocka_unit_test(each_allocation_may_fail),
+        cmocka_unit_test(each_allocation_for_tflite_may_fail),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -299,6 +299,14 @@ def test_the_reported_error_is_that_of_the_int8_outputs(x: Tensor, tmp_path: Pat
     assert report["outputs"][0]["relative_error"] == pytest.approx(relative_error(*results), rel=0.02)
 
 
+def test_a_budget_is_met_by_keeping_a_layer_in_float(x: Tensor, tmp_path: Path) -> None:
+    lopsided = conv(x, "lopsided", bias=[300, 0, 0, 0])
+    ignoring = constant(normal(4, 1, 1, 4) * np.float32([0, 1, 1, 1]), name="ignoring")
+    last = conv(lopsided.outputs[0], "last", ignoring)
+    written = quantize_graph(tmp_path, lopsided, last, conv(last.outputs[0], "y"), flags=["--budget=3%"])
+    assert [written.tensors[name].type for name in ("ignoring", "y/weights")] == [FLOAT32, INT8]
+
+
 def test_what_cannot_be_done_is_refused(x: Tensor, corpus: Path, tmp_path: Path) -> None:
     def refusal(source: Path, data: Path, name: str, *flags: str) -> str:
         message = assay("quantize", source, "--data", data, "-o", tmp_path / name, *flags, expect=2).stderr
