@@ -157,8 +157,8 @@ MUST_USE bool explain_fault(struct pair *pair, const struct judgement *judgement
 /* Faults in a row, or in branches that meet, leave nothing between them to confirm the first. If the link's segments
  * are built alike, this moves it back to where the first one ends. False if memory has run out. */
 MUST_USE bool move_to_first_fault(struct pair *pair, struct link *link, struct arena *arena);
-/* Looks for the results of twin products that differ, though the segments around them agree, as they do where a
- * ReLU keeps a channel shut on these inputs. */
+/* Whether the link is between equal activations whose inputs differ, as where a ReLU keeps a channel shut on these
+ * inputs. */
 bool find_masked_fault(const struct pair *pair, const struct judgement *judgement, struct link *masked);
 
 /* pair_search.c */

@@ -101,9 +101,9 @@ static struct words spell_field(const struct explainer *explainer, int side, con
     struct words words = {0};
     if (field->kind == ATTR_FLOAT)
         append(&words, "%g", *(const float *)member);
-    else if (field->kind == ATTR_INT || (field->kind == ATTR_BOOL && node->op != &op_matmul))
+    else if (field->kind == ATTR_INT || (field->kind == ATTR_BOOL && node->op != &op_matmul && node->op != &op_reduce))
         append(&words, "%d", number);
-    else if (field->kind == ATTR_ENUM && node->op != &op_conv && node->op != &op_conv_transpose)
+    else if (field->kind == ATTR_ENUM && !strstr(field->name, "layout") && !strstr(field->name, "axes"))
         append(&words, "%s", field->names[number]);
     else if (field->kind == ATTR_AXIS && same_layout)
         append(&words, "%d", resolve_axis(number, shape_on(explainer, side, node->inputs[0])->rank));

@@ -55,7 +55,7 @@ static void consider(const struct searcher *searcher, const struct value *leadin
         return;
     if (same_depth || same_name || leading == state->resembles)
         offer(candidates, (struct candidate){leading, 16 * (leading == state->resembles) + 8 * same_depth +
-                                                          4 * same_name + 2 * same_op + 3 * same_count});
+                                                          4 * same_count + 2 * same_op + same_name});
 }
 
 static assay_status find_candidates(struct searcher *searcher, const struct value *following,
@@ -122,6 +122,7 @@ struct trial {
     struct link fed;
     bool was_linked, shape_changed;
     double goal_distance;
+    size_t end; /* of the nodes that are worth running */
     bool is_over, is_confirmed;
     struct link confirming;
     double residue; /* the distance that is left at the confirming link or the goal, relative to other trials */
@@ -155,7 +156,7 @@ static assay_status look_for_confirmation(struct searcher *searcher, struct tria
 static assay_status run_behind(struct searcher *searcher, struct trial *trial, int most_products) {
     struct pair *pair = searcher->pair;
     const struct node_list *nodes = &pair->follower->stepper.graph->nodes;
-    for (size_t n = start_change(searcher, trial->fed.following); n < nodes->count && !trial->is_over; n++) {
+    for (size_t n = start_change(searcher, trial->fed.following); n < trial->end && !trial->is_over; n++) {
         const struct node *node = nodes->items[n];
         if (pair->values[node->outputs[0]->id].products > most_products ||
             !passes_change_on(searcher, node, trial->shape_changed))
@@ -232,6 +233,12 @@ static assay_status adopt(struct searcher *searcher, struct trial *trial) {
     return count_readers(pair->leader, former.leading) > 1 ? make_link(pair, &former, 0) : ASSAY_OK;
 }
 
+/* Near misses may be confirmed too: under quantisation noise, or later on by a node that is blind to the miss. */
+static bool is_better(const struct trial *trial, const struct trial *other) {
+    const struct value *ours = trial->confirming.following, *theirs = other->confirming.following;
+    return ours != theirs ? ours->producer->id < theirs->producer->id : trial->residue < other->residue;
+}
+
 static assay_status try_candidate(struct searcher *searcher, const struct value *leading, const struct value *following,
                                   struct trial *best) {
     struct pair *pair = searcher->pair;
@@ -240,13 +247,15 @@ static assay_status try_candidate(struct searcher *searcher, const struct value 
     struct trial trial = {.fed = guess_link(pair, leading, following),
                           .was_linked = is_settled(pair->follower, following),
                           .goal_distance = goal ? link_distance(pair, &goal->link) : 0};
+    trial.end = best->is_confirmed && !goal ? best->confirming.following->producer->id + 1
+                                            : pair->follower->stepper.graph->nodes.count;
     trial.shape_changed = changes_shape(pair, &trial.fed);
     if (leading == pair->values[following->id].resembles)
         find_arrangement(leading_tensor(pair, leading), ours, tensor_spread(ours) / 2, &trial.fed.arrangement);
     /* Feeding a tensor with what it holds already shows nothing. */
     if (link_distance(pair, &trial.fed) > 0)
         TRY(run_trial(searcher, &trial));
-    if (trial.is_confirmed && (!best->is_confirmed || trial.residue < best->residue))
+    if (trial.is_confirmed && (!best->is_confirmed || is_better(&trial, best)))
         *best = trial;
     return ASSAY_OK;
 }
@@ -263,9 +272,8 @@ static assay_status try_value(struct searcher *searcher, const struct value *fol
         return ASSAY_OK;
     struct candidates candidates = {0};
     TRY(find_candidates(searcher, following, &candidates));
-    /* Quantisation noise confirms near misses too, so there all are tried. */
     struct trial best = {0};
-    for (size_t i = 0; i < candidates.count && (!best.is_confirmed || pair->is_coarse); i++)
+    for (size_t i = 0; i < candidates.count; i++)
         if (!goal || candidates.items[i].value != goal->link.leading)
             TRY(try_candidate(searcher, candidates.items[i].value, following, &best));
     *found = best.is_confirmed;

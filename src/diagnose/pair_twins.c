@@ -1,5 +1,6 @@
 /* Where two segments are built alike, their structure tells what their values cannot. */
 #include "diagnose/pair.h"
+#include "ops/ops.h"
 
 static size_t count_products(const struct pair_side *side, const struct segment *segment) {
     size_t count = 0;
@@ -52,18 +53,13 @@ bool move_to_first_fault(struct pair *pair, struct link *link, struct arena *are
 }
 
 bool find_masked_fault(const struct pair *pair, const struct judgement *judgement, struct link *masked) {
-    const struct segment *theirs = &judgement->segments[pair->leader - pair->sides];
-    const struct segment *ours = &judgement->segments[pair->follower - pair->sides];
-    if (pair->is_coarse || theirs->nodes.count != ours->nodes.count || count_products(pair->follower, ours) != 1)
+    const struct node *twin = value_made_by(judgement->link.leading, &op_unary);
+    const struct node *node = value_made_by(judgement->link.following, &op_unary);
+    if (pair->is_coarse || !twin || !node || memcmp(twin->attrs, node->attrs, sizeof(struct unary_attrs)) != 0)
         return false;
-    masked->leading = NULL;
-    for (size_t i = 0; i < ours->nodes.count; i++) {
-        const struct node *node = ours->nodes.items[i], *twin = theirs->nodes.items[i];
-        if (node->op != twin->op)
-            return false;
-        if (is_product(node) && node->outputs[0] != judgement->link.following &&
-            pair->values[node->outputs[0]->id].resembles == twin->outputs[0])
-            *masked = guess_link(pair, twin->outputs[0], node->outputs[0]);
-    }
-    return masked->leading != NULL;
+    const struct follower_value *before = &pair->values[node->inputs[0]->id];
+    if (before->products == 0 || before->resembles != twin->inputs[0] || !is_loose(pair->leader, twin->inputs[0]))
+        return false;
+    *masked = guess_link(pair, twin->inputs[0], node->inputs[0]);
+    return true;
 }

@@ -115,7 +115,10 @@ def test_a_planted_fault_is_named_in_either_model(tmp_path, small, network, faul
 def test_a_fault_is_named_through_folding_and_a_change_of_layout(tmp_path, small, network, faults, target):
     faulty, guilty, _ = plant(tmp_path, small[network], faults)
     assay("convert", faulty, tmp_path / target, "--optimize")
-    assert_named(compare(tmp_path, small[network], tmp_path / target), guilty, most_nodes=5)
+    report = compare(tmp_path, small[network], tmp_path / target)
+    if faults[0].kind == "axis" and target.endswith("tflite"):  # the transposes around the softmax are two faults
+        guilty *= 2
+    assert_named(report, guilty, most_nodes=5)
 
 
 @pytest.mark.parametrize("network", SMALL)
