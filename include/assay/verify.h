@@ -67,6 +67,8 @@ typedef struct assay_verify_options {
     void *user;
     /* For assay_compare: the member of that name in the description of the model that gave the results. */
     bool roundings_flip;
+    /* For assay_verify_pair: if a quantised model cannot hold these inputs, that is no fault of the model. */
+    bool random_inputs;
 } assay_verify_options;
 
 typedef struct assay_step_verdict {

@@ -83,6 +83,8 @@ class Fault(Step):
     """Against another runtime: "assay", "runtime" or "neither"."""
     guilty_pass: str | None = field(default=None, compare=False)
     guilty_kernel: str | None = field(default=None, compare=False)
+    counterpart_nodes: tuple[str, ...] = field(default=(), compare=False)
+    """Those of a second model that the fault's nodes were held against."""
     reduced: ReducedCase | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
@@ -183,6 +185,7 @@ def _parse_step(entry: Mapping[str, Any]) -> Step:
     found: dict[str, Any] = {
         key: entry.get(key) for key in ("cause", "explanation", "agrees_with_reference", "guilty_pass", "guilty_kernel")
     }
+    found["counterpart_nodes"] = tuple(entry.get("counterpart_nodes", ()))
     if case := entry.get("reduced"):
         found["reduced"] = ReducedCase(Path(case["folder"]), Path(case["model"]), case["command"], case["still_fails"])
     return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures, **found)

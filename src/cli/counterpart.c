@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool settles(const assay_shape *settled, const assay_shape *declared) {
+bool shape_settles(const assay_shape *settled, const assay_shape *declared) {
     for (int axis = 0; axis < declared->rank && axis < settled->rank; axis++)
         if (declared->dims[axis] != ASSAY_OPEN && declared->dims[axis] != settled->dims[axis])
             return false;
@@ -19,7 +19,7 @@ void open_counterpart(struct job *job, const char *path, struct job *library) {
              counted(ours->output_count, "output"), path, theirs->input_count, theirs->output_count);
     for (size_t i = 0; i < ours->input_count; i++) {
         const assay_value_info *declared = ours->inputs[i], *compiled = theirs->inputs[i];
-        if (declared->dtype != compiled->dtype || !settles(&compiled->shape, &declared->shape))
+        if (declared->dtype != compiled->dtype || !shape_settles(&compiled->shape, &declared->shape))
             quit(EXIT_BAD_INPUT, "input \"%s\" is %s %s, but %s was compiled for %s %s", declared->name,
                  assay_dtype_name(declared->dtype), declared_shape_string(declared), path,
                  assay_dtype_name(compiled->dtype), shape_string(&compiled->shape));

@@ -11,4 +11,7 @@ void run_counterpart(const struct job *job, struct job *library);
 /* Whether the two sessions have the same kernels. */
 bool counterpart_gives_same_bits(const struct job *job, const struct job *library);
 
+/* Whether a settled shape is one of those that a declared one stands for. */
+bool shape_settles(const assay_shape *settled, const assay_shape *declared);
+
 #endif

@@ -1,5 +1,6 @@
 #include "second_model.h"
 
+#include "counterpart.h"
 #include "data_set.h"
 #include "files.h"
 #include "layer_ranking.h"
@@ -237,17 +238,48 @@ static void rank_if_quantized(struct comparison *comparison) {
         warn("the layers cannot be ranked: %s", job->error.message);
 }
 
-enum exit_code verify_second_model(struct job *job, const char *path, const assay_verify_options *options,
-                                   struct json *json) {
-    if (options->cumulative || job->settings->outputs.count > 0)
+/* The same shape with its channels at the other end, where the rank has any. */
+static assay_shape move_channels(assay_shape shape, bool to_last) {
+    if (shape.rank < 3)
+        return shape;
+    int64_t *first = &shape.dims[1], *last = &shape.dims[shape.rank - 1], channels = to_last ? *first : *last;
+    memmove(first + !to_last, first + to_last, (size_t)(shape.rank - 2) * sizeof *first);
+    *(to_last ? last : first) = channels;
+    return shape;
+}
+
+static void adopt_shape(struct input *input, const assay_shape *theirs) {
+    const assay_shape tried[] = {*theirs, move_channels(*theirs, false), move_channels(*theirs, true)};
+    for (size_t i = 0; i < COUNT_OF(tried) && has_open_dimension(&input->shape); i++)
+        if (!has_open_dimension(theirs) && shape_settles(&tried[i], &input->shape))
+            input->shape = tried[i];
+}
+
+void open_second_model(struct job *job, const char *path, struct job *second) {
+    if (job->settings->cumulative || job->settings->outputs.count > 0)
         quit(EXIT_BAD_INPUT, "%s does not go with a second model: all its steps are judged, each on equal inputs",
-             options->cumulative ? "--cumulative" : "--output");
-    const struct settings settings = {.model = path, .rounding = job->settings->rounding};
-    struct comparison comparison = {.job = job};
-    job_open(&comparison.second, &settings, true);
-    assay_status status = job->data ? data_set_screen_pair(job, &comparison.second, *options) : ASSAY_OK;
+             job->settings->cumulative ? "--cumulative" : "--output");
+    struct settings *settings = keep(1, sizeof *settings);
+    *settings = (struct settings){.model = path, .rounding = job->settings->rounding};
+    job_open(second, settings, true);
+    for (size_t i = 0; i < job->info->input_count; i++) {
+        for (size_t j = 0; j < second->info->input_count; j++)
+            if (strcmp(second->inputs[j].info->name, job->inputs[i].info->name) == 0)
+                adopt_shape(&job->inputs[i], &second->inputs[j].shape);
+        for (size_t j = 0; j < second->info->input_count; j++)
+            adopt_shape(&job->inputs[i], &second->inputs[(i + j) % second->info->input_count].shape);
+    }
+}
+
+enum exit_code verify_second_model(struct job *job, struct job *second, const assay_verify_options *given,
+                                   struct json *json) {
+    struct comparison comparison = {.job = job, .second = *second};
+    const char *path = second->path;
+    assay_verify_options options = *given;
+    options.random_inputs = !job->data && job->info->input_count > 0 && !job->inputs[0].file;
+    assay_status status = job->data ? data_set_screen_pair(job, &comparison.second, options) : ASSAY_OK;
     if (status == ASSAY_OK)
-        status = assay_verify_pair(job->session, comparison.second.model, options, &comparison.report, &job->error);
+        status = assay_verify_pair(job->session, comparison.second.model, &options, &comparison.report, &job->error);
     if (status == ASSAY_UNSUPPORTED)
         quit(EXIT_BAD_INPUT, "%s: %s%s", path, job->error.message,
              strstr(job->error.message, "nchwc")
@@ -262,15 +294,15 @@ enum exit_code verify_second_model(struct job *job, const char *path, const assa
     for (size_t i = 0; i < steps; i++)
         faults += !judged_step(&comparison, i)->verdict->difference->agrees;
     if (faults)
-        say_heading("Actual values are the first model's, expected ones those of %s", comparison.second.path);
+        say_heading("Actual values are the first model's, expected ones those of %s", path);
     report_steps(&comparison, json);
     end_line();
     report_outputs(&comparison, json);
     if (comparison.ranking)
         show_layer_ranking(comparison.ranking, faults ? LAYERS_AFTER_FAULTS : LAYERS_SHOWN, json);
     const char *rule =
-        options->fixed_rule ? text("%g + %g * |expected|", options->atol, options->rtol) : "what rounding explains";
-    enum exit_code code = conclude(faults, steps, "step", comparison.second.path, rule, json);
+        options.fixed_rule ? text("%g + %g * |expected|", options.atol, options.rtol) : "what rounding explains";
+    enum exit_code code = conclude(faults, steps, "step", path, rule, json);
 
     assay_recording_free(comparison.recordings[0]);
     assay_recording_free(comparison.recordings[1]);

@@ -6,7 +6,10 @@
 
 /* A folder is one only if it holds a model and no expected outputs. */
 bool is_second_model(const char *path);
-enum exit_code verify_second_model(struct job *job, const char *path, const assay_verify_options *options,
+/* Before the job reads its inputs, since the second model may settle shapes that the first leaves open. */
+void open_second_model(struct job *job, const char *path, struct job *second);
+/* Closes the second job. */
+enum exit_code verify_second_model(struct job *job, struct job *second, const assay_verify_options *options,
                                    struct json *json);
 
 #endif

@@ -337,7 +337,7 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
         .cumulative = settings->cumulative,
         .progress = show_steps_judged,
     };
-    struct job job, library;
+    struct job job, other; /* a compiled library, or a second model */
     job_open(&job, settings, false);
     options.roundings_flip = job.info->roundings_flip;
     if (oracle == RUNNER_OUTPUTS)
@@ -345,7 +345,9 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     if (oracle != REFERENCE_STEPS && settings->outputs.count == 0)
         refuse_lists(job.info->outputs, job.info->output_count);
     if (oracle == LIBRARY_OUTPUTS)
-        open_counterpart(&job, against, &library);
+        open_counterpart(&job, against, &other);
+    if (oracle == SECOND_MODEL)
+        open_second_model(&job, against, &other);
     gather_inputs(&job, oracle == FOLDER_OUTPUTS ? against : NULL);
     job_start_session(&job);
     bool is_compiled = strcmp(assay_session_describe(job.session)->backend, "compiled") == 0;
@@ -357,9 +359,9 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     if (job.data)
         find_worst_sample(&job, oracle, against, &options);
     enum exit_code code = oracle == REFERENCE_STEPS ? verify_steps(&job, &options, json)
-                          : oracle == SECOND_MODEL  ? verify_second_model(&job, against, &options, json)
+                          : oracle == SECOND_MODEL  ? verify_second_model(&job, &other, &options, json)
                           : oracle == LIBRARY_OUTPUTS
-                              ? verify_library(&job, &library, options, json)
+                              ? verify_library(&job, &other, options, json)
                               : verify_outputs(&job, find_expected(&job, oracle, against, json), &options, json);
     job_close(&job);
     return code;

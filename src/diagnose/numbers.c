@@ -21,7 +21,7 @@ struct arrangement arrangement_inverse(const struct arrangement *arrangement) {
 static size_t scale_index(const struct type *type, size_t index) {
     const struct quantization *quantization = type->quantization;
     int axis = resolve_axis(quantization->axis, type->shape.rank);
-    if (quantization->count == 1 || axis < 0 || axis >= type->shape.rank)
+    if (quantization->count == 1 || !shape_is_known(&type->shape) || axis < 0 || axis >= type->shape.rank)
         return 0;
     return index / shape_span(&type->shape, axis + 1, type->shape.rank) % quantization->count;
 }

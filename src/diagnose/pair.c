@@ -1,5 +1,7 @@
 #include "diagnose/pair.h"
 
+#include "ops/ops.h"
+
 #include <stdlib.h>
 
 enum {
@@ -80,12 +82,20 @@ static assay_status accept_unless_diluted(struct pair *pair, const struct judgem
     return make_link(pair, &judgement->link, judgement->difference.max_error);
 }
 
+/* A quantiser may put into a bias what the rounding of the weights has taken, so the two are judged together. */
+static bool awaits_bias(const struct pair *pair, const struct value *result) {
+    const struct node *reader =
+        pair->is_coarse && is_product(result->producer) ? first_reader(pair->follower, result) : NULL;
+    return reader && reader->op == &op_binary && ((const struct binary_attrs *)reader->attrs)->kind == BINARY_ADD &&
+           is_fixed(pair->follower, reader->inputs[reader->inputs[0] == result]);
+}
+
 static assay_status try_to_link(struct pair *pair, struct value *result) {
     struct link link;
     double distance;
     if (is_settled(pair->follower, result))
         return feed_follower(pair, &pair->values[result->id].link);
-    if (!find_link(pair, result, &link, &distance))
+    if (awaits_bias(pair, result) || !find_link(pair, result, &link, &distance))
         return ASSAY_OK;
     struct judgement judgement;
     assay_status status = judge_link(pair, &link, &judgement);

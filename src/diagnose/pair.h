@@ -79,9 +79,10 @@ struct pair {
 
     struct pair_side *leader, *follower;
     bool is_coarse; /* a side has quantised or 16-bit numbers */
+    bool may_clip;  /* the follower is fed with numbers that it was not calibrated for */
     struct follower_value *values;
     bool *has_run; /* by the id of a node of the follower */
-    size_t next_node, fault_count;
+    size_t next_node;
     struct LIST_OF(struct landmark) landmarks; /* by count, then by spread */
     size_t trial_budget;                       /* products that trials may still run, which keeps the cost linear */
 };
@@ -143,7 +144,10 @@ MUST_USE bool find_segment(struct pair_side *side, const struct value *value, st
                            struct segment *segment);
 MUST_USE assay_status judge_link(struct pair *pair, const struct link *link, struct judgement *judgement);
 
-/* pair_steps.c. Makes a step of the judgement, and settles the leader's segment. */
+/* pair_steps.c */
+/* Of its data; NULL if there is none. */
+struct node *first_reader(const struct pair_side *side, const struct value *value);
+/* Makes a step of the judgement, and settles the leader's segment. */
 MUST_USE assay_status record_step(struct pair *pair, const struct judgement *judgement);
 /* Settles the follower's value, and feeds it. */
 MUST_USE assay_status make_link(struct pair *pair, const struct link *link, double error);

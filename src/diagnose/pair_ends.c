@@ -1,9 +1,10 @@
 /* Pairing two models' inputs, and their outputs. */
 #include "diagnose/pair.h"
+#include "ops/ops.h"
 
 #include <math.h>
 
-enum { UNFIT = -1 };
+enum { UNFIT = -1, CLIPPED_STEPS = 8 };
 
 /* How well item `first` of one list goes with item `second` of another. */
 typedef int merit_fn(const struct pair *pair, size_t first, size_t second);
@@ -78,6 +79,24 @@ static int input_merit(const struct pair *pair, size_t first, size_t second) {
            2 * same_use + (first == second);
 }
 
+/* Whether the follower quantises an input to a range that leaves some of it out. */
+static bool clips_input(const struct pair *pair, const struct value *input) {
+    const struct node_list *nodes = &pair->follower->stepper.graph->nodes;
+    const struct tensor *tensor = following_tensor(pair, input);
+    for (size_t n = 0; n < nodes->count; n++) {
+        const struct node *node = nodes->items[n];
+        const struct value *source = node->op == &op_quantize ? node->inputs[0] : NULL;
+        while (source && source->producer && only_conveys(source->producer))
+            source = source->producer->inputs[0];
+        const struct type *type = source == input ? &node->outputs[0]->type : NULL;
+        for (size_t i = 0; type && type->quantization->count == 1 && i < shape_count(&tensor->type.shape); i++)
+            if (fabs(saturated(type, 0, number_at(tensor, i)) - number_at(tensor, i)) >
+                CLIPPED_STEPS * step_at(type, 0))
+                return true;
+    }
+    return false;
+}
+
 static assay_status link_input(struct pair *pair, size_t first, size_t second) {
     const struct value *given = input_of(pair, 0, first), *taker = input_of(pair, 1, second);
     struct arrangement arrangement;
@@ -93,6 +112,7 @@ static assay_status link_input(struct pair *pair, size_t first, size_t second) {
     TRY(feed_leader(pair, &link));
     pair->leader->trace.held[link.leading->id] = KNOW_DATA;
     TRY(make_link(pair, &link, 0));
+    pair->may_clip |= pair->options.random_inputs && clips_input(pair, link.following);
     struct tensor *copy = &pair->second_inputs[second];
     *copy = *stepper_tensor(&pair->sides[1].stepper, taker);
     copy->data = arena_data(pair->arena, type_bytes(&copy->type));

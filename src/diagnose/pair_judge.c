@@ -149,7 +149,6 @@ static void allow_resolution(const struct pair *pair, struct judgement *judgemen
         expected->bounds[i] = floor + (isfinite(expected->cells[i].real) ? share * fabs(expected->cells[i].real) : 0);
 }
 
-/* Behind a fault the follower is fed with numbers that it was not calibrated for, and may clip any share of them. */
 static void allow_clipping(const struct pair *pair, struct judgement *judgement, int side) {
     const struct type *type = stored_type(pair, &judgement->link, side);
     const struct wide_tensor *whole = side == 0 ? judgement->expected : judgement->actual;
@@ -159,7 +158,7 @@ static void allow_clipping(const struct pair *pair, struct judgement *judgement,
     double typical = typical_magnitude(whole), room = pow(HONEST_CLIPPING * typical, 2) * (double)whole->count;
     for (size_t i = 0; i < whole->count; i++)
         squares += pow(fmax(0, fmax(low - whole->cells[i].real, whole->cells[i].real - high)), 2);
-    for (size_t i = 0; i < whole->count && (squares <= room || pair->fault_count > 0); i++)
+    for (size_t i = 0; i < whole->count && (squares <= room || pair->may_clip); i++)
         judgement->expected->bounds[i] += fmax(0, fmax(low - whole->cells[i].real, whole->cells[i].real - high));
 }
 

@@ -6,8 +6,8 @@
 
 enum { MOST_CANDIDATES = 6, UNREACHED = -1 };
 
-/* A trial confirms a diluted fault if it leaves no more than this share of the goal's error. */
-static const double IMPROVEMENT = 0.9;
+/* A trial does better than the goal as it stands, or than a likelier trial, if it leaves this share of the error. */
+static const double IMPROVEMENT = 0.8;
 
 struct candidate {
     const struct value *value;
@@ -236,7 +236,7 @@ static assay_status adopt(struct searcher *searcher, struct trial *trial) {
 /* Near misses may be confirmed too: under quantisation noise, or later on by a node that is blind to the miss. */
 static bool is_better(const struct trial *trial, const struct trial *other) {
     const struct value *ours = trial->confirming.following, *theirs = other->confirming.following;
-    return ours != theirs ? ours->producer->id < theirs->producer->id : trial->residue < other->residue;
+    return ours != theirs ? ours->producer->id < theirs->producer->id : trial->residue < IMPROVEMENT * other->residue;
 }
 
 static assay_status try_candidate(struct searcher *searcher, const struct value *leading, const struct value *following,

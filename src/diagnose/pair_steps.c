@@ -12,7 +12,7 @@ static bool works_on_shapes(const struct pair_side *side, const struct node *nod
     return is_fixed(side, result) && !dtype_is_float(result->type.dtype) && !result->type.quantization;
 }
 
-static struct node *first_reader(const struct pair_side *side, const struct value *value) {
+struct node *first_reader(const struct pair_side *side, const struct value *value) {
     const struct node_list *nodes = &side->stepper.graph->nodes;
     for (size_t n = value->producer ? value->producer->id + 1 : 0; n < nodes->count; n++)
         for (size_t i = 0; i < nodes->items[n]->input_count; i++)
@@ -44,7 +44,7 @@ assay_status record_step(struct pair *pair, const struct judgement *judgement) {
     step->link = judgement->link;
     step->difference = judgement->difference;
     bool is_fault = !step->difference.agrees;
-    pair->fault_count += is_fault;
+    pair->may_clip |= is_fault;
     for (size_t i = 0; i < 2; i++) {
         step->halves[i].value = &pair->sides[i] == pair->leader ? step->link.leading : step->link.following;
         if (!fill_half(pair->arena, &pair->sides[i], &judgement->segments[i], is_fault, &step->halves[i]))

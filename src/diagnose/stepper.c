@@ -69,7 +69,16 @@ static bool holds_codes(const struct type *type) {
            (type->quantization || (assay_dtype_size(type->dtype) == 1 && type->shape.rank > 1));
 }
 
-static void shake(struct wide_tensor *wide, struct shaking *shaking) {
+/* Floats that were codes a moment ago are as coarse as those. */
+static double step_behind(const struct value *value) {
+    while (value->producer && (value->producer->op->is_view || value->producer->op == &op_transpose))
+        value = value->producer->inputs[0];
+    const struct node *maker = value_made_by(value, &op_dequantize);
+    const struct quantization *quantization = maker ? maker->inputs[0]->type.quantization : NULL;
+    return quantization && quantization->count == 1 ? quantization->scales[0] : 0;
+}
+
+static void shake(struct wide_tensor *wide, double step, struct shaking *shaking) {
     const struct dtype_traits *traits = dtype_traits(wide->type.dtype);
     bool moves_codes = shaking->moves_codes && holds_codes(&wide->type);
     /* In float32, a whole number is meant exactly as a rule: a count, an exponent, a mask. */
@@ -79,6 +88,8 @@ static void shake(struct wide_tensor *wide, struct shaking *shaking) {
         int sign = random_sign(shaking);
         if (moves_codes)
             *cell = cell_from_real(wide->type.dtype, (double)cell->integer + sign);
+        else if (step > 0)
+            cell->real += step * sign;
         else if (!spares_whole || cell->real != rint(cell->real))
             cell->real *= 1 + 2 * traits->roundoff * sign;
     }
@@ -96,7 +107,7 @@ static assay_status replay_node(struct stepper *stepper, struct replay *replay, 
             continue;
         struct wide_tensor *wide;
         TRY(replay_value(replay, input, &wide));
-        shake(wide, shaking);
+        shake(wide, shaking->moves_codes && !stepper->routine.is_fixed[input->id] ? step_behind(input) : 0, shaking);
     }
     TRY(replay_trace(replay));
     for (size_t i = 0; i < node->output_count; i++) {

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
+from onnxruntime import quantization
 
 
 class Builder:
@@ -40,7 +42,9 @@ def small_cnn() -> onnx.ModelProto:
 
     def layer(x, inputs, outputs, size, stride=1, groups=1):
         filters = b.weights(outputs, inputs // groups, size, size, scale=(2 * groups / inputs) ** 0.5 / size)
-        x = b.node("Conv", x, filters, kernel_shape=[size] * 2, pads=[size // 2] * 4, strides=[stride] * 2, group=groups)
+        x = b.node(
+            "Conv", x, filters, kernel_shape=[size] * 2, pads=[size // 2] * 4, strides=[stride] * 2, group=groups
+        )
         statistics = [b.weights(outputs, scale=0.1, centre=centre) for centre in (1, 0, 0, 1)]
         return b.node("BatchNormalization", x, *statistics, epsilon=1e-5)
 
@@ -77,7 +81,9 @@ def small_transformer(tokens: int = 12, width: int = 32, heads: int = 4) -> onnx
         q, k, v = (split_heads(x, order) for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]))
         weights = b.node("Softmax", scalar("Div", b.node("MatMul", q, k), (width // heads) ** 0.5), axis=-1)
         mixed = b.node("Transpose", b.node("MatMul", weights, v), perm=[0, 2, 1, 3])
-        x = add_and_normalize(x, linear(b.node("Reshape", mixed, b.constant(np.array([1, tokens, width]))), width, width))
+        x = add_and_normalize(
+            x, linear(b.node("Reshape", mixed, b.constant(np.array([1, tokens, width]))), width, width)
+        )
         wide = linear(x, width, 2 * width)
         gelu = scalar("Mul", b.node("Mul", wide, scalar("Add", b.node("Erf", scalar("Div", wide, 2**0.5)), 1)), 0.5)
         x = add_and_normalize(x, linear(gelu, 2 * width, width))
@@ -129,7 +135,9 @@ def change_weights(model: onnx.ModelProto, node: onnx.NodeProto, change: Callabl
     tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
 
 
-def insert_after(model: onnx.ModelProto, node: onnx.NodeProto, operator: str, operand: np.ndarray, **attributes) -> None:
+def insert_after(
+    model: onnx.ModelProto, node: onnx.NodeProto, operator: str, operand: np.ndarray, **attributes
+) -> None:
     name, result = f"{node.name}_{operator}", node.output[0]
     node.output[0] = f"{name}_in"
     model.graph.initializer.append(numpy_helper.from_array(operand, f"{name}_operand"))
@@ -195,8 +203,6 @@ class Fault:
 
 
 def optimize_with_onnx_runtime(source: Path, target: Path, level: str) -> Path:
-    import onnxruntime
-
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, f"ORT_ENABLE_{level}")
     options.optimized_model_filepath, options.log_severity_level, options.intra_op_num_threads = str(target), 3, 1
@@ -205,8 +211,6 @@ def optimize_with_onnx_runtime(source: Path, target: Path, level: str) -> Path:
 
 
 def quantize_with_onnx_runtime(source: Path, target: Path, samples: list[dict[str, np.ndarray]], **options) -> Path:
-    from onnxruntime import quantization
-
     class Reader(quantization.CalibrationDataReader):
         rest = iter(samples)
 

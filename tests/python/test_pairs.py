@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx import helper, numpy_helper
+
 from model_pairs import (
     Builder,
     Fault,
@@ -18,7 +20,6 @@ from model_pairs import (
     small_cnn,
     small_transformer,
 )
-from onnx import helper, numpy_helper
 from support import REPOSITORY, assay, find_pretrained
 
 MODELS = REPOSITORY / "build" / "models"
@@ -36,7 +37,8 @@ def compare(folder: Path, first: Path, second: Path, *flags) -> dict:
     result = assay("verify", first, "--against", second, "--json", folder / "report.json", *flags, expect=None)
     assert result.returncode in (0, 1), result.stderr
     lines = result.stdout.replace(str(folder), "").splitlines()
-    assert len(lines) <= 40 and max(map(len, lines)) <= 120, result.stdout
+    assert len(lines) <= 40, result.stdout
+    assert max(map(len, lines)) <= 120, result.stdout
     report = json.loads((folder / "report.json").read_text())
     assert report["verdict"] == ("pass", "fail")[result.returncode]
     return report
@@ -60,7 +62,8 @@ def assert_named(report: dict, guilty: list[str], key: str = "nodes", most_nodes
     named = [fault[key] for fault in report["faults"]]
     assert len(named) == len(guilty), named
     for nodes, name in zip(named, guilty, strict=True):
-        assert name in nodes and len(nodes) <= most_nodes, named
+        assert name in nodes, named
+        assert len(nodes) <= most_nodes, named
 
 
 def case_name(value) -> str:
@@ -101,7 +104,10 @@ SMALL_FAULTS = [
 @pytest.mark.parametrize(("network", "faults"), SMALL_FAULTS, ids=case_name)
 def test_a_planted_fault_is_named_in_either_model(tmp_path, small, network, faults):
     faulty, guilty, renamed = plant(tmp_path, small[network], faults)
-    for first, second, ours, theirs in (small[network], faulty, guilty, renamed), (faulty, small[network], renamed, guilty):
+    for first, second, ours, theirs in (
+        (small[network], faulty, guilty, renamed),
+        (faulty, small[network], renamed, guilty),
+    ):
         report = compare(tmp_path, first, second)
         if first == faulty and faults[0].kind in ("extra_factor", "ceiling"):
             assert_named(report, theirs, "counterpart_nodes")
@@ -111,7 +117,7 @@ def test_a_planted_fault_is_named_in_either_model(tmp_path, small, network, faul
 
 
 @pytest.mark.parametrize("target", ["optimized.onnx", "converted.tflite"])
-@pytest.mark.parametrize(("network", "faults"), [SMALL_FAULTS[i] for i in (0, 2, 4, 5, 7, 14, 15, 17)], ids=case_name)
+@pytest.mark.parametrize(("network", "faults"), [SMALL_FAULTS[i] for i in (0, 2, 4, 5, 8, 14, 15, 17)], ids=case_name)
 def test_a_fault_is_named_through_folding_and_a_change_of_layout(tmp_path, small, network, faults, target):
     faulty, guilty, _ = plant(tmp_path, small[network], faults)
     assay("convert", faulty, tmp_path / target, "--optimize")
@@ -122,7 +128,9 @@ def test_a_fault_is_named_through_folding_and_a_change_of_layout(tmp_path, small
 
 
 @pytest.mark.parametrize("network", SMALL)
-@pytest.mark.parametrize("target", ["same.onnx", "BASIC", "EXTENDED", "plain.tflite", "optimized.onnx", "optimized.circle"])
+@pytest.mark.parametrize(
+    "target", ["same.onnx", "BASIC", "EXTENDED", "plain.tflite", "optimized.onnx", "optimized.circle"]
+)
 def test_an_honest_rewrite_raises_no_alarm(tmp_path, small, network, target):
     second = tmp_path / target
     if target.isupper():
@@ -145,7 +153,9 @@ def samples_for(path: Path, count: int = 8) -> list[dict[str, np.ndarray]]:
 @pytest.mark.parametrize("network", SMALL)
 def test_an_honest_quantization_raises_no_alarm(tmp_path, small, network, per_channel):
     original = optimize_with_onnx_runtime(small[network], tmp_path / "folded.onnx", "BASIC")
-    quantized = quantize_with_onnx_runtime(original, tmp_path / "qdq.onnx", samples_for(original), per_channel=per_channel)
+    quantized = quantize_with_onnx_runtime(
+        original, tmp_path / "qdq.onnx", samples_for(original), per_channel=per_channel
+    )
     assert_no_alarm(tmp_path, small[network], quantized, 10)
     assert_no_alarm(tmp_path, quantized, small[network], 10)
     assert_no_alarm(tmp_path, quantized, optimize_with_onnx_runtime(quantized, tmp_path / "int.onnx", "EXTENDED"), 10)
@@ -157,6 +167,31 @@ def test_a_fault_is_named_through_quantization(tmp_path, small, network, faults)
     folded = optimize_with_onnx_runtime(faulty, tmp_path / "folded.onnx", "BASIC")
     quantized = quantize_with_onnx_runtime(folded, tmp_path / "qdq.onnx", samples_for(folded), per_channel=True)
     assert_named(compare(tmp_path, small[network], quantized), guilty, most_nodes=5)
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "tflite"])
+@pytest.mark.parametrize("faults", [(), SMALL_FAULTS[0][1], SMALL_FAULTS[5][1]], ids=case_name)
+def test_our_own_quantization_hides_no_fault_and_adds_none(tmp_path, small, faults, suffix):
+    second, guilty, _ = plant(tmp_path, small["cnn"], faults)
+    np.save(tmp_path / "data.npy", np.concatenate([sample["x"] for sample in samples_for(small["cnn"])]))
+    assay("convert", second, tmp_path / f"float.{suffix}", "--optimize")
+    assay("quantize", tmp_path / f"float.{suffix}", "--data", tmp_path / "data.npy", "-o", tmp_path / f"int8.{suffix}")
+    assert_named(compare(tmp_path, small["cnn"], tmp_path / f"int8.{suffix}"), guilty, most_nodes=5)
+
+
+def test_only_real_inputs_show_that_a_range_is_too_narrow(tmp_path, small):
+    folded = optimize_with_onnx_runtime(small["cnn"], tmp_path / "folded.onnx", "BASIC")
+    samples = [{"x": np.abs(sample["x"])} for sample in samples_for(folded)]
+    quantized = quantize_with_onnx_runtime(folded, tmp_path / "qdq.onnx", samples)
+    assert_no_alarm(tmp_path, folded, quantized, 10)
+    np.save(tmp_path / "x.npy", samples_for(folded)[0]["x"])
+    assert compare(tmp_path, folded, quantized, "-i", tmp_path / "x.npy")["faults"][0]["cause"] == "saturation"
+
+
+def test_the_second_model_settles_open_shapes(tmp_path):
+    first, _ = pair_of(tmp_path, ["n", 3, "h", "w"], *CAUSES["channel_order"])
+    assay("convert", first, tmp_path / "fixed.tflite", "--shape", "x=2x3x5x7")
+    assert compare(tmp_path, first, tmp_path / "fixed.tflite")["inputs"][0]["shape"] == [2, 3, 5, 7]
 
 
 def pair_of(folder: Path, shape: list[int], first, second) -> tuple[Path, Path]:
@@ -180,7 +215,9 @@ def padded(b: Builder, pads: list[int], mode: str = "constant") -> str:
 CAUSES = {
     "transposed": (
         lambda b: b.node("Sin", b.node("Mul", b.node("Exp", "x"), b.weights(8))),
-        lambda b: b.node("Sin", b.node("Mul", b.node("Transpose", b.node("Exp", "x"), perm=[0, 1, 3, 2]), b.weights(8))),
+        lambda b: b.node(
+            "Sin", b.node("Mul", b.node("Transpose", b.node("Exp", "x"), perm=[0, 1, 3, 2]), b.weights(8))
+        ),
     ),
     "shifted": (lambda b: padded(b, [0, 0, 1, 1] * 2), lambda b: padded(b, [0] * 6 + [2, 2])),
     "mode": (lambda b: padded(b, [0, 0, 1, 1] * 2), lambda b: padded(b, [0, 0, 1, 1] * 2, "edge")),
@@ -221,7 +258,10 @@ def test_inputs_are_matched_across_order_layout_and_type(tmp_path):
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
 
     first = model([("a", 1, [1, 3, 4, 5]), ("b", 1, [5])], [])
-    restore = [helper.make_node("Transpose", ["p"], ["a"], perm=[0, 3, 1, 2]), helper.make_node("Cast", ["q"], ["b"], to=1)]
+    restore = [
+        helper.make_node("Transpose", ["p"], ["a"], perm=[0, 3, 1, 2]),
+        helper.make_node("Cast", ["q"], ["b"], to=1),
+    ]
     second = model([("q", onnx.TensorProto.FLOAT16, [5]), ("p", 1, [1, 4, 5, 3])], restore)
     assert_no_alarm(tmp_path, save(tmp_path / "first.onnx", first), save(tmp_path / "second.onnx", second), 1)
 
@@ -243,7 +283,8 @@ def test_control_flow_is_judged_as_one_node(tmp_path):
 def test_a_reduced_pair_still_fails(tmp_path, small, case):
     faulty = plant(tmp_path, small["cnn"], SMALL_FAULTS[case][1])[0]
     reduced = compare(tmp_path, small["cnn"], faulty, "--reduce", tmp_path / "cases")["faults"][0]["reduced"]
-    assert reduced["still_fails"] and reduced["node_count"] <= 3
+    assert reduced["still_fails"]
+    assert reduced["node_count"] <= 3
     assay(*shlex.split(reduced["command"])[1:], expect=1)
 
 
