@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 /* What fits a screen. */
-enum { FAULTS_LISTED = 6, NODES_LISTED = 3, NODES_ON_LINES = 5, LONGEST_NAME = 48 };
+enum { FAULTS_LISTED = 6, NODES_LISTED = 3, NODES_ON_LINES = 5, LONGEST_NAME = 48, LONGEST_LONE_NAME = 88 };
 
 static const char *node_string(const assay_node_info *node) {
     return text("%s (%s)", shortened(node->name, LONGEST_NAME), shortened(node->op_type, LONGEST_NAME));
@@ -67,7 +67,7 @@ static void print_in_full(const char *culprit, const char *explanation, const as
     for (size_t i = 0; !is_whole && i < step->node_count; i++) {
         const assay_node_info *node = step->nodes[i];
         if (i + 1 < NODES_ON_LINES || i + 1 == step->node_count)
-            say(BOLD, "  %s (%s)", shortened(node->name, SCREEN_WIDTH - LONGEST_NAME / 2), node->op_type);
+            say(BOLD, "  %s (%s)", shortened(node->name, LONGEST_LONE_NAME), node->op_type);
         else if (i + 1 == NODES_ON_LINES)
             say(PLAIN, "  ... %zu more", step->node_count - NODES_ON_LINES);
         else
@@ -75,7 +75,7 @@ static void print_in_full(const char *culprit, const char *explanation, const as
         end_line();
     }
     say_wrapped("  ", explanation);
-    print_fault(&(assay_step_verdict){NULL, shortened(verdict->tensor, 2 * LONGEST_NAME), verdict->difference}, NULL);
+    print_fault(&(assay_step_verdict){NULL, shortened(verdict->tensor, LONGEST_LONE_NAME), verdict->difference}, NULL);
 }
 
 static void print_brief(const char *culprit, const assay_step_verdict *verdict) {
