@@ -82,6 +82,10 @@ static void print_layers(const assay_ranking *ranking, size_t rows) {
     table_print(&table);
 }
 
+static bool is_unexplained(const assay_ranking *ranking) {
+    return ranking->explained_error < ranking->error / 2 && ranking->error > NOTABLE_ERROR;
+}
+
 static void advise(const assay_ranking *ranking, size_t rows) {
     for (size_t i = 0; i < ranking->layer_count && i < rows / ROWS_PER_EXPLANATION && i < MOST_EXPLANATIONS; i++) {
         const assay_ranked_layer *layer = ranking->layers[i];
@@ -90,7 +94,7 @@ static void advise(const assay_ranking *ranking, size_t rows) {
                                  findings_text(layer)));
     }
     const assay_ranked_layer *worst = ranking->layers[0];
-    if (!worst->repair_count || worst->error < NOTABLE_ERROR ||
+    if (!worst->repair_count || is_unexplained(ranking) || worst->error < NOTABLE_ERROR ||
         !(worst->error_without < WORTH_REPAIRING * ranking->explained_error))
         return;
     const char *nodes = "";
@@ -112,7 +116,7 @@ void show_layer_ranking(const assay_ranking *ranking, size_t rows, struct json *
     say_wrapped("", text("All %s together: %.2f%%, and in the quantised model itself %.2f%%. The worst part is %s.",
                          counted(ranking->layer_count, "layer"), 100 * ranking->explained_error, 100 * ranking->error,
                          ranking->part));
-    if (ranking->explained_error < ranking->error / 2 && ranking->error > NOTABLE_ERROR)
+    if (is_unexplained(ranking))
         say_wrapped("", text("Their rounding does not account for that: %s.",
                              ranking->unmatched_count ? text("the float model has nothing like %s",
                                                              counted(ranking->unmatched_count, "quantised tensor"))

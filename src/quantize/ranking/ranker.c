@@ -42,7 +42,7 @@ static assay_status add_cost(struct observer *self, const struct step_event *eve
 
 /* The session must have its inputs. There are about two grids for each layer, each with half of the graph to run. */
 static assay_status choose_sample_count(struct ranker *ranker, assay_error *error) {
-    struct cost cost = {.observer = {ignore_entry, add_cost}};
+    struct cost cost = {.observer = {.enter = ignore_entry, .step = add_cost}};
     TRY(session_run(ranker->session, &cost.observer, error));
     double flops = cost.flops * (double)ranker->scheme.grids.count / 2;
     double affordable = fmin(AFFORDABLE_FLOPS / (flops + 1), AFFORDABLE_BYTES / (cost.bytes + 1));
