@@ -334,9 +334,13 @@ def test_onnx_backend() -> None:
     assert_all_agree(assay.backend.run_node(squeeze, [X[None]], opset_version=11), [X])
 
 
+# Taken before a fixture drops the preloaded sanitizer, which a child that loads the library needs too.
+OWN_ENVIRONMENT = dict(os.environ)
+
+
 def test_running_imports_no_more_than_it_needs() -> None:
     script = "import sys, assay; print(*sys.modules); [getattr(assay, name) for name in assay.__all__]"
-    environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "python")}
+    environment = OWN_ENVIRONMENT | {"PYTHONPATH": str(REPOSITORY / "python")}
     modules = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
     assert not {"assay._tools", "assay.commands", "assay.report", "assay.trainer"} & set(modules)
     assert set(assay.__all__) <= set(dir(assay))
