@@ -45,7 +45,8 @@ static bool describe_half(struct arena *arena, const struct pair_side *side, con
         if (!node->source)
             continue;
         sources[count++] = node->source;
-        main_node = main_node && prominence(side, main_node) >= prominence(side, node) ? main_node : node;
+        if (!main_node || (!half->is_gap && prominence(side, node) > prominence(side, main_node)))
+            main_node = node;
     }
     info->main_node = main_node ? &main_node->source->info : NULL;
     qsort(sources, count, sizeof(struct source_node *), by_file_order);
@@ -91,10 +92,9 @@ static bool list_counterpart_inputs(const struct pair *pair, assay_pair_report *
     return tensors && pointers;
 }
 
-static struct tensor output_of(const assay_session *session, const struct value *value) {
-    struct value *const *outputs = session->model->imported.graph->outputs.items;
+static struct tensor result_of(const assay_session *session, const struct pair_side *side, const struct value *value) {
     size_t index = 0;
-    while (outputs[index] != value)
+    while (output_of(side, index) != value)
         index++;
     const assay_tensor *output = assay_session_output(session, index);
     return (struct tensor){{output->dtype, output->shape, value->type.quantization}, output->data};
@@ -104,8 +104,8 @@ static double largest_output_error(const struct pair *pair, assay_session *const
     double largest = 0;
     for (size_t i = 0; i < pair->outputs.count; i++) {
         const struct link *link = &pair->outputs.items[i];
-        struct tensor from = output_of(sessions[pair->leader - pair->sides], link->leading);
-        struct tensor to = output_of(sessions[pair->follower - pair->sides], link->following);
+        struct tensor from = result_of(sessions[pair->leader - pair->sides], pair->leader, link->leading);
+        struct tensor to = result_of(sessions[pair->follower - pair->sides], pair->follower, link->following);
         size_t count = shape_count(&from.type.shape);
         if (count != shape_count(&to.type.shape) || count != shape_count(&link->arrangement.view))
             return INFINITY;

@@ -15,6 +15,9 @@
 enum { FAULTS_DETAILED = 2, FAULTS_LISTED = 7, NODES_WIDTH = 100, LONGEST_NAME = 64, EXPLANATION_WIDTH = 104 };
 enum { LAYERS_SHOWN = 8, LAYERS_AFTER_FAULTS = 3 };
 
+/* The rule for end results in which roundings flip. */
+static const double LARGE_OUTPUT_ERROR = 5e-2;
+
 struct comparison {
     struct job *job, second;
     assay_pair_report *report;
@@ -28,7 +31,7 @@ bool is_second_model(const char *path) {
         return path_exists(path) && !is_library_name(path);
     for (size_t i = 0; i < COUNT_OF(SIGNS); i++)
         if (path_exists(path_join(path, SIGNS[i])))
-            return !find_numbered_file(path, "output", 0);
+            return !find_numbered_file(path, "input", 0) && !find_numbered_file(path, "output", 0);
     return false;
 }
 
@@ -74,7 +77,7 @@ static void print_pair_fault(size_t number, const assay_pair_step *fault) {
     if (fault->explanation)
         table_paragraph(&table, "cause", fault->explanation);
     table_pair(&table, "tensor",
-               text("%s, %s", shortened(verdict->tensor, LONGEST_NAME), shape_string(&difference->shape)));
+               text("%s, %s", shortened(verdict->tensor, LONGEST_NAME), shape_string(&verdict->step->output_shape)));
     if (difference->comparable && difference->worst_count > 0) {
         table_paragraph(&table, "differ",
                         text("%" PRIu64 " of %s, %s", difference->differing, counted(difference->count, "element"),
@@ -298,6 +301,10 @@ enum exit_code verify_second_model(struct job *job, struct job *second, const as
     report_steps(&comparison, json);
     end_line();
     report_outputs(&comparison, json);
+    if (!faults && isfinite(comparison.report->output_error) && comparison.report->output_error > LARGE_OUTPUT_ERROR) {
+        say(YELLOW, "That is much, but no layer is at fault: it is the rounding of all of them that adds up.");
+        end_line();
+    }
     if (comparison.ranking)
         show_layer_ranking(comparison.ranking, faults ? LAYERS_AFTER_FAULTS : LAYERS_SHOWN, json);
     const char *rule =

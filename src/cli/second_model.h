@@ -4,7 +4,7 @@
 
 #include "job.h"
 
-/* A folder is one only if it holds a model and no expected outputs. */
+/* A folder is one only if it holds a model and no numbered inputs or outputs. */
 bool is_second_model(const char *path);
 /* Before the job reads its inputs, since the second model may settle shapes that the first leaves open. */
 void open_second_model(struct job *job, const char *path, struct job *second);

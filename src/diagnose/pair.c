@@ -2,11 +2,13 @@
 
 #include "ops/ops.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
     /* Honest rewrites keep tensors apart for no more products in a row than this: equalised layers, fused attention. */
     MOST_LOOSE_PRODUCTS = 3,
+    DEVIATIONS_FORGIVEN = 4,
     TRIALS_PER_PRODUCT = 8,
     SPARE_TRIALS = 128
 };
@@ -79,7 +81,10 @@ static assay_status accept_unless_diluted(struct pair *pair, const struct judgem
     if (find_masked_fault(pair, judgement, &masked))
         TRY(settle_link(pair, &masked));
     TRY(record_step(pair, judgement));
-    return make_link(pair, &judgement->link, judgement->difference.max_error);
+    double error = judgement->difference.max_error;
+    if (error > 0) /* less what a few clipped outliers add */
+        error = fmin(error, DEVIATIONS_FORGIVEN * link_distance(pair, &judgement->link));
+    return make_link(pair, &judgement->link, error);
 }
 
 /* A quantiser may put into a bias what the rounding of the weights has taken, so the two are judged together. */

@@ -30,6 +30,7 @@ struct step_half {
     const struct value *value;
     assay_shape shape;
     struct node_list nodes; /* without those that work on shapes, or that an earlier step has */
+    bool is_gap;            /* it has none, and `nodes` are the two around the place of the other model's */
 };
 
 struct pair_step {
@@ -177,6 +178,7 @@ struct fault_search {
 MUST_USE assay_status search_fault(struct pair *pair, const struct fault_search *search, bool *found);
 
 /* pair_ends.c */
+const struct value *output_of(const struct pair_side *side, size_t index);
 MUST_USE assay_status link_inputs(struct pair *pair, const struct tensor *inputs);
 /* Stops, with `next_node` moved back, at the first fault that lies before the outputs' own segments. */
 MUST_USE assay_status link_outputs(struct pair *pair);

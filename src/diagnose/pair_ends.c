@@ -62,8 +62,26 @@ static bool fit_input(const assay_shape *given, const assay_shape *declared, str
     return shape_is_known(declared) && shape_count(declared) == shape_count(given);
 }
 
+/* ONNX's quantised inputs and outputs are bare codes. The value next to them, which has the scale, stands in. */
 static const struct value *input_of(const struct pair *pair, int side, size_t index) {
-    return pair->sides[side].stepper.graph->inputs.items[index];
+    const struct value *input = pair->sides[side].stepper.graph->inputs.items[index];
+    const struct node *reader = input->type.quantization ? NULL : first_reader(&pair->sides[side], input);
+    return reader && reader->op == &op_reinterpret && reader->outputs[0]->type.quantization ? reader->outputs[0]
+                                                                                            : input;
+}
+
+const struct value *output_of(const struct pair_side *side, size_t index) {
+    const struct value *output = side->stepper.graph->outputs.items[index];
+    const struct node *maker = output->type.quantization ? NULL : value_made_by(output, &op_reinterpret);
+    return maker ? maker->inputs[0] : output;
+}
+
+static assay_status copy_into(struct stepper *stepper, const struct value *value, const struct tensor *source) {
+    const struct tensor *tensor = stepper_replace(stepper, value, &source->type.shape);
+    if (!tensor)
+        return fail_no_memory(stepper->error);
+    memcpy(tensor->data, source->data, type_bytes(&tensor->type));
+    return ASSAY_OK;
 }
 
 static int input_merit(const struct pair *pair, size_t first, size_t second) {
@@ -113,6 +131,12 @@ static assay_status link_input(struct pair *pair, size_t first, size_t second) {
     pair->leader->trace.held[link.leading->id] = KNOW_DATA;
     TRY(make_link(pair, &link, 0));
     pair->may_clip |= pair->options.random_inputs && clips_input(pair, link.following);
+    for (int side = 0; side < 2; side++) {
+        struct stepper *stepper = &pair->sides[side].stepper;
+        const struct value *stand_in = side ? taker : given;
+        if (stand_in->producer)
+            TRY(copy_into(stepper, stand_in->producer->inputs[0], stepper_tensor(stepper, stand_in)));
+    }
     struct tensor *copy = &pair->second_inputs[second];
     *copy = *stepper_tensor(&pair->sides[1].stepper, taker);
     copy->data = arena_data(pair->arena, type_bytes(&copy->type));
@@ -124,11 +148,8 @@ static assay_status link_input(struct pair *pair, size_t first, size_t second) {
 
 assay_status link_inputs(struct pair *pair, const struct tensor *inputs) {
     const size_t counts[] = {pair->sides[0].model->inputs.count, pair->sides[1].model->inputs.count};
-    for (size_t i = 0; i < counts[0]; i++) {
-        struct tensor *tensor = &pair->sides[0].stepper.tensors[input_of(pair, 0, i)->id];
-        tensor->type.shape = inputs[i].type.shape;
-        tensor->data = inputs[i].data;
-    }
+    for (size_t i = 0; i < counts[0]; i++)
+        TRY(copy_into(&pair->sides[0].stepper, input_of(pair, 0, i), &inputs[i]));
     if (counts[0] != counts[1])
         return FAIL(pair->error, ASSAY_BAD_INPUT, "the two models take different numbers of inputs: %zu and %zu",
                     counts[0], counts[1]);
@@ -148,8 +169,7 @@ assay_status link_inputs(struct pair *pair, const struct tensor *inputs) {
 
 /* An output may have its channels at the other end. Any other change of order is a difference. */
 static struct link output_link(const struct pair *pair, size_t leading, size_t following) {
-    const struct value *theirs = pair->leader->stepper.graph->outputs.items[leading];
-    const struct value *ours = pair->follower->stepper.graph->outputs.items[following];
+    const struct value *theirs = output_of(pair->leader, leading), *ours = output_of(pair->follower, following);
     struct link guessed = guess_link(pair, theirs, ours), plain = {theirs, ours, {.view = guessed.arrangement.view}};
     return link_distance(pair, &plain) < link_distance(pair, &guessed) ? plain : guessed;
 }

@@ -32,7 +32,7 @@ static bool fill_half(struct arena *arena, struct pair_side *side, const struct 
     }
     if (half->nodes.count > 0 || !is_fault)
         return true;
-    /* The other model has nodes that this one lacks. Their place is between these two. */
+    half->is_gap = true;
     struct node *before = half->value->producer, *after = first_reader(side, half->value);
     return (!before || LIST_PUSH(arena, &half->nodes, before)) && (!after || LIST_PUSH(arena, &half->nodes, after));
 }

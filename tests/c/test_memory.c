@@ -34,6 +34,10 @@ static assay_status use_session(assay_session *session, const assay_tensor *inpu
     TRY(assay_verify(session, NULL, &report, &test_error));
     assert_true(report->fault_count == 0 && report->uncovered_count == 0);
     assay_report_free(report);
+    assay_pair_report *pair;
+    TRY(assay_verify_pair(session, session->model, NULL, &pair, &test_error));
+    assert_true(pair->fault_count == 0 && pair->output_error == 0);
+    assay_pair_report_free(pair);
     return ASSAY_OK;
 }
 

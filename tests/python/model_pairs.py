@@ -166,11 +166,19 @@ def nudge_weight(model, node):
     change_weights(model, node, lambda array: np.multiply.at(array.reshape(-1), np.abs(array).argmax(), 1.02))
 
 
+def change_epsilon(model, node):
+    if node.op_type == "Add":  # of a normalisation that is spelt out
+        node.input[1] = f"{node.name}_epsilon"
+        model.graph.initializer.append(numpy_helper.from_array(np.float32(1e-5), node.input[1]))
+    else:
+        set_attribute(node, "epsilon", 1e-3 if node.op_type == "BatchNormalization" else 1e-5)
+
+
 PLANTERS = {
     "padding": shift_padding,
     "stride": lambda _, node: set_attribute(node, "strides", [1, 1]),
     "axis": lambda _, node: set_attribute(node, "axis", -2),
-    "epsilon": lambda _, node: set_attribute(node, "epsilon", 1e-3 if node.op_type == "BatchNormalization" else 1e-5),
+    "epsilon": change_epsilon,
     "channels": swap_channels,
     "bgr": reverse_inputs,
     "weight": nudge_weight,
@@ -196,6 +204,9 @@ class Fault:
         nodes = [node for node in model.graph.node if node.op_type == self.operator]
         if self.kind == "padding":
             nodes = [node for node in nodes if min(get_attribute(node, "pads")) > 0]
+        if (self.kind, self.operator) == ("epsilon", "Add"):
+            rooted = {node.input[0] for node in model.graph.node if node.op_type == "Sqrt"}
+            nodes = [node for node in nodes if node.output[0] in rooted]
         if self.operator == "MatMul":
             nodes = [node for node in nodes if node.input[1] in stored]
         PLANTERS[self.kind](model, nodes[self.index])

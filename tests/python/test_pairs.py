@@ -266,6 +266,19 @@ def test_inputs_are_matched_across_order_layout_and_type(tmp_path):
     assert_no_alarm(tmp_path, save(tmp_path / "first.onnx", first), save(tmp_path / "second.onnx", second), 1)
 
 
+def test_bare_codes_stand_for_the_numbers_that_their_scale_gives(tmp_path):
+    b = Builder()
+    grid = b.constant(np.float32(1 / 100)), b.constant(np.int8(3))
+    model = b.finish([4, 5], b.node("QuantizeLinear", b.node("Sin", b.node("DequantizeLinear", "x", *grid)), *grid))
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.elem_type = onnx.TensorProto.INT8
+    del model.graph.value_info[:]
+    b = Builder()
+    pair = save(tmp_path / "floats.onnx", b.finish([4, 5], b.node("Sin", "x"))), save(tmp_path / "codes.onnx", model)
+    assert_no_alarm(tmp_path, *pair, 1)
+    assert_no_alarm(tmp_path, *reversed(pair), 1)
+
+
 def test_control_flow_is_judged_as_one_node(tmp_path):
     def build(b, factor):
         scale = helper.make_node("Constant", [], ["scale"], value=numpy_helper.from_array(np.float32(factor)))
@@ -333,13 +346,13 @@ TRAINED_FAULTS = [
     ("mobilenetv2", (Fault("channels", "Conv", 5), Fault("scale", "Conv", 6))),
     ("mobilenetv2", (Fault("weight", "Conv", 10), Fault("padding", "Conv", 12))),
     ("minilm", (Fault("axis", "Softmax", 5),)),
-    ("minilm", (Fault("epsilon", "LayerNormalization", 0),)),
-    ("minilm", (Fault("epsilon", "LayerNormalization", 7),)),
+    ("minilm", (Fault("epsilon", "Add", 0),)),
+    ("minilm", (Fault("epsilon", "Add", 7),)),
     ("minilm", (Fault("channels", "MatMul", 13),)),
     ("minilm", (Fault("weight", "MatMul", 0),)),
     ("minilm", (Fault("scale", "MatMul", 21),)),
     ("minilm", (Fault("extra_factor", "Softmax", 2),)),
-    ("minilm", (Fault("epsilon", "LayerNormalization", 2), Fault("scale", "MatMul", 35))),
+    ("minilm", (Fault("epsilon", "Add", 2), Fault("scale", "MatMul", 35))),
 ]
 
 
