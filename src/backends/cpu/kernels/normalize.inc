@@ -5,8 +5,8 @@ enum { ROW_CHAINS = 4 };
 
 /* In every lane. A NaN may be lost, but spoils the sum of the powers anyway. */
 INLINE vf largest_lane(vf v) {
-    UNROLLED_FOR (int distance = LANES / 2; distance > 0; distance /= 2)
-        v = vf_max(v, vf_swap_lanes(v, distance));
+    UNROLLED_FOR (int halving = 1; halving <= LANE_HALVINGS; halving++)
+        v = vf_max(v, vf_swap_lanes(v, LANES >> halving));
     return v;
 }
 

@@ -37,10 +37,13 @@ INLINE vf reducer_merge(const enum reducer reducer, vf a, vf b) {
     return reducer == REDUCER_MAX ? vf_strict_max(a, b) : reducer == REDUCER_MIN ? vf_strict_min(a, b) : a + b;
 }
 
+/* The logarithm of LANES, since clang cannot count the turns of a loop that halves. */
+enum { LANE_HALVINGS = (LANES > 1) + (LANES > 2) + (LANES > 4) + (LANES > 8) };
+
 /* Leaves the result in every lane. */
 INLINE vf merge_lanes(const enum reducer reducer, vf v) {
-    UNROLLED_FOR (int distance = LANES / 2; distance > 0; distance /= 2)
-        v = reducer_merge(reducer, v, vf_swap_lanes(v, distance));
+    UNROLLED_FOR (int halving = 1; halving <= LANE_HALVINGS; halving++)
+        v = reducer_merge(reducer, v, vf_swap_lanes(v, LANES >> halving));
     return v;
 }
 
