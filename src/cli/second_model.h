@@ -9,7 +9,7 @@ bool is_second_model(const char *path);
 /* Before the job reads its inputs, since the second model may settle shapes that the first leaves open. */
 void open_second_model(struct job *job, const char *path, struct job *second);
 /* Closes the second job. */
-enum exit_code verify_second_model(struct job *job, struct job *second, const assay_verify_options *options,
+enum exit_code verify_second_model(struct job *job, struct job *second, const assay_verify_options *given,
                                    struct json *json);
 
 #endif

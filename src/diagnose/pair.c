@@ -78,6 +78,8 @@ static assay_status accept_unless_diluted(struct pair *pair, const struct judgem
     if (found)
         return ASSAY_OK;
     struct link masked;
+    if (find_other_epsilon(pair, &judgement->link, &masked))
+        return settle_link(pair, &masked);
     if (find_masked_fault(pair, judgement, &masked))
         TRY(settle_link(pair, &masked));
     TRY(record_step(pair, judgement));

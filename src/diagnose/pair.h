@@ -17,6 +17,7 @@
 struct link {
     const struct value *leading, *following;
     struct arrangement arrangement;
+    bool must_be_exact; /* what parts the two is known to be no rounding */
 };
 
 /* What it takes to work out a value from those that are settled. */
@@ -165,6 +166,9 @@ MUST_USE bool move_to_first_fault(struct pair *pair, struct link *link, struct a
 /* Whether the link is between equal activations whose inputs differ, as where a ReLU keeps a channel shut on these
  * inputs. */
 bool find_masked_fault(const struct pair *pair, const struct judgement *judgement, struct link *masked);
+/* Whether the follower's node of an agreeing link has a twin with another epsilon, whose effect on these inputs is as
+ * small as rounding. */
+bool find_other_epsilon(const struct pair *pair, const struct link *link, struct link *twins);
 
 /* pair_search.c */
 struct fault_search {

@@ -121,11 +121,11 @@ static assay_status link_input(struct pair *pair, size_t first, size_t second) {
     fit_input(&stepper_tensor(&pair->sides[0].stepper, given)->type.shape,
               &pair->sides[1].model->inputs.items[second]->shape, &arrangement);
     pair->sides[1].stepper.tensors[taker->id].type.shape = shape_permute(&arrangement.view, &arrangement.order);
-    struct link link = {given, taker, arrangement};
+    struct link link = {given, taker, .arrangement = arrangement};
     if (pair->leader == &pair->sides[0])
         TRY(feed_follower(pair, &link));
     else
-        link = (struct link){taker, given, arrangement_inverse(&arrangement)};
+        link = (struct link){taker, given, .arrangement = arrangement_inverse(&arrangement)};
     /* Both get the numbers that the coarser one can hold. */
     TRY(feed_leader(pair, &link));
     pair->leader->trace.held[link.leading->id] = KNOW_DATA;
@@ -170,7 +170,8 @@ assay_status link_inputs(struct pair *pair, const struct tensor *inputs) {
 /* An output may have its channels at the other end. Any other change of order is a difference. */
 static struct link output_link(const struct pair *pair, size_t leading, size_t following) {
     const struct value *theirs = output_of(pair->leader, leading), *ours = output_of(pair->follower, following);
-    struct link guessed = guess_link(pair, theirs, ours), plain = {theirs, ours, {.view = guessed.arrangement.view}};
+    struct link guessed = guess_link(pair, theirs, ours),
+                plain = {theirs, ours, .arrangement.view = guessed.arrangement.view};
     return link_distance(pair, &plain) < link_distance(pair, &guessed) ? plain : guessed;
 }
 

@@ -258,7 +258,7 @@ static assay_status judge_on_equal_inputs(struct pair *pair, struct judgement *j
     struct wide_tensor *expected = judgement->expected = read_side(pair, judgement, 1);
     if (!judgement->actual || !expected)
         return fail_no_memory(pair->error);
-    if (pair->options.fixed_rule || judgement->actual->count != expected->count)
+    if (pair->options.fixed_rule || judgement->link.must_be_exact || judgement->actual->count != expected->count)
         return compare_sides(pair, judgement);
     if (!(expected->bounds = ARENA_ARRAY(&judgement->arena, double, expected->count)))
         return fail_no_memory(pair->error);

@@ -129,7 +129,7 @@ bool find_link(const struct pair *pair, const struct value *following, struct li
 struct link guess_link(const struct pair *pair, const struct value *leading, const struct value *following) {
     const assay_shape *from = &leading_tensor(pair, leading)->type.shape;
     const assay_shape *to = &following_tensor(pair, following)->type.shape;
-    struct link link = {leading, following, {.view = *from}};
+    struct link link = {leading, following, .arrangement.view = *from};
     if (from->rank != to->rank || from->rank < 3)
         return link;
     struct permutation to_last = permutation_to_channels_last(from->rank), to_first = permutation_inverse(&to_last);

@@ -58,6 +58,14 @@ static void consider(const struct searcher *searcher, const struct value *leadin
                                                           4 * same_count + 2 * same_op + same_name});
 }
 
+static int products_before(const struct searcher *searcher, const struct node *node) {
+    int products = UNREACHED;
+    for (size_t i = 0; i < node->input_count && !node->op->reads_only_type; i++)
+        if (node->inputs[i] && searcher->products[node->inputs[i]->id] > products)
+            products = searcher->products[node->inputs[i]->id];
+    return products;
+}
+
 static assay_status find_candidates(struct searcher *searcher, const struct value *following,
                                     struct candidates *candidates) {
     struct pair *pair = searcher->pair;
@@ -74,10 +82,7 @@ static assay_status find_candidates(struct searcher *searcher, const struct valu
     }
     for (size_t n = 0; n < graph->nodes.count; n++) {
         const struct node *node = graph->nodes.items[n];
-        int products = UNREACHED;
-        for (size_t i = 0; i < node->input_count && !node->op->reads_only_type; i++)
-            if (node->inputs[i] && searcher->products[node->inputs[i]->id] > products)
-                products = searcher->products[node->inputs[i]->id];
+        int products = products_before(searcher, node);
         for (size_t i = 0; i < node->output_count && products != UNREACHED; i++) {
             const struct value *output = node->outputs[i];
             bool is_open = !is_settled(pair->leader, output);

@@ -2,6 +2,11 @@
 #include "diagnose/pair.h"
 #include "ops/ops.h"
 
+#include <math.h>
+
+/* A constant addend up to this is taken for an epsilon, and two epsilons are the same within this share. */
+static const double LARGEST_EPSILON = 1e-3, SAME_EPSILON = 1e-2;
+
 static size_t count_products(const struct pair_side *side, const struct segment *segment) {
     size_t count = 0;
     for (size_t i = 0; i < segment->nodes.count; i++)
@@ -62,4 +67,32 @@ bool find_masked_fault(const struct pair *pair, const struct judgement *judgemen
         return false;
     *masked = guess_link(pair, twin->inputs[0], node->inputs[0]);
     return true;
+}
+
+/* That of a normalisation, whole or spelt out; negative if the node has none. */
+static double epsilon_of(const struct pair_side *side, const struct node *node) {
+    for (const struct attr_field *field = node->op->fields; field && field->name; field++)
+        if (field->kind == ATTR_FLOAT && strcmp(field->name, "epsilon") == 0)
+            return *(const float *)((const char *)node->attrs + field->offset);
+    if (node->op != &op_binary || ((const struct binary_attrs *)node->attrs)->kind != BINARY_ADD)
+        return -1;
+    const struct tensor *addend = stepper_tensor(&side->stepper, node->inputs[1]);
+    bool is_number = is_fixed(side, node->inputs[1]) && shape_count(&addend->type.shape) == 1;
+    return is_number && number_at(addend, 0) <= LARGEST_EPSILON ? number_at(addend, 0) : -1;
+}
+
+bool find_other_epsilon(const struct pair *pair, const struct link *link, struct link *twins) {
+    const struct node *node = link->following->producer;
+    double ours = pair->is_coarse || pair->options.fixed_rule ? -1 : epsilon_of(pair->follower, node);
+    const struct value *input = ours >= 0 ? pair->values[node->inputs[0]->id].link.leading : NULL;
+    if (!input)
+        return false;
+    /* A tiny addend changes no bit, and then the link is to the twin's input. */
+    const struct node *twin = link->leading == input ? first_reader(pair->leader, input) : link->leading->producer;
+    if (!twin || twin->op != node->op || twin->inputs[0] != input || is_settled(pair->leader, twin->outputs[0]))
+        return false;
+    double theirs = epsilon_of(pair->leader, twin);
+    *twins = (struct link){twin->outputs[0], link->following, link->arrangement, .must_be_exact = true};
+    return theirs >= 0 && fabs(theirs - ours) > SAME_EPSILON * fmax(theirs, ours) &&
+           link->following == node->outputs[0] && isfinite(link_distance(pair, twins));
 }

@@ -36,7 +36,7 @@ def compare(folder: Path, first: Path, second: Path, *flags) -> dict:
     """The report, which must fit one screen."""
     result = assay("verify", first, "--against", second, "--json", folder / "report.json", *flags, expect=None)
     assert result.returncode in (0, 1), result.stderr
-    lines = result.stdout.replace(str(folder), "").splitlines()
+    lines = result.stdout.replace(str(folder), "").replace(str(MODELS), "").splitlines()
     assert len(lines) <= 40, result.stdout
     assert max(map(len, lines)) <= 120, result.stdout
     report = json.loads((folder / "report.json").read_text())
@@ -242,6 +242,18 @@ def test_the_usual_causes_are_recognized(tmp_path, cause):
     assert [fault.get("cause") for fault in faults] == [cause]
 
 
+@pytest.mark.parametrize("epsilons", [(1e-12, 1e-5), (1e-5, 1e-12)])
+def test_an_epsilon_is_found_that_does_no_more_than_rounding(tmp_path, epsilons):
+    def root(epsilon):
+        def build(b):
+            variance = b.node("Mul", b.node("Cosh", "x"), b.constant(np.float32(30)))
+            return b.node("Sqrt", b.node("Add", variance, b.constant(np.float32(epsilon))))
+
+        return build
+
+    assert_named(compare(tmp_path, *pair_of(tmp_path, [4, 5], *map(root, epsilons))), ["Add_2"])
+
+
 def test_a_wrong_permutation_is_laid_at_its_transpose(tmp_path):
     original = small_transformer(tokens=8)
     first = save(tmp_path / "first.onnx", original)
@@ -370,3 +382,10 @@ def test_a_fault_in_a_trained_network_is_named(tmp_path, network, faults):
 def test_a_trained_network_agrees_with_its_optimized_form(tmp_path, network):
     original = find_pretrained(MODELS / TRAINED[network])
     assert_no_alarm(tmp_path, original, optimize_with_onnx_runtime(original, tmp_path / "second.onnx", "EXTENDED"), 20)
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("network", ["distilbert", "distilgpt2", "vit"] if IS_EXHAUSTIVE else ["distilbert"])
+def test_the_two_pytorch_exporters_agree(tmp_path, network):
+    first, second = (find_pretrained(MODELS / f"{network}-{way}" / "model.onnx") for way in ("dynamo", "torchscript"))
+    assert_no_alarm(tmp_path, first, second, 50)
