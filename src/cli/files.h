@@ -7,6 +7,8 @@
 
 bool path_exists(const char *path);
 bool is_folder(const char *path);
+/* Whether two paths lead to one regular file, or are the same path to none as yet. */
+bool is_same_file(const char *a, const char *b);
 /* With its dot, in either case. */
 bool has_extension(const char *path, const char *extension);
 /* Only a file of such a name is ever loaded as code. */

@@ -1,4 +1,5 @@
 /* The `assay` program. */
+#include "files.h"
 #include "flags.h"
 #include "page.h"
 #include "ranks.h"
@@ -50,6 +51,36 @@ static const struct command *find_command(const char *name) {
     quit(EXIT_BAD_INPUT, "unknown command \"%s\"%s", name, suggestion_string(&suggestion, "; see `assay help`"));
 }
 
+/* `other` may be NULL, or NAME=PATH. */
+static void refuse_clash(const char *flag, const char *path, const char *role, const char *other) {
+    const char *equals = other ? strchr(other, '=') : NULL;
+    if (other && (is_same_file(path, other) || (equals && is_same_file(path, equals + 1))))
+        quit(EXIT_BAD_INPUT, "%s %s would write over %s", flag, path, role);
+}
+
+static void protect_sources(const struct settings *settings, const char *flag, const char *path) {
+    refuse_clash(flag, path, "the model", settings->model);
+    refuse_clash(flag, path, "the model", settings->init_net);
+    refuse_clash(flag, path, "the second model", settings->against);
+    for (size_t i = 0; i < settings->inputs.count; i++)
+        refuse_clash(flag, path, "an input", settings->inputs.items[i]);
+    for (size_t i = 0; i < settings->data.count; i++)
+        refuse_clash(flag, path, "the samples", settings->data.items[i]);
+}
+
+/* A converted or trained model may take its source's place, but quantising loses what cannot be had back. */
+static void protect_files(const struct command *command, const struct settings *settings) {
+    if (settings->json && strcmp(settings->json, "-") != 0) {
+        protect_sources(settings, "--json", settings->json);
+        refuse_clash("--json", settings->json, "the result", settings->destination);
+        refuse_clash("--json", settings->json, "the page", settings->html);
+    }
+    if (settings->html)
+        protect_sources(settings, "--html", settings->html);
+    if (command->bit == QUANTIZE && settings->destination)
+        protect_sources(settings, "-o", settings->destination);
+}
+
 static int execute(const struct command *command, char **arguments) {
     if (command->stand_in)
         return command->stand_in(arguments);
@@ -60,6 +91,7 @@ static int execute(const struct command *command, char **arguments) {
         print_command_help(command);
         return EXIT_DONE;
     }
+    protect_files(command, &settings);
     if ((!settings.json && !settings.html) || ranks_membership().rank > 0)
         return command->execute(&settings, NULL);
     if (settings.html)

@@ -129,6 +129,8 @@ static enum exit_code rank_only(const struct settings *settings, struct json *js
     struct job job, other;
     job_open(&job, settings, false);
     job_open(&other, &other_settings, false);
+    if (assay_model_is_quantized(job.model) && !assay_model_is_quantized(other.model))
+        quit(EXIT_BAD_INPUT, "the float model comes first: assay quantize %s --against %s", other.path, job.path);
     job_apply_shapes(&job);
     struct sample_set *set = sample_set_open(&job, settings->data, settings->sample_limit);
     say_line("%s (%s), quantised from %s (%s)", other.path, other.info->format, job.path, job.info->format);

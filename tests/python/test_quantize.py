@@ -102,6 +102,38 @@ def test_runtimes_agree_and_the_reported_error_is_true(pictures: np.ndarray, cal
     assert_agrees(run_model(OUT, [pictures])[0], actual, 5e-2)
 
 
+@pytest.mark.parametrize("attributes", [{}, {"ceil_mode": 1, "count_include_pad": 1}, {"pads": [1] * 4}])
+def test_onnx_runtime_runs_an_average_pool_on_integers(rng: np.random.Generator, attributes: dict[str, Any]) -> None:
+    nodes = [
+        make_node("Conv", ["x", "w"], ["c"]),
+        make_node("AveragePool", ["c"], ["p"], kernel_shape=[3, 3], strides=[2, 2], **attributes),
+        make_node("Conv", ["p", "w"], ["y"]),
+    ]
+    save(nodes, {"x": [1, 4, 8, 8]}, {"w": floats(rng, 4, 4, 1, 1)})
+    quantize(samples := floats(rng, 8, 4, 8, 8))
+    assert "QLinearAveragePool" in fused_operators(OUT)
+    assert relative_error(runtime_outputs(OUT, samples), runtime_outputs(MODEL, samples)) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("quantize model.onnx --data data.npy -o ./model.onnx", "would write over the model"),
+        ("quantize model.onnx --data x=data.npy -o data.npy", "would write over the samples"),
+        ("quantize model.onnx --data data.npy -o int8.onnx --json int8.onnx", "would write over the result"),
+        ("quantize int8.onnx --data data.npy --against model.onnx", "the float model comes first"),
+        ("verify model.onnx --against int8.onnx --html int8.onnx", "would write over the second model"),
+        ("verify model.onnx -i data.npy --json data.npy", "would write over an input"),
+    ],
+)
+def test_files_in_the_wrong_place_are_refused_and_unharmed(rng: np.random.Generator, words: str, message: str) -> None:
+    save_product(floats(rng, 3, 4))
+    quantize(floats(rng, 8, 4))
+    before = [path.read_bytes() for path in (MODEL, DATA, OUT)]
+    assert message in assay(*words.split(), expect=2).stderr
+    assert [path.read_bytes() for path in (MODEL, DATA, OUT)] == before
+
+
 def test_everything_fuses_into_integer_kernels(pictures: np.ndarray) -> None:
     quantize(pictures)
     layers = ["QLinearConv", "MaxPool", "QLinearConv", "QLinearAdd", "QLinearGlobalAveragePool"]

@@ -67,7 +67,9 @@ static void set_window(struct onnx_writer *writer, const struct window *window, 
     if (rank == 0)
         return;
     int32_t pads[2 * MAX_SPATIAL];
+    bool is_dilated = false;
     for (int i = 0; i < rank; i++) {
+        is_dilated |= window->dilation[i] != 1;
         pads[i] = window->pad_begin[i];
         pads[rank + i] = window->pad_end[i];
         if (pads[i] < 0)
@@ -76,7 +78,9 @@ static void set_window(struct onnx_writer *writer, const struct window *window, 
     if (window->size[0])
         set_ints(writer, "kernel_shape", window->size, rank);
     set_ints(writer, "strides", window->stride, rank);
-    set_ints(writer, "dilations", window->dilation, rank);
+    /* ONNX Runtime refuses a quantised AveragePool that has this attribute, even with ones in it. */
+    if (is_dilated)
+        set_ints(writer, "dilations", window->dilation, rank);
     if (window->padding == PADDING_EXPLICIT)
         set_ints(writer, "pads", pads, 2 * rank);
 }
@@ -105,6 +109,13 @@ static struct symbol *write_conv(struct onnx_writer *writer, const struct node *
                       add_input(writer, transposed_back(writer, y, &layout), LINEAR_RESIDUAL));
 }
 
+static bool is_padded(const struct window *window) {
+    for (int i = 0; i < MAX_SPATIAL; i++)
+        if (window->pad_begin[i] || window->pad_end[i])
+            return true;
+    return window->padding != PADDING_EXPLICIT;
+}
+
 static struct symbol *write_pool(struct onnx_writer *writer, const struct node *node) {
     static const char *const NAMES[] = {[POOL_MAX] = "MaxPool", [POOL_AVERAGE] = "AveragePool", [POOL_LP] = "LpPool"};
     const struct pool_attrs *attrs = node->attrs;
@@ -117,8 +128,9 @@ static struct symbol *write_pool(struct onnx_writer *writer, const struct node *
     struct symbol *x = writer_transposed(writer, node->inputs[0], &layout);
     struct symbol *y = writer_emit(writer, NAMES[attrs->kind], &x, 1, node->output_count);
     set_window(writer, &settled.window, rank);
+    /* Without padding it should mean nothing, but ONNX Runtime's integer kernel then counts what ceil_mode adds. */
     if (attrs->kind == POOL_AVERAGE)
-        set_int(writer, "count_include_pad", attrs->count_padding);
+        set_int(writer, "count_include_pad", attrs->count_padding && is_padded(&settled.window));
     if (attrs->kind == POOL_LP)
         set_int(writer, "p", attrs->power);
     if (attrs->column_major_indices && node->output_count > 1)
