@@ -44,7 +44,7 @@ static bool find_end(struct bytes file, size_t *end) {
 }
 
 static bool find_directory(struct bytes file, struct directory *directory) {
-    size_t end;
+    size_t end = 0;
     if (!find_end(file, &end) || load(file, end + END_DIRECTORY_BYTES, 4) > end)
         return false;
     size_t start = end - load(file, end + END_DIRECTORY_BYTES, 4);
