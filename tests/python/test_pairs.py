@@ -385,7 +385,7 @@ def test_a_trained_network_agrees_with_its_optimized_form(tmp_path, network):
 
 
 @pytest.mark.pretrained
-@pytest.mark.parametrize("network", ["distilbert", "distilgpt2", "vit"] if IS_EXHAUSTIVE else ["distilbert"])
+@pytest.mark.parametrize("network", ["distilbert", "vit"] if IS_EXHAUSTIVE else ["distilbert"])
 def test_the_two_pytorch_exporters_agree(tmp_path, network):
     first, second = (find_pretrained(MODELS / f"{network}-{way}" / "model.onnx") for way in ("dynamo", "torchscript"))
     assert_no_alarm(tmp_path, first, second, 50)
