@@ -23,9 +23,9 @@ typedef struct assay_pair_report {
     size_t step_count;
     const assay_pair_step *const *steps;           /* in the first model's order */
     const assay_tensor *const *counterpart_inputs; /* what the session's inputs became, in the second model's order */
-    size_t unpaired_outputs, unpaired_counterpart_outputs; /* which the other model lacks, and are not judged */
+    size_t unpaired_outputs; /* of the second model, which are not judged; one that it lacks is a fault */
     /* With each model run on its own: the largest RMS of an output's difference, over the RMS of that output. Infinite
-     * if their sizes differ, or if one cannot run. */
+     * if their sizes differ, or if one cannot run; NaN if an output holds one. */
     double output_error;
 } assay_pair_report;
 

@@ -79,6 +79,33 @@ static bool list_steps(const struct pair *pair, assay_pair_report *report) {
     return true;
 }
 
+static bool is_paired(const struct pair *pair, const struct value *output) {
+    for (size_t i = 0; i < pair->outputs.count; i++)
+        if (pair->outputs.items[i].leading == output || pair->outputs.items[i].following == output)
+            return true;
+    return false;
+}
+
+/* An output that the second model lacks is a fault of the node that makes it in the first. */
+static bool add_lost_outputs(struct pair *pair) {
+    for (size_t i = 0; i < pair->sides[0].model->outputs.count; i++) {
+        const struct value *output = output_of(&pair->sides[0], i);
+        if (is_paired(pair, output))
+            continue;
+        struct pair_step *step = ARENA_NEW(pair->arena, struct pair_step);
+        if (!step || !LIST_PUSH(pair->arena, &pair->steps, step))
+            return false;
+        struct step_half half = {.value = output, .shape = stepper_tensor(&pair->sides[0].stepper, output)->type.shape};
+        *step = (struct pair_step){.halves = {half, half},
+                                   .difference = {.shape = half.shape, .where = "the output is missing"},
+                                   .cause = "missing_output",
+                                   .explanation = "The second model has no such output."};
+        if (output->producer && !LIST_PUSH(pair->arena, &step->halves[0].nodes, output->producer))
+            return false;
+    }
+    return true;
+}
+
 static bool list_counterpart_inputs(const struct pair *pair, assay_pair_report *report) {
     size_t count = pair->sides[1].model->inputs.count;
     assay_tensor *tensors = ARENA_ARRAY(pair->arena, assay_tensor, count);
@@ -111,8 +138,11 @@ static double largest_output_error(const struct pair *pair, assay_session *const
             return INFINITY;
         double distance = from.type.dtype == ASSAY_LIST ? 0 : tensor_distance(&from, &link->arrangement, &to);
         double squares = 0;
-        for (size_t j = 0; j < count && distance > 0; j++)
-            squares += pow(number_at(&from, j), 2);
+        for (size_t j = 0; j < count && from.type.dtype != ASSAY_LIST; j++) {
+            if (isnan(number_at(&from, j)) || isnan(number_at(&to, j)))
+                return NAN;
+            squares += isfinite(number_at(&from, j)) ? pow(number_at(&from, j), 2) : 0;
+        }
         largest = distance > 0 ? fmax(largest, distance / sqrt(squares / (double)count)) : largest;
     }
     return largest;
@@ -160,9 +190,10 @@ static assay_status verify_pair(const assay_session *session, const assay_model 
     TRY(describe_side(session->model, pair->arena, &pair->sides[0], pair->error));
     TRY(describe_side(counterpart, pair->arena, &pair->sides[1], pair->error));
     TRY(pair_compare(pair, inputs));
-    report->unpaired_outputs = session->model->info.output_count - pair->outputs.count;
-    report->unpaired_counterpart_outputs = counterpart->info.output_count - pair->outputs.count;
-    return list_steps(pair, report) && list_counterpart_inputs(pair, report) ? ASSAY_OK : fail_no_memory(pair->error);
+    report->unpaired_outputs = counterpart->info.output_count - pair->outputs.count;
+    return add_lost_outputs(pair) && list_steps(pair, report) && list_counterpart_inputs(pair, report)
+               ? ASSAY_OK
+               : fail_no_memory(pair->error);
 }
 
 assay_status assay_verify_pair(assay_session *session, const assay_model *counterpart,

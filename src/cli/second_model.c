@@ -209,13 +209,15 @@ static void report_steps(struct comparison *comparison, struct json *json) {
 
 static void report_outputs(const struct comparison *comparison, struct json *json) {
     const assay_pair_report *report = comparison->report;
-    size_t unpaired = report->unpaired_outputs + report->unpaired_counterpart_outputs;
+    size_t unpaired = report->unpaired_outputs;
     add_real(json, "output_error", report->output_error);
     add_integer(json, "unpaired_outputs", (int64_t)unpaired);
     if (unpaired > 0)
-        warn("%s has %s more than the other model, which cannot be judged",
-             report->unpaired_outputs ? comparison->job->path : comparison->second.path, counted(unpaired, "output"));
-    if (report->output_error == 0)
+        warn("%s has %s more than the other model, which cannot be judged", comparison->second.path,
+             counted(unpaired, "output"));
+    if (isnan(report->output_error))
+        say_line("The outputs hold NaNs. Behind those nothing can be told apart: use inputs that give none.");
+    else if (report->output_error == 0)
         say_line("Run on their own, the two models give the same outputs.");
     else if (isfinite(report->output_error))
         say_line("Run on their own, the two models give outputs that differ by %.2g of their RMS.",

@@ -89,7 +89,7 @@ static bool is_clipped(struct evidence *evidence, const struct wide_tensor *clip
         below += differs_at(evidence, i) && clipped->cells[i].real == low && whole->cells[i].real < low;
         above += differs_at(evidence, i) && clipped->cells[i].real == high && whole->cells[i].real > high;
     }
-    if (low == high || below + above < 2 || !explains(evidence, evidence->differing - below - above))
+    if (low == high || below + above < FEWEST_TO_FIT || !explains(evidence, evidence->differing - below - above))
         return false;
     if (below && above)
         return conclude(evidence, "saturation", "The %s values saturate at %g and %g.", which, low, high);

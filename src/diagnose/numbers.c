@@ -18,6 +18,14 @@ struct arrangement arrangement_inverse(const struct arrangement *arrangement) {
                                 permutation_inverse(&arrangement->order)};
 }
 
+assay_shape without_unit_axes(const assay_shape *shape) {
+    assay_shape squeezed = {0};
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[i] != 1)
+            squeezed.dims[squeezed.rank++] = shape->dims[i];
+    return squeezed;
+}
+
 static size_t scale_index(const struct type *type, size_t index) {
     const struct quantization *quantization = type->quantization;
     int axis = resolve_axis(quantization->axis, type->shape.rank);
@@ -216,13 +224,10 @@ static void try_orders(struct search *search, const assay_shape *shape, bool is_
 }
 
 static void try_transpositions(struct search *search, const assay_shape *shape, bool is_result) {
-    assay_shape squeezed = {0};
-    struct permutation order = {0};
-    for (int i = 0; i < shape->rank; i++)
-        if (shape->dims[i] != 1) {
-            order.axes[order.rank++] = squeezed.rank;
-            squeezed.dims[squeezed.rank++] = shape->dims[i];
-        }
+    assay_shape squeezed = without_unit_axes(shape);
+    struct permutation order = {.rank = squeezed.rank};
+    for (int i = 0; i < order.rank; i++)
+        order.axes[i] = i;
     if (squeezed.rank <= MOST_PERMUTED_AXES)
         try_orders(search, &squeezed, is_result, order, 0);
 }

@@ -12,6 +12,8 @@ struct arrangement {
 
 struct arrangement arrangement_inverse(const struct arrangement *arrangement);
 
+assay_shape without_unit_axes(const assay_shape *shape);
+
 /* The distance between a type's neighbouring numbers at element `index`, if it is quantised; otherwise 0. */
 double step_at(const struct type *type, size_t index);
 double number_at(const struct tensor *tensor, size_t index);

@@ -1,7 +1,5 @@
 #include "diagnose/pair.h"
 
-#include "ops/ops.h"
-
 #include <math.h>
 #include <stdlib.h>
 
@@ -87,14 +85,6 @@ static assay_status accept_unless_diluted(struct pair *pair, const struct judgem
     if (error > 0) /* less what a few clipped outliers add */
         error = fmin(error, DEVIATIONS_FORGIVEN * link_distance(pair, &judgement->link));
     return make_link(pair, &judgement->link, error);
-}
-
-/* A quantiser may put into a bias what the rounding of the weights has taken, so the two are judged together. */
-static bool awaits_bias(const struct pair *pair, const struct value *result) {
-    const struct node *reader =
-        pair->is_coarse && is_product(result->producer) ? first_reader(pair->follower, result) : NULL;
-    return reader && reader->op == &op_binary && ((const struct binary_attrs *)reader->attrs)->kind == BINARY_ADD &&
-           is_fixed(pair->follower, reader->inputs[reader->inputs[0] == result]);
 }
 
 static assay_status try_to_link(struct pair *pair, struct value *result) {

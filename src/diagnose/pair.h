@@ -17,6 +17,7 @@
 struct link {
     const struct value *leading, *following;
     struct arrangement arrangement;
+    bool is_misshapen;  /* the two should have one shape, and have not */
     bool must_be_exact; /* what parts the two is known to be no rounding */
 };
 
@@ -120,6 +121,8 @@ bool is_product(const struct node *node);
 /* It passes numbers on, at most in another order or type. */
 bool only_conveys(const struct node *node);
 bool can_be_linked(const struct pair_side *side, const struct value *value);
+/* A quantiser may put into a bias what the rounding of the weights has taken, so the two are judged together. */
+bool awaits_bias(const struct pair *pair, const struct value *result);
 bool are_of_one_kind(const struct value *a, const struct value *b);
 MUST_USE bool list_landmarks(struct pair *pair);
 /* Finds the leader's tensor that is closest to a value of the follower. False if none is near. */

@@ -167,15 +167,20 @@ assay_status link_inputs(struct pair *pair, const struct tensor *inputs) {
     return ASSAY_OK;
 }
 
-/* An output may have its channels at the other end. Any other change of order is a difference. */
+/* An output may have its channels at the other end. Any other change of order or shape, but for axes of 1, is a
+ * difference. */
 static struct link output_link(const struct pair *pair, size_t leading, size_t following) {
     const struct value *theirs = output_of(pair->leader, leading), *ours = output_of(pair->follower, following);
     struct link guessed = guess_link(pair, theirs, ours),
                 plain = {theirs, ours, .arrangement.view = guessed.arrangement.view};
-    return link_distance(pair, &plain) < link_distance(pair, &guessed) ? plain : guessed;
+    struct link link = link_distance(pair, &plain) < link_distance(pair, &guessed) ? plain : guessed;
+    assay_shape arranged = shape_permute(&link.arrangement.view, &link.arrangement.order);
+    assay_shape shapes[] = {without_unit_axes(&arranged), without_unit_axes(&following_tensor(pair, ours)->type.shape)};
+    link.is_misshapen = !shape_equal(&shapes[0], &shapes[1]);
+    return link;
 }
 
-/* Values count for more than names. */
+/* A caller asks for an output by name, so here the very same name counts for more than values do. */
 static int output_merit(const struct pair *pair, size_t leading, size_t following) {
     struct link link = output_link(pair, leading, following);
     double distance = link_distance(pair, &link);
@@ -183,7 +188,8 @@ static int output_merit(const struct pair *pair, size_t leading, size_t followin
         distance == 0 || (isfinite(distance) && distance < tensor_spread(leading_tensor(pair, link.leading)) / 8);
     int names = name_merit(pair->leader->model->outputs.items[leading]->name,
                            pair->follower->model->outputs.items[following]->name);
-    return 16 * is_close + 4 * names + 2 * (bool)isfinite(distance) + (leading == following);
+    return 32 * (names == 2 && isfinite(distance)) + 16 * is_close + 4 * names + 2 * (bool)isfinite(distance) +
+           (leading == following);
 }
 
 static bool has_fault(const struct pair *pair, const struct link *link) {

@@ -221,6 +221,10 @@ bool explain_fault(struct pair *pair, const struct judgement *judgement, struct 
     contrast_twins(&explainer, judgement, false);
     explain_results(&explainer, judgement);
     contrast_twins(&explainer, judgement, true);
+    const struct value *held = pair->values[step->link.following->id].link.leading;
+    if (held && held != step->link.leading && judgement->segments[pair->leader - pair->sides].nodes.count == 0)
+        explain(&explainer, "other_tensor", "One model has here what the other calls \"%.80s\".",
+                source_value_name(held));
     for (int side = 0; side < 2; side++)
         if (judgement->segments[side].nodes.count == 0 && judgement->segments[1 - side].nodes.count > 0)
             explain(&explainer, "extra_nodes", "The %s model has no such step.", side ? "second" : "first");

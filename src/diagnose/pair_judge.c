@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_SHADOWS = 4 };
+enum { MOST_SHADOWS = 4, SMALLEST_QUIET_SLICE = 4 };
 
 /* Of an element and of the tensor's RMS: what folding a few constants does, and so needs no shadow. */
 static const double LAST_BITS = 8 * 0x1p-24;
@@ -15,6 +15,8 @@ static const double DRIFTS_ALLOWED = 3;
 static const double HONEST_CLIPPING = 0.1;
 /* Of the elements on a grid that both models share, this share may lie on a tie and land a step apart. */
 static const double HONEST_FLIPS = 5e-3;
+/* A slice with less than this share of the mean square is of another order of magnitude. */
+static const double QUIET = 1e-4;
 
 bool find_segment(struct pair_side *side, const struct value *value, struct arena *arena, struct segment *segment) {
     struct trace *trace = &side->trace;
@@ -56,7 +58,7 @@ static struct wide_tensor *read_side(const struct pair *pair, struct judgement *
         return numbers_of(&judgement->arena, tensor, NULL);
     struct arrangement arrangement =
         pair->leader == &pair->sides[1] ? link->arrangement : arrangement_inverse(&link->arrangement);
-    bool fits = shape_count(&tensor->type.shape) == shape_count(first);
+    bool fits = !link->is_misshapen && shape_count(&tensor->type.shape) == shape_count(first);
     if (!fits)
         arrangement.view = tensor->type.shape;
     struct wide_tensor *numbers = numbers_of(&judgement->arena, tensor, &arrangement);
@@ -128,8 +130,42 @@ static const struct type *stored_type(const struct pair *pair, const struct link
     return value->type.quantization && !is_settled(&pair->sides[side], value) ? &value->type : &result->type;
 }
 
-/* What the result's own type explains. */
-static void allow_resolution(const struct pair *pair, struct judgement *judgement, bool alike) {
+static double slice_sum(const double *squares, size_t count, size_t length, size_t inner, size_t slice) {
+    double sum = 0;
+    for (size_t start = slice * inner; start < count; start += length * inner)
+        for (size_t i = start; i < start + inner; i++)
+            sum += squares[i];
+    return sum;
+}
+
+/* The mean of `squares`, scaled up for each slice through an element that is louder than the rest: a channel, a pixel.
+ * Where all is fine-grained it is also scaled down, so that small scores beside large boxes are not lost. */
+static void spread_over_slices(const struct pair *pair, const assay_shape *shape, const double *squares,
+                               double *levels) {
+    size_t count = shape_count(shape);
+    double mean = 0, largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        mean += squares[i] / (double)count;
+        largest = fmax(largest, squares[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        levels[i] = mean;
+    for (int axis = 0; axis < shape->rank && mean > 0; axis++) {
+        size_t length = (size_t)shape->dims[axis], inner = shape_span(shape, axis + 1, shape->rank);
+        for (size_t slice = 0; slice < length && length > 1; slice++) {
+            double loudness = slice_sum(squares, count, length, inner, slice) * (double)length / (double)count / mean;
+            bool is_quiet = loudness < QUIET && !pair->is_coarse && count / length >= SMALLEST_QUIET_SLICE;
+            for (size_t start = slice * inner; start < count && (loudness > 1 || is_quiet); start += length * inner)
+                for (size_t i = start; i < start + inner; i++)
+                    levels[i] *= is_quiet ? QUIET : loudness;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        levels[i] = fmin(fmax(levels[i], QUIET * mean), largest);
+}
+
+/* What the result's own type explains. `scratch` has room for a number for each element. */
+static void allow_resolution(const struct pair *pair, struct judgement *judgement, bool alike, double *scratch) {
     const struct type *types[] = {stored_type(pair, &judgement->link, 0), stored_type(pair, &judgement->link, 1)};
     const struct wide_tensor *actual = judgement->actual, *expected = judgement->expected;
     double share = 0, step = fmax(widest_step(types[0]), widest_step(types[1])), flips = 0;
@@ -138,15 +174,18 @@ static void allow_resolution(const struct pair *pair, struct judgement *judgemen
             share = fmax(share, fmax(LAST_BITS, 2 * dtype_traits(types[i]->dtype)->roundoff));
     for (size_t i = 0; i < expected->count && alike; i++)
         flips += actual->cells[i].real != expected->cells[i].real;
-    double floor = share * typical_magnitude(expected);
-    floor += alike && flips > 1 + HONEST_FLIPS * (double)expected->count ? 0 : step;
+    double typical = typical_magnitude(expected);
+    double floor = alike && flips > 1 + HONEST_FLIPS * (double)expected->count ? 0 : step;
     /* The follower may have been linked a node early, to a tensor that this one hardly differs from. */
     const struct value_list *inputs = &judgement->segments[pair->follower - pair->sides].inputs;
     for (size_t i = 0; i < inputs->count; i++)
         if (pair->values[inputs->items[i]->id].link.leading == judgement->link.leading)
             floor += pair->values[inputs->items[i]->id].error;
     for (size_t i = 0; i < expected->count; i++)
-        expected->bounds[i] = floor + (isfinite(expected->cells[i].real) ? share * fabs(expected->cells[i].real) : 0);
+        scratch[i] = isfinite(expected->cells[i].real) ? expected->cells[i].real * expected->cells[i].real : 0;
+    spread_over_slices(pair, &expected->type.shape, scratch, expected->bounds);
+    for (size_t i = 0; i < expected->count; i++)
+        expected->bounds[i] = floor + share * (fmin(typical, sqrt(expected->bounds[i])) + sqrt(scratch[i]));
 }
 
 static void allow_clipping(const struct pair *pair, struct judgement *judgement, int side) {
@@ -177,34 +216,6 @@ static assay_status add_drift(struct pair *pair, struct judgement *judgement, in
         squares[i] += isfinite(drift) ? drift * drift : 0;
     }
     return status == ASSAY_NO_RESOURCES ? status : ASSAY_OK;
-}
-
-/* One element's drift is a single draw. So it is also allowed the tensor's, scaled up for each slice through it that
- * drifts more than the rest: a loud channel, a loud pixel. */
-static void spread_drift(const assay_shape *shape, const double *squares, double *variances) {
-    size_t count = shape_count(shape);
-    double mean = 0, largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        mean += squares[i] / (double)count;
-        largest = fmax(largest, squares[i]);
-    }
-    for (size_t i = 0; i < count; i++)
-        variances[i] = mean;
-    for (int axis = 0; axis < shape->rank && mean > 0; axis++) {
-        size_t length = (size_t)shape->dims[axis], inner = shape_span(shape, axis + 1, shape->rank);
-        for (size_t slice = 0; slice < length && length > 1; slice++) {
-            double sum = 0;
-            for (size_t start = slice * inner; start < count; start += length * inner)
-                for (size_t i = start; i < start + inner; i++)
-                    sum += squares[i];
-            double loudness = sum * (double)length / (double)count / mean;
-            for (size_t start = slice * inner; start < count && loudness > 1; start += length * inner)
-                for (size_t i = start; i < start + inner; i++)
-                    variances[i] *= loudness;
-        }
-    }
-    for (size_t i = 0; i < count; i++)
-        variances[i] = fmax(squares[i], fmin(variances[i], largest));
 }
 
 static assay_status compare_sides(struct pair *pair, struct judgement *judgement) {
@@ -241,10 +252,11 @@ static assay_status allow_noise(struct pair *pair, struct judgement *judgement, 
         for (int side = 0; side < 2; side++)
             if (&pair->sides[side] == pair->follower || shadows > 1)
                 TRY(add_drift(pair, judgement, side, &shaking, squares));
-        spread_drift(&expected->type.shape, squares, expected->bounds);
+        /* One element's drift is a single draw, so it is allowed that of the slices around it too. */
+        spread_over_slices(pair, &expected->type.shape, squares, expected->bounds);
         double drifts = exceeds_drift(judgement, resolution, squares, 1) ? 1 : DRIFTS_ALLOWED;
         for (size_t i = 0; i < expected->count; i++)
-            expected->bounds[i] = resolution[i] + drifts * sqrt(expected->bounds[i]);
+            expected->bounds[i] = resolution[i] + drifts * sqrt(fmax(squares[i], expected->bounds[i]));
         TRY(compare_sides(pair, judgement));
         if (shadows > 1 && exceeds_drift(judgement, resolution, squares, 2 * DRIFTS_ALLOWED))
             break;
@@ -258,12 +270,13 @@ static assay_status judge_on_equal_inputs(struct pair *pair, struct judgement *j
     struct wide_tensor *expected = judgement->expected = read_side(pair, judgement, 1);
     if (!judgement->actual || !expected)
         return fail_no_memory(pair->error);
-    if (pair->options.fixed_rule || judgement->link.must_be_exact || judgement->actual->count != expected->count)
+    if (pair->options.fixed_rule || judgement->link.must_be_exact ||
+        !shape_equal(&judgement->actual->type.shape, &expected->type.shape))
         return compare_sides(pair, judgement);
-    if (!(expected->bounds = ARENA_ARRAY(&judgement->arena, double, expected->count)))
+    if (!(expected->bounds = ARENA_ARRAY(&judgement->arena, double, 2 * expected->count)))
         return fail_no_memory(pair->error);
     bool alike = are_quantized_alike(pair, judgement);
-    allow_resolution(pair, judgement, alike);
+    allow_resolution(pair, judgement, alike, expected->bounds + expected->count);
     for (int side = 0; side < 2; side++)
         allow_clipping(pair, judgement, side);
     TRY(compare_sides(pair, judgement));

@@ -34,6 +34,14 @@ bool are_of_one_kind(const struct value *a, const struct value *b) {
     return holds_reals(a) == holds_reals(b) && (a->type.dtype == ASSAY_LIST) == (b->type.dtype == ASSAY_LIST);
 }
 
+bool awaits_bias(const struct pair *pair, const struct value *result) {
+    const struct node *reader = pair->is_coarse && result->producer && is_product(result->producer)
+                                    ? first_reader(pair->follower, result)
+                                    : NULL;
+    return reader && reader->op == &op_binary && ((const struct binary_attrs *)reader->attrs)->kind == BINARY_ADD &&
+           is_fixed(pair->follower, reader->inputs[reader->inputs[0] == result]);
+}
+
 bool can_be_linked(const struct pair_side *side, const struct value *value) {
     const struct tensor *tensor = stepper_tensor(&side->stepper, value);
     bool is_bare_code = value_made_by(value, &op_reinterpret) && !value->type.quantization;

@@ -270,7 +270,7 @@ static assay_status try_value(struct searcher *searcher, const struct value *fol
     struct follower_value *state = &pair->values[following->id];
     const struct judgement *goal = searcher->search->goal;
     if (!can_be_linked(pair->follower, following) || state->products > searcher->search->most_products ||
-        state->was_fed || pair->trial_budget == 0)
+        state->was_fed || awaits_bias(pair, following) || pair->trial_budget == 0)
         return ASSAY_OK;
     if (goal && (following == goal->link.following || state->link.leading ||
                  !(state->resembles || (pair->is_coarse && !only_conveys(following->producer)))))

@@ -254,6 +254,42 @@ def test_an_epsilon_is_found_that_does_no_more_than_rounding(tmp_path, epsilons)
     assert_named(compare(tmp_path, *pair_of(tmp_path, [4, 5], *map(root, epsilons))), ["Add_2"])
 
 
+def test_small_scores_beside_large_boxes_are_judged(tmp_path):
+    def scaled(small):
+        return lambda b: b.node("Mul", "x", b.constant(np.float32([640] * 4 + [small] * 2)))
+
+    assert_named(compare(tmp_path, *pair_of(tmp_path, [10, 6], scaled(1e-4), scaled(2e-4))), ["Mul_0"])
+
+
+@pytest.mark.parametrize(
+    ("operators", "shape", "cause"),
+    [
+        (["Cos", "Sin"], [6, 10], "other_tensor"),
+        (["Sin"], [6, 10], "missing_output"),
+        (["Sin", "Cos"], [10, 6], "size"),
+    ],
+)
+def test_outputs_keep_their_names_and_shapes(tmp_path, operators, shape, cause):
+    def model(operators, shape):
+        names = "yz"[: len(operators)]
+        nodes = [
+            helper.make_node(operator, ["shaped"], [name]) for operator, name in zip(operators, names, strict=True)
+        ]
+        graph = helper.make_graph(
+            [helper.make_node("Reshape", ["x", "shape"], ["shaped"]), *nodes],
+            "waves",
+            [helper.make_tensor_value_info("x", 1, [60])],
+            [helper.make_tensor_value_info(name, 1, shape) for name in names],
+            [numpy_helper.from_array(np.array(shape), "shape")],
+        )
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+
+    first = save(tmp_path / "first.onnx", model(["Sin", "Cos"], [6, 10]))
+    assert (
+        compare(tmp_path, first, save(tmp_path / "second.onnx", model(operators, shape)))["faults"][0]["cause"] == cause
+    )
+
+
 def test_a_wrong_permutation_is_laid_at_its_transpose(tmp_path):
     original = small_transformer(tokens=8)
     first = save(tmp_path / "first.onnx", original)
