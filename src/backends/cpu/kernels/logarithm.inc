@@ -39,8 +39,10 @@ INLINE vf power_of_magnitude(vf x, vf exponent) {
     if ((float)halves != 2 * number)
         return vf_exp(exponent * vf_log(x));
     vf power = halves % 2 ? vf_sqrt(x) : vf_splat(1);
-    for (int rest = halves / 2; rest != 0; rest /= 2, x = x * x)
+    for (int rest = halves / 2; rest != 0; rest /= 2) {
         power = rest % 2 ? power * x : power;
+        x = x * x;
+    }
     return halves < 0 ? vf_splat(1) / power : power;
 }
 
