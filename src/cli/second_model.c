@@ -22,6 +22,7 @@ struct comparison {
     struct job *job, second;
     assay_pair_report *report;
     assay_ranking *ranking;         /* NULL unless just one of the models is quantised */
+    const assay_node_info *ruinous; /* the node that answers for the ranking's first layer, if that is a fault */
     assay_recording *recordings[2]; /* made for the first case that is written */
 };
 
@@ -160,14 +161,23 @@ static bool has_node(const assay_step_info *step, const assay_node_info *node) {
     return false;
 }
 
+/* An input is in no step, so its reader answers for it. Random values say nothing of whether its scale suits it. */
+static const assay_node_info *find_ruinous(const assay_ranking *ranking, bool random_inputs) {
+    const assay_ranked_layer *worst = ranking && ranking->layer_count ? ranking->layers[0] : NULL;
+    if (!worst || !ruins_outputs(worst))
+        return NULL;
+    if (strcmp(worst->node->op_type, "input") != 0)
+        return worst->node;
+    return worst->repair_count && !random_inputs ? worst->repair[0] : NULL;
+}
+
 /* A step may round exactly as its scale tells it to, and ruin the outputs all the same. */
 static const assay_pair_step *judged_step(const struct comparison *comparison, size_t index) {
     const assay_pair_step *step = comparison->report->steps[index];
-    const assay_ranking *ranking = comparison->ranking;
-    const assay_ranked_layer *worst = ranking && ranking->layer_count ? ranking->layers[0] : NULL;
-    if (!worst || !ruins_outputs(worst) || !step->verdict->difference->agrees ||
-        !(has_node(half_of(step, 0), worst->node) || has_node(half_of(step, 1), worst->node)))
+    if (!comparison->ruinous || !step->verdict->difference->agrees ||
+        !(has_node(half_of(step, 0), comparison->ruinous) || has_node(half_of(step, 1), comparison->ruinous)))
         return step;
+    const assay_ranked_layer *worst = comparison->ranking->layers[0];
     assay_difference *difference = keep(1, sizeof *difference);
     assay_step_verdict *verdict = keep(1, sizeof *verdict);
     assay_pair_step *fault = keep(1, sizeof *fault);
@@ -293,6 +303,7 @@ enum exit_code verify_second_model(struct job *job, struct job *second, const as
                  : "");
     job_check(job, status);
     rank_if_quantized(&comparison);
+    comparison.ruinous = find_ruinous(comparison.ranking, options.random_inputs);
 
     job_describe(job, json);
     size_t faults = 0, steps = comparison.report->step_count;
@@ -304,9 +315,13 @@ enum exit_code verify_second_model(struct job *job, struct job *second, const as
     end_line();
     report_outputs(&comparison, json);
     if (!faults && isfinite(comparison.report->output_error) && comparison.report->output_error > LARGE_OUTPUT_ERROR) {
-        say(YELLOW, "That is much, but no layer is at fault: it is the rounding of all of them that adds up.");
+        say(YELLOW, "That is much, though each layer only rounds as its type tells it to.%s",
+            comparison.ranking ? " The ranking shows which do the harm." : "");
         end_line();
     }
+    if (faults && comparison.ranking && options.random_inputs)
+        say_line(
+            "Random inputs may overflow ranges that were calibrated on real ones: confirm this with -i or --data.");
     if (comparison.ranking)
         show_layer_ranking(comparison.ranking, faults ? LAYERS_AFTER_FAULTS : LAYERS_SHOWN, json);
     const char *rule =

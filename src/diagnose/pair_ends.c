@@ -130,7 +130,8 @@ static assay_status link_input(struct pair *pair, size_t first, size_t second) {
     TRY(feed_leader(pair, &link));
     pair->leader->trace.held[link.leading->id] = KNOW_DATA;
     TRY(make_link(pair, &link, 0));
-    pair->may_clip |= pair->options.random_inputs && clips_input(pair, link.following);
+    /* Random codes fill the whole of their range, as real ones never do. */
+    pair->may_clip |= pair->options.random_inputs && (given->type.quantization || clips_input(pair, link.following));
     for (int side = 0; side < 2; side++) {
         struct stepper *stepper = &pair->sides[side].stepper;
         const struct value *stand_in = side ? taker : given;

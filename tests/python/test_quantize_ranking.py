@@ -200,6 +200,30 @@ def test_verify_shows_the_ranking(tmp_path: Path) -> None:
     assert len(text.splitlines()) <= 40
 
 
+def two_layers(folder: Path) -> Case:
+    rng = np.random.default_rng(2)
+    constants = {"stem_w": floats(rng, 8, 4, 3, 3), "head_w": floats(rng, 8, 8, 3, 3)}
+    constants |= {"stem_b": floats(rng, 8), "head_b": floats(rng, 8)}
+    return Case(folder, [conv("stem", "x"), conv("head", "stem_out")], constants)
+
+
+def test_verify_blames_a_ruinous_scale_of_the_input(tmp_path: Path) -> None:
+    case, far = two_layers(tmp_path), np.array(1000, np.float32)
+    case.quantize_elsewhere(extra_options={"TensorQuantOverrides": {"x": [{"rmin": -far, "rmax": far}]}})
+    assert case.true_error() > 0.5
+    arguments = ["verify", case.path, "--against", case.quantized]
+    (fault,) = assay_json(*arguments, "--data", case.data, expect=1)["faults"]
+    assert (fault["nodes"][0], fault["cause"]) == ("stem", "few_steps")
+    assert 'In "x"' in fault["explanation"]
+    assay(*arguments)  # random values may well be of another size than the real ones
+
+
+def test_random_codes_may_saturate_an_honest_model(tmp_path: Path) -> None:
+    case, written = two_layers(tmp_path), tmp_path / "int8.tflite"
+    assay(*case.arguments(), "-o", written, "--integer-io")
+    assay("verify", written, "--against", case.path)
+
+
 def test_budget_keeps_no_more_than_it_needs(tmp_path: Path) -> None:
     case = planted(tmp_path)
     report = assay_json(*case.arguments(), "-o", case.quantized, "--budget", "10%")
