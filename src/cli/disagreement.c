@@ -154,8 +154,31 @@ static void report_outputs(const assay_narrowing *narrowing, const assay_step_ve
     }
 }
 
+/* A runner that mixes up its outputs does so for the pieces too, which looks like faults in the layers. */
+static void warn_of_other_order(struct job *job, const struct runner_reply *reply, const assay_step_verdict *outputs,
+                                size_t count) {
+    const assay_verify_options rule = {.size = sizeof rule, .roundings_flip = job->info->roundings_flip};
+    for (size_t theirs = 0; theirs < count; theirs++)
+        for (size_t ours = 0; ours < count && !outputs[theirs].difference->agrees; ours++) {
+            if (ours == theirs || outputs[ours].difference->agrees)
+                continue;
+            assay_report *report;
+            job_check(job, assay_compare(assay_session_output(job->session, ours), reply->outputs[theirs], &rule,
+                                         &report, &job->error));
+            bool agrees = report->fault_count == 0;
+            assay_report_free(report);
+            if (agrees) {
+                warn("the runner's output_%zu is the model's output %zu, \"%s\": if it does not keep the model's "
+                     "order, no layer named below is at fault",
+                     theirs, ours, outputs[ours].tensor);
+                return;
+            }
+        }
+}
+
 void report_disagreement(struct job *job, const struct runner_request *request, const struct runner_reply *reply,
                          const assay_step_verdict *outputs, const char *rule, struct json *json) {
+    warn_of_other_order(job, reply, outputs, request->output_count);
     assay_narrowing *found = NULL;
     assay_status status = narrow_down(job->session, request, reply, &found, &job->error);
     if (status == ASSAY_NO_RESOURCES)

@@ -282,3 +282,19 @@ def test_exactly_the_edge_cases_that_onnx_runtime_gets_wrong_are_reported(corpus
                 assert set() < set(found) <= nodes, path
             else:
                 assay(*arguments, expect=code)
+
+
+def test_outputs_in_another_order_are_pointed_out(tmp_path: Path) -> None:
+    def reverse(model: str, in_dir: str, out_dir: str) -> None:
+        faulty_runner.run(model, in_dir, out_dir)
+        paths = sorted(Path(out_dir).glob("output_*.npy"))
+        for path, array in zip(paths, [np.load(path) for path in reversed(paths)], strict=True):
+            np.save(path, array)
+
+    model = make_model([helper.make_node("Tanh", ["x"], ["a"]), helper.make_node("Neg", ["x"], ["b"])], {"x": X}, {})
+    del model.graph.output[:]
+    model.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, X.shape) for name in "ab")
+    onnx.save(model, tmp_path / "model.onnx")
+    with faulty_runner.serving(tmp_path, reverse) as command:
+        result = assay("verify", tmp_path / "model.onnx", "--against", command, expect=1)
+    assert 'output_0 is the model\'s output 1, "b"' in result.stderr
