@@ -12,7 +12,7 @@ static const double WORTH_REPAIRING = 0.8;
 static const double NOTABLE_ERROR = 0.005; /* below it, no advice is called for */
 
 /* A layer that causes so much, and so many times more than all others together, is more than noise. */
-static const double RUINOUS_ERROR = 0.5, RUINOUS_FACTOR = 8;
+static const double RUINOUS_ERROR = 0.2, RUINOUS_FACTOR = 8;
 
 static const char *percent(double share) {
     if (isnan(share) || share == 0)
