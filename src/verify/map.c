@@ -33,7 +33,7 @@ static int64_t cell_of(const assay_map_axis *axis, const int64_t *index) {
 }
 
 static uint8_t share_of(struct tally tally) {
-    return tally.wrong ? (uint8_t)((UINT8_MAX * tally.wrong + tally.all - 1) / tally.all) : 0;
+    return (uint8_t)(tally.wrong ? (UINT8_MAX * tally.wrong + tally.all - 1) / tally.all : 0);
 }
 
 bool map_places(const bool *differs, int channel_axis, struct arena *scratch, assay_difference *difference) {

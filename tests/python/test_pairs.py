@@ -33,10 +33,11 @@ def save(path: Path, model: onnx.ModelProto) -> Path:
 
 
 def compare(folder: Path, first: Path, second: Path, *flags) -> dict:
-    """The report, which must fit one screen, the models' folders aside."""
+    """The report, which must fit one screen, folders' names aside."""
     result = assay("verify", first, "--against", second, "--json", folder / "report.json", *flags, expect=None)
     assert result.returncode in (0, 1), result.stderr
-    lines = result.stdout.replace(str(first), first.name).replace(str(second), second.name).splitlines()
+    text = result.stdout.replace(str(first), first.name).replace(str(second), second.name)
+    lines = text.replace(str(folder), "").splitlines()
     assert len(lines) <= 40, result.stdout
     assert max(map(len, lines)) <= 120, result.stdout
     report = json.loads((folder / "report.json").read_text())
