@@ -207,10 +207,11 @@ def two_layers(folder: Path) -> Case:
     return Case(folder, [conv("stem", "x"), conv("head", "stem_out")], constants)
 
 
-def test_verify_blames_a_ruinous_scale_of_the_input(tmp_path: Path) -> None:
-    case, far = two_layers(tmp_path), np.array(1000, np.float32)
+@pytest.mark.parametrize(("reach", "least", "most"), [(1000, 0.5, 2), (150, 0.25, 0.45)])
+def test_verify_blames_a_ruinous_scale_of_the_input(tmp_path: Path, reach: int, least: float, most: float) -> None:
+    case, far = two_layers(tmp_path), np.array(reach, np.float32)
     case.quantize_elsewhere(extra_options={"TensorQuantOverrides": {"x": [{"rmin": -far, "rmax": far}]}})
-    assert case.true_error() > 0.5
+    assert least < case.true_error() < most
     arguments = ["verify", case.path, "--against", case.quantized]
     (fault,) = assay_json(*arguments, "--data", case.data, expect=1)["faults"]
     assert (fault["nodes"][0], fault["cause"]) == ("stem", "few_steps")
