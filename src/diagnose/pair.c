@@ -59,14 +59,32 @@ static assay_status run_leader(struct pair *pair) {
     return list_landmarks(pair) ? ASSAY_OK : fail_no_memory(pair->error);
 }
 
-static int products_up_to(const struct pair *pair, const struct node *node) {
-    int products = 0;
+/* The state in which a node of the follower leaves its results. */
+static struct follower_value loose_result_of(const struct pair *pair, const struct node *node) {
+    struct follower_value result = {0};
     if (is_fixed(pair->follower, node->outputs[0]))
-        return 0;
-    for (size_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && pair->values[node->inputs[i]->id].products > products)
-            products = pair->values[node->inputs[i]->id].products;
-    return products + is_product(node);
+        return result;
+    for (size_t i = 0; i < node->input_count; i++) {
+        const struct follower_value *input = node->inputs[i] ? &pair->values[node->inputs[i]->id] : &result;
+        result.products = input->products > result.products ? input->products : result.products;
+        result.depth = input->depth > result.depth ? input->depth : result.depth;
+    }
+    result.products += is_product(node);
+    result.depth += is_product(node);
+    return result;
+}
+
+static void measure_depths(struct pair *pair) {
+    const struct node_list *nodes = &pair->leader->stepper.graph->nodes;
+    for (size_t n = 0; n < nodes->count; n++) {
+        const struct node *node = nodes->items[n];
+        int depth = 0;
+        for (size_t i = 0; i < node->input_count; i++)
+            if (node->inputs[i] && pair->depths[node->inputs[i]->id] > depth)
+                depth = pair->depths[node->inputs[i]->id];
+        for (size_t i = 0; i < node->output_count && !is_fixed(pair->leader, node->outputs[0]); i++)
+            pair->depths[node->outputs[i]->id] = depth + is_product(node);
+    }
 }
 
 static assay_status accept_unless_diluted(struct pair *pair, const struct judgement *judgement, struct value *result) {
@@ -94,10 +112,13 @@ static assay_status try_to_link(struct pair *pair, struct value *result) {
         return feed_follower(pair, &pair->values[result->id].link);
     if (awaits_bias(pair, result) || !find_link(pair, result, &link, &distance))
         return ASSAY_OK;
+    const struct link *former = link_before_recoding(pair, result);
     struct judgement judgement;
     assay_status status = judge_link(pair, &link, &judgement);
     if (status == ASSAY_OK && judgement.difference.agrees)
         status = accept_unless_diluted(pair, &judgement, result);
+    else if (status == ASSAY_OK && former && former->leading == link.leading && result->type.quantization)
+        status = settle_link(pair, &link); /* nothing but its range can be at fault */
     else
         pair->values[result->id].resembles = link.leading;
     arena_release(&judgement.arena);
@@ -117,16 +138,16 @@ static assay_status get_past_failure(struct pair *pair, const struct node *node,
 
 /* Runs the next node, unless a fault turns up before it. */
 static assay_status follow(struct pair *pair, const struct node *node) {
-    int products = products_up_to(pair, node);
+    struct follower_value loose = loose_result_of(pair, node);
     bool found = false;
-    if (is_product(node) && products > MOST_LOOSE_PRODUCTS)
-        TRY(search_fault(pair, &(struct fault_search){node->inputs, node->input_count, products - 2, NULL, NULL},
+    if (is_product(node) && loose.products > MOST_LOOSE_PRODUCTS)
+        TRY(search_fault(pair, &(struct fault_search){node->inputs, node->input_count, loose.products - 2, NULL, NULL},
                          &found));
     if (found)
         return ASSAY_OK;
     for (size_t i = 0; i < node->output_count; i++)
         if (!is_settled(pair->follower, node->outputs[i]))
-            pair->values[node->outputs[i]->id] = (struct follower_value){.products = products};
+            pair->values[node->outputs[i]->id] = loose;
     assay_status status = stepper_run(&pair->follower->stepper, node, NULL);
     if (status != ASSAY_OK)
         return get_past_failure(pair, node, status);
@@ -176,8 +197,10 @@ assay_status pair_compare(struct pair *pair, const struct tensor *inputs) {
     struct stepper *stepper = &pair->follower->stepper;
     pair->values = ARENA_ARRAY(&stepper->arena, struct follower_value, stepper->graph->values.count);
     pair->has_run = ARENA_ARRAY(&stepper->arena, bool, stepper->graph->nodes.count);
-    if (!pair->values || !pair->has_run)
+    pair->depths = ARENA_ARRAY(&stepper->arena, int, pair->leader->stepper.graph->values.count);
+    if (!pair->values || !pair->has_run || !pair->depths)
         return fail_no_memory(pair->error);
+    measure_depths(pair);
     TRY(link_inputs(pair, inputs));
     TRY(run_leader(pair));
     TRY(run_follower(pair));

@@ -56,6 +56,7 @@ struct follower_value {
     struct link link;              /* without `leading` while it is loose */
     double error;                  /* the largest that its link forgave */
     int products;                  /* convolutions and the like on the longest way back to links */
+    int depth;                     /* what its counterpart's is likely to be */
     const struct value *resembles; /* a tensor that is close, but not close enough */
     bool was_fed;                  /* in vain */
 };
@@ -84,6 +85,7 @@ struct pair {
     bool is_coarse; /* a side has quantised or 16-bit numbers */
     bool may_clip;  /* the follower is fed with numbers that it was not calibrated for */
     struct follower_value *values;
+    int *depths;   /* by the id of a value of the leader: the products on the longest way from the inputs */
     bool *has_run; /* by the id of a node of the follower */
     size_t next_node;
     struct LIST_OF(struct landmark) landmarks; /* by count, then by spread */
@@ -125,6 +127,8 @@ bool can_be_linked(const struct pair_side *side, const struct value *value);
 bool awaits_bias(const struct pair *pair, const struct value *result);
 bool are_of_one_kind(const struct value *a, const struct value *b);
 MUST_USE bool list_landmarks(struct pair *pair);
+/* That of the tensor which `following` is a quantised or dequantised form of; NULL if there is none. */
+const struct link *link_before_recoding(const struct pair *pair, const struct value *following);
 /* Finds the leader's tensor that is closest to a value of the follower. False if none is near. */
 bool find_link(const struct pair *pair, const struct value *following, struct link *link, double *distance);
 /* Guesses the layout of a link whose numbers do not tell, from shapes and channel axes. */

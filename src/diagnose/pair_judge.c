@@ -13,6 +13,8 @@ static const double LAST_BITS = 8 * 0x1p-24;
 static const double DRIFTS_ALLOWED = 3;
 /* Calibration clips outliers on purpose. It is a fault once that takes this share of the tensor's RMS. */
 static const double HONEST_CLIPPING = 0.1;
+/* Other samples than the calibration's overshoot its range. Up to this factor, that does not count. */
+static const double HONEST_OVERSHOOT = 1.25;
 /* Of the elements on a grid that both models share, this share may lie on a tie and land a step apart. */
 static const double HONEST_FLIPS = 5e-3;
 /* A slice with less than this share of the mean square is of another order of magnitude. */
@@ -188,6 +190,10 @@ static void allow_resolution(const struct pair *pair, struct judgement *judgemen
         expected->bounds[i] = floor + share * (fmin(typical, sqrt(expected->bounds[i])) + sqrt(scratch[i]));
 }
 
+static double distance_outside(double number, double low, double high) {
+    return fmax(0, fmax(low - number, number - high));
+}
+
 static void allow_clipping(const struct pair *pair, struct judgement *judgement, int side) {
     const struct type *type = stored_type(pair, &judgement->link, side);
     const struct wide_tensor *whole = side == 0 ? judgement->expected : judgement->actual;
@@ -196,9 +202,9 @@ static void allow_clipping(const struct pair *pair, struct judgement *judgement,
     double low = saturated(type, 0, -INFINITY), high = saturated(type, 0, INFINITY), squares = 0;
     double typical = typical_magnitude(whole), room = pow(HONEST_CLIPPING * typical, 2) * (double)whole->count;
     for (size_t i = 0; i < whole->count; i++)
-        squares += pow(fmax(0, fmax(low - whole->cells[i].real, whole->cells[i].real - high)), 2);
+        squares += pow(distance_outside(whole->cells[i].real, HONEST_OVERSHOOT * low, HONEST_OVERSHOOT * high), 2);
     for (size_t i = 0; i < whole->count && (squares <= room || pair->may_clip); i++)
-        judgement->expected->bounds[i] += fmax(0, fmax(low - whole->cells[i].real, whole->cells[i].real - high));
+        judgement->expected->bounds[i] += distance_outside(whole->cells[i].real, low, high);
 }
 
 /* Adds the squares of how far a shadow of one side lands from the side itself. One that cannot run says nothing. */

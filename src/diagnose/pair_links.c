@@ -10,6 +10,8 @@ enum { FEWEST_ELEMENTS = 4 };
 
 /* How far apart, as a share of their spread, two tensors may be and still be worth judging. */
 static const double FINE_REACH = 1e-2, COARSE_REACH = 0.5;
+/* Under noise, distances within this factor are a tie: a small bias can bring a tensor closer by chance. */
+static const double COARSE_TIE = 1.1;
 
 bool is_product(const struct node *node) {
     const struct op *op = node->op;
@@ -34,8 +36,18 @@ bool are_of_one_kind(const struct value *a, const struct value *b) {
     return holds_reals(a) == holds_reals(b) && (a->type.dtype == ASSAY_LIST) == (b->type.dtype == ASSAY_LIST);
 }
 
+/* The sums of an integer product, as floats that are yet to be scaled. */
+static bool is_unscaled_sum(const struct value *value) {
+    const struct node *cast = value_made_by(value, &op_cast);
+    return cast && cast->inputs[0]->producer && is_product(cast->inputs[0]->producer) && !holds_reals(cast->inputs[0]);
+}
+
+static bool ends_product(const struct node *node) {
+    return is_product(node) || (node->op == &op_binary && is_unscaled_sum(node->inputs[0]));
+}
+
 bool awaits_bias(const struct pair *pair, const struct value *result) {
-    const struct node *reader = pair->is_coarse && result->producer && is_product(result->producer)
+    const struct node *reader = pair->is_coarse && result->producer && ends_product(result->producer)
                                     ? first_reader(pair->follower, result)
                                     : NULL;
     return reader && reader->op == &op_binary && ((const struct binary_attrs *)reader->attrs)->kind == BINARY_ADD &&
@@ -44,7 +56,7 @@ bool awaits_bias(const struct pair *pair, const struct value *result) {
 
 bool can_be_linked(const struct pair_side *side, const struct value *value) {
     const struct tensor *tensor = stepper_tensor(&side->stepper, value);
-    bool is_bare_code = value_made_by(value, &op_reinterpret) && !value->type.quantization;
+    bool is_bare_code = (value_made_by(value, &op_reinterpret) && !value->type.quantization) || is_unscaled_sum(value);
     return tensor->data && !is_fixed(side, value) && value->type.dtype != ASSAY_LIST && !is_bare_code &&
            shape_count(&tensor->type.shape) > 0;
 }
@@ -100,9 +112,43 @@ static int merit(const struct pair *pair, const struct link *link) {
     return 4 * have_same_name(link->leading, link->following) + 2 * is_twin + is_plain(pair, link);
 }
 
-static bool is_preferred(const struct pair *pair, const struct link *link, const struct link *other) {
-    int lead = merit(pair, link) - merit(pair, other);
-    return lead ? lead > 0 : link->leading->id < other->leading->id;
+static bool is_preferred(const struct pair *pair, const struct link *link, double apart, const struct link *other,
+                         double other_apart) {
+    double tie = pair->is_coarse ? COARSE_TIE : 1;
+    int lead = apart <= tie * other_apart && other_apart <= tie * apart ? merit(pair, link) - merit(pair, other) : 0;
+    if (lead)
+        return lead > 0;
+    return apart != other_apart ? apart < other_apart : link->leading->id < other->leading->id;
+}
+
+/* A few outliers make the tensors of different layers look alike, more so than a tensor and its noisy counterpart.
+ * So under noise, one that lies at another depth counts as this many times as far away. */
+static double remoteness(const struct pair *pair, const struct link *link) {
+    int gap = abs(pair->depths[link->leading->id] - pair->values[link->following->id].depth);
+    return pair->is_coarse ? 1 + 2 * gap : 1;
+}
+
+static bool only_recodes(const struct node *node) {
+    return node->op == &op_quantize || node->op == &op_dequantize || node->op == &op_reinterpret;
+}
+
+const struct link *link_before_recoding(const struct pair *pair, const struct value *following) {
+    const struct value *source = following;
+    while (source->producer && only_recodes(source->producer) && !is_settled(pair->follower, source))
+        source = source->producer->inputs[0];
+    const struct link *link = &pair->values[source->id].link;
+    return source != following && link->leading && holds_reals(source) && holds_reals(following) ? link : NULL;
+}
+
+/* A tensor keeps its counterpart through quantising, however far a coarse step or clipping moves it. */
+static bool inherit_link(const struct pair *pair, const struct value *following, struct link *link, double *distance) {
+    const struct link *former = link_before_recoding(pair, following);
+    if (!former || !can_be_linked(pair->follower, following))
+        return false;
+    *link = *former;
+    link->following = following;
+    *distance = link_distance(pair, link);
+    return isfinite(*distance);
 }
 
 bool find_link(const struct pair *pair, const struct value *following, struct link *link, double *distance) {
@@ -119,19 +165,20 @@ bool find_link(const struct pair *pair, const struct value *following, struct li
             break;
         /* Spreads differ by no more than the distance does. */
         if (!are_of_one_kind(landmark->value, following) ||
-            fabs(landmark->spread - sought.spread) > *distance + 1e-6 * sought.spread)
+            fabs(landmark->spread - sought.spread) > COARSE_TIE * *distance + 1e-6 * sought.spread)
             continue;
         struct link tried = {.leading = landmark->value, .following = following};
-        double apart = find_arrangement(leading_tensor(pair, tried.leading), following_tensor(pair, following), limit,
-                                        &tried.arrangement);
+        double factor = remoteness(pair, &tried);
+        double apart = factor * find_arrangement(leading_tensor(pair, tried.leading), following_tensor(pair, following),
+                                                 limit / factor, &tried.arrangement);
         if (isinf(apart) || (must_be_plain && !is_plain(pair, &tried)))
             continue;
-        if (apart < *distance || (apart == *distance && is_preferred(pair, &tried, link))) {
+        if (is_preferred(pair, &tried, apart, link, *distance)) {
             *link = tried;
             *distance = apart;
         }
     }
-    return isfinite(*distance);
+    return isfinite(*distance) || inherit_link(pair, following, link, distance);
 }
 
 struct link guess_link(const struct pair *pair, const struct value *leading, const struct value *following) {

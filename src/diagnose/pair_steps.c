@@ -2,7 +2,8 @@
 #include "diagnose/pair.h"
 
 assay_status make_link(struct pair *pair, const struct link *link, double error) {
-    pair->values[link->following->id] = (struct follower_value){.link = *link, .error = error};
+    pair->values[link->following->id] =
+        (struct follower_value){.link = *link, .error = error, .depth = pair->depths[link->leading->id]};
     pair->follower->trace.held[link->following->id] = KNOW_DATA;
     return feed_follower(pair, link);
 }

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+from onnxruntime import quantization
 
 from model_pairs import (
     Builder,
@@ -419,6 +420,22 @@ def test_a_fault_in_a_trained_network_is_named(tmp_path, network, faults):
 def test_a_trained_network_agrees_with_its_optimized_form(tmp_path, network):
     original = find_pretrained(MODELS / TRAINED[network])
     assert_no_alarm(tmp_path, original, optimize_with_onnx_runtime(original, tmp_path / "second.onnx", "EXTENDED"), 20)
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("kind", ["dynamic", "static"] if IS_EXHAUSTIVE else ["dynamic"])
+def test_a_transformer_with_outliers_agrees_with_its_quantized_form(tmp_path, kind):
+    original, quantized = find_pretrained(MODELS / TRAINED["minilm"]), tmp_path / "int8.onnx"
+    if kind == "dynamic":
+        quantization.quantize_dynamic(original, quantized)
+    else:
+        rng, mask = np.random.default_rng(0), np.ones((1, 16), np.int64)
+        limits = {"input_ids": 30000, "token_type_ids": 2}
+        samples = [{name: rng.integers(0, limit, (1, 16)) for name, limit in limits.items()} for _ in range(8)]
+        samples = [sample | {"attention_mask": mask} for sample in samples]
+        quantize_with_onnx_runtime(original, quantized, samples)
+    for seed in (0, 5, 11, 12) if IS_EXHAUSTIVE else (0, 5):
+        assert_no_alarm(tmp_path, original, quantized, 200, "--seed", seed)
 
 
 @pytest.mark.pretrained
