@@ -18,6 +18,7 @@ struct packed_weights {
     size_t bytes;
     const struct mapping_list *files;    /* of the model: what has been packed need not stay in memory */
     struct buffer staging[MAX_OPERANDS]; /* for misaligned constants, while they are packed */
+    struct device_holding *on_devices;
 };
 
 /* Lets go of bytes of the model's files that have been used up, if that is worth a call to the system. */
@@ -34,6 +35,9 @@ struct lowering {
     const struct place *stand_ins;      /* if set, where the node's inputs and then its outputs lie */
     const struct embedding *embeddings; /* the plan's */
     bool out_of_memory;
+    struct device_holding **on_device; /* the plan's */
+    assay_status device_status;        /* described in `error` */
+    assay_error *error;
 };
 
 struct backend {
@@ -50,6 +54,7 @@ struct backend {
     /* Offered two steps of one launch each, of which the second alone reads the first one's result. Either changes the
      * second's launch to do the work of both, naming its kernel, or returns false. May be NULL. */
     bool (*absorb)(struct lowering *second, const struct launch *first);
+    struct device *device; /* NULL if all runs on the host */
 };
 
 /* SPACE_NONE for an input that is left out. */

@@ -11,6 +11,7 @@ enum space {
     SPACE_ARENA,
     SPACE_INPUT,  /* the plan's input `index` */
     SPACE_OUTPUT, /* the plan's output `index` */
+    SPACE_DEVICE, /* a constant in the device's buffer `address` */
     /* Memory planning turns these two into the others. */
     SPACE_VALUE,  /* the value with id `index` */
     SPACE_SCRATCH /* the step's own temporary memory */
@@ -28,7 +29,14 @@ struct place {
     const void *address;
 };
 
-/* One kernel, spread over the threads. A launch starts when the one before it has finished. */
+struct device_kernel; /* the driver's own */
+
+/* The items that run a device kernel, in groups that share local memory. An extent of 0 stands for 1. */
+struct grid {
+    size_t groups[3], group_size[3];
+};
+
+/* One kernel, spread over the threads or a device. A launch starts when the one before it has finished. */
 struct launch {
     kernel_fn *kernel;
     const void *params;
@@ -36,6 +44,9 @@ struct launch {
     size_t tasks;
     size_t thread_scratch_bytes;
     struct place operands[MAX_OPERANDS];
+    /* In place of `kernel` and `tasks`. */
+    const struct device_kernel *device_kernel;
+    const struct grid *grid;
 };
 
 enum step_kind {
@@ -67,6 +78,7 @@ struct step {
     /* The next step does this one's work too, in the cache and to the same bits. The launches here run only for a
      * verifier, which so judges each of the two on its own. */
     bool is_absorbed;
+    bool is_on_host; /* although the back end has a device: the step's operands are fetched, and its results sent */
 
     /* Settled by memory planning. */
     struct place *places; /* of the node's inputs, then of its outputs */

@@ -136,7 +136,7 @@ static double measure_peak(const struct backend *backend, struct thread_pool *po
 #define CPU_BACKEND(isa_name, floats, integers)                                                                        \
     {                                                                                                                  \
         "cpu", isa_name, MODEL_PASSES, PLAN_PASSES, lower, measure_peak,                                               \
-            &(const struct kernel_set){&(floats), &(integers)}, absorb_expansion                                       \
+            &(const struct kernel_set){&(floats), &(integers)}, absorb_expansion, NULL                                 \
     }
 
 /* Each includes the one before it. Two that differ only in their 8-bit dot product share a name. */
