@@ -1,0 +1,56 @@
+/* The functions of one float that may be fused into the node before them. OpenCL's loosest exp, tanh, erfc and division
+ * keep each within the verifier's bound. */
+
+/* `enum unary_kind` of ops/ops.h, as far as UNARY_LAST_ACTIVATION. */
+enum {
+    UNARY_IDENTITY,
+    UNARY_CLIP,
+    UNARY_LEAKY_RELU,
+    UNARY_HARD_SIGMOID,
+    UNARY_HARD_SWISH,
+    UNARY_SIGMOID,
+    UNARY_SILU,
+    UNARY_TANH,
+    UNARY_GELU,
+    UNARY_GELU_TANH,
+    UNARY_ELU
+};
+
+/* Comparisons rather than fmin and fmax, so that NaN passes through. */
+FUNCTION float clip_between(float x, float low, float high) {
+    float raised = x < low ? low : x;
+    return raised > high ? high : raised;
+}
+
+/* x * sigmoid(gate) */
+FUNCTION float times_sigmoid(float x, float gate) {
+    return x / (1.0f + exp(-gate));
+}
+
+/* A `kind` that is a constant of the text leaves only its own line to compile. */
+FUNCTION float activate(int kind, float x, float alpha, float beta) {
+    switch (kind) {
+    case UNARY_CLIP:
+        return clip_between(x, alpha, beta);
+    case UNARY_LEAKY_RELU:
+        return x < 0.0f ? x * alpha : x;
+    case UNARY_HARD_SIGMOID:
+        return clip_between(x * alpha + beta, 0.0f, 1.0f);
+    case UNARY_HARD_SWISH:
+        return x * clip_between(x * alpha + beta, 0.0f, 1.0f);
+    case UNARY_SIGMOID:
+        return times_sigmoid(1.0f, x);
+    case UNARY_SILU:
+        return times_sigmoid(x, x);
+    case UNARY_TANH:
+        return tanh(x);
+    case UNARY_GELU:
+        return 0.5f * x * erfc(x * -0.70710678f);
+    case UNARY_GELU_TANH:
+        return times_sigmoid(x, x * (1.5957691f + 0.071354816f * x * x));
+    case UNARY_ELU:
+        return beta * (x > 0.0f ? x : alpha * expm1(x));
+    default:
+        return x;
+    }
+}
