@@ -14,6 +14,7 @@
 #include <assay/convert.h>
 #include <assay/custom.h>
 #include <assay/cut.h>
+#include <assay/device.h>
 #include <assay/image.h>
 #include <assay/list.h>
 #include <assay/model.h>

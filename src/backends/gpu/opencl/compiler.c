@@ -1,0 +1,103 @@
+#include "backends/gpu/opencl/compiler.h"
+
+#include "backends/gpu/sources.h"
+
+#include <string.h>
+
+enum { LOG_HEAD = 1200 };
+
+struct built_text {
+    struct opencl_program *program;
+    struct map kernels_by_entry;
+};
+
+assay_status opencl_compiler_start(struct opencl_compiler *compiler, const struct opencl_candidate *target,
+                                   assay_error *error) {
+    /* Without -w, some compilers count their warnings on the terminal. */
+    *compiler = (struct opencl_compiler){.target = target,
+                                         .options = target->limits.divides_exactly
+                                                        ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+                                                        : "-cl-std=CL1.2 -w",
+                                         .lock = PTHREAD_MUTEX_INITIALIZER,
+                                         .arena = {.allocator = &system_allocator}};
+    assay_status status = gpu_text(&compiler->arena, NULL, "dialect_opencl.cl", &compiler->dialect, error);
+    if (status != ASSAY_OK)
+        arena_release(&compiler->arena);
+    return status;
+}
+
+static void append_log(const struct opencl_compiler *compiler, struct opencl_program *program, assay_error *error) {
+    const struct opencl_api *api = compiler->target->api;
+    struct opencl_device_id *id = compiler->target->id;
+    size_t size = 0;
+    if (api->GetProgramBuildInfo(program, id, OPENCL_PROGRAM_BUILD_LOG, 0, NULL, &size) != OPENCL_SUCCESS)
+        return;
+    char *log = memory_allocate(&system_allocator, size);
+    if (log && api->GetProgramBuildInfo(program, id, OPENCL_PROGRAM_BUILD_LOG, size, log, NULL) == OPENCL_SUCCESS) {
+        size_t length = strnlen(log, size);
+        while (length && log[length - 1] == '\n')
+            length--;
+        if (length)
+            error_append(error, "\n%.*s%s", length > LOG_HEAD ? LOG_HEAD : (int)length, log,
+                         length > LOG_HEAD ? " ..." : "");
+    }
+    memory_release(&system_allocator, log);
+}
+
+static assay_status build_from_source(const struct opencl_compiler *compiler, const char *text,
+                                      struct opencl_program **program, assay_error *error) {
+    const struct opencl_api *api = compiler->target->api;
+    const char *texts[] = {compiler->dialect, text};
+    int32_t code;
+    *program = api->CreateProgramWithSource(compiler->context, COUNT_OF(texts), texts, NULL, &code);
+    TRY(opencl_check(code, "build it", error));
+    code = api->BuildProgram(*program, 1, &compiler->target->id, compiler->options, NULL, NULL);
+    assay_status status = opencl_check(code, "build it", error);
+    if (status != ASSAY_OK) {
+        append_log(compiler, *program, error);
+        api->ReleaseProgram(*program);
+    }
+    return status;
+}
+
+static assay_status find_program(struct opencl_compiler *compiler, const char *text, struct built_text **built,
+                                 assay_error *error) {
+    size_t length = strlen(text);
+    *built = map_get(&compiler->programs_by_text, text, length);
+    if (*built)
+        return ASSAY_OK;
+    struct opencl_program *program;
+    TRY(build_from_source(compiler, text, &program, error));
+    *built = ARENA_NEW(&compiler->arena, struct built_text);
+    if (!*built || !map_put(&compiler->programs_by_text, &compiler->arena, text, length, *built)) {
+        compiler->target->api->ReleaseProgram(program);
+        return fail_no_memory(error);
+    }
+    (*built)->program = program;
+    return ASSAY_OK;
+}
+
+static assay_status find_kernel(struct opencl_compiler *compiler, const char *text, const char *entry,
+                                const struct device_kernel **kernel, assay_error *error) {
+    struct built_text *built;
+    TRY(find_program(compiler, text, &built, error));
+    *kernel = map_get(&built->kernels_by_entry, entry, strlen(entry));
+    if (*kernel)
+        return ASSAY_OK;
+    int32_t code;
+    struct device_kernel *made = compiler->target->api->CreateKernel(built->program, entry, &code);
+    TRY(opencl_check(code, "load it", error));
+    *kernel = made;
+    return map_put(&built->kernels_by_entry, &compiler->arena, entry, strlen(entry), made) ? ASSAY_OK
+                                                                                           : fail_no_memory(error);
+}
+
+assay_status opencl_compile(struct opencl_compiler *compiler, const char *text, const char *entry,
+                            const struct device_kernel **kernel, assay_error *error) {
+    pthread_mutex_lock(&compiler->lock);
+    assay_status status = find_kernel(compiler, text, entry, kernel, error);
+    pthread_mutex_unlock(&compiler->lock);
+    if (status != ASSAY_OK)
+        error_prefix(error, "kernel %s for \"%s\"", entry, compiler->target->info.name);
+    return status;
+}
