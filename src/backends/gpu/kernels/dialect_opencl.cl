@@ -32,3 +32,9 @@ typedef ulong uint64_t;
 #define ITEM_IN_GROUP(axis) ((int)get_local_id(axis))
 /* All items of the group must reach it. It orders their use of local memory. */
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+
+#define FLOAT_BITS(x) as_uint(x)
+#define FLOAT_FROM_BITS(bits) as_float(bits)
+#define LEADING_ZEROS(bits) ((int)clz((ulong)(bits))) /* of 64 */
+/* A FUNCTION of which little is left once its arguments are known. */
+#define INLINED static inline __attribute__((always_inline))
