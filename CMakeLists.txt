@@ -38,7 +38,7 @@ target_include_directories(assay_objects PUBLIC include src)
 target_link_libraries(assay_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 # Code that runs once for a model, or in a tool, is built for size.
 set(cold_sources ${library_sources})
-list(FILTER cold_sources INCLUDE REGEX "/src/(aot|diagnose|probe|quantize|train/gradients|formats/(caffe2|onnx|tflite))/")
+list(FILTER cold_sources INCLUDE REGEX "/src/(aot|backends/gpu|diagnose|probe|quantize|train/gradients|formats/(caffe2|onnx|tflite))/")
 if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT ASSAY_SANITIZE)
   set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Os)
 endif()

@@ -8,7 +8,7 @@ MAKEFLAGS += --no-print-directory
 
 CONFIGURE = cmake --preset release -B $(ASSAY_BUILD_DIR) $(CMAKE_FLAGS)
 BUILD = cmake --build $(ASSAY_BUILD_DIR) --parallel $(JOBS)
-C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc')
+C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc' -o -name '*.cl')
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
 ZOO_RESNET = ../shared/corpus/caffe2/resnet50
 

@@ -65,7 +65,7 @@ static assay_status choose_outputs(assay_session *session, const assay_session_o
 assay_status session_select_backend(const char *name, const char *isa, const struct backend **backend,
                                     assay_error *error) {
     const char *isa_cap = isa ? isa : getenv("ASSAY_ISA");
-    return backend_select(name, isa_cap && *isa_cap ? isa_cap : NULL, backend, error);
+    return backend_select(name, isa_cap && *isa_cap ? isa_cap : NULL, NULL, backend, error);
 }
 
 assay_status session_create_pool(const assay_model *model, size_t threads, struct thread_pool **pool,

@@ -22,7 +22,7 @@ const struct pass *backend_pass(const struct backend *backend, size_t index) {
 
 const struct backend *backend_without_vectors(const struct backend *backend) {
     const struct backend *scalar;
-    if (backend_select("cpu", "scalar", &scalar, NULL) != ASSAY_OK)
+    if (cpu_backend_select("scalar", &scalar, NULL) != ASSAY_OK)
         return NULL;
     return scalar->lower == backend->lower && scalar->kernels != backend->kernels ? scalar : NULL;
 }

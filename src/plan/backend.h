@@ -19,6 +19,7 @@ struct packed_weights {
     const struct mapping_list *files;    /* of the model: what has been packed need not stay in memory */
     struct buffer staging[MAX_OPERANDS]; /* for misaligned constants, while they are packed */
     struct device_holding *on_devices;
+    struct map device_buffers; /* those, by what they were made from */
 };
 
 /* Lets go of bytes of the model's files that have been used up, if that is worth a call to the system. */
@@ -39,6 +40,10 @@ struct lowering {
     assay_status device_status;        /* described in `error` */
     assay_error *error;
 };
+
+static inline bool lowering_has_failed(const struct lowering *lowering) {
+    return lowering->out_of_memory || lowering->device_status != ASSAY_OK;
+}
 
 struct backend {
     const char *name;

@@ -50,7 +50,8 @@ assay_status executor_start(struct executor *executor, struct program *program, 
                                   .pool = pool,
                                   .plans_per_stage = plans_per_stage,
                                   .arena = {.allocator = program->arena.allocator},
-                                  .state_is_initial = true};
+                                  .state_is_initial = true,
+                                  .on_device = {.device = program->backend->device}};
     executor->frames = ARENA_ARRAY(&executor->arena, struct frame, program->routine_count);
     executor->plans = ARENA_ARRAY(&executor->arena, struct plan *, program->stage_count);
     executor->state = ARENA_ARRAY(&executor->arena, struct slot, program->main->source->state.count);
@@ -76,6 +77,7 @@ void executor_release(struct executor *executor) {
     buffer_release(&executor->plan_arena, allocator_of(executor));
     buffer_release(&executor->thread_scratch, allocator_of(executor));
     buffer_release(&executor->step_operands, allocator_of(executor));
+    device_run_release(&executor->on_device, allocator_of(executor));
     arena_release(&executor->arena);
 }
 
@@ -143,8 +145,8 @@ static bool runs_absorbed_steps(const struct executor *executor) {
     return executor->observer && executor->observer->reads_results;
 }
 
-static assay_status run_step(struct executor *executor, const struct step *step, const struct run_memory *memory,
-                             assay_error *error) {
+static assay_status run_on_host(struct executor *executor, const struct step *step, const struct run_memory *memory,
+                                assay_error *error) {
     const struct node *node = step->node;
     if (step->is_absorbed && !runs_absorbed_steps(executor))
         return ASSAY_OK;
@@ -167,6 +169,29 @@ static assay_status run_step(struct executor *executor, const struct step *step,
     return ASSAY_OK;
 }
 
+static assay_status run_with_device(struct executor *executor, const struct step *step, const struct run_memory *memory,
+                                    assay_error *error) {
+    struct device_run *run = &executor->on_device;
+    size_t inputs = step->node->input_count;
+    if (step->is_on_host) {
+        TRY(device_run_fetch(run, step, 0, inputs, error));
+        TRY(run_on_host(executor, step, memory, error));
+        return device_run_send(run, step, inputs, inputs + step->node->output_count, error);
+    }
+    if (step->indices.extent) {
+        TRY(device_run_fetch(run, step, step->indices.input, step->indices.input + 1, error));
+        TRY(guard_indices(step, memory, error));
+    }
+    TRY(device_run_step(run, step, error));
+    return executor->observer ? run->device->finish(run->device, error) : ASSAY_OK; /* so that the step can be timed */
+}
+
+static assay_status run_step(struct executor *executor, const struct step *step, const struct run_memory *memory,
+                             assay_error *error) {
+    return executor->on_device.device ? run_with_device(executor, step, memory, error)
+                                      : run_on_host(executor, step, memory, error);
+}
+
 static assay_status run_observed_step(struct executor *executor, struct step_event event,
                                       const struct run_memory *memory, assay_error *error) {
     const struct node *node = event.step->node;
@@ -174,6 +199,9 @@ static assay_status run_observed_step(struct executor *executor, struct step_eve
     if (!executor->plans_only)
         TRY(run_step(executor, event.step, memory, error));
     event.seconds = monotonic_seconds() - start;
+    if (executor->on_device.device && executor->observer->reads_results && !executor->plans_only)
+        TRY(device_run_fetch(&executor->on_device, event.step, node->input_count,
+                             node->input_count + node->output_count, error));
     struct tensor *outputs = executor->step_operands.data;
     for (size_t i = 0; i < node->output_count; i++)
         outputs[i] = (struct tensor){
@@ -223,6 +251,9 @@ static assay_status run_planned_stage(struct executor *executor, const struct fr
 
     struct run_memory memory = {executor->plan_arena.data, executor->thread_scratch.data, plan->thread_scratch_bytes,
                                 inputs, outputs};
+    bool uses_device = executor->on_device.device && !executor->plans_only;
+    if (uses_device)
+        TRY(device_run_begin(&executor->on_device, plan, &memory, error));
     for (size_t i = 0; i < plan->graph->nodes.count; i++) {
         struct step_event event = {.routine = frame->routine, .plan = plan, .step = &plan->steps[i]};
         if (executor->observer)
@@ -230,7 +261,7 @@ static assay_status run_planned_stage(struct executor *executor, const struct fr
         else if (!executor->plans_only)
             TRY(run_step(executor, event.step, &memory, error));
     }
-    return ASSAY_OK;
+    return uses_device ? device_run_end(&executor->on_device, error) : ASSAY_OK;
 }
 
 static assay_status run_dynamic_step(struct executor *executor, const struct frame *frame, const struct stage *stage,

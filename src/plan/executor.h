@@ -2,7 +2,7 @@
 #ifndef PLAN_EXECUTOR_H
 #define PLAN_EXECUTOR_H
 
-#include "plan/plan.h"
+#include "plan/device_run.h"
 
 /* Holds a tensor that crosses from one stage to another, or into or out of a routine. */
 struct slot {
@@ -37,6 +37,7 @@ struct executor {
     struct slot *state;
     bool state_is_initial;
     struct buffer plan_arena, thread_scratch, step_operands; /* shared by all plans, as only one runs at a time */
+    struct device_run on_device;
 
     /* For the run in progress. */
     struct observer *observer;

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "graph/evaluate.h"
 #include "passes/passes.h"
+#include "plan/device.h"
 
 #include <string.h>
 
@@ -44,6 +45,7 @@ static void lower_node(struct lowering *lowering) {
         step->kernel = "empty";
     } else if (!lowering->backend->lower || !lowering->backend->lower(lowering)) {
         *step = (struct step){.kind = STEP_REFERENCE, .node = node, .kernel = node->op->name};
+        step->is_on_host = lowering->backend->device != NULL;
         step->scratch_bytes = evaluation_workspace_bytes(node, pool_size(lowering->pool));
     }
 }
@@ -56,7 +58,8 @@ static bool any_is_embedded(const struct plan *plan, struct value *const *values
 }
 
 /* Once the plan has embeddings, it lowers again only the nodes that they concern. */
-static bool lower_graph(struct plan *plan, struct program *program, struct thread_pool *pool) {
+static assay_status lower_graph(struct plan *plan, struct program *program, struct thread_pool *pool,
+                                assay_error *error) {
     const struct node_list *nodes = &plan->graph->nodes;
     if (!plan->steps)
         plan->steps = ARENA_ARRAY(&plan->arena, struct step, nodes->count);
@@ -65,9 +68,11 @@ static bool lower_graph(struct plan *plan, struct program *program, struct threa
                                 .weights = program->weights,
                                 .pool = pool,
                                 .embeddings = plan->embeddings,
-                                .out_of_memory = !plan->steps};
+                                .out_of_memory = !plan->steps,
+                                .on_device = &plan->on_device,
+                                .error = error};
     pthread_mutex_lock(&program->weights->lock);
-    for (size_t i = 0; i < nodes->count && !lowering.out_of_memory; i++) {
+    for (size_t i = 0; i < nodes->count && !lowering_has_failed(&lowering); i++) {
         const struct node *node = lowering.node = nodes->items[i];
         if (plan->embeddings && !any_is_embedded(plan, node->inputs, node->input_count) &&
             !any_is_embedded(plan, node->outputs, node->output_count))
@@ -83,7 +88,11 @@ static bool lower_graph(struct plan *plan, struct program *program, struct threa
     for (size_t i = 0; i < MAX_OPERANDS; i++)
         buffer_release(&program->weights->staging[i], plan->arena.allocator);
     pthread_mutex_unlock(&program->weights->lock);
-    return !lowering.out_of_memory;
+    if (lowering.device_status != ASSAY_OK) {
+        error_name_node(error, lowering.node);
+        return lowering.device_status;
+    }
+    return lowering.out_of_memory ? fail_no_memory(error) : ASSAY_OK;
 }
 
 static bool is_one_launch(const struct step *step) {
@@ -110,10 +119,14 @@ static bool absorb_steps(struct plan *plan, const struct backend *backend, struc
     return !lowering.out_of_memory;
 }
 
-static bool make_steps(struct plan *plan, struct program *program, struct thread_pool *pool) {
-    return lower_graph(plan, program, pool) && plan_embeddings(plan) &&
-           (!plan->embeddings || lower_graph(plan, program, pool)) && absorb_steps(plan, program->backend, pool) &&
-           plan_memory(plan);
+static assay_status make_steps(struct plan *plan, struct program *program, struct thread_pool *pool,
+                               assay_error *error) {
+    TRY(lower_graph(plan, program, pool, error));
+    if (!plan_embeddings(plan))
+        return fail_no_memory(error);
+    if (plan->embeddings)
+        TRY(lower_graph(plan, program, pool, error));
+    return absorb_steps(plan, program->backend, pool) && plan_memory(plan) ? ASSAY_OK : fail_no_memory(error);
 }
 
 assay_status plan_create(struct program *program, const struct routine *routine, const struct stage *stage,
@@ -127,8 +140,8 @@ assay_status plan_create(struct program *program, const struct routine *routine,
     struct builder builder = builder_start(&plan->arena, error);
     plan->graph = builder.graph;
     assay_status status = build_graph(&builder, program->backend, routine, stage, inputs);
-    if (status == ASSAY_OK && !make_steps(plan, program, pool))
-        status = fail_no_memory(error);
+    if (status == ASSAY_OK)
+        status = make_steps(plan, program, pool, error);
     if (status != ASSAY_OK)
         plan_destroy(plan);
     else
@@ -137,6 +150,7 @@ assay_status plan_create(struct program *program, const struct routine *routine,
 }
 
 void plan_destroy(struct plan *plan) {
+    device_release_all(&plan->on_device);
     arena_release(&plan->arena);
 }
 

@@ -13,8 +13,9 @@ struct plan {
     size_t arena_bytes;
     size_t absorbed_bytes; /* more at the arena's end, if absorbed steps are to run */
     size_t thread_scratch_bytes;
-    size_t max_step_operands; /* the most inputs and outputs that a step has */
-    struct plan *next;        /* in a cache */
+    size_t max_step_operands;         /* the most inputs and outputs that a step has */
+    struct device_holding *on_device; /* constants that are its own */
+    struct plan *next;                /* in a cache */
 };
 
 /* `inputs` match the stage's. */

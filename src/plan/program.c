@@ -1,6 +1,7 @@
 #include "plan/program.h"
 
 #include "passes/passes.h"
+#include "plan/device.h"
 
 #include <string.h>
 
@@ -114,6 +115,7 @@ void program_cache_drop_programs(struct program_cache *cache) {
 
 void program_cache_release(struct program_cache *cache) {
     program_cache_drop_programs(cache);
+    device_release_all(&cache->weights.on_devices);
     arena_release(&cache->weights.arena);
     pthread_mutex_destroy(&cache->weights.lock);
     pthread_mutex_destroy(&cache->lock);

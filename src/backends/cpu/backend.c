@@ -93,7 +93,7 @@ static const struct {
     {&op_unary, lower_negation}, {&op_arg_reduce, lower_arg_reduce},
 };
 
-static bool lower(struct lowering *lowering) {
+bool cpu_lower(struct lowering *lowering) {
     const struct node *node = lowering->node;
     for (size_t i = 0; i < COUNT_OF(MIXED_LOWERINGS) && !node->rounding; i++)
         if (MIXED_LOWERINGS[i].op == node->op && MIXED_LOWERINGS[i].lower(lowering))
@@ -135,7 +135,7 @@ static double measure_peak(const struct backend *backend, struct thread_pool *po
 
 #define CPU_BACKEND(isa_name, floats, integers)                                                                        \
     {                                                                                                                  \
-        "cpu", isa_name, MODEL_PASSES, PLAN_PASSES, lower, measure_peak,                                               \
+        "cpu", isa_name, MODEL_PASSES, PLAN_PASSES, cpu_lower, measure_peak,                                           \
             &(const struct kernel_set){&(floats), &(integers)}, absorb_expansion, NULL                                 \
     }
 

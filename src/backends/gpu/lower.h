@@ -6,8 +6,11 @@
 #include "plan/backend.h"
 #include "plan/device.h"
 
-/* Lowers the nodes of one operator, as a back end's `lower` does. Every tensor of such a node has fewer than 2^31
- * elements, so kernels index with int. Where it returns false the next row is tried, and at last the CPU. */
+/* So that kernels can index with int, with room to spare for a tile that overhangs. */
+enum { MAX_DEVICE_ELEMENTS = 1 << 30 };
+
+/* Lowers the nodes of one operator, as a back end's `lower` does. No tensor of such a node has more than
+ * MAX_DEVICE_ELEMENTS. Where it returns false the next row is tried, and at last the CPU. */
 struct gpu_lowering {
     const struct op *op; /* NULL ends a table */
     bool (*lower)(struct lowering *lowering);

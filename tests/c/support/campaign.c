@@ -135,7 +135,7 @@ assay_status campaign_run(const assay_model *model, const assay_tensor *input, s
                           struct campaign *campaign, assay_error *error) {
     *campaign = (struct campaign){0};
     const struct backend *cpu;
-    TRY(backend_select("cpu", NULL, &cpu, error));
+    TRY(cpu_backend_select(NULL, &cpu, error));
     struct subject subject = {.model = model, .input = input, .options = {.threads = threads}};
     faulty_backend_start(&subject.faulty, cpu, NULL);
     assay_report *healthy;

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "support/counting_allocator.h"
 #include "support/cross_packing.h"
+#include "support/devices.h"
 #include "support/sessions.h"
 
 #include <stdio.h>
@@ -66,7 +67,8 @@ void print_network(const struct network *network) {
 
 _Noreturn static void fail_trial(const struct trial *trial, const char *complaint) {
     print_network(trial->network);
-    FAIL_TEST("case %zu on %s: %s", trial->seed, trial->backend->isa, complaint);
+    const struct backend *backend = trial->backend;
+    FAIL_TEST("case %zu on %s: %s", trial->seed, backend->device ? backend->device->name : backend->isa, complaint);
 }
 
 /* Blanks the word out, if the list has it. */
@@ -93,6 +95,16 @@ static void check_verdict(const struct trial *trial, assay_session *session, str
             fail_trial(trial, "a step has no fast kernel");
     }
     assay_report_free(report);
+}
+
+static void check_on_device(const struct trial *trial, const assay_session *session) {
+    for (size_t stage = 0; stage < session->executor.program->stage_count; stage++)
+        for (const struct plan *plan = session->executor.plans[stage]; plan; plan = plan->next)
+            for (size_t i = 0; i < plan->graph->nodes.count; i++)
+                if (plan->steps[i].is_on_host && !trial->family->may_use_reference) {
+                    fprintf(stderr, "on the host: %s\n", plan->steps[i].kernel);
+                    fail_trial(trial, "a step has no kernel on the device");
+                }
 }
 
 static void check_same_bits(const struct trial *trial, const assay_session *single, size_t threads) {
@@ -124,9 +136,13 @@ static void check_trial(const struct trial *trial, struct text *unseen_kernels) 
     assay_session *session = open_session(trial->network, trial->backend, (assay_session_options){0});
     check_verdict(trial, session, unseen_kernels);
     check_same_bits(trial, session, 2);
-    check_same_bits(trial, session, 5);
-    if (trial->seed % 4 == 0 && !packs_alike_across(trial->network, trial->backend))
-        fail_trial(trial, "another machine would pack other bytes");
+    if (trial->backend->device) {
+        check_on_device(trial, session);
+    } else {
+        check_same_bits(trial, session, 5);
+        if (trial->seed % 4 == 0 && !packs_alike_across(trial->network, trial->backend))
+            fail_trial(trial, "another machine would pack other bytes");
+    }
     if (trial->family->is_continuous)
         check_end_results(trial, session);
     assay_session_close(session);
@@ -137,8 +153,48 @@ size_t test_effort(void) {
     return setting ? max_size(strtoul(setting, NULL, 10), 1) : 1;
 }
 
+/* With `unseen_kernels` for each back end, or for them all. */
+static void run_cases(const struct case_family *family, const struct backend *const *backends,
+                      struct text *unseen_kernels, bool for_each) {
+    const char *only = getenv("ASSAY_TEST_FAMILY"), *cap = getenv("ASSAY_TEST_CASES");
+    if (only && (!family->name || strcmp(only, family->name) != 0))
+        skip();
+    size_t cases = cap ? min_size(family->cases, strtoul(cap, NULL, 10)) : family->cases * test_effort();
+    size_t buffers = live_device_buffers();
+    /* This allocator fills fresh memory with NaNs, which exposes an element that a kernel leaves unwritten. */
+    static struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    for (size_t seed = 0; seed < cases; seed++) {
+        struct network network = network_start(seed, &counter.allocator);
+        network_finish(&network, family->build(&network));
+        for (size_t i = 0; backends[i]; i++)
+            check_trial(&(struct trial){family, &network, backends[i], seed}, &unseen_kernels[for_each ? i : 0]);
+        network_close(&network);
+    }
+    assert_int_equal(counter.live_blocks, 0);
+    assert_int_equal(live_device_buffers(), buffers);
+    for (size_t i = 0; backends[i] && !cap; i++) {
+        const char *unseen = unseen_kernels[for_each ? i : 0].text;
+        unseen += strspn(unseen, " ");
+        if (*unseen)
+            FAIL_TEST("no case on %s used: %s", for_each ? backends[i]->isa : backends[i]->name, unseen);
+    }
+}
+
+void test_device_family(void **state) {
+    const struct case_family *family = *state;
+    struct text unseen_kernels = {0};
+    strncpy(unseen_kernels.text, family->kernels, sizeof unseen_kernels.text - 1);
+    run_cases(family, device_backends(), &unseen_kernels, false);
+}
+
 void test_family(void **state) {
     const struct case_family *family = *state;
+    const char *chosen = getenv("ASSAY_TEST_BACKEND");
+    if (chosen && strcmp(chosen, "opencl") == 0) {
+        run_cases(family, device_backends(), &(struct text){""}, false);
+        return;
+    }
     const struct backend *backends[MAX_CPU_BACKENDS + 2] = {0};
     size_t count = 0;
     for (const struct backend *const *own = cpu_backends(); *own; own++)
@@ -151,21 +207,5 @@ void test_family(void **state) {
     struct text unseen_kernels[COUNT_OF(backends)] = {0};
     for (size_t i = 0; backends[i]; i++)
         strncpy(unseen_kernels[i].text, family->kernels, sizeof unseen_kernels[i].text - 1);
-
-    /* This allocator fills fresh memory with NaNs, which exposes an element that a kernel leaves unwritten. */
-    static struct counting_allocator counter;
-    counting_allocator_start(&counter);
-    for (size_t seed = 0; seed < family->cases * test_effort(); seed++) {
-        struct network network = network_start(seed, &counter.allocator);
-        network_finish(&network, family->build(&network));
-        for (size_t i = 0; backends[i]; i++)
-            check_trial(&(struct trial){family, &network, backends[i], seed}, &unseen_kernels[i]);
-        network_close(&network);
-    }
-    assert_int_equal(counter.live_blocks, 0);
-    for (size_t i = 0; backends[i]; i++) {
-        const char *unseen = unseen_kernels[i].text + strspn(unseen_kernels[i].text, " ");
-        if (*unseen)
-            FAIL_TEST("no case on %s used: %s", backends[i]->isa, unseen);
-    }
+    run_cases(family, backends, unseen_kernels, true);
 }

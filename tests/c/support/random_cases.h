@@ -13,6 +13,7 @@ struct case_family {
     bool may_use_reference;
     bool includes_cortex_m; /* whose 8-bit kernels also build for this machine */
     bool is_continuous;     /* so that its end results can be held against the reference back end's too */
+    const char *name;
 };
 
 /* A cmocka test whose state is a case_family. On every instruction set, each case must verify, and give the same bits
@@ -21,7 +22,20 @@ void test_family(void **state);
 #define FAMILY(builder, ...)                                                                                           \
     {                                                                                                                  \
 #builder, test_family, NULL, NULL, &(struct case_family) {                                                     \
-            builder, __VA_ARGS__                                                                                       \
+            builder, __VA_ARGS__, .name = #builder                                                                     \
+        }                                                                                                              \
+    }
+
+/* The same on the OpenCL device in each of its guises, where no step may run on the host unless `may_use_reference`. A
+ * second run must give the same bits. Each of `kernels` must turn up in some guise.
+ *
+ * With ASSAY_TEST_BACKEND=opencl, test_family does this too, whatever its `kernels`. ASSAY_TEST_FAMILY skips all
+ * families but one, and ASSAY_TEST_CASES caps the cases. */
+void test_device_family(void **state);
+#define DEVICE_FAMILY(builder, ...)                                                                                    \
+    {                                                                                                                  \
+#builder, test_device_family, NULL, NULL, &(struct case_family) {                                              \
+            builder, __VA_ARGS__, .name = #builder                                                                     \
         }                                                                                                              \
     }
 

@@ -6,7 +6,7 @@
 
 const struct backend *cpu_backend(void) {
     const struct backend *backend;
-    ASSERT_OK(backend_select("cpu", NULL, &backend, &test_error));
+    ASSERT_OK(cpu_backend_select(NULL, &backend, &test_error));
     return backend;
 }
 
@@ -16,7 +16,7 @@ const struct backend *const *cpu_backends(void) {
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(CAPS); i++) {
         const struct backend *backend;
-        if (backend_select("cpu", CAPS[i], &backend, NULL) == ASSAY_OK && strcmp(backend->isa, CAPS[i]) == 0)
+        if (cpu_backend_select(CAPS[i], &backend, NULL) == ASSAY_OK && strcmp(backend->isa, CAPS[i]) == 0)
             backends[count++] = backend;
     }
     assert_true(count > 0 && backends[count - 1] == cpu_backend());

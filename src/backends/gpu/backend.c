@@ -1,0 +1,54 @@
+/* The back end for a device: its passes, and the way from a node to a kernel there or, failing that, on the host. */
+#include "backends/backends.h"
+#include "backends/gpu/lower.h"
+#include "passes/passes.h"
+
+static const struct pass *const PLAN_PASSES[] = {
+    &pass_simplify,      &pass_recognize_activations, &pass_recognize_normalization,
+    &pass_fold_affine,   &pass_fuse_attention,        &pass_fuse_epilogue,
+    &pass_channels_last, &pass_common_subexpressions, NULL,
+};
+
+static const struct gpu_lowering *const TABLES[] = {
+    GPU_INTEGERS, GPU_PRODUCTS, GPU_ELEMENTWISE, GPU_MOVEMENT, GPU_REDUCTIONS, GPU_TRAINING,
+};
+
+static bool can_be_indexed(struct value *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i] && shape_count(&values[i]->type.shape) > MAX_DEVICE_ELEMENTS)
+            return false;
+    return true;
+}
+
+static bool lower_by_table(struct lowering *lowering) {
+    for (size_t i = 0; i < COUNT_OF(TABLES); i++)
+        for (const struct gpu_lowering *row = TABLES[i]; row->op; row++)
+            if (row->op == lowering->node->op && row->lower(lowering))
+                return true;
+    return false;
+}
+
+static bool lower(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    struct step *step = lowering->step;
+    bool is_lowered = can_be_indexed(node->inputs, node->input_count) &&
+                      can_be_indexed(node->outputs, node->output_count) && lower_by_table(lowering);
+    if (!is_lowered) {
+        *step = (struct step){.node = node, .is_on_host = true};
+        is_lowered = cpu_lower(lowering);
+    }
+    /* Values are dense here, whatever a lowering has offered. */
+    step->strided_inputs = 0;
+    step->has_strided_outputs = false;
+    return is_lowered;
+}
+
+struct backend gpu_backend(const char *name, struct device *device, const struct backend *host) {
+    return (struct backend){.name = name,
+                            .isa = host->isa,
+                            .model_passes = host->model_passes,
+                            .plan_passes = PLAN_PASSES,
+                            .lower = lower,
+                            .kernels = host->kernels,
+                            .device = device};
+}

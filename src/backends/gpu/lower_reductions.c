@@ -1,0 +1,3 @@
+#include "backends/gpu/lower.h"
+
+const struct gpu_lowering GPU_REDUCTIONS[] = {{NULL, NULL}};
