@@ -27,7 +27,8 @@ static size_t index_of(const assay_node_info *node) {
 
 /* ---- The order ---- */
 
-static size_t count_integer_readers(const struct search *search, const struct grid *grid, const bool *is_listed) {
+static size_t count_integer_readers(const struct search *search, const struct integer_grid *grid,
+                                    const bool *is_listed) {
     size_t count = 0;
     for (size_t i = 0; i < grid->readers.count; i++)
         count += search->is_integer[index_of(grid->readers.items[i])] && !is_listed[index_of(grid->readers.items[i])];
@@ -35,7 +36,7 @@ static size_t count_integer_readers(const struct search *search, const struct gr
 }
 
 /* The grid whose removal does the most, for each node that it takes, for the part that is worst off without them. */
-static const struct grid *best_grid(const struct search *search, const bool *is_listed, struct tally *left) {
+static const struct integer_grid *best_grid(const struct search *search, const bool *is_listed, struct tally *left) {
     const struct ranker *ranker = &search->ranker;
     const struct scheme *scheme = &ranker->scheme;
     memset(left, 0, ranker->gauge.parts.count * sizeof *left);
@@ -43,7 +44,7 @@ static const struct grid *best_grid(const struct search *search, const bool *is_
         if (count_integer_readers(search, scheme->grids.items[g], is_listed))
             gauge_combine(&ranker->gauge, left, ranker->effects[g]);
     size_t part = gauge_read(&ranker->gauge, left).part;
-    const struct grid *best = NULL;
+    const struct integer_grid *best = NULL;
     double best_gain = -1;
     for (size_t g = 0; g < scheme->grids.count; g++) {
         size_t cost = count_integer_readers(search, scheme->grids.items[g], is_listed);
@@ -68,7 +69,7 @@ static bool order_nodes(struct search *search) {
     bool *is_listed = ARENA_ARRAY(&ranker->arena, bool, search->node_count);
     struct tally *left = gauge_new_tallies(&ranker->gauge, &ranker->arena);
     bool succeeded = is_listed && left;
-    for (const struct grid *grid; succeeded && (grid = best_grid(search, is_listed, left));)
+    for (const struct integer_grid *grid; succeeded && (grid = best_grid(search, is_listed, left));)
         for (size_t i = 0; i < grid->readers.count; i++)
             succeeded &= list_node(search, index_of(grid->readers.items[i]), is_listed);
     for (size_t node = 0; succeeded && node < search->node_count; node++)

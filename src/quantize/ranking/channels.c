@@ -91,7 +91,7 @@ bool holds_probabilities(const struct value *value) {
 /* ---- Findings ---- */
 
 struct inspection {
-    const struct grid *grid;
+    const struct integer_grid *grid;
     float step, low, high;
     struct arena *arena;
 };
@@ -152,7 +152,7 @@ static bool find_saturated(struct suspects *suspects, struct arena *arena) {
 
 static const char *explain(const struct inspection *inspection, const struct suspects *suspects, bool saturates) {
     struct arena *arena = inspection->arena;
-    const struct grid *grid = inspection->grid;
+    const struct integer_grid *grid = inspection->grid;
     const struct channel *sum = &suspects->sum;
     const char *which = channels_text(suspects->affected.items, suspects->affected.count, arena);
     if (suspects->affected.count == suspects->all.count)
@@ -204,7 +204,7 @@ static bool inspect_axes(const struct inspection *inspection, struct series seri
            add_finding(inspection, &most_saturated, true, findings);
 }
 
-bool channels_inspect(const struct grid *grid, struct series series, struct arena *arena,
+bool channels_inspect(const struct integer_grid *grid, struct series series, struct arena *arena,
                       struct finding_list *findings) {
     if (grid->stored.quantization->count > 1)
         return true;

@@ -37,7 +37,7 @@ bool holds_probabilities(const struct value *value);
 struct finding_list LIST_OF(const assay_channel_finding *);
 
 /* Adds what is wrong with the grid's scale for `series`, the values of its subject. */
-MUST_USE bool channels_inspect(const struct grid *grid, struct series series, struct arena *arena,
+MUST_USE bool channels_inspect(const struct integer_grid *grid, struct series series, struct arena *arena,
                                struct finding_list *findings);
 
 #endif

@@ -158,7 +158,7 @@ static void add_to_trial(void *user, size_t sample, const struct tensor *outputs
     gauge_add(gauge, outputs, trial->ranker->expected + sample * gauge->output_count, trial->tallies);
 }
 
-assay_status ranker_try(struct ranker *ranker, struct grid *const *grids, size_t count, struct tally **tallies,
+assay_status ranker_try(struct ranker *ranker, struct integer_grid *const *grids, size_t count, struct tally **tallies,
                         assay_error *error) {
     if (!(*tallies = gauge_new_tallies(&ranker->gauge, &ranker->arena)))
         return fail_no_memory(error);

@@ -31,8 +31,8 @@ MUST_USE assay_status ranker_measure(struct ranker *ranker, const assay_model *q
 void ranker_release(struct ranker *ranker);
 
 /* Simulates these grids together, from the present position. The tallies lie in the ranker's arena. */
-MUST_USE assay_status ranker_try(struct ranker *ranker, struct grid *const *grids, size_t count, struct tally **tallies,
-                                 assay_error *error);
+MUST_USE assay_status ranker_try(struct ranker *ranker, struct integer_grid *const *grids, size_t count,
+                                 struct tally **tallies, assay_error *error);
 /* Runs a quantised model on the chosen samples, or on all. */
 MUST_USE assay_status ranker_run(struct ranker *ranker, const assay_model *quantized, bool on_all_samples,
                                  struct tally **tallies, assay_error *error);

@@ -52,7 +52,7 @@ static bool gather_layers(struct report *report) {
     struct ranker *ranker = report->ranker;
     report->layer_of = ARENA_ARRAY(&ranker->arena, struct layer *, ranker->scheme.grids.count);
     for (size_t g = 0; report->layer_of && g < ranker->scheme.grids.count; g++) {
-        const struct grid *grid = ranker->scheme.grids.items[g];
+        const struct integer_grid *grid = ranker->scheme.grids.items[g];
         struct layer *layer = report->layer_of[g] = find_layer(report, grid->layer);
         if (!layer)
             return false;
@@ -69,7 +69,7 @@ static assay_status inspect_channels(struct report *report, assay_error *error) 
     TRY(simulation_move(simulation, 0, error));
     for (size_t position = 0; position <= ranker->scheme.graph->nodes.count; position++)
         for (size_t g = 0; g < ranker->scheme.grids.count; g++) {
-            const struct grid *grid = ranker->scheme.grids.items[g];
+            const struct integer_grid *grid = ranker->scheme.grids.items[g];
             const struct value *subject = grid->subject;
             if (value_birth(subject) != position ||
                 gauge_read(&ranker->gauge, ranker->effects[g]).error < NOTABLE_ERROR)
@@ -133,7 +133,7 @@ static int compare_harm(const void *left, const void *right) {
 static assay_status try_without(const struct report *report, const struct layer *spared, double *result,
                                 assay_error *error) {
     struct ranker *ranker = report->ranker;
-    struct grid **grids = ARENA_ARRAY(&ranker->arena, struct grid *, ranker->scheme.grids.count);
+    struct integer_grid **grids = ARENA_ARRAY(&ranker->arena, struct integer_grid *, ranker->scheme.grids.count);
     if (!grids)
         return fail_no_memory(error);
     size_t count = 0;

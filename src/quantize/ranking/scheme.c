@@ -64,19 +64,20 @@ static input_set picked_inputs(const struct node *node) {
     return node->op->moved_inputs;
 }
 
-static bool have_same_steps(const struct grid *a, const struct grid *b) {
+static bool have_same_steps(const struct integer_grid *a, const struct integer_grid *b) {
     return a->stored.dtype == b->stored.dtype && quantization_equal(a->stored.quantization, b->stored.quantization);
 }
 
 /* The grid of a value, or of the one that floats were merely picked from to make it. */
-static struct grid *grid_behind(const struct value *value, struct grid *const *grid_of) {
+static struct integer_grid *grid_behind(const struct value *value, struct integer_grid *const *grid_of) {
     while (!grid_of[value->id] && value->producer && picked_inputs(value->producer) == INPUT(0))
         value = value->producer->inputs[0];
     return grid_of[value->id];
 }
 
 /* Leaves `from` empty. */
-static bool merge_grids(struct grid *into, struct grid *from, struct grid **grid_of, struct arena *arena) {
+static bool merge_grids(struct integer_grid *into, struct integer_grid *from, struct integer_grid **grid_of,
+                        struct arena *arena) {
     for (size_t i = 0; i < from->values.count; i++) {
         grid_of[from->values.items[i]->id] = into;
         if (!LIST_PUSH(arena, &into->values, from->values.items[i]))
@@ -90,11 +91,11 @@ static bool merge_grids(struct grid *into, struct grid *from, struct grid **grid
 }
 
 /* A concatenation forces one scale on its parts, and so takes the blame from those that made them. */
-static bool join_picked_inputs(const struct value *value, struct grid **grid_of, struct arena *arena) {
+static bool join_picked_inputs(const struct value *value, struct integer_grid **grid_of, struct arena *arena) {
     const struct node *node = value->producer;
     for (size_t i = 0; i < node->input_count && grid_of[value->id]; i++) {
         const struct value *input = input_set_has(picked_inputs(node), i) ? node->inputs[i] : NULL;
-        struct grid *own = grid_of[value->id], *earlier = input ? grid_behind(input, grid_of) : NULL;
+        struct integer_grid *own = grid_of[value->id], *earlier = input ? grid_behind(input, grid_of) : NULL;
         if (!earlier || earlier == own || !have_same_steps(own, earlier))
             continue;
         if (node->op == &op_concat)
@@ -106,12 +107,12 @@ static bool join_picked_inputs(const struct value *value, struct grid **grid_of,
 }
 
 static bool add_results(struct scheme *scheme, const struct stored_values *results, struct value *const *copies,
-                        struct grid **grid_of, struct arena *arena) {
+                        struct integer_grid **grid_of, struct arena *arena) {
     for (size_t i = 0; i < results->count; i++) {
         struct value *value = copies[i];
         if (value->data || value->use_count == 0 || grid_of[value->id])
             continue;
-        struct grid *grid = grid_of[value->id] = ARENA_NEW(arena, struct grid);
+        struct integer_grid *grid = grid_of[value->id] = ARENA_NEW(arena, struct integer_grid);
         if (!grid || !LIST_PUSH(arena, &grid->values, value) || !LIST_PUSH(arena, &scheme->grids, grid))
             return false;
         grid->stored = results->items[i].stored;
@@ -143,19 +144,19 @@ bool node_info_list_add(struct node_info_list *list, const assay_node_info *node
     return LIST_PUSH(arena, list, node);
 }
 
-bool grid_is_bypassed(const struct grid *grid, const struct node *reader) {
+bool grid_is_bypassed(const struct integer_grid *grid, const struct node *reader) {
     for (size_t i = 0; i < grid->bypassers.count && reader->source; i++)
         if (strcmp(grid->bypassers.items[i]->name, reader->source->info.name) == 0)
             return true;
     return false;
 }
 
-static bool add_reader(struct grid *grid, const struct node *node, struct arena *arena) {
+static bool add_reader(struct integer_grid *grid, const struct node *node, struct arena *arena) {
     return !node->source || node_info_list_add(&grid->readers, &node->source->info, arena);
 }
 
 /* The node before this one, if the two make one layer: nothing is rounded before a bias or a ReLU. */
-static const struct node *earlier_in_layer(const struct node *node, struct grid *const *grid_of) {
+static const struct node *earlier_in_layer(const struct node *node, struct integer_grid *const *grid_of) {
     bool has_constant = node->op == &op_binary && (node->inputs[0]->data || node->inputs[1]->data);
     if (!has_constant && !is_clip(node))
         return NULL;
@@ -164,13 +165,13 @@ static const struct node *earlier_in_layer(const struct node *node, struct grid 
     return earlier && !picked_inputs(earlier) ? earlier : NULL;
 }
 
-static const struct node *first_in_layer(const struct node *node, struct grid *const *grid_of) {
+static const struct node *first_in_layer(const struct node *node, struct integer_grid *const *grid_of) {
     while (earlier_in_layer(node, grid_of) && earlier_in_layer(node, grid_of)->source)
         node = earlier_in_layer(node, grid_of);
     return node;
 }
 
-static bool reads_rounded_values(const struct node *node, struct grid *const *grid_of) {
+static bool reads_rounded_values(const struct node *node, struct integer_grid *const *grid_of) {
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && grid_of[node->inputs[i]->id] && !grid_is_bypassed(grid_of[node->inputs[i]->id], node))
             return true;
@@ -185,8 +186,8 @@ static bool is_output(const struct graph *graph, const struct value *value) {
 }
 
 /* What a float layer makes is rounded only for the sake of its readers, so the blame is left to them. */
-static bool add_writers(const struct graph *graph, struct grid *grid, const struct value *value,
-                        struct grid *const *grid_of, struct arena *arena) {
+static bool add_writers(const struct graph *graph, struct integer_grid *grid, const struct value *value,
+                        struct integer_grid *const *grid_of, struct arena *arena) {
     grid->start = min_size(grid->start, value_birth(value));
     if (!value->producer && value == grid->subject) {
         assay_node_info input = {.name = value->name ? value->name : "", .op_type = INPUT_LAYER};
@@ -206,9 +207,9 @@ static bool add_writers(const struct graph *graph, struct grid *grid, const stru
     return true;
 }
 
-static bool add_readers(const struct node *node, struct grid *const *grid_of, struct arena *arena) {
+static bool add_readers(const struct node *node, struct integer_grid *const *grid_of, struct arena *arena) {
     for (size_t i = 0; i < node->input_count && !node->op->reads_only_type && node->source; i++) {
-        struct grid *grid = node->inputs[i] ? grid_of[node->inputs[i]->id] : NULL;
+        struct integer_grid *grid = node->inputs[i] ? grid_of[node->inputs[i]->id] : NULL;
         if (!grid || grid_is_bypassed(grid, node))
             continue;
         if (!add_reader(grid, node, arena))
@@ -221,17 +222,17 @@ static bool add_readers(const struct node *node, struct grid *const *grid_of, st
 }
 
 static int compare_starts(const void *left, const void *right) {
-    const struct grid *a = *(struct grid *const *)left, *b = *(struct grid *const *)right;
+    const struct integer_grid *a = *(struct integer_grid *const *)left, *b = *(struct integer_grid *const *)right;
     if (a->start != b->start)
         return a->start < b->start ? -1 : 1;
     return (a->subject->id > b->subject->id) - (a->subject->id < b->subject->id);
 }
 
-static bool find_nodes(struct scheme *scheme, struct grid **grid_of, struct arena *arena) {
+static bool find_nodes(struct scheme *scheme, struct integer_grid **grid_of, struct arena *arena) {
     for (size_t g = 0; g < scheme->grids.count; g++)
         grid_of[scheme->grids.items[g]->subject->id] = scheme->grids.items[g];
     for (size_t g = 0; g < scheme->grids.count; g++) {
-        struct grid *grid = scheme->grids.items[g];
+        struct integer_grid *grid = scheme->grids.items[g];
         grid->start = scheme->graph->nodes.count;
         for (size_t i = 0; i < grid->values.count && !is_of_weights(grid); i++)
             if (!add_writers(scheme->graph, grid, grid->values.items[i], grid_of, arena))
@@ -246,7 +247,7 @@ static bool find_nodes(struct scheme *scheme, struct grid **grid_of, struct aren
             scheme->grids.items[kept++] = scheme->grids.items[g];
     scheme->grids.count = kept;
     if (kept)
-        qsort(scheme->grids.items, kept, sizeof(struct grid *), compare_starts);
+        qsort(scheme->grids.items, kept, sizeof(struct integer_grid *), compare_starts);
     return true;
 }
 
@@ -254,7 +255,7 @@ assay_status scheme_read(const assay_model *model, const assay_model *quantized,
                          struct arena *arena, struct scheme *scheme, assay_error *error) {
     struct value *const *copies;
     TRY(fold_float_graph(model, results, arena, scheme, &copies, error));
-    struct grid **grid_of = ARENA_ARRAY(arena, struct grid *, scheme->graph->values.count);
+    struct integer_grid **grid_of = ARENA_ARRAY(arena, struct integer_grid *, scheme->graph->values.count);
     if (!grid_of || !add_results(scheme, results, copies, grid_of, arena))
         return fail_no_memory(error);
     TRY(add_weights(quantized, arena, scheme, error));

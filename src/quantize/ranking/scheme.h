@@ -15,7 +15,7 @@ extern const char INPUT_LAYER[];
 
 /* One set of steps, with all that is rounded to it. Tensors that only pass each other's values on under the same scale
  * share a grid, since to spare one of them gains nothing. */
-struct grid {
+struct integer_grid {
     struct type stored;
     struct value_list values;        /* of the scheme's graph: results; or weights, and perhaps their bias */
     const float *rounded[2];         /* what becomes of those constants; NULL for results */
@@ -28,7 +28,7 @@ struct grid {
 
 struct scheme {
     const struct graph *graph; /* the float model's, folded as far as the quantised one is. Its variables are inputs */
-    struct LIST_OF(struct grid *) grids; /* by `start` */
+    struct LIST_OF(struct integer_grid *) grids; /* by `start` */
     size_t unmatched_count;
 };
 
@@ -47,12 +47,12 @@ MUST_USE assay_status scheme_read(const assay_model *model, const assay_model *q
 /* Adds a grid, without its nodes, for each constant of the scheme's graph that is a quantised one in `quantized`. */
 MUST_USE bool scheme_find_weights(struct scheme *scheme, const struct graph *quantized, struct arena *arena);
 
-static inline bool is_of_weights(const struct grid *grid) {
+static inline bool is_of_weights(const struct integer_grid *grid) {
     return grid->rounded[0] != NULL;
 }
 
 /* Whether a reader of the grid's values gets them unrounded, as a float residual beside an integer product does. */
-bool grid_is_bypassed(const struct grid *grid, const struct node *reader);
+bool grid_is_bypassed(const struct integer_grid *grid, const struct node *reader);
 
 /* How many nodes have run when the value comes to be. */
 static inline size_t value_birth(const struct value *value) {

@@ -149,7 +149,7 @@ static const struct value *bias_beside(const struct graph *graph, const struct v
 }
 
 /* A quantiser may move the bias, to make up for the mean error of the weights. */
-static bool add_bias(struct grid *grid, const struct value *stored, const struct value *floats, bool *is_taken,
+static bool add_bias(struct integer_grid *grid, const struct value *stored, const struct value *floats, bool *is_taken,
                      struct arena *arena) {
     if (!stored || !floats || !stored->type.quantization || is_quantized_weights(stored) || is_taken[floats->id] ||
         !shape_count(&floats->type.shape) || !shape_equal(&stored->type.shape, &floats->type.shape))
@@ -171,7 +171,7 @@ bool scheme_find_weights(struct scheme *scheme, const struct graph *quantized, s
         if (!is_quantized_weights(stored))
             continue;
         float *reals = arena_data(arena, shape_count(&stored->type.shape) * sizeof *reals);
-        struct grid *grid = ARENA_NEW(arena, struct grid);
+        struct integer_grid *grid = ARENA_NEW(arena, struct integer_grid);
         if (!reals || !grid)
             return false;
         struct match match = find_original(stored, scheme->graph, is_taken, reals);
@@ -180,7 +180,7 @@ bool scheme_find_weights(struct scheme *scheme, const struct graph *quantized, s
             continue;
         }
         is_taken[match.floats->id] = true;
-        *grid = (struct grid){.stored = stored->type, .rounded = {reals}, .subject = match.floats};
+        *grid = (struct integer_grid){.stored = stored->type, .rounded = {reals}, .subject = match.floats};
         if (!LIST_PUSH(arena, &grid->values, match.floats) || !LIST_PUSH(arena, &scheme->grids, grid) ||
             !add_bias(grid, bias_beside(quantized, stored), bias_beside(scheme->graph, match.floats), is_taken, arena))
             return false;

@@ -8,7 +8,7 @@ struct stretch {
     struct arena arena;
     struct value_list inputs, outputs; /* of the whole graph */
     size_t end;
-    const struct grid **grid_of; /* by value id */
+    const struct integer_grid **grid_of; /* by value id */
     struct executor executor;
     struct tensor *results;
 };
@@ -20,7 +20,7 @@ static bool is_live(const struct simulation *simulation, const struct value *val
 
 static void round_result(struct builder *builder, const struct stretch *stretch, const struct value *value,
                          struct value **copies) {
-    const struct grid *grid = stretch->grid_of[value->id];
+    const struct integer_grid *grid = stretch->grid_of[value->id];
     if (!grid)
         return;
     struct node_spec spec = {.op = &op_quantize, .inputs = &copies[value->id], .input_count = 1};
@@ -40,7 +40,7 @@ static void copy_node(struct builder *builder, const struct stretch *stretch, st
     specialize_nodes(builder, &node, 1, copies, NULL);
     struct node *copy = builder->status == ASSAY_OK ? copies[node->outputs[0]->id]->producer : NULL;
     for (size_t i = 0; copy && i < node->input_count; i++) {
-        const struct grid *grid = node->inputs[i] ? stretch->grid_of[node->inputs[i]->id] : NULL;
+        const struct integer_grid *grid = node->inputs[i] ? stretch->grid_of[node->inputs[i]->id] : NULL;
         if (grid && grid_is_bypassed(grid, node))
             copy->inputs[i] = unrounded(copy->inputs[i]);
     }
@@ -52,7 +52,7 @@ static void build_stretch(struct builder *builder, const struct simulation *simu
     const struct graph *graph = simulation->graph;
     struct value **copies = builder_allocate(builder, graph->values.count, sizeof(struct value *));
     for (size_t i = 0; copies && i < graph->values.count; i++) {
-        const struct grid *grid = stretch->grid_of[i];
+        const struct integer_grid *grid = stretch->grid_of[i];
         const struct value *value = graph->values.items[i];
         if (grid && is_of_weights(grid))
             copies[i] = builder_constant(builder, &value->type, grid->rounded[value == grid->subject ? 0 : 1]);
@@ -68,10 +68,10 @@ static void build_stretch(struct builder *builder, const struct simulation *simu
         builder_output(builder, specialize_value(builder, stretch->outputs.items[i], copies));
 }
 
-static assay_status stretch_start(struct stretch *stretch, struct simulation *simulation, struct grid *const *grids,
-                                  size_t grid_count, assay_error *error) {
+static assay_status stretch_start(struct stretch *stretch, struct simulation *simulation,
+                                  struct integer_grid *const *grids, size_t grid_count, assay_error *error) {
     const struct value_list *values = &simulation->graph->values;
-    stretch->grid_of = ARENA_ARRAY(&stretch->arena, const struct grid *, values->count);
+    stretch->grid_of = ARENA_ARRAY(&stretch->arena, const struct integer_grid *, values->count);
     stretch->results = ARENA_ARRAY(&stretch->arena, struct tensor, stretch->outputs.count);
     if (!stretch->grid_of || !stretch->results)
         return fail_no_memory(error);
@@ -118,7 +118,7 @@ static void stretch_release(struct stretch *stretch, struct simulation *simulati
     arena_release(&stretch->arena);
 }
 
-assay_status simulation_try(struct simulation *simulation, struct grid *const *grids, size_t grid_count,
+assay_status simulation_try(struct simulation *simulation, struct integer_grid *const *grids, size_t grid_count,
                             outputs_fn *take, void *user, assay_error *error) {
     struct stretch stretch = {.arena = {.allocator = simulation->allocator},
                               .outputs = simulation->graph->outputs,

@@ -30,7 +30,7 @@ MUST_USE assay_status simulation_move(struct simulation *simulation, size_t posi
 typedef void outputs_fn(void *user, size_t sample, const struct tensor *outputs);
 
 /* Runs the rest of the graph with these grids in force, none of which may start before the present position. */
-MUST_USE assay_status simulation_try(struct simulation *simulation, struct grid *const *grids, size_t grid_count,
-                                     outputs_fn *take, void *user, assay_error *error);
+MUST_USE assay_status simulation_try(struct simulation *simulation, struct integer_grid *const *grids,
+                                     size_t grid_count, outputs_fn *take, void *user, assay_error *error);
 
 #endif
