@@ -67,15 +67,15 @@ static const struct {
     {&op_layer_norm, lower_layer_norm, NULL},
     {&op_lrn, lower_lrn, NULL},
     {&op_resize, lower_resize, NULL},
-    {&op_transpose, lower_transpose, NULL},
-    {&op_slice, lower_slice, NULL},
-    {&op_expand, lower_expand, NULL},
-    {&op_tile, lower_expand, NULL},
-    {&op_concat, lower_concat, NULL},
-    {&op_split, lower_split, NULL},
+    {&op_transpose, lower_copies, NULL},
+    {&op_slice, lower_copies, NULL},
+    {&op_expand, lower_copies, NULL},
+    {&op_tile, lower_copies, NULL},
+    {&op_concat, lower_copies, NULL},
+    {&op_split, lower_copies, NULL},
     {&op_pad, lower_pad, NULL},
-    {&op_depth_to_space, lower_blocks, NULL},
-    {&op_space_to_depth, lower_blocks, NULL},
+    {&op_depth_to_space, lower_copies, NULL},
+    {&op_space_to_depth, lower_copies, NULL},
     {&op_gather, lower_gather, NULL},
     {&op_filter_gradient, lower_filter_gradient, NULL},
     {&op_pool_gradient, lower_pool_gradient, NULL},
@@ -107,7 +107,7 @@ bool cpu_lower(struct lowering *lowering) {
         if (node->rounding || !LOWERINGS[i].floats || (node->op == &op_pool && dtype_is_byte(x->dtype)))
             return LOWERINGS[i].integers && LOWERINGS[i].integers(lowering);
         if (is_short_float(x->dtype) && node->outputs[0]->type.dtype == x->dtype && !node->op->moved_inputs)
-            return lower_widened(lowering, LOWERINGS[i].floats);
+            return lower_widened(lowering, &CPU_WIDENING, LOWERINGS[i].floats);
         bool is_float32 = x->dtype == ASSAY_FLOAT32 && node->outputs[0]->type.dtype == ASSAY_FLOAT32;
         return (is_float32 || node->op->moved_inputs) && LOWERINGS[i].floats(lowering);
     }

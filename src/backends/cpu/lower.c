@@ -75,11 +75,6 @@ size_t nest_iterations(const struct loop_nest *nest, size_t depth) {
     return iterations;
 }
 
-void spread_rows(int rank, int64_t *strides, size_t length, size_t row_stride) {
-    for (int i = 0; i + 1 < rank && length > 0; i++)
-        strides[i] = strides[i] / (int64_t)length * (int64_t)row_stride;
-}
-
 void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]) {
     for (int i = 0; i < WINDOW_AXES; i++) {
         const struct window_axis *axis = &geometry->axes[i];

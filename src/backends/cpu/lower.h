@@ -3,6 +3,8 @@
 #ifndef BACKENDS_CPU_LOWER_H
 #define BACKENDS_CPU_LOWER_H
 
+#include "backends/common/copies.h"
+#include "backends/common/widened.h"
 #include "backends/cpu/kernels/integer/table.h"
 #include "backends/cpu/kernels/table.h"
 #include "ops/rules.h"
@@ -29,9 +31,7 @@ bool lower_select(struct lowering *lowering);
 bool lower_predicate(struct lowering *lowering); /* a binary operator that gives bool */
 bool lower_negation(struct lowering *lowering);
 
-bool is_short_float(assay_dtype dtype);
-/* Lowers a node on 16-bit floats as casts around its float32 form. Constants are widened once. */
-bool lower_widened(struct lowering *lowering, bool (*lower_float32)(struct lowering *lowering));
+extern const struct widening CPU_WIDENING;
 
 bool lower_reduce(struct lowering *lowering);
 bool lower_arg_reduce(struct lowering *lowering);
@@ -41,13 +41,8 @@ bool lower_group_norm(struct lowering *lowering);
 bool lower_layer_norm(struct lowering *lowering);
 bool lower_lrn(struct lowering *lowering);
 
-bool lower_transpose(struct lowering *lowering);
-bool lower_slice(struct lowering *lowering);
-bool lower_expand(struct lowering *lowering);
-bool lower_concat(struct lowering *lowering);
-bool lower_split(struct lowering *lowering);
+bool lower_copies(struct lowering *lowering);
 bool lower_pad(struct lowering *lowering);
-bool lower_blocks(struct lowering *lowering);
 bool lower_gather(struct lowering *lowering);
 bool lower_resize(struct lowering *lowering);
 
@@ -84,9 +79,6 @@ void nest_add(struct loop_nest *nest, size_t extent, ptrdiff_t stride0, ptrdiff_
 /* Adds loops of one iteration outside until there are two. */
 void nest_deepen(struct loop_nest *nest);
 size_t nest_iterations(const struct loop_nest *nest, size_t depth);
-
-/* Turns the strides of a dense operand, whose rows have `length` elements, into those of one with that row stride. */
-void spread_rows(int rank, int64_t *strides, size_t length, size_t row_stride);
 
 struct loop_nest broadcast_nest(const assay_shape *y, const assay_shape *a, const assay_shape *b);
 /* Completes a division that has its nest, and returns the number of tasks. */

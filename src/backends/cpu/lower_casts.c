@@ -38,60 +38,16 @@ bool lower_cast(struct lowering *lowering) {
     return true;
 }
 
-bool is_short_float(assay_dtype dtype) {
-    return dtype == ASSAY_FLOAT16 || dtype == ASSAY_BFLOAT16;
-}
-
-/* Makes `twin` the float32 form of an operand, and returns its place. A result is written to scratch memory. */
-static struct place widen_operand(struct lowering *lowering, struct value *twin, struct place place, bool is_input) {
+static struct place widen(struct lowering *lowering, const struct type *type, struct place from) {
     struct cast_params params;
-    if (!is_short_float(twin->type.dtype) || !describe_cast(&twin->type, true, &params))
-        return place;
-    twin->type.dtype = ASSAY_FLOAT32;
-    if (!is_input)
-        return lowering_scratch(lowering, type_bytes(&twin->type));
-    place = lowering_derive(lowering, cast_launch(lowering, &params, NO_OPERAND, place), type_bytes(&twin->type));
-    twin->data = place.space == SPACE_CONSTANT ? place.address : NULL;
-    return place;
+    describe_cast(type, true, &params);
+    return lowering_derive(lowering, cast_launch(lowering, &params, NO_OPERAND, from), params.count * sizeof(float));
 }
 
-bool lower_widened(struct lowering *lowering, bool (*lower_float32)(struct lowering *lowering)) {
-    const struct node *node = lowering->node;
-    size_t count = node->input_count + node->output_count;
-    struct value *twins = ARENA_ARRAY(lowering->arena, struct value, count);
-    struct value **operands = ARENA_ARRAY(lowering->arena, struct value *, count);
-    struct place *places = ARENA_ARRAY(lowering->arena, struct place, count);
-    lowering->out_of_memory |= !twins || !operands || !places;
-    for (size_t i = 0; i < count && !lowering->out_of_memory; i++) {
-        bool is_input = i < node->input_count;
-        if (is_input && !node->inputs[i])
-            continue;
-        twins[i] = is_input ? *node->inputs[i] : *node->outputs[i - node->input_count];
-        operands[i] = &twins[i];
-        struct place place = is_input ? lowering_input(lowering, i) : lowering_output(lowering, i - node->input_count);
-        places[i] = widen_operand(lowering, &twins[i], place, is_input);
-    }
-    if (lowering->out_of_memory)
-        return false;
-
-    struct node twin = *node;
-    twin.inputs = operands;
-    twin.outputs = operands + node->input_count;
-    lowering->node = &twin;
-    lowering->stand_ins = places;
-    bool is_lowered = lower_float32(lowering);
-    lowering->node = node;
-    lowering->stand_ins = NULL;
-    lowering->step->overwritable = 0;
-    if (lowering->step->kind == STEP_VIEW) { /* of the short floats themselves, so there is nothing to cast */
-        lowering->step->launches.count = 0;
-        return is_lowered;
-    }
-    for (size_t i = 0; is_lowered && i < node->output_count; i++) {
-        struct cast_params params;
-        if (is_short_float(node->outputs[i]->type.dtype) && describe_cast(&node->outputs[i]->type, false, &params))
-            lowering_launch(
-                lowering, cast_launch(lowering, &params, lowering_output(lowering, i), places[node->input_count + i]));
-    }
-    return is_lowered;
+static void narrow(struct lowering *lowering, const struct type *type, struct place to, struct place from) {
+    struct cast_params params;
+    describe_cast(type, false, &params);
+    lowering_launch(lowering, cast_launch(lowering, &params, to, from));
 }
+
+const struct widening CPU_WIDENING = {widen, narrow};

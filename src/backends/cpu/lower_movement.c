@@ -1,19 +1,8 @@
 /* Operators that only move elements, of any type. Most are one or a few strided copies. */
 #include "backends/cpu/lower.h"
 
-/* A box of elements, and the strides with which two tensors hold it. */
-struct copy {
-    assay_shape shape;
-    int64_t to_strides[ASSAY_MAX_RANK], from_strides[ASSAY_MAX_RANK];
-    struct place to, from;
-};
-
 /* The side of a square that a transposition does within the cache, and the shortest loop worth having innermost. */
 enum { TRANSPOSE_BLOCK = 32, SHORT_LOOP = 8 };
-
-static size_t element_size(const struct lowering *lowering) {
-    return assay_dtype_size(lowering->node->outputs[0]->type.dtype);
-}
 
 static void swap_loops(struct loop_nest *nest, size_t a, size_t b) {
     struct loop_nest old = *nest;
@@ -75,115 +64,8 @@ void launch_transposition(struct lowering *lowering, struct place to, struct pla
     launch_copy(lowering, &(struct copy){{2, {width, height}}, {height, 1}, {1, width}, to, from});
 }
 
-/* From an input to an output, each with its own strides, over the output's shape. */
-static struct copy plain_copy(struct lowering *lowering, size_t input, size_t output) {
-    const struct node *node = lowering->node;
-    struct copy copy = {.shape = *output_shape(node, output),
-                        .to = lowering_output(lowering, output),
-                        .from = lowering_input(lowering, input)};
-    shape_strides(&copy.shape, copy.to_strides);
-    shape_strides(input_shape(node, input), copy.from_strides);
-    spread_rows(copy.shape.rank, copy.to_strides, row_length(node->outputs[output]),
-                lowering_output_stride(lowering, output));
-    spread_rows(copy.shape.rank, copy.from_strides, row_length(node->inputs[input]),
-                lowering_input_stride(lowering, input));
-    return copy;
-}
-
-static void advance(const struct lowering *lowering, struct place *place, int64_t elements) {
-    place->offset += (size_t)elements * element_size(lowering);
-}
-
-static void permute_strides(int64_t *strides, const struct permutation *permutation) {
-    int64_t permuted[ASSAY_MAX_RANK];
-    for (int i = 0; i < permutation->rank; i++)
-        permuted[i] = strides[permutation->axes[i]];
-    for (int i = 0; i < permutation->rank; i++)
-        strides[i] = permuted[i];
-}
-
-bool lower_transpose(struct lowering *lowering) {
-    struct copy copy = plain_copy(lowering, 0, 0);
-    struct permutation permutation = transpose_permutation(lowering->node);
-    permute_strides(copy.from_strides, &permutation);
-    bool moves = false;
-    for (int i = 0; i < copy.shape.rank; i++)
-        moves |= copy.shape.dims[i] > 1 && copy.from_strides[i] != copy.to_strides[i];
-    lowering->step->kernel = moves ? "transpose" : "view";
-    if (moves)
-        launch_copy(lowering, &copy);
-    else
-        lowering->step->kind = STEP_VIEW;
-    return true;
-}
-
-bool lower_slice(struct lowering *lowering) {
-    struct copy copy = plain_copy(lowering, SLICE_X, 0);
-    int64_t starts[ASSAY_MAX_RANK], steps[ASSAY_MAX_RANK];
-    slice_geometry(lowering->node, starts, steps);
-    advance(lowering, &copy.from, index_offset(copy.shape.rank, starts, copy.from_strides));
-    for (int i = 0; i < copy.shape.rank; i++)
-        copy.from_strides[i] *= copy.shape.dims[i] > 1 ? steps[i] : 1;
-    lowering->step->kernel = "copy";
-    launch_copy(lowering, &copy);
-    return true;
-}
-
-/* Expand and tile: each axis of the result is some repeats of the input's. */
-bool lower_expand(struct lowering *lowering) {
-    const assay_shape *x = input_shape(lowering->node, 0), *y = output_shape(lowering->node, 0);
-    struct copy copy = {.to = lowering_output(lowering, 0), .from = lowering_input(lowering, 0)};
-    for (int i = 0; i < y->rank; i++) {
-        int axis = i - (y->rank - x->rank);
-        int64_t extent = axis >= 0 ? x->dims[axis] : 1, extents[] = {y->dims[i] / extent, extent};
-        for (int part = 0; part < 2; part++) {
-            if (extents[part] == 1)
-                continue;
-            if (copy.shape.rank == ASSAY_MAX_RANK)
-                return false;
-            copy.from_strides[copy.shape.rank] = part ? (int64_t)shape_span(x, axis + 1, x->rank) : 0;
-            copy.shape.dims[copy.shape.rank++] = extents[part];
-        }
-    }
-    shape_strides(&copy.shape, copy.to_strides);
-    lowering->step->kernel = "copy";
-    launch_copy(lowering, &copy);
-    return true;
-}
-
-static int axis_of(const struct node *node, const assay_shape *shape) {
-    return resolve_axis(((const struct axis_attrs *)node->attrs)->axis, shape->rank);
-}
-
-bool lower_concat(struct lowering *lowering) {
-    const struct node *node = lowering->node;
-    int axis = axis_of(node, output_shape(node, 0));
-    int64_t start = 0;
-    for (size_t i = 0; i < node->input_count; i++) {
-        if (!node->inputs[i] || shape_count(input_shape(node, i)) == 0)
-            continue;
-        struct copy copy = plain_copy(lowering, i, 0);
-        copy.shape = *input_shape(node, i);
-        advance(lowering, &copy.to, start * copy.to_strides[axis]);
-        launch_copy(lowering, &copy);
-        start += copy.shape.dims[axis];
-    }
-    lowering->step->kernel = "concat";
-    return true;
-}
-
-bool lower_split(struct lowering *lowering) {
-    const struct node *node = lowering->node;
-    int axis = axis_of(node, input_shape(node, 0));
-    int64_t start = 0;
-    for (size_t i = 0; i < node->output_count; i++) {
-        struct copy copy = plain_copy(lowering, 0, i);
-        advance(lowering, &copy.from, start * copy.from_strides[axis]);
-        launch_copy(lowering, &copy);
-        start += copy.shape.dims[axis];
-    }
-    lowering->step->kernel = "split";
-    return true;
+bool lower_copies(struct lowering *lowering) {
+    return lower_as_copies(lowering, launch_copy);
 }
 
 /* Fills `amount` cells along an axis, from position `start` of the result on, around the box that is filled so far. */
@@ -196,15 +78,15 @@ static void fill_margin(struct lowering *lowering, struct copy box, int axis, in
     for (int i = 0; i < box.shape.rank; i++)
         box.from_strides[i] = mode == PAD_CONSTANT ? 0 : box.to_strides[i];
     if (mode == PAD_EDGE) {
-        advance(lowering, &box.from, is_before ? 0 : (extent - 1) * stride);
+        advance_place(lowering, &box.from, is_before ? 0 : (extent - 1) * stride);
         box.from_strides[axis] = 0;
     } else if (mode == PAD_REFLECT) {
-        advance(lowering, &box.from, (is_before ? amount : extent - 2) * stride);
+        advance_place(lowering, &box.from, (is_before ? amount : extent - 2) * stride);
         box.from_strides[axis] = -stride;
     } else if (mode == PAD_WRAP) {
-        advance(lowering, &box.from, is_before ? (extent - amount) * stride : 0);
+        advance_place(lowering, &box.from, is_before ? (extent - amount) * stride : 0);
     }
-    advance(lowering, &box.to, start * stride);
+    advance_place(lowering, &box.to, start * stride);
     box.shape.dims[axis] = amount;
     launch_copy(lowering, &box);
 }
@@ -227,48 +109,15 @@ bool lower_pad(struct lowering *lowering) {
     static const union cell zero;
     struct place filler = value ? lowering_input(lowering, PAD_VALUE) : place_of_table(&zero, sizeof zero);
 
-    advance(lowering, &box.to, index_offset(box.shape.rank, begin, box.to_strides));
+    advance_place(lowering, &box.to, index_offset(box.shape.rank, begin, box.to_strides));
     launch_copy(lowering, &box);
     for (int axis = box.shape.rank - 1; axis >= 0; axis--) {
         fill_margin(lowering, box, axis, -begin[axis], begin[axis], filler);
         fill_margin(lowering, box, axis, box.shape.dims[axis], end[axis], filler);
-        advance(lowering, &box.to, -begin[axis] * box.to_strides[axis]);
+        advance_place(lowering, &box.to, -begin[axis] * box.to_strides[axis]);
         box.shape.dims[axis] += begin[axis] + end[axis];
     }
     lowering->step->kernel = "pad";
-    return true;
-}
-
-/* Depth to space and back, as a copy over (image, channel, row, row in block, column, column in block). */
-bool lower_blocks(struct lowering *lowering) {
-    const struct node *node = lowering->node;
-    const struct block_attrs *attrs = node->attrs;
-    bool to_space = node->op == &op_depth_to_space, channels_first = attrs->layout == CHANNELS_FIRST;
-    const assay_shape *deep_shape = to_space ? input_shape(node, 0) : output_shape(node, 0);
-    struct spatial_strides deep = spatial_strides(deep_shape, attrs->layout);
-    struct spatial_strides wide =
-        spatial_strides(to_space ? output_shape(node, 0) : input_shape(node, 0), attrs->layout);
-    int64_t size = attrs->block_size, channels = deep_shape->dims[channel_axis(attrs->layout, 4)] / (size * size);
-    int64_t cell = deep.channel * (attrs->channel_major ? 1 : channels);
-    const int64_t loops[][3] = {
-        {deep_shape->dims[0], wide.batch, deep.batch},
-        {channels, wide.channel, deep.channel * (attrs->channel_major ? size * size : 1)},
-        {deep_shape->dims[channels_first ? 2 : 1], wide.spatial[1] * size, deep.spatial[1]},
-        {size, wide.spatial[1], cell * size},
-        {deep_shape->dims[channels_first ? 3 : 2], wide.spatial[2] * size, deep.spatial[2]},
-        {size, wide.spatial[2], cell},
-    };
-    struct copy copy = {
-        .shape = {.rank = COUNT_OF(loops)}, .to = lowering_output(lowering, 0), .from = lowering_input(lowering, 0)};
-    struct permutation order = channels_first ? (struct permutation){0} : permutation_to_channels_last(copy.shape.rank);
-    for (int i = 0; i < copy.shape.rank; i++) {
-        const int64_t *loop = loops[order.rank ? order.axes[i] : i];
-        copy.shape.dims[i] = loop[0];
-        copy.to_strides[i] = loop[to_space ? 1 : 2];
-        copy.from_strides[i] = loop[to_space ? 2 : 1];
-    }
-    lowering->step->kernel = "copy";
-    launch_copy(lowering, &copy);
     return true;
 }
 
@@ -278,7 +127,7 @@ bool lower_gather(struct lowering *lowering) {
     const assay_shape *x = input_shape(node, 0);
     if (indices->dtype != ASSAY_INT32 && indices->dtype != ASSAY_INT64)
         return false;
-    int axis = axis_of(node, x);
+    int axis = resolve_axis(((const struct axis_attrs *)node->attrs)->axis, x->rank);
     struct gather_params params = {.extent = (size_t)x->dims[axis],
                                    .count = shape_count(&indices->shape),
                                    .bytes = shape_span(x, axis + 1, x->rank) * element_size(lowering),
