@@ -12,6 +12,7 @@ extern "C" {
 typedef struct assay_step_info {
     const char *kernel;
     bool on_reference;                   /* no fast kernel exists for it, so the reference implementation runs */
+    bool on_host;                        /* the back end has a device, but no kernel there for this step */
     size_t node_count;                   /* none for a change of layout */
     const assay_node_info *const *nodes; /* in the file's order */
     const assay_node_info *main_node;    /* the one that the kernel is named for; NULL if none works on data */
@@ -34,7 +35,7 @@ typedef struct assay_profile {
     uint64_t output_bytes; /* the outputs, and tensors handed from one plan to the next */
     uint64_t packed_bytes; /* weights packed for the back end, shared by the model's sessions */
     double flops;
-    double peak_gflops; /* measured float32 multiply-add rate of the session's threads; 0 if not measured */
+    double peak_gflops; /* measured float32 multiply-add rate of the session's threads; 0 if unknown, as on a device */
 } assay_profile;
 
 /* Times each step over `runs` runs on the session's inputs. With no runs it only plans. */

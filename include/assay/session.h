@@ -12,13 +12,16 @@ typedef struct assay_session assay_session;
 
 typedef struct assay_session_options {
     size_t size;
-    const char *backend; /* "cpu" (the default) or "reference" */
+    const char *backend; /* "cpu" (the default), "reference" or "opencl" */
     const char *isa;     /* caps the instruction set: "scalar", "avx2", "avx512", "neon"; default: $ASSAY_ISA */
     size_t threads;      /* default: the processors that this process may use */
     /* The tensors to compute, by name; any inner tensor will do. Default: the model's outputs. */
     const char *const *outputs;
     size_t output_count;
     size_t cached_plans; /* how many input shapes keep their plans; default 16 */
+    /* For "opencl": a device's number, its kind, or a part of its name or its platform's. Default: $ASSAY_DEVICE, or
+     * else the best one. */
+    const char *device;
 } assay_session_options;
 
 ASSAY_API assay_status assay_session_create(const assay_model *model, const assay_session_options *options,
@@ -31,6 +34,7 @@ typedef struct assay_session_info {
     size_t threads;
     size_t output_count;
     const char *const *output_names;
+    const char *device; /* its name, or NULL; `isa` and `threads` then concern the steps on the host */
 } assay_session_info;
 
 /* Valid until the session is closed. */

@@ -49,6 +49,8 @@ typedef struct assay_train_options {
     size_t process_index, process_count;
     assay_average_fn *average;
     void *user;
+
+    const char *device; /* as for a session */
 } assay_train_options;
 
 /* The first axis of each tensor counts samples. Labels of any integer type are class numbers. */
@@ -83,6 +85,7 @@ typedef struct assay_trainer_info {
     uint64_t steps; /* taken so far */
     size_t weight_count;
     const assay_weight *const *weights;
+    const char *device; /* its name, or NULL */
 } assay_trainer_info;
 
 /* The model may be closed at any time afterwards. */

@@ -18,6 +18,7 @@ from assay.errors import (
 from assay.session import Session
 
 if TYPE_CHECKING:
+    from assay._devices import Device, devices
     from assay.commands import (
         Compilation,
         Conversion,
@@ -47,6 +48,7 @@ __all__ = [
     "BadModelError",
     "Compilation",
     "Conversion",
+    "Device",
     "Epoch",
     "Error",
     "Fault",
@@ -69,6 +71,7 @@ __all__ = [
     "WrongElement",
     "compile",
     "convert",
+    "devices",
     "probe",
     "quantize",
     "rank_layers",
@@ -80,7 +83,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     """What running a model does not need is imported on first use, as it takes longer than opening a small model."""
     if name in __all__:
-        for module in ("report", "trainer", "commands"):
+        for module in ("_devices", "report", "trainer", "commands"):
             members = vars(importlib.import_module(f"assay.{module}"))
             if name in members:
                 globals()[name] = members[name]

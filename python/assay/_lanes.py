@@ -27,10 +27,13 @@ def _close(handle: c_void_p, creator: int, _model: Model) -> None:
 class Lane:
     """`outputs` is None for the model's own."""
 
-    def __init__(self, model: Model, backend: str, threads: int, outputs: Sequence[str] | None) -> None:
+    def __init__(
+        self, model: Model, backend: str, device: int | str | None, threads: int, outputs: Sequence[str] | None
+    ) -> None:
         names = [library.encode(name) for name in outputs or ()]
         options = c.SessionOptions(
             backend=library.encode(backend),
+            device=library.encode_device(device),
             threads=threads,
             outputs=(c_char_p * len(names))(*names),
             output_count=len(names),
@@ -40,6 +43,7 @@ class Lane:
         weakref.finalize(self, _close, self.handle, os.getpid(), model).atexit = False
         info = library.session_describe(self.handle).contents
         self.isa = library.decode(info.isa)
+        self.device = library.decode(info.device) or None
         self.threads: int = info.threads
         declared = {item.name: item for item in model.outputs}
         self._inputs = [values.Lender(item) for item in model.inputs]
@@ -91,9 +95,11 @@ class Lanes:
     not make many pools. The state of a model lives in the first lane, and so its callers wait for that.
     """
 
-    def __init__(self, model: Model, backend: str, threads: int, outputs: Sequence[str] | None) -> None:
-        self.first = Lane(model, backend, threads, outputs)
-        self._model, self._backend, self._outputs = model, backend, outputs
+    def __init__(
+        self, model: Model, backend: str, device: int | str | None, threads: int, outputs: Sequence[str] | None
+    ) -> None:
+        self.first = Lane(model, backend, device, threads, outputs)
+        self._model, self._backend, self._device, self._outputs = model, backend, device, outputs
         self._first_in_use = allocate_lock()
         self._spares: list[Lane] = []
 
@@ -103,7 +109,7 @@ class Lanes:
         try:
             return self._spares.pop()
         except IndexError:
-            return Lane(self._model, self._backend, 1, self._outputs)
+            return Lane(self._model, self._backend, self._device, 1, self._outputs)
 
     def release(self, lane: Lane) -> None:
         if lane is self.first:

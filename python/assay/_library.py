@@ -87,6 +87,10 @@ def encode(text: str | os.PathLike[str] | None) -> bytes | None:
     return encoded
 
 
+def encode_device(device: int | str | None) -> bytes | None:
+    return None if device is None else encode(str(device))
+
+
 def exception(error: c.Error) -> Error:
     return BY_STATUS.get(error.status, InternalError)(error.message.decode(errors="replace"))
 

@@ -102,8 +102,16 @@ class SessionOptions(Options):
         ("outputs", POINTER(c_char_p)),
         ("output_count", c_size_t),
         ("cached_plans", c_size_t),
+        ("device", c_char_p),
     )
 
 
 class SessionInfo(Structure):
-    _fields_ = (("backend", c_char_p), ("isa", c_char_p), ("threads", c_size_t))
+    _fields_ = (
+        ("backend", c_char_p),
+        ("isa", c_char_p),
+        ("threads", c_size_t),
+        ("output_count", c_size_t),
+        ("output_names", POINTER(c_char_p)),
+        ("device", c_char_p),
+    )

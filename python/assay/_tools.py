@@ -29,6 +29,7 @@ class StepInfo(Structure):
     _fields_ = (
         ("kernel", c_char_p),
         ("on_reference", c_bool),
+        ("on_host", c_bool),
         ("node_count", c_size_t),
         ("nodes", POINTER(POINTER(NodeInfo))),
     )
@@ -153,6 +154,11 @@ class TrainOptions(Options):
         ("redraw", c_bool),
         ("frozen", POINTER(c_char_p)),
         ("frozen_count", c_size_t),
+        ("process_index", c_size_t),
+        ("process_count", c_size_t),
+        ("average", c_void_p),
+        ("user", c_void_p),
+        ("device", c_char_p),
     )
 
 
@@ -178,9 +184,27 @@ class TrainerInfo(Structure):
         ("steps", c_uint64),
         ("weight_count", c_size_t),
         ("weights", POINTER(POINTER(Weight))),
+        ("device", c_char_p),
     )
 
 
+class DeviceInfo(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("kind", c_char_p),
+        ("platform", c_char_p),
+        ("version", c_char_p),
+        ("driver", c_char_p),
+        ("memory_bytes", c_uint64),
+        ("largest_buffer_bytes", c_uint64),
+        ("compute_units", c_size_t),
+        ("obstacle", c_char_p),
+        ("is_default", c_bool),
+    )
+
+
+device_count = bind(releasing_gil, "device_count", c_int, POINTER(c_size_t), ERROR)
+device = bind(holding_gil, "device", POINTER(DeviceInfo), c_size_t)
 model_compile = bind(
     releasing_gil,
     "model_compile",

@@ -65,6 +65,7 @@ def verify(
     shapes: Shapes | None = None,
     seed: int = 0,
     backend: str = "cpu",
+    device: int | str | None = None,
     threads: int | None = None,
     rounding: Rounding | None = None,
     signature: str | None = None,
@@ -83,7 +84,14 @@ def verify(
     has_files = data is not None or any(map(_is_path, (inputs or {}).values()))
     if against == "reference" and not flags and not reduce and not has_files:
         with Session(
-            source, backend, threads, outputs=outputs, rounding=rounding, signature=signature, init_net=init_net
+            source,
+            backend,
+            threads,
+            device=device,
+            outputs=outputs,
+            rounding=rounding,
+            signature=signature,
+            init_net=init_net,
         ) as session:
             feeds = session.random_feeds(shapes, seed) if inputs is None else inputs
             return session.verify(feeds, atol=atol, rtol=rtol, cumulative=cumulative)
@@ -93,6 +101,7 @@ def verify(
     arguments = ["verify", f"--against={os.fsdecode(against)}", *flags]
     arguments += _flags({"atol": atol, "rtol": rtol, "cumulative": cumulative, "seed": seed, "backend": backend})
     arguments += _flags({"threads": threads or None, "rounding": rounding, "signature": signature, "timeout": timeout})
+    arguments += _flags({"device": device})
     arguments += [f"--init-net={os.fsdecode(init_net)}"] if init_net else []
     arguments += [f"--reduce={os.fsdecode(reduce)}"] if reduce else []
     arguments += [f"--output={name}" for name in outputs or ()]
@@ -240,6 +249,7 @@ def train(
     validation_share: float | None = None,
     seed: int = 0,
     backend: str = "cpu",
+    device: int | str | None = None,
     threads: int | None = None,
     flags: Sequence[str] = (),
 ) -> Training:
@@ -253,7 +263,8 @@ def train(
     arguments += _flags({"epochs": epochs, "steps": steps, "batch": batch_size, "loss": loss, "optimizer": optimizer})
     arguments += _flags({"learning-rate": learning_rate, "schedule": schedule, "momentum": momentum})
     arguments += _flags({"weight-decay": weight_decay, "redraw": redraw, "no-shuffle": not shuffle, "seed": seed})
-    arguments += _flags({"validation-share": validation_share, "backend": backend, "threads": threads or None})
+    arguments += _flags({"validation-share": validation_share})
+    arguments += _flags({"backend": backend, "device": device, "threads": threads or None})
     arguments += [f"--freeze={name}" for name in frozen_names(frozen)]
     with tempfile.TemporaryDirectory() as folder:
         arguments += _data_flags(opened, "", data, labels, Path(folder))
@@ -424,6 +435,7 @@ def probe(
     seed: int = 0,
     first: int = 0,
     backend: str = "cpu",
+    device: int | str | None = None,
     threads: int | None = None,
     compiled: bool = False,
     against: str = "reference",
@@ -432,7 +444,8 @@ def probe(
 ) -> Probe:
     """`assay probe`. Cases that fail are no exception: see the result."""
     names = ops if ops is None or isinstance(ops, str) else ",".join(ops)
-    arguments = ["probe", *_flags({"ops": names, "cases": cases, "seed": seed, "first": first, "backend": backend})]
+    arguments = ["probe", *_flags({"ops": names, "cases": cases, "seed": seed, "first": first})]
+    arguments += _flags({"backend": backend, "device": device})
     arguments += _flags({"threads": threads or None, "compiled": compiled, "against": against, "timeout": timeout})
     arguments += [f"--output-dir={os.fsdecode(output_dir)}"] if output_dir else []
     result = program.ask(arguments)

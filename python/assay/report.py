@@ -23,6 +23,8 @@ class Step:
     """The largest error / allowed; at most 1 for a step that passes."""
     sample: str | None = field(default=None, kw_only=True)
     """Of a data set, the one that these figures come from."""
+    on_host: bool = field(default=False, kw_only=True)
+    """The back end has a device, but no kernel there for this step."""
 
 
 @dataclass(frozen=True)
@@ -134,14 +136,14 @@ def _read_step(verdict: tools.StepVerdict) -> Step:
     nodes = tuple(decode(node.contents.name) for node in info.nodes[: info.node_count])
     step = (nodes, decode(info.kernel), decode(verdict.tensor), found.agrees, found.max_error, found.max_ratio)
     if found.agrees:
-        return Step(*step)
+        return Step(*step, on_host=info.on_host)
     worst = tuple(
         WrongElement(tuple(item.index[: found.shape.rank]), item.actual, item.expected, item.allowed)
         for item in found.worst[: found.worst_count]
     )
     counts = (found.count, found.differing, found.not_finite)
     pictures = (_read_map(found.map), tuple(found.histogram)) if found.differing else (None, ())
-    return Fault(*step, found.comparable, *counts, decode(found.where), worst, *pictures)
+    return Fault(*step, found.comparable, *counts, decode(found.where), worst, *pictures, on_host=info.on_host)
 
 
 def _gather(steps: list[Step], uncovered: list[str]) -> Report:
@@ -175,8 +177,9 @@ def _parse_map(entry: Mapping[str, Any]) -> ErrorMap:
 def _parse_step(entry: Mapping[str, Any]) -> Step:
     error, ratio = _reals(entry, "max_error", "max_ratio")
     step = (tuple(entry["nodes"]), entry["kernel"], entry["tensor"], entry["verdict"] == "pass", error, ratio)
+    on_host = entry.get("on_host", False)
     if entry["verdict"] == "pass":
-        return Step(*step)
+        return Step(*step, on_host=on_host)
     worst = tuple(
         WrongElement(tuple(item["index"]), *_reals(item, "actual", "expected", "allowed")) for item in entry["worst"]
     )
@@ -188,7 +191,7 @@ def _parse_step(entry: Mapping[str, Any]) -> Step:
     found["counterpart_nodes"] = tuple(entry.get("counterpart_nodes", ()))
     if case := entry.get("reduced"):
         found["reduced"] = ReducedCase(Path(case["folder"]), Path(case["model"]), case["command"], case["still_fails"])
-    return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures, **found)
+    return Fault(*step, entry["comparable"], *counts, entry["where"], worst, *pictures, on_host=on_host, **found)
 
 
 def parse_report(document: Mapping[str, Any]) -> Report:

@@ -42,7 +42,7 @@ class Session:
     `model` is a path or the bytes of a file, in any format that Assay reads. `threads` defaults to the processors that
     the process may use. `outputs` names the tensors that a run computes, in place of the model's outputs. `rounding`
     and `signature` concern TFLite and Circle models. `init_net` names the weights of a Caffe2 net, if they do not
-    lie beside it.
+    lie beside it. `device` is for the back end "opencl": a number or a part of a name, as `devices()` has them.
     """
 
     def __init__(
@@ -51,6 +51,7 @@ class Session:
         backend: str = "cpu",
         threads: int | None = None,
         *,
+        device: int | str | None = None,
         outputs: Sequence[str] | None = None,
         rounding: Rounding | None = None,
         signature: str | None = None,
@@ -63,13 +64,13 @@ class Session:
         self._init_net = None if init_net is None else _absolute(init_net)
         self._source = source if isinstance(source, bytes) else _absolute(source)
         self._backend, self._threads, self._rounding, self._signature = backend, threads, rounding, signature
-        self._outputs = _names(outputs)
+        self._device, self._outputs = device, _names(outputs)
         names = self._outputs or [item.name for item in self._model.outputs]
         self._output_indices = {name: index for index, name in enumerate(names)}
         self._closed = False
         self._forget_lanes()
         first = self._lanes_for(self._outputs).first
-        self.backend, self.isa, self.threads = backend, first.isa, first.threads
+        self.backend, self.isa, self.device, self.threads = backend, first.isa, first.device, first.threads
         _sessions.add(self)
 
     def _forget_lanes(self) -> None:
@@ -142,7 +143,7 @@ class Session:
         """The copy opens the same path or bytes, and starts from the initial state."""
         self._open_model()
         options: dict[str, Any] = {"outputs": self._outputs, "rounding": self._rounding, "signature": self._signature}
-        options["init_net"] = self._init_net
+        options |= {"init_net": self._init_net, "device": self._device}
         return functools.partial(Session, self._source, self._backend, self._threads, **options), ()
 
     def _open_model(self) -> Model:
@@ -159,7 +160,9 @@ class Session:
             return lanes
         with self._setting_up:
             if outputs not in self._lanes:
-                self._lanes[outputs] = Lanes(self._open_model(), self._backend, self._threads or 0, outputs)
+                self._lanes[outputs] = Lanes(
+                    self._open_model(), self._backend, self._device, self._threads or 0, outputs
+                )
             return self._lanes[outputs]
 
     def _on_lane(self, outputs: Outputs, action: Callable[..., Result], *arguments: object) -> Result:

@@ -65,6 +65,7 @@ class Trainer:
         backend: str = "cpu",
         threads: int | None = None,
         *,
+        device: int | str | None = None,
         batch_size: int = 0,
         loss: Loss = "cross-entropy",
         optimizer: Optimizer = "sgd",
@@ -84,6 +85,7 @@ class Trainer:
     ) -> None:
         options = tools.TrainOptions(
             backend=library.encode(backend),
+            device=library.encode_device(device),
             threads=_natural("threads", threads or 0),
             batch_size=_natural("batch_size", batch_size),
             loss=index_of("loss", loss, get_args(Loss)),
@@ -110,6 +112,7 @@ class Trainer:
         self._closer.atexit = False
         info = self._describe()
         self.backend, self.isa = backend, library.decode(info.isa)
+        self.device = library.decode(info.device) or None
         self.threads: int = info.threads
         self.batch_size: int = info.batch_size
 

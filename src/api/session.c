@@ -2,6 +2,7 @@
 
 #include "backends/backends.h"
 #include "graph/tensor.h"
+#include "plan/device.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,10 +63,10 @@ static assay_status choose_outputs(assay_session *session, const assay_session_o
     return ASSAY_OK;
 }
 
-assay_status session_select_backend(const char *name, const char *isa, const struct backend **backend,
-                                    assay_error *error) {
+assay_status session_select_backend(const char *name, const char *isa, const char *device,
+                                    const struct backend **backend, assay_error *error) {
     const char *isa_cap = isa ? isa : getenv("ASSAY_ISA");
-    return backend_select(name, isa_cap && *isa_cap ? isa_cap : NULL, NULL, backend, error);
+    return backend_select(name, isa_cap && *isa_cap ? isa_cap : NULL, device, backend, error);
 }
 
 assay_status session_create_pool(const assay_model *model, size_t threads, struct thread_pool **pool,
@@ -79,12 +80,16 @@ static assay_status start_session(assay_session *session, const struct backend *
                                   const assay_session_options *options, assay_error *error) {
     const assay_model *model = session->model;
     const struct library *library = model->library.description; /* which brings its own kernels and threads */
+    if (library && backend->device)
+        return FAIL(error, ASSAY_UNSUPPORTED, "a compiled library runs on the CPU alone, not on the back end %s",
+                    backend->name);
     if (!session->borrows_pool)
         TRY(session_create_pool(model, library ? 1 : options->threads, &session->pool, error));
     session->info =
         library
             ? (assay_session_info){.backend = "compiled", .isa = library->isa, .threads = library->threads}
             : (assay_session_info){.backend = backend->name, .isa = backend->isa, .threads = pool_size(session->pool)};
+    session->info.device = backend->device ? backend->device->name : NULL;
     struct value_list outputs;
     TRY(choose_outputs(session, options, &outputs, error));
     struct program *program;
@@ -128,7 +133,7 @@ assay_status assay_session_create(const assay_model *model, const assay_session_
     assay_session_options options;
     TRY(options_copy(&options, sizeof options, given, error));
     const struct backend *backend;
-    TRY(session_select_backend(options.backend, options.isa, &backend, error));
+    TRY(session_select_backend(options.backend, options.isa, options.device, &backend, error));
     return session_create(model, backend, &options, session, error);
 }
 

@@ -26,8 +26,8 @@ MUST_USE assay_status session_create(const assay_model *model, const struct back
 MUST_USE assay_status session_create_on(const assay_model *model, const struct backend *backend,
                                         struct thread_pool *pool, assay_session **session, assay_error *error);
 /* The options of these names, with their defaults. */
-MUST_USE assay_status session_select_backend(const char *name, const char *isa, const struct backend **backend,
-                                             assay_error *error);
+MUST_USE assay_status session_select_backend(const char *name, const char *isa, const char *device,
+                                             const struct backend **backend, assay_error *error);
 MUST_USE assay_status session_create_pool(const assay_model *model, size_t threads, struct thread_pool **pool,
                                           assay_error *error);
 

@@ -105,7 +105,7 @@ static assay_status start_trainer(assay_trainer *trainer, assay_error *error) {
     TRY(model_check_graph(model, "trained", error));
     if (model->info.stateful || model->info.input_count == 0)
         return FAIL(error, ASSAY_UNSUPPORTED, "a model that has state, or no input, cannot be trained");
-    TRY(session_select_backend(options->backend, NULL, &trainer->backend, error));
+    TRY(session_select_backend(options->backend, NULL, options->device, &trainer->backend, error));
     TRY(session_create_pool(model, options->threads, &trainer->pool, error));
     trainer->order = (struct sample_order){&model->allocator, options->shuffle, options->seed, {0}, 0, 0};
     trainer->info = (assay_trainer_info){.backend = trainer->backend->name,
@@ -113,6 +113,7 @@ static assay_status start_trainer(assay_trainer *trainer, assay_error *error) {
                                          .threads = pool_size(trainer->pool),
                                          .batch_size = options->batch_size,
                                          .learning_rate = options->learning_rate};
+    trainer->info.device = trainer->backend->device ? trainer->backend->device->name : NULL;
     return take_weights(trainer, error);
 }
 

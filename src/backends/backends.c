@@ -31,16 +31,23 @@ static assay_status select_opencl(const char *choice, const struct backend *host
 
 assay_status backend_select(const char *name, const char *isa_cap, const char *device, const struct backend **backend,
                             assay_error *error) {
-    if (!name || strcmp(name, "cpu") == 0)
-        return cpu_backend_select(isa_cap, backend, error);
+    name = name ? name : "cpu";
     if (strcmp(name, "opencl") == 0) {
         const struct backend *host;
         TRY(cpu_backend_select(isa_cap, &host, error));
         return select_opencl(device, host, backend, error);
     }
-    if (strcmp(name, "reference") != 0)
+    if (strcmp(name, "cuda") == 0)
+        return FAIL(error, ASSAY_UNSUPPORTED,
+                    "this build has no CUDA driver; use the back end opencl, which runs on NVIDIA's cards too");
+    bool is_cpu = strcmp(name, "cpu") == 0;
+    if (!is_cpu && strcmp(name, "reference") != 0)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "this build has no back end \"%s\"; it has cpu, opencl and reference",
                     name);
+    if (device && *device)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "a device needs the back end opencl, not %s", name);
+    if (is_cpu)
+        return cpu_backend_select(isa_cap, backend, error);
     *backend = &reference_backend;
     return ASSAY_OK;
 }

@@ -87,13 +87,10 @@ static double gflops(double flops, double milliseconds) {
     return milliseconds > 0 ? flops / milliseconds * 1e-6 : 0;
 }
 
-static void report_profile(const assay_profile *profile, struct json *json) {
+static void report_profile(const assay_session *session, const assay_profile *profile, struct json *json) {
     double total = 0;
-    size_t on_reference = 0;
-    for (size_t i = 0; i < profile->step_count; i++) {
+    for (size_t i = 0; i < profile->step_count; i++)
         total += profile->steps[i]->median_ms;
-        on_reference += profile->steps[i]->step->on_reference;
-    }
     add_real(json, "peak_gflops", profile->peak_gflops);
     struct json *steps = add_array(json, "steps");
     struct table table = {.alignment = "rllllrrrr"};
@@ -121,11 +118,12 @@ static void report_profile(const assay_profile *profile, struct json *json) {
     if (profile->peak_gflops > 0)
         say_line("The measured peak is %.0f GFLOP/s; an algorithm that saves multiplications can pass it.",
                  profile->peak_gflops);
-    note_reference_steps(on_reference);
+    if (assay_session_describe(session)->device)
+        say_line("Each includes a wait for the device, which an ordinary run makes only once.");
 }
 
 static void report_timing(const struct timing *timing, double load_ms, const assay_profile *profile,
-                          uint64_t peak_bytes, struct json *json) {
+                          uint64_t peak_bytes, bool is_on_device, struct json *json) {
     struct table table = {.alignment = "ll"};
     table_cell(&table, DIM, "median");
     table_cell(&table, BOLD, milliseconds_string(timing->median));
@@ -138,10 +136,11 @@ static void report_timing(const struct timing *timing, double load_ms, const ass
                    text("%s at %.1f GFLOP/s", flops_string(profile->flops), gflops(profile->flops, timing->median)));
     table_pair(&table, "load",
                text("%s, then %s for the first run", milliseconds_string(load_ms), milliseconds_string(timing->first)));
-    table_pair(&table, "memory",
-               text("%s%s arena, %s packed weights",
-                    peak_bytes ? text("%s at the peak; ", bytes_string(peak_bytes)) : "",
-                    bytes_string(profile->arena_bytes), bytes_string(profile->packed_bytes)));
+    table_pair(
+        &table, "memory",
+        text("%s%s arena, %s packed weights",
+             peak_bytes ? text("%s at the %speak; ", bytes_string(peak_bytes), is_on_device ? "host's " : "") : "",
+             bytes_string(profile->arena_bytes), bytes_string(profile->packed_bytes)));
     say_heading("Latency");
     table_print(&table);
 
@@ -171,9 +170,14 @@ static enum exit_code bench(const struct settings *settings, struct json *json) 
     show_progress("profiling");
     job_check(&job, assay_session_profile(job.session, settings->profile ? profiled_runs : 0, &profile, &job.error));
     job_describe(&job, json);
+    bool is_on_device = assay_session_describe(job.session)->device != NULL;
     if (settings->profile)
-        report_profile(profile, json);
-    report_timing(&timing, load_ms, profile, peak_bytes, json);
+        report_profile(job.session, profile, json);
+    else if (is_on_device)
+        end_line();
+    if (settings->profile || is_on_device)
+        note_fallbacks(fallbacks_of(profile), job.session, json);
+    report_timing(&timing, load_ms, profile, peak_bytes, is_on_device, json);
     assay_profile_free(profile);
     job_close(&job);
     return EXIT_DONE;

@@ -16,10 +16,11 @@ enum command_bit {
     COMPILE = 64,
     PROBE = 128,
     QUANTIZE = 256,
+    DEVICES = 512,
     WITH_INPUTS = RUN | VERIFY | BENCH | INSPECT,
     COMPUTING = WITH_INPUTS | TRAIN | QUANTIZE,
     WITH_MODEL = COMPUTING | CONVERT | COMPILE,
-    EVERY_COMMAND = WITH_MODEL | PROBE
+    EVERY_COMMAND = WITH_MODEL | PROBE | DEVICES
 };
 
 struct command {
@@ -33,7 +34,7 @@ struct command {
 };
 
 extern const struct command run_command, verify_command, bench_command, inspect_command, convert_command, train_command;
-extern const struct command compile_command, probe_command, quantize_command;
+extern const struct command compile_command, probe_command, quantize_command, devices_command;
 extern const struct command eval_tester_command, tflite_loader_command;
 
 #endif

@@ -1,5 +1,6 @@
 #include "findings.h"
 
+#include "backends.h"
 #include "files.h"
 #include "table.h"
 #include "terminal.h"
@@ -9,8 +10,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A trial takes a millisecond or two, or a second with a compiler or a runner in it. */
-enum { QUICK_TRIALS = 4000, SLOW_TRIALS = 60 };
+/* A trial takes a millisecond or two, a tenth of a second if it must open a device, or a second with a compiler or a
+ * runner in it. */
+enum { QUICK_TRIALS = 4000, DEVICE_TRIALS = 200, SLOW_TRIALS = 60 };
 
 static const char *flag_words(const char *flag, const char *value) {
     return value ? text(" %s %s", flag, shell_quoted(value)) : "";
@@ -19,9 +21,9 @@ static const char *flag_words(const char *flag, const char *value) {
 /* With the flags that probe and verify share. */
 static const char *command_line(const struct settings *settings, const char *command, size_t threads) {
     const char *isa = getenv("ASSAY_ISA");
-    return text("%sassay %s%s%s%s", isa && *isa ? text("ASSAY_ISA=%s ", shell_quoted(isa)) : "", command,
-                flag_words("--backend", settings->backend), flag_words("--against", settings->against),
-                threads ? text(" --threads %zu", threads) : "");
+    return text("%sassay %s%s%s%s%s", isa && *isa ? text("ASSAY_ISA=%s ", shell_quoted(isa)) : "", command,
+                flag_words("--backend", settings->backend), flag_words("--device", settings->device),
+                flag_words("--against", settings->against), threads ? text(" --threads %zu", threads) : "");
 }
 
 static const char *replay_command(const struct settings *settings, uint64_t index) {
@@ -145,7 +147,8 @@ void report_finding(const struct settings *settings, uint64_t index, const assay
         return;
     }
     struct search search = {.settings = settings, .latest = *outcome};
-    size_t trials = settings->compiled || asks_runner(settings) ? SLOW_TRIALS : QUICK_TRIALS;
+    size_t own_trials = takes_device(settings->backend) ? DEVICE_TRIALS : QUICK_TRIALS;
+    size_t trials = settings->compiled || asks_runner(settings) ? SLOW_TRIALS : own_trials;
     assay_probe_case *smallest;
     assay_error error;
     check(assay_probe_shrink(subject, still_fails, &search, trials, &smallest, &error), &error);

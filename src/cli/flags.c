@@ -1,5 +1,6 @@
 #include "flags.h"
 
+#include "backends.h"
 #include "table.h"
 #include "values.h"
 
@@ -23,7 +24,7 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--top", NULL, "K", RUN, parse_count, FIELD(top), "list the K largest values of each output"},
     {"--labels", NULL, "FILE", RUN, parse_string, FIELD(labels), "the names of the classes, one a line"},
     {"--against", NULL, "X", VERIFY, parse_string, FIELD(against),
-     "reference (the default), cpu, litert, onnxruntime, openvino, exec:COMMAND, a model, x.so or a folder"},
+     "reference (default), cpu, opencl, litert, onnxruntime, openvino, exec:COMMAND, a model, x.so, a folder"},
     {"--atol", NULL, "A", VERIFY, parse_tolerance, FIELD(atol), "use a fixed rule: A + R * |expected| is allowed"},
     {"--rtol", NULL, "R", VERIFY, parse_tolerance, FIELD(rtol), "likewise; the one not given is 0"},
     {"--cumulative", NULL, NULL, VERIFY, parse_switch, FIELD(cumulative), "let errors add up from the model's inputs"},
@@ -146,7 +147,10 @@ static const struct flag SHARED_FLAGS[] = {
     {"--shape", NULL, "[NAME=]1x3x64x64", WITH_MODEL, parse_repeated, FIELD(shapes),
      "settle an input's open dimensions; repeatable"},
     {"--seed", NULL, "N", WITH_INPUTS, parse_seed, FIELD(seed), "of random inputs; default: 0"},
-    {"--backend", NULL, "NAME", COMPUTING | PROBE, parse_string, FIELD(backend), "cpu (the default) or reference"},
+    {"--backend", NULL, "NAME", COMPUTING | PROBE, parse_string, FIELD(backend),
+     "cpu (the default), reference or opencl"},
+    {"--device", NULL, "WHICH", COMPUTING | PROBE, parse_string, FIELD(device),
+     "for opencl: a number or a part of a name from `assay devices`; default: the best"},
     {"--threads", NULL, "N", COMPUTING, parse_count, FIELD(threads), "default: one for each available processor"},
     {"--rounding", NULL, "RULE", WITH_INPUTS | COMPILE, parse_rounding, FIELD(rounding),
      "of integers in TFLite: double (the default), litert, single, float or double-up"},
@@ -212,6 +216,9 @@ static const struct flag *find_flag(const struct command *command, const char *n
             return flag;
         }
     }
+    if (command->bit == COMPILE && (strcmp(name, "--backend") == 0 || strcmp(name, "--device") == 0))
+        quit(EXIT_BAD_INPUT, "%s does not apply to `assay compile`, which writes code for CPUs alone; see --target",
+             name);
     if (exists)
         quit(EXIT_BAD_INPUT, "%s does not apply to `assay %s`%s", name, command->name, see_help);
     quit(EXIT_BAD_INPUT, "unknown flag %s%s", name, suggestion_string(&suggestion, see_help));
@@ -253,7 +260,8 @@ static const char *operands(const struct command *command) {
 
 static void take_operand(const struct command *command, const char *word, struct settings *settings) {
     if (!(command->bit & WITH_MODEL))
-        quit(EXIT_BAD_INPUT, "\"%s\" is no flag: `assay %s` makes its own models", word, command->name);
+        quit(EXIT_BAD_INPUT, "\"%s\" is no flag: `assay %s` %s", word, command->name,
+             command->bit == PROBE ? "makes its own models" : "takes no model");
     if (!settings->model)
         settings->model = word;
     else if (command->bit != CONVERT)
@@ -282,6 +290,8 @@ struct settings parse_arguments(const struct command *command, char **arguments)
         (!settings.model || (command->bit == CONVERT && !settings.destination)))
         quit(EXIT_BAD_INPUT, "no %s was given: assay %s %s; see `assay %s --help`",
              settings.model ? "file to write" : "model", command->name, operands(command), command->name);
+    if (settings.device && !settings.help && !takes_device(settings.backend) && !takes_device(settings.against))
+        quit(EXIT_BAD_INPUT, "--device needs --backend opencl");
     if (settings.imagenet)
         apply_imagenet_preset(&settings.image);
     return settings;

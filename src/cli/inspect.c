@@ -161,7 +161,7 @@ static void report_plan(const assay_profile *plan, struct json *json) {
 }
 
 static void report_needs(const struct job *job, const assay_profile *plan, struct json *json) {
-    const assay_session_info *session = assay_session_describe(job->session);
+    struct engine engine = engine_of(job->session);
     struct table table = {.alignment = "ll"};
     struct json *shapes = add_array(json, "planned_inputs");
     for (size_t i = 0; i < job->info->input_count; i++) {
@@ -178,14 +178,12 @@ static void report_needs(const struct job *job, const assay_profile *plan, struc
     table_pair(&table, "arena", bytes_string(plan->arena_bytes));
     table_pair(&table, "outputs", bytes_string(plan->output_bytes));
     table_pair(&table, "packed weights", bytes_string(plan->packed_bytes));
-    say_heading("A run on %s (%s, %s)", session->backend, session->isa, counted(session->threads, "thread"));
+    say_heading("A run on %s (%s)", engine.backend, engine_string(engine));
     table_print(&table);
     if (!plan->complete)
         say_line("  Later steps depend on the data, and are not counted.");
 
-    add_string(json, "backend", session->backend);
-    add_string(json, "isa", session->isa);
-    add_integer(json, "threads", (int64_t)session->threads);
+    add_engine(json, engine);
     add_real(json, "flops", plan->flops);
     add_integer(json, "arena_bytes", (int64_t)plan->arena_bytes);
     add_integer(json, "output_bytes", (int64_t)plan->output_bytes);
@@ -210,6 +208,10 @@ static void plan_and_report(struct job *job, struct json *json) {
         report_needs(job, plan, json);
         if (job->settings->plan)
             report_plan(plan, json);
+        if (assay_session_describe(job->session)->device) {
+            end_line();
+            note_fallbacks(fallbacks_of(plan), job->session, json);
+        }
     }
     assay_profile_free(plan);
 }

@@ -67,13 +67,9 @@ assay_write_options job_write_options(const struct job *job) {
 }
 
 assay_status job_create_session(struct job *job, const char *backend, assay_session **session) {
-    assay_session_options options = {
-        .size = sizeof options,
-        .backend = backend,
-        .threads = job->settings->threads,
-        .outputs = job->settings->outputs.items,
-        .output_count = job->settings->outputs.count,
-    };
+    assay_session_options options = session_options(job->settings, backend);
+    options.outputs = job->settings->outputs.items;
+    options.output_count = job->settings->outputs.count;
     assay_status status = assay_session_create(job->model, &options, session, &job->error);
     for (size_t i = 0; i < job->info->input_count && status == ASSAY_OK; i++) {
         status = assay_session_set_input(*session, i, job->inputs[i].tensor, &job->error);
@@ -92,13 +88,11 @@ const char *tensor_extent(const assay_tensor *tensor) {
 }
 
 void job_describe(const struct job *job, struct json *json) {
-    const assay_session_info *session = assay_session_describe(job->session);
+    struct engine engine = engine_of(job->session);
     say(BOLD, "%s", job->path);
-    say_line(" on %s (%s, %s)", session->backend, session->isa, counted(session->threads, "thread"));
+    say_line(" on %s (%s)", engine.backend, engine_string(engine));
     add_string(json, "model", job->path);
-    add_string(json, "backend", session->backend);
-    add_string(json, "isa", session->isa);
-    add_integer(json, "threads", (int64_t)session->threads);
+    add_engine(json, engine);
 
     struct table table = {.alignment = "llll"};
     struct json *inputs = add_array(json, "inputs");

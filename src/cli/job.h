@@ -2,6 +2,7 @@
 #ifndef CLI_JOB_H
 #define CLI_JOB_H
 
+#include "backends.h"
 #include "command.h"
 
 struct input {

@@ -132,8 +132,7 @@ bool ruins_outputs(const assay_ranked_layer *layer) {
 assay_status rank_quantized_model(struct job *job, const assay_model *model, const assay_model *quantized,
                                   const assay_samples *samples, assay_ranking **ranking) {
     const struct settings *settings = job->settings;
-    assay_session_options session = {
-        .size = sizeof session, .backend = settings->backend, .threads = settings->threads};
+    assay_session_options session = session_options(settings, settings->backend);
     assay_ranking_options options = {.size = sizeof options, .session = &session, .progress = show_task};
     return assay_rank_layers(model, quantized, samples, &options, ranking, &job->error);
 }

@@ -8,8 +8,8 @@
 #include <string.h>
 
 static const struct command *const COMMANDS[] = {
-    &run_command,   &verify_command,   &bench_command, &inspect_command,     &convert_command,      &compile_command,
-    &train_command, &quantize_command, &probe_command, &eval_tester_command, &tflite_loader_command};
+    &run_command,   &verify_command,   &bench_command, &inspect_command, &convert_command,     &compile_command,
+    &train_command, &quantize_command, &probe_command, &devices_command, &eval_tester_command, &tflite_loader_command};
 
 static void print_overview(void) {
     say_line("Assay compiles and runs neural networks, and checks its own answers.");
@@ -115,7 +115,7 @@ int main(int argc, char **argv) {
     if (argc < 2)
         quit(EXIT_BAD_INPUT,
              "no command was given: assay run|verify|bench|inspect|convert|compile|train|quantize MODEL, or "
-             "assay probe; see `assay help`");
+             "assay probe|devices; see `assay help`");
     int code = EXIT_DONE;
     if (strcmp(argv[1], "--version") == 0)
         say_line("assay %s", assay_version());

@@ -1,9 +1,11 @@
 /* `assay probe` */
+#include "backends.h"
 #include "command.h"
 #include "findings.h"
 #include "runner.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -55,7 +57,8 @@ static void work_through_cases(void *context) {
     const struct campaign *campaign = context;
     struct progress *progress = campaign->progress;
     for (; progress->done < campaign->cases && getppid() == campaign->parent; progress->done++) {
-        if (progress->done % PROGRESS_EVERY == 0 || campaign->settings->compiled)
+        if (progress->done % PROGRESS_EVERY == 0 || campaign->settings->compiled ||
+            takes_device(campaign->settings->backend))
             show_progress("%" PRIu64 " of %" PRIu64 " cases", progress->done, campaign->cases);
         progress->is_generating = true;
         assay_probe_case *subject = generate(campaign, progress->done);
@@ -99,20 +102,48 @@ static void run_campaign(struct campaign *campaign, struct json *faults) {
     }
 }
 
+/* Shared with the process that tries the back end out: a device's driver does not survive a fork, so this process, from
+ * which all others are forked, must never open one. */
+struct audition {
+    const struct settings *settings;
+    const assay_model *model;
+    assay_status status;
+    assay_error error;
+    char isa[NAME_BYTES], device[4 * NAME_BYTES];
+    struct outcome outcome;
+};
+
+static void try_backend(void *context) {
+    struct audition *audition = context;
+    assay_session_options options = session_options(audition->settings, audition->settings->backend);
+    options.threads = options.threads ? options.threads : 1;
+    assay_session *session;
+    audition->status = assay_session_create(audition->model, &options, &session, &audition->error);
+    if (audition->status != ASSAY_OK)
+        return;
+    const assay_session_info *info = assay_session_describe(session);
+    snprintf(audition->isa, sizeof audition->isa, "%s", info->isa);
+    snprintf(audition->device, sizeof audition->device, "%s", info->device ? info->device : "");
+    assay_session_close(session);
+}
+
 /* Also refuses bad names before any work is done. */
 static void describe(const struct campaign *campaign, struct json *json) {
     const struct settings *settings = campaign->settings;
     assay_probe_case *subject = generate(campaign, 0);
-    const assay_session_options options = {
-        .size = sizeof options, .backend = settings->backend, .threads = settings->threads ? settings->threads : 1};
-    assay_session *session;
-    assay_error error;
-    check(assay_session_create(subject->model, &options, &session, &error), &error);
-    const assay_session_info *info = assay_session_describe(session);
-    say_line("Probing the %s back end (%s) with %s of seed %" PRIu64 ".", info->backend, info->isa,
+    struct audition *audition = shared_memory(sizeof *audition);
+    *audition = (struct audition){.settings = settings, .model = subject->model};
+    run_apart(try_backend, audition, &audition->outcome);
+    if (is_fault(&audition->outcome))
+        quit(EXIT_TROUBLE, "cannot start the back end: %s", audition->outcome.message);
+    check(audition->status, &audition->error);
+    const char *backend = settings->backend ? settings->backend : "cpu";
+    const char *device = *audition->device ? audition->device : NULL;
+    say_line("Probing the %s back end (%s) with %s of seed %" PRIu64 ".", backend, device ? device : audition->isa,
              counted(campaign->cases, "case"), settings->seed);
-    add_string(json, "backend", info->backend);
-    add_string(json, "isa", info->isa);
+    add_string(json, "backend", backend);
+    add_string(json, "isa", audition->isa);
+    add_string(json, "device", device);
     add_string(json, "against", settings->against ? settings->against : "reference");
     add_bool(json, "compiled", settings->compiled);
     add_integer(json, "seed", (int64_t)settings->seed);
@@ -120,7 +151,6 @@ static void describe(const struct campaign *campaign, struct json *json) {
     struct json *operators = add_array(json, "operators");
     for (size_t i = 0; assay_probe_operator(i); i++)
         add_string(operators, NULL, assay_probe_operator(i));
-    assay_session_close(session);
     assay_probe_free(subject);
 }
 
@@ -128,15 +158,16 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const struct kernel_count *)a)->name, ((const struct kernel_count *)b)->name);
 }
 
-static void report_kernels(const struct kernel_counts *kernels, bool on_reference, struct json *json) {
-    struct json *object = add_object(json, on_reference ? "on_reference" : "kernels");
+static void report_kernels(const struct kernel_counts *kernels, enum kernel_place place, const char *key,
+                           const char *title, struct json *json) {
+    struct json *object = add_object(json, key);
     size_t column = 0;
     for (const struct kernel_count *item = kernels->items; item < kernels->items + kernels->count; item++) {
-        if (item->on_reference != on_reference)
+        if (item->place != place)
             continue;
         add_integer(object, item->name, (int64_t)item->steps);
         if (column == 0)
-            say_heading("%s", on_reference ? "Steps without a fast kernel" : "Steps by kernel");
+            say_heading("%s", title);
         const char *cell = text("  %s %" PRIu64, item->name, item->steps);
         if (column + strlen(cell) > LINE_WIDTH) {
             end_line();
@@ -192,8 +223,9 @@ static enum exit_code probe(const struct settings *settings, struct json *json) 
     run_campaign(&campaign, add_array(json, "faults"));
     struct kernel_counts *kernels = &campaign.progress->kernels;
     qsort(kernels->items, kernels->count, sizeof *kernels->items, by_name);
-    report_kernels(kernels, false, json);
-    report_kernels(kernels, true, json);
+    report_kernels(kernels, AS_INTENDED, "kernels", "Steps by kernel", json);
+    report_kernels(kernels, ON_HOST, "on_host", "Steps on the host, by kernel", json);
+    report_kernels(kernels, ON_REFERENCE, "on_reference", "Steps without a fast kernel", json);
     return conclude(&campaign, json);
 }
 

@@ -155,8 +155,7 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     job_apply_shapes(&job);
     struct sample_set *set = sample_set_open(&job, settings->data, settings->sample_limit);
     struct words kept = split_lists(settings->quantize.keep_float);
-    assay_session_options session = {
-        .size = sizeof session, .backend = settings->backend, .threads = settings->threads};
+    assay_session_options session = session_options(settings, settings->backend);
     assay_quantize_options options = settings->quantize.options;
     options.size = sizeof options;
     options.keep_float = kept.items;

@@ -87,6 +87,7 @@ static const char **command_words(const struct job *job, const struct fault_case
     add_flag(&words, "--against",
              found->counterpart ? path_join(folder, model_file("counterpart", found->counterpart)) : found->runner);
     add_flag(&words, "--backend", settings->backend);
+    add_flag(&words, "--device", settings->device);
     add_flag(&words, "--rounding", settings->rounding.given ? rounding_name(settings->rounding.value) : NULL);
     add_flag(&words, "--atol", tolerance_string(settings->atol));
     add_flag(&words, "--rtol", tolerance_string(settings->rtol));
@@ -143,8 +144,8 @@ static const char *note_text(const struct job *job, const struct fault_case *fou
             text("%s  %-16s  the same piece of the other model\n", note, model_file("counterpart", found->counterpart));
     note = text("%s%s%s", note, list_tensors("input", info->inputs, smallest->inputs, info->input_count, "input"),
                 list_tensors("output", info->outputs, smallest->expected, info->output_count, "expected"));
-    note = text("%s\nVersions\n  Assay %s (%s, %s)\n%s", note, assay_version(), session->isa,
-                counted(session->threads, "thread"), found->runtime ? text("  %s\n", found->runtime) : "");
+    note = text("%s\nVersions\n  Assay %s (%s)\n%s", note, assay_version(), engine_string(engine_of(job->session)),
+                found->runtime ? text("  %s\n", found->runtime) : "");
     return text("%s\nTo reproduce it, run in this folder\n  %s\n\n%s\n\n%s\n", note,
                 command_line(command_words(job, found, "assay", "")),
                 fails ? "When the case was written, that failed as follows."

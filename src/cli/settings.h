@@ -42,7 +42,7 @@ struct quantize_settings {
 /* Zero stands for a flag that was not given. */
 struct settings {
     const char *model;
-    const char *backend, *json, *html;
+    const char *backend, *device, *json, *html;
     size_t threads;
     struct optional_rounding rounding;
     const char *signature;

@@ -16,8 +16,8 @@ void table_step(struct table *table, size_t index, const assay_step_info *step) 
     else
         table_cell(table, DIM, text("(%s)", output));
     bool needs_mark = step->on_reference && !strstr(step->kernel, "reference");
-    table_cell(table, step->on_reference ? YELLOW : PLAIN,
-               text("%s%s", step->kernel, needs_mark ? " (reference)" : ""));
+    table_cell(table, step->on_reference || step->on_host ? YELLOW : PLAIN,
+               text("%s%s%s", step->kernel, needs_mark ? " (reference)" : "", step->on_host ? " (host)" : ""));
 }
 
 struct json *add_step(struct json *array, const assay_step_info *step) {
@@ -30,6 +30,7 @@ struct json *add_step(struct json *array, const assay_step_info *step) {
     add_string(entry, "main_node", step->main_node ? step->main_node->name : NULL);
     add_string(entry, "kernel", step->kernel);
     add_bool(entry, "on_reference", step->on_reference);
+    add_bool(entry, "on_host", step->on_host);
     add_string(entry, "output", step->output_name);
     add_string(entry, "dtype", assay_dtype_name(step->output_dtype));
     add_shape(entry, "shape", &step->output_shape);
@@ -37,9 +38,30 @@ struct json *add_step(struct json *array, const assay_step_info *step) {
     return entry;
 }
 
-void note_reference_steps(size_t count) {
-    if (count == 0)
-        return;
-    say(YELLOW, "The reference implementation, not a fast kernel, runs %s.", counted(count, "step"));
-    end_line();
+void fallbacks_count(struct fallbacks *fallbacks, const assay_step_info *step) {
+    fallbacks->on_reference += step->on_reference;
+    fallbacks->on_host += step->on_host;
+}
+
+struct fallbacks fallbacks_of(const assay_profile *plan) {
+    struct fallbacks fallbacks = {0};
+    for (size_t i = 0; i < plan->step_count; i++)
+        fallbacks_count(&fallbacks, plan->steps[i]->step);
+    return fallbacks;
+}
+
+void note_fallbacks(struct fallbacks fallbacks, const assay_session *session, struct json *json) {
+    if (assay_session_describe(session)->device) {
+        add_integer(json, "host_steps", (int64_t)fallbacks.on_host);
+        if (fallbacks.on_host)
+            say(YELLOW, "The host, not the device, runs %s.", counted(fallbacks.on_host, "step"));
+        else
+            say(PLAIN, "No step runs on the host.");
+        end_line();
+    }
+    if (fallbacks.on_reference) {
+        say(YELLOW, "The reference implementation, not a fast kernel, runs %s.",
+            counted(fallbacks.on_reference, "step"));
+        end_line();
+    }
 }

@@ -9,7 +9,15 @@
 void table_step(struct table *table, size_t index, const assay_step_info *step);
 /* An object with `nodes`, `kernel` and the rest, added to an array. */
 struct json *add_step(struct json *array, const assay_step_info *step);
-/* Says how many of the steps have no fast kernel, if any. */
-void note_reference_steps(size_t count);
+
+/* How many steps have no fast kernel, and how many none on the device. */
+struct fallbacks {
+    size_t on_reference, on_host;
+};
+
+void fallbacks_count(struct fallbacks *fallbacks, const assay_step_info *step);
+struct fallbacks fallbacks_of(const assay_profile *plan);
+/* A sentence for each kind that there is; and on a device, one if there is none. */
+void note_fallbacks(struct fallbacks fallbacks, const assay_session *session, struct json *json);
 
 #endif

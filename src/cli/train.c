@@ -28,6 +28,7 @@ static void create_trainer(struct training *training) {
     *options = settings->train.options;
     options->size = sizeof *options;
     options->backend = settings->backend;
+    options->device = settings->device;
     options->threads = settings->threads;
     options->optimizer = settings->train.sgd ? ASSAY_SGD : ASSAY_ADAMW;
     options->seed = settings->seed;
@@ -84,14 +85,13 @@ static void describe_model(const struct training *training, struct json *json) {
     size_t ranks = training->options.process_count, trained = 0;
     for (size_t i = 0; i < info->weight_count; i++)
         trained += info->weights[i]->is_trained ? assay_tensor_count(&info->weights[i]->tensor) : 0;
+    struct engine engine = {info->backend, info->isa, info->device, info->threads};
     say(BOLD, "%s", training->job.path);
-    say_line(" on %s (%s, %s%s): %s, %s", info->backend, info->isa, counted(info->threads, "thread"),
+    say_line(" on %s (%s%s): %s, %s", info->backend, engine_string(engine),
              ranks > 1 ? text(" in each of %zu ranks", ranks) : "", counted(trained, "trained parameter"),
              training->options.redraw ? "re-drawn" : "as loaded");
     add_string(json, "model", training->job.path);
-    add_string(json, "backend", info->backend);
-    add_string(json, "isa", info->isa);
-    add_integer(json, "threads", (int64_t)info->threads);
+    add_engine(json, engine);
     add_integer(json, "ranks", (int64_t)ranks);
     add_integer(json, "parameters", (int64_t)trained);
 }

@@ -1,6 +1,7 @@
 #include "trial.h"
 
 #include "../base/process.h"
+#include "backends.h"
 #include "files.h"
 #include "piece_runner.h"
 #include "process.h"
@@ -54,7 +55,8 @@ static bool succeeds(struct trial *trial, assay_status status, int kind) {
 /* The caller closes the session, even on failure. */
 static assay_status start_session(const struct trial *trial, const assay_model *model, const char *backend,
                                   size_t threads, assay_session **session, assay_error *error) {
-    const assay_session_options options = {.size = sizeof options, .backend = backend, .threads = threads};
+    assay_session_options options = session_options(trial->settings, backend);
+    options.threads = threads;
     *session = NULL;
     assay_status status = assay_session_create(model, &options, session, error);
     for (size_t i = 0; status == ASSAY_OK && i < assay_model_describe(model)->input_count; i++)
@@ -79,14 +81,16 @@ static bool reference_refuses(const struct trial *trial, assay_status refusal) {
 }
 
 static void count_kernel(struct kernel_counts *counts, const assay_step_info *step) {
+    enum kernel_place fast_place = step->on_host ? ON_HOST : AS_INTENDED;
+    enum kernel_place place = step->on_reference ? ON_REFERENCE : fast_place;
     struct kernel_count *item = counts->items, *end = item + counts->count;
-    while (item < end && (item->on_reference != step->on_reference || strcmp(item->name, step->kernel) != 0))
+    while (item < end && (item->place != place || strcmp(item->name, step->kernel) != 0))
         item++;
     if (item == counts->items + KERNELS_COUNTED)
         return;
     if (item == end) {
         copy_name(item->name, step->kernel);
-        item->on_reference = step->on_reference;
+        item->place = place;
         counts->count++;
     }
     item->steps++;

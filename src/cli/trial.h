@@ -17,11 +17,13 @@ struct outcome {
     assay_difference difference;
 };
 
+enum kernel_place { AS_INTENDED, ON_HOST, ON_REFERENCE };
+
 struct kernel_counts {
     size_t count;
     struct kernel_count {
         char name[NAME_BYTES];
-        bool on_reference;
+        enum kernel_place place;
         uint64_t steps;
     } items[KERNELS_COUNTED];
 };

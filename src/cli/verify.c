@@ -15,25 +15,25 @@
 
 enum { UNCOVERED_LISTED = 8 };
 
-enum oracle { REFERENCE_STEPS, CPU_OUTPUTS, FOLDER_OUTPUTS, RUNNER_OUTPUTS, LIBRARY_OUTPUTS, SECOND_MODEL };
+enum oracle { REFERENCE_STEPS, BACKEND_OUTPUTS, FOLDER_OUTPUTS, RUNNER_OUTPUTS, LIBRARY_OUTPUTS, SECOND_MODEL };
 
 /* What a run's outputs are held against. */
 struct expectation {
     const char *source;
     assay_tensor **tensors;        /* NULL for those of a second session */
-    struct job *library;           /* whose session that is; NULL for the model's own, on the CPU back end */
+    struct job *library;           /* whose session that is; NULL for the model's own, on the back end of --against */
     bool same_bits;                /* are promised */
     struct runner_request request; /* where a runner gave the tensors */
     struct runner_reply reply;
 };
 
 static enum oracle find_oracle(const char *against, bool has_data) {
-    static const char choices[] = "; it takes reference, cpu, litert, onnxruntime, openvino, exec:COMMAND, a second "
-                                  "model, a compiled x.so or a folder of expected outputs";
+    static const char choices[] = "; it takes reference, cpu, opencl, litert, onnxruntime, openvino, exec:COMMAND, a "
+                                  "second model, a compiled x.so or a folder of expected outputs";
     if (strcmp(against, "reference") == 0)
         return REFERENCE_STEPS;
-    if (strcmp(against, "cpu") == 0)
-        return CPU_OUTPUTS;
+    if (strcmp(against, "cpu") == 0 || takes_device(against))
+        return BACKEND_OUTPUTS;
     if (is_runner(against))
         return RUNNER_OUTPUTS;
     if (is_second_model(against) && !(has_data && holds_expected_folders(against)))
@@ -42,11 +42,13 @@ static enum oracle find_oracle(const char *against, bool has_data) {
         return FOLDER_OUTPUTS;
     if (is_library_name(against))
         return LIBRARY_OUTPUTS;
-    if (strcmp(against, "opencl") == 0 || strcmp(against, "cuda") == 0)
-        quit(EXIT_BAD_INPUT, "--against %s is not supported%s", against, choices);
+    if (strcmp(against, "cuda") == 0)
+        quit(EXIT_BAD_INPUT,
+             "--against cuda: this build has no CUDA driver; use opencl, which runs on NVIDIA's cards too");
     struct suggestion suggestion = {.typed = against};
     suggestion_offer(&suggestion, "reference");
     suggestion_offer(&suggestion, "cpu");
+    suggestion_offer(&suggestion, "opencl");
     for (const char *const *runner = NAMED_RUNNERS; *runner; runner++)
         suggestion_offer(&suggestion, *runner);
     quit(EXIT_BAD_INPUT, "--against %s: there is no such back end, runner, model or folder%s", against,
@@ -81,10 +83,10 @@ static void report_coverage(const struct job *job, const assay_report *report, s
     if (report->uncovered_count > UNCOVERED_LISTED)
         say_line("  ... and %zu more", report->uncovered_count - UNCOVERED_LISTED);
 
-    size_t on_reference = 0;
+    struct fallbacks fallbacks = {0};
     for (size_t i = 0; i < report->step_count; i++)
-        on_reference += report->steps[i]->step->on_reference;
-    note_reference_steps(on_reference);
+        fallbacks_count(&fallbacks, report->steps[i]->step);
+    note_fallbacks(fallbacks, job->session, json);
 }
 
 static enum exit_code verify_steps(struct job *job, const assay_verify_options *options, struct json *json) {
@@ -185,11 +187,11 @@ static assay_tensor **outputs_of_runner(const void *runner, struct job *job) {
     return reply.outputs;
 }
 
-/* `library` is NULL for the model itself, on the CPU back end. */
+/* `library` is NULL for the model itself, on the back end of --against. */
 static assay_tensor **outputs_of_session(const void *library, struct job *job) {
     struct job other = library ? *(const struct job *)library : *job;
     other.inputs = job->inputs;
-    data_set_check(&other, job_create_session(&other, library ? NULL : "cpu", &other.session));
+    data_set_check(&other, job_create_session(&other, library ? NULL : job->settings->against, &other.session));
     data_set_check(&other, assay_session_run(other.session, &other.error));
     size_t count = assay_session_describe(other.session)->output_count;
     assay_tensor **outputs = keep(count, sizeof(assay_tensor *));
@@ -201,7 +203,7 @@ static assay_tensor **outputs_of_session(const void *library, struct job *job) {
 
 static void find_worst_sample(struct job *job, enum oracle oracle, const char *against,
                               const assay_verify_options *options) {
-    if (oracle == CPU_OUTPUTS)
+    if (oracle == BACKEND_OUTPUTS)
         data_set_screen(job, options, outputs_of_session, NULL);
     else if (oracle == FOLDER_OUTPUTS || oracle == RUNNER_OUTPUTS)
         data_set_screen(job, options, oracle == FOLDER_OUTPUTS ? outputs_of_folder : outputs_of_runner, against);
@@ -212,7 +214,7 @@ static struct expectation find_expected(struct job *job, enum oracle oracle, con
         return read_expected(job, job->data ? data_set_expected_folder(job, against) : against);
     if (oracle == RUNNER_OUTPUTS)
         return ask_for_expected(job, against, json);
-    return (struct expectation){.source = "the cpu back end"};
+    return (struct expectation){.source = text("the %s back end", against)};
 }
 
 static const assay_step_info *find_maker(const assay_profile *plan, const char *output) {
@@ -233,7 +235,7 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
     if (expectation.library) {
         second = expectation.library->session;
     } else if (!given) {
-        job_check(job, job_create_session(job, "cpu", &second));
+        job_check(job, job_create_session(job, job->settings->against, &second));
         job_check(job, assay_session_run(second, &job->error));
     }
     assay_profile *plan;
@@ -262,6 +264,8 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
     } else {
         size_t faults = report_output_verdicts(verdicts, count, json);
         end_line();
+        if (session->device)
+            note_fallbacks(fallbacks_of(plan), job->session, json);
         code = conclude(faults, count, "output", expectation.source, rule, json);
     }
 
@@ -321,7 +325,7 @@ static void refuse_flags(const struct settings *settings, enum oracle oracle, co
              settings->signature ? "--signature" : "--output", against);
     if (oracle == RUNNER_OUTPUTS && settings->init_net)
         quit(EXIT_BAD_INPUT, "--init-net does not go with --against %s: put the two nets in one folder", against);
-    if (settings->reduce && (oracle == CPU_OUTPUTS || oracle == FOLDER_OUTPUTS || oracle == LIBRARY_OUTPUTS))
+    if (settings->reduce && (oracle == BACKEND_OUTPUTS || oracle == FOLDER_OUTPUTS || oracle == LIBRARY_OUTPUTS))
         quit(EXIT_BAD_INPUT, "--reduce does not go with --against %s, which compares whole models only", against);
 }
 
@@ -351,7 +355,7 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
     gather_inputs(&job, oracle == FOLDER_OUTPUTS ? against : NULL);
     job_start_session(&job);
     bool is_compiled = strcmp(assay_session_describe(job.session)->backend, "compiled") == 0;
-    if (is_compiled && (oracle == REFERENCE_STEPS || oracle == CPU_OUTPUTS))
+    if (is_compiled && (oracle == REFERENCE_STEPS || oracle == BACKEND_OUTPUTS))
         quit(EXIT_BAD_INPUT, "a compiled library cannot be held against itself: use `assay verify MODEL --against %s`",
              job.path);
 

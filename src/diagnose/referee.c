@@ -162,7 +162,7 @@ static assay_status find_cause(const struct referee *referee, struct ruling *rul
 static assay_status rule(struct referee *referee, struct ruling *ruling) {
     struct contestants *contestants = referee->contestants;
     const struct backend *reference;
-    TRY(session_select_backend("reference", NULL, &reference, contestants->error));
+    TRY(session_select_backend("reference", NULL, NULL, &reference, contestants->error));
     TRY(contest_run_here(contestants, referee->contest, reference, &referee->reference, contestants->error));
     TRY(find_bounds(referee));
     TRY(judge_sides(referee, ruling));

@@ -4,7 +4,9 @@
 #include <string.h>
 
 bool journal_start(struct journal *journal, struct arena *arena, const struct program *program) {
-    *journal = (struct journal){arena, ARENA_ARRAY(arena, struct journal_routine, program->routine_count), {0}, {0}};
+    *journal = (struct journal){.arena = arena,
+                                .routines = ARENA_ARRAY(arena, struct journal_routine, program->routine_count),
+                                .has_device = program->backend->device != NULL};
     return journal->routines != NULL;
 }
 
@@ -142,10 +144,11 @@ static bool find_entry(struct journal *journal, const struct step_event *event, 
     if (!entry)
         return false;
     struct permutation back = permutation_inverse(&origin->layout);
+    bool is_dynamic_arithmetic = step->kind == STEP_DYNAMIC && !step->node->subgraphs[0];
     entry->info = (assay_step_info){
         .kernel = step->kernel,
-        .on_reference = (step->kind == STEP_REFERENCE && !step->node->op->is_compiled) ||
-                        (step->kind == STEP_DYNAMIC && !step->node->subgraphs[0]),
+        .on_reference = (step->kind == STEP_REFERENCE && !step->node->op->is_compiled) || is_dynamic_arithmetic,
+        .on_host = step->is_on_host || (journal->has_device && is_dynamic_arithmetic),
         .output_name = source_value_name(origin->source),
         .output_dtype = event->outputs[0].type.dtype,
         .output_shape = shape_permute(&event->outputs[0].type.shape, &back),

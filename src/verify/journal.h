@@ -25,6 +25,7 @@ struct journal {
     struct journal_routine *routines;
     struct map by_step;
     struct LIST_OF(struct journal_entry *) entries; /* in the order in which they first ran */
+    bool has_device;
 };
 
 /* All functions that return bool return false if memory has run out. */

@@ -55,7 +55,7 @@ def test_help_has_examples_and_its_flags_are_documented(command: str) -> None:
         ("run m --range 1", "black and white"),
         ("run m --layout chw", "nchw or nhwc"),
         *((f"verify m --atol {bad}", "not negative") for bad in ("-1", "nan", "1e-4x")),
-        ("verify m --against opencl", "not supported"),
+        ("verify m --against cuda", "no CUDA driver"),
         ("verify m --against litrt", "did you mean litert?"),
         ("verify m --against litert --output x", "--output does not go with"),
         ("verify m --against refrence", "did you mean reference?"),

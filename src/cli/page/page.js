@@ -33,6 +33,8 @@ function header(report) {
   return h("header", h("h1", verdict, h("span", headline(report))), report.summary && h("p", report.summary), facts([
     ["Model", code(report.model)],
     ["Against", report.runtime ?? code(report.against)],
+    ["Device", report.device],
+    ["On the host", report.host_steps > 0 && counted(report.host_steps, "step")],
     ["Inputs", inputsText(report)],
     ["Samples that differ", samples && `${grouped(samples.differing)} of ${grouped(samples.count)}`],
     ["Top-1 agreement", samples?.top1_agreement !== undefined && percent(samples.top1_agreement)],
@@ -42,9 +44,10 @@ function header(report) {
   ]));
 }
 
-function footer({ version, backend, isa, threads, covered_count: covered, node_count: nodes }) {
+function footer({ version, backend, isa, device, threads, covered_count: covered, node_count: nodes }) {
+  const engine = device ?? `${isa}, ${counted(threads, "thread")}`;
   return h("footer",
-    `Assay ${version}, on the ${backend} back end (${isa}, ${counted(threads, "thread")}).`,
+    `Assay ${version}, on the ${backend} back end (${engine}).`,
     covered !== undefined && ` The steps cover ${grouped(covered)} of the model's ${counted(nodes, "node")}.`);
 }
 

@@ -7,7 +7,7 @@ const failed = (step) => step.verdict === "fail";
 const mainName = (step) => step.main_node ?? step.nodes?.[0] ?? step.tensor ?? step.output ?? "unnamed";
 const mainOperator = (step) => step.operators?.[Math.max(step.nodes.indexOf(step.main_node), 0)] ?? "";
 // Two models both run on the reference, which is not worth telling.
-const kernelOf = (step) => !step.counterpart_nodes && step.kernel;
+const kernelOf = (step) => !step.counterpart_nodes && step.kernel + (step.on_host ? " (host)" : "");
 
 // A step may fail without a figure, as when shapes differ.
 function ratioOf(step) {
@@ -54,7 +54,8 @@ function stepColumns(steps, showFault) {
 }
 
 function searchText(step) {
-  return [step.nodes, step.operators, step.counterpart_nodes, step.kernel, step.tensor].flat().join("\n").toLowerCase();
+  return [step.nodes, step.operators, step.counterpart_nodes, step.kernel, step.on_host ? "(host)" : "", step.tensor]
+    .flat().join("\n").toLowerCase();
 }
 
 function stepsSection(steps, noun, showFault) {

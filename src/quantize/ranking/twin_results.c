@@ -129,7 +129,8 @@ static assay_status record(const assay_model *model, const assay_tensor *inputs,
         return fail_no_memory(error);
     for (size_t i = 0; i < model->info.input_count; i++)
         pointers[i] = &inputs[i];
-    assay_session_options options = {.size = sizeof options, .backend = like->backend, .threads = like->threads};
+    assay_session_options options = {
+        .size = sizeof options, .backend = like->backend, .device = like->device, .threads = like->threads};
     return assay_model_record(model, pointers, &options, recording, error);
 }
 

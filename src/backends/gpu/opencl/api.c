@@ -1,6 +1,7 @@
 #include "backends/gpu/opencl/api.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -72,6 +73,18 @@ static assay_status open_library(void **library, assay_error *error) {
                 LIBRARY_NAMES[0]);
 }
 
+static bool is_forked;
+
+static void note_fork(void) {
+    is_forked = true;
+}
+
+assay_status opencl_check_process(assay_error *error) {
+    return is_forked ? FAIL(error, ASSAY_UNSUPPORTED,
+                            "OpenCL cannot be used in a process that was forked from one that had used it")
+                     : ASSAY_OK;
+}
+
 assay_status opencl_load(struct opencl_api *api, assay_error *error) {
     void *library;
     TRY(open_library(&library, error));
@@ -81,7 +94,7 @@ assay_status opencl_load(struct opencl_api *api, assay_error *error) {
             return FAIL(error, ASSAY_UNSUPPORTED, "the OpenCL library has no function %s", ENTRY_POINTS[i].name);
         memcpy((char *)api + ENTRY_POINTS[i].offset, &function, sizeof function);
     }
-    return ASSAY_OK;
+    return pthread_atfork(NULL, NULL, note_fork) == 0 ? ASSAY_OK : fail_no_memory(error);
 }
 
 static const struct {

@@ -111,6 +111,9 @@ struct opencl_api {
 /* The library then stays open. */
 MUST_USE assay_status opencl_load(struct opencl_api *api, assay_error *error);
 
+/* Fails in a process that was forked after the library was opened: a call would wait for threads that it lacks. */
+MUST_USE assay_status opencl_check_process(assay_error *error);
+
 /* ASSAY_OK for OPENCL_SUCCESS; otherwise "cannot `action`", with the cause and the status that `code` calls for. */
 MUST_USE assay_status opencl_check(int32_t code, const char *action, assay_error *error);
 

@@ -21,6 +21,7 @@ static assay_status allocate(struct device *device, size_t bytes, struct device_
     struct opencl_device *self = opencl_of(device);
     uint64_t largest = self->compiler.target->info.largest_buffer_bytes;
     *buffer = NULL;
+    TRY(opencl_check_process(error));
     if (bytes > largest)
         return FAIL(error, ASSAY_NO_RESOURCES,
                     "out of device memory: %zu bytes are needed in one piece, but \"%s\" allows %" PRIu64, bytes,
@@ -34,13 +35,14 @@ static assay_status allocate(struct device *device, size_t bytes, struct device_
 }
 
 static void release(struct device *device, struct device_buffer *buffer) {
-    if (buffer)
+    if (buffer && opencl_check_process(NULL) == ASSAY_OK)
         opencl_of(device)->api->ReleaseMemObject(buffer);
 }
 
 static assay_status write_bytes(struct device *device, struct device_address to, const void *from, size_t bytes,
                                 assay_error *error) {
     struct opencl_device *self = opencl_of(device);
+    TRY(opencl_check_process(error));
     int32_t code = self->api->EnqueueWriteBuffer(self->queue, to.buffer, true, to.offset, bytes, from, 0, NULL, NULL);
     return opencl_check(code, "send data to the device", error);
 }
@@ -48,6 +50,7 @@ static assay_status write_bytes(struct device *device, struct device_address to,
 static assay_status read_bytes(struct device *device, void *to, struct device_address from, size_t bytes,
                                assay_error *error) {
     struct opencl_device *self = opencl_of(device);
+    TRY(opencl_check_process(error));
     int32_t code = self->api->EnqueueReadBuffer(self->queue, from.buffer, true, from.offset, bytes, to, 0, NULL, NULL);
     return opencl_check(code, "fetch data from the device", error);
 }
@@ -55,6 +58,7 @@ static assay_status read_bytes(struct device *device, void *to, struct device_ad
 static assay_status copy_bytes(struct device *device, struct device_address to, struct device_address from,
                                size_t bytes, assay_error *error) {
     struct opencl_device *self = opencl_of(device);
+    TRY(opencl_check_process(error));
     int32_t code =
         self->api->EnqueueCopyBuffer(self->queue, from.buffer, to.buffer, from.offset, to.offset, bytes, 0, NULL, NULL);
     return opencl_check(code, "copy data on the device", error);
@@ -62,6 +66,7 @@ static assay_status copy_bytes(struct device *device, struct device_address to, 
 
 static assay_status find_kernel(struct device *device, const char *text, const char *entry,
                                 const struct device_kernel **kernel, assay_error *error) {
+    TRY(opencl_check_process(error));
     return opencl_compile(&opencl_of(device)->compiler, text, entry, kernel, error);
 }
 
@@ -86,6 +91,7 @@ static assay_status launch_kernel(struct device *device, const struct launch *la
         group_size[axis] = max_size(launch->grid->group_size[axis], 1);
         items[axis] = max_size(launch->grid->groups[axis], 1) * group_size[axis];
     }
+    TRY(opencl_check_process(error));
     pthread_mutex_lock(&self->launch_lock);
     int32_t code = set_arguments(self->api, kernel, launch, operands);
     if (code == OPENCL_SUCCESS)
@@ -96,6 +102,7 @@ static assay_status launch_kernel(struct device *device, const struct launch *la
 
 static assay_status finish(struct device *device, assay_error *error) {
     struct opencl_device *self = opencl_of(device);
+    TRY(opencl_check_process(error));
     return opencl_check(self->api->Finish(self->queue), "finish the device's work", error);
 }
 
@@ -146,6 +153,7 @@ static assay_status open_candidate(struct opencl_candidate *target, assay_error 
 assay_status opencl_open(const char *choice, struct device **device, assay_error *error) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     struct opencl_candidate *target;
+    TRY(opencl_check_process(error));
     TRY(opencl_choose(choice, &target, error));
     pthread_mutex_lock(&lock);
     assay_status status = target->opened ? ASSAY_OK : open_candidate(target, error);
