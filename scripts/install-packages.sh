@@ -60,6 +60,11 @@ find_missing() {
             need libnewlib-arm-none-eabi succeeds arm-none-eabi-gcc -E -include string.h -x c /dev/null
             need qemu-system-arm program qemu-system-arm
             ;;
+        opencl)
+            need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
+            need opencl-c-headers header CL/cl.h
+            ;;
+        oclgrind) need oclgrind program oclgrind ;;
         browser) need chromium program chromium ;;
         tcc) need tcc program tcc ;;
         avx512)

@@ -1,4 +1,5 @@
 /* Branches, loops, shapes that depend on data, and state: run against values worked out by hand, and verified. */
+#include "support/devices.h"
 #include "support/faults.h"
 #include "support/layers.h"
 #include "support/sessions.h"
@@ -225,8 +226,8 @@ static void variables_carry_state_until_a_reset(void **state) {
     network_close(&network);
 }
 
-static int on_cpu(void **state) {
-    *state = (void *)cpu_backend();
+static int on_kernels(void **state) {
+    *state = (void *)(tests_are_on_device() ? device_backends()[0] : cpu_backend());
     return 0;
 }
 
@@ -245,7 +246,7 @@ int main(void) {
         cmocka_unit_test(variables_carry_state_until_a_reset),
     };
     const struct CMUnitTest faults[] = {cmocka_unit_test(a_fault_in_a_loop_is_named_once)};
-    return cmocka_run_group_tests_name("cpu", tests, on_cpu, NULL) +
+    return cmocka_run_group_tests_name("kernels", tests, on_kernels, NULL) +
            cmocka_run_group_tests_name("reference", tests, on_reference, NULL) +
            cmocka_run_group_tests(faults, NULL, NULL);
 }

@@ -14,7 +14,7 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PROGRAM = REPOSITORY / os.environ.get("ASSAY_BUILD_DIR", "build") / "assay"
-BACKENDS = ("reference", "cpu")
+BACKENDS = ("reference", os.environ.get("ASSAY_TEST_BACKEND", "cpu"))
 
 Argument = str | int | Path
 Environment = Mapping[str, str] | None

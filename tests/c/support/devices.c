@@ -112,6 +112,11 @@ const struct backend *const *device_backends(void) {
     return backends;
 }
 
+bool tests_are_on_device(void) {
+    const char *chosen = getenv("ASSAY_TEST_BACKEND");
+    return chosen && strcmp(chosen, "opencl") == 0;
+}
+
 size_t live_device_buffers(void) {
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(guises); i++)

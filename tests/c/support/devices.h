@@ -18,7 +18,9 @@ void watched_device_start(struct watched_device *watched);
 
 /* The device as it is, then posing as a small GPU and as a large one, then NULL. Skips likewise. */
 const struct backend *const *device_backends(void);
-/* That those have not released. */
+/* Whether ASSAY_TEST_BACKEND=opencl asks that the tests of the CPU back end run on the device instead. */
+bool tests_are_on_device(void);
+/* That the guises have not released. */
 size_t live_device_buffers(void);
 
 #endif

@@ -190,8 +190,7 @@ void test_device_family(void **state) {
 
 void test_family(void **state) {
     const struct case_family *family = *state;
-    const char *chosen = getenv("ASSAY_TEST_BACKEND");
-    if (chosen && strcmp(chosen, "opencl") == 0) {
+    if (tests_are_on_device()) {
         run_cases(family, device_backends(), &(struct text){""}, false);
         return;
     }
