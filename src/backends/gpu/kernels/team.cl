@@ -1,0 +1,53 @@
+/* The items that share a line. The prelude sets HAS_TEAMS to 0 where each works alone. The includer first defines the
+ * type `partial`, and `partial merge(int how, partial a, partial b)`. */
+#include "lines_params.h"
+
+/* One member's view. Its elements are at[k] = first + k * step for k < count; a team without work has none. */
+struct team {
+    int index, outer, piece, column;
+    int length; /* of the piece */
+    int member, members, spacing;
+    int first, step, count;
+    bool leads; /* true of one member in each team that has work */
+};
+
+FUNCTION struct team team_of(struct lines lines) {
+    struct team team;
+    int item = ITEM_IN_GROUP(0), members = HAS_TEAMS ? lines.members : 1;
+    team.member = item / lines.spacing % members;
+    team.members = members;
+    team.spacing = lines.spacing;
+    int index = GROUP(0) * (GROUP_SIZE(0) / members) + item / (lines.spacing * members) * lines.spacing +
+                item % lines.spacing;
+    bool has_work = index < lines.teams;
+    team.index = has_work ? index : 0;
+    team.column = team.index % lines.inner;
+    team.piece = team.index / lines.inner % lines.pieces;
+    team.outer = team.index / lines.inner / lines.pieces;
+
+    int start = team.piece * lines.piece_length, left = lines.length - start;
+    team.length = left < lines.piece_length ? left : lines.piece_length;
+    team.count = has_work && team.member < team.length ? (team.length - team.member - 1) / members + 1 : 0;
+    team.first = team.count ? (team.outer * lines.length + start + team.member) * lines.inner + team.column : 0;
+    team.step = members * lines.inner;
+    team.leads = has_work && team.member == 0;
+    return team;
+}
+
+/* Gives every member the merger of all members' values, in a fixed order. The whole group must call it, with room for
+ * LARGEST_GROUP values. */
+FUNCTION partial team_merge(const struct team *team, LOCAL partial *room, int how, partial value) {
+#if HAS_TEAMS
+    int item = ITEM_IN_GROUP(0);
+    room[item] = value;
+    BARRIER();
+    for (int reach = team->members / 2; reach > 0; reach /= 2) {
+        if (team->member < reach)
+            room[item] = merge(how, room[item], room[item + reach * team->spacing]);
+        BARRIER();
+    }
+    value = room[item - team->member * team->spacing];
+    BARRIER();
+#endif
+    return value;
+}

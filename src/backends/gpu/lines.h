@@ -1,0 +1,20 @@
+/* Dividing work along one axis among teams of items, and the launches on it that other operators use too. */
+#ifndef BACKENDS_GPU_LINES_H
+#define BACKENDS_GPU_LINES_H
+
+#include "backends/gpu/lower.h"
+
+#include "backends/gpu/kernels/reduce_params.h"
+
+/* A team for each line of a tensor that is not empty. */
+struct lines whole_lines(const struct lowering *lowering, struct axis_split split);
+/* Likewise, but lines are cut into pieces where they are too few and too long to keep the device busy. */
+struct lines lines_in_pieces(const struct lowering *lowering, struct axis_split split);
+
+/* Launches a kernel that includes team.cl, having set its prelude and its grid. */
+void launch_teams(struct lowering *lowering, const struct lines *lines, struct gpu_launch launch);
+
+/* Of float32, along the middle axis. `y` may be `x`. */
+void launch_softmax(struct lowering *lowering, struct place y, struct place x, struct axis_split split);
+
+#endif
