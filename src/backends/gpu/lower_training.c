@@ -1,3 +1,280 @@
+/* The operators that only training needs. */
 #include "backends/gpu/lower.h"
+#include "base/arithmetic.h"
+#include "ops/gradients.h"
+#include "ops/indexing.h"
+#include "ops/random.h"
+#include "ops/window.h"
 
-const struct gpu_lowering GPU_TRAINING[] = {{NULL, NULL}};
+#include "backends/gpu/kernels/gradients_params.h"
+#include "backends/gpu/kernels/scatter_add_params.h"
+
+#include <string.h>
+
+enum {
+    /* A sum over pixels is cut into blocks until each unit of the device has this many groups, within these limits. */
+    GROUPS_PER_UNIT = 4,
+    FEWEST_BLOCK_PIXELS = 4 * FILTER_STRETCH,
+    MOST_BLOCKS = 256,
+    NARROW_GROUP = 8,        /* the most pairs of an input and an output channel */
+    LONGEST_AXIS = 1 << 30,  /* with its padding and one more stride, so that no position overflows */
+    MOST_POOL_TAPS = 1 << 24 /* which a float counts exactly */
+};
+
+_Static_assert(sizeof(struct optimizer_settings) == SETTING_COUNT * sizeof(float), "a member for each setting");
+_Static_assert((int)SCATTER_AXES >= (int)ASSAY_MAX_RANK, "room for each axis");
+
+static bool gives_float32(const struct node *node) {
+    return node->outputs[0]->type.dtype == ASSAY_FLOAT32;
+}
+
+static size_t result_count(const struct node *node) {
+    return shape_count(output_shape(node, 0));
+}
+
+/* A kernel with an item for each element. */
+struct flat_kernel {
+    const char *file, *entry;
+    const void *params;
+    size_t params_size, items;
+};
+
+static void launch_flat(struct lowering *lowering, struct flat_kernel kernel,
+                        const struct place operands[MAX_OPERANDS]) {
+    struct gpu_launch launch = {.file = kernel.file,
+                                .entry = kernel.entry,
+                                .params = kernel.params,
+                                .params_size = kernel.params_size,
+                                .grid = flat_grid(lowering, kernel.items)};
+    memcpy(launch.operands, operands, sizeof launch.operands);
+    gpu_launch(lowering, launch);
+}
+
+#define LAUNCH_FLAT(lowering, file, entry, params, items, ...)                                                         \
+    launch_flat(lowering, (struct flat_kernel){file, entry, &(params), sizeof(params), items},                         \
+                (const struct place[MAX_OPERANDS]){__VA_ARGS__})
+
+static bool narrow_axis(const struct window_axis *axis, struct gradient_axis *narrow) {
+    *narrow = (struct gradient_axis){(int32_t)axis->input,  (int32_t)axis->output,   (int32_t)axis->size,
+                                     (int32_t)axis->stride, (int32_t)axis->dilation, (int32_t)axis->pad_begin,
+                                     (int32_t)axis->pad_end};
+    int64_t reach = axis->output * axis->stride + axis->size * axis->dilation;
+    return max_int(axis->input + axis->pad_begin + axis->pad_end, reach) < LONGEST_AXIS;
+}
+
+static bool find_window(const struct node *node, const struct window_geometry *geometry,
+                        struct gradient_window *window) {
+    return gives_float32(node) && shape_count(input_shape(node, 0)) > 0 && shape_count(input_shape(node, 1)) > 0 &&
+           narrow_axis(&geometry->axes[0], &window->z) && narrow_axis(&geometry->axes[1], &window->y) &&
+           narrow_axis(&geometry->axes[2], &window->x);
+}
+
+/* ---- Filters ---- */
+
+/* The order of additions follows from the shapes and the device, and so is the same at every run. */
+static void cut_into_blocks(const struct lowering *lowering, size_t groups_per_block,
+                            struct filter_sum_params *params) {
+    size_t pixels = (size_t)params->pixels;
+    size_t blocks = divide_up(limits_of(lowering)->units * GROUPS_PER_UNIT, groups_per_block);
+    blocks = min_size(min_size(blocks, MOST_BLOCKS), divide_up(pixels, FEWEST_BLOCK_PIXELS));
+    params->block_pixels = (int32_t)min_size(round_up(divide_up(pixels, blocks), FILTER_STRETCH), pixels);
+    params->blocks = (int32_t)divide_up(pixels, (size_t)params->block_pixels);
+}
+
+static struct gpu_launch depthwise_launch(const struct lowering *lowering, struct filter_sum_params *params) {
+    size_t count = result_count(lowering->node);
+    cut_into_blocks(lowering, flat_grid(lowering, count).groups[0], params);
+    return (struct gpu_launch){.entry = "filter_gradient_depthwise",
+                               .grid = flat_grid(lowering, count * (size_t)params->blocks)};
+}
+
+static struct gpu_launch tiled_launch(const struct lowering *lowering, struct filter_sum_params *params) {
+    const struct device_limits *limits = limits_of(lowering);
+    size_t rows = (size_t)params->rows, columns = (size_t)params->columns;
+    bool is_large =
+        !limits->is_cpu && limits->group_size >= 256 && limits->local_bytes >= 32768 && min_size(rows, columns) >= 64;
+    size_t across = is_large ? 16 : 8, side = across * FILTER_ITEM_SIDE;
+    size_t tiles = (size_t)params->groups * divide_up(rows, side) * divide_up(columns, side);
+    cut_into_blocks(lowering, tiles, params);
+    return (struct gpu_launch){.prelude = is_large ? "#define ITEMS_ACROSS 16\n" : "#define ITEMS_ACROSS 8\n",
+                               .entry = "filter_gradient",
+                               .grid = {{tiles, (size_t)params->blocks}, {across * across}}};
+}
+
+static bool lower_filter_gradient(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    struct window_geometry geometry = window_geometry(node);
+    struct filter_sum_params params = {.groups = (int32_t)geometry.groups,
+                                       .rows = (int32_t)(geometry.output_channels / geometry.groups),
+                                       .inputs = (int32_t)(geometry.input_channels / geometry.groups)};
+    if (((const struct conv_attrs *)node->attrs)->layout != CHANNELS_LAST ||
+        !find_window(node, &geometry, &params.window))
+        return false;
+    params.columns = (int32_t)window_taps(&geometry) * params.inputs;
+    params.pixels = (int32_t)((size_t)geometry.batch * window_output_pixels(&geometry));
+    bool is_narrow = params.groups > 1 && params.rows * params.inputs <= NARROW_GROUP;
+    struct gpu_launch launch = (is_narrow ? depthwise_launch : tiled_launch)(lowering, &params);
+
+    size_t count = result_count(node);
+    struct place result = lowering_output(lowering, 0);
+    struct place sums =
+        params.blocks > 1 ? lowering_scratch(lowering, (size_t)params.blocks * count * sizeof(float)) : result;
+    lowering->step->kernel = launch.entry;
+    launch.file = "filter_gradient.cl";
+    launch.params = &params;
+    launch.params_size = sizeof params;
+    launch.operands[0] = sums;
+    launch.operands[1] = lowering_input(lowering, 0);
+    launch.operands[2] = lowering_input(lowering, 1);
+    gpu_launch(lowering, launch);
+    struct block_sum_params adding = {(int32_t)count, params.blocks};
+    if (params.blocks > 1)
+        LAUNCH_FLAT(lowering, "filter_gradient.cl", "add_blocks", adding, count, result, sums);
+    return true;
+}
+
+/* ---- Pooling, clipping, optimisers and dropout ---- */
+
+static bool lower_pool_gradient(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const struct pool_attrs *attrs = node->attrs;
+    struct window_geometry geometry = window_geometry(node);
+    size_t windows = shape_count(input_shape(node, 1)), count = result_count(node);
+    struct pool_spread_params params = {.count = (int32_t)windows,
+                                        .channels = (int32_t)geometry.input_channels,
+                                        .is_max = attrs->kind == POOL_MAX,
+                                        .counts_padding = attrs->count_padding,
+                                        .clips = attrs->input_clip.kind == UNARY_CLIP,
+                                        .low = attrs->input_clip.alpha,
+                                        .high = attrs->input_clip.beta};
+    if (attrs->layout != CHANNELS_LAST || !find_window(node, &geometry, &params.window) ||
+        window_taps(&geometry) > MOST_POOL_TAPS || (params.clips && !params.is_max))
+        return false;
+    struct place incoming = lowering_input(lowering, 1), settled = lowering_scratch(lowering, windows * sizeof(float));
+    lowering->step->kernel = params.is_max ? "max_pool_gradient" : "average_pool_gradient";
+    if (params.is_max)
+        LAUNCH_FLAT(lowering, "pool_gradient.cl", "find_winners", params, windows, settled,
+                    lowering_input(lowering, 0));
+    else
+        LAUNCH_FLAT(lowering, "pool_gradient.cl", "divide_shares", params, windows, settled, incoming);
+    params.count = (int32_t)count;
+    LAUNCH_FLAT(lowering, "pool_gradient.cl", "collect_shares", params, count, lowering_output(lowering, 0),
+                params.is_max ? incoming : settled, settled);
+    return true;
+}
+
+static bool lower_clip_gradient(struct lowering *lowering) {
+    const struct unary_attrs *clip = lowering->node->attrs;
+    size_t count = result_count(lowering->node);
+    struct clip_mask_params params = {(int32_t)count, clip->alpha, clip->beta};
+    if (!gives_float32(lowering->node))
+        return false;
+    lowering->step->kernel = "clip_gradient";
+    lowering->step->overwritable = INPUT(0) | INPUT(1);
+    LAUNCH_FLAT(lowering, "pool_gradient.cl", "clip_gradient", params, count, lowering_output(lowering, 0),
+                lowering_input(lowering, 0), lowering_input(lowering, 1));
+    return true;
+}
+
+static bool lower_descent(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    size_t count = shape_count(input_shape(node, 1));
+    struct optimizer_params params = {(int32_t)count};
+    if (!gives_float32(node))
+        return false;
+    lowering->step->kernel = node->op->name;
+    LAUNCH_FLAT(lowering, "optimizers.cl", node->op->name, params, count, lowering_output(lowering, 0),
+                lowering_input(lowering, 0), lowering_input(lowering, 1), lowering_input(lowering, 2));
+    return true;
+}
+
+static bool lower_random(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const struct random_attrs *attrs = node->attrs;
+    const struct value *step = node_input(node, 1);
+    size_t count = result_count(node);
+    struct uniform_params params = {(int32_t)count, (uint32_t)attrs->seed, (uint32_t)attrs->stream,
+                                    step ? (int32_t)assay_dtype_size(step->type.dtype) : 0};
+    if (!gives_float32(node) || attrs->distribution != RANDOM_UNIFORM)
+        return false;
+    lowering->step->kernel = "random_uniform";
+    LAUNCH_FLAT(lowering, "random.cl", "random_uniform", params, count, lowering_output(lowering, 0),
+                lowering_input(lowering, 1));
+    return true;
+}
+
+/* ---- The gradients of gathering ---- */
+
+/* The executor's guard knows one extent, so the axes of a tuple must be equally long. */
+static bool describe_tuples(const assay_shape *x, const assay_shape *indices, struct scatter_key_params *keying) {
+    keying->tuple_length = (int32_t)indices->dims[indices->rank - 1];
+    keying->updates = (int32_t)shape_span(indices, 0, indices->rank - 1);
+    keying->extent = (int32_t)x->dims[0];
+    for (int i = 1; i < keying->tuple_length; i++)
+        if (x->dims[i] != x->dims[0])
+            return false;
+    return true;
+}
+
+static void describe_elements(const assay_shape *x, const assay_shape *indices, int axis,
+                              struct scatter_key_params *keying) {
+    keying->updates = (int32_t)shape_count(indices);
+    keying->rank = x->rank;
+    keying->axis = resolve_axis(axis, x->rank);
+    keying->extent = (int32_t)x->dims[keying->axis];
+    for (int i = 0; i < x->rank; i++) {
+        keying->index_extents[i] = (int32_t)indices->dims[i];
+        keying->strides[i] = (int32_t)shape_span(x, i + 1, x->rank);
+    }
+}
+
+static struct place sorted_keys(struct lowering *lowering, struct scatter_key_params keying) {
+    size_t count = (size_t)keying.updates;
+    struct place keys = lowering_scratch(lowering, count * sizeof(uint64_t));
+    struct place spare = lowering_scratch(lowering, count * sizeof(uint64_t));
+    LAUNCH_FLAT(lowering, "scatter_add.cl", "make_keys", keying, count, keys,
+                lowering_input(lowering, SCATTER_INDICES));
+    for (uint64_t length = 1; length < count; length *= MERGED_RUNS) {
+        struct scatter_merge_params merging = {keying.updates, (int32_t)length};
+        struct place merged = spare;
+        LAUNCH_FLAT(lowering, "scatter_add.cl", "merge_keys", merging, count, merged, keys);
+        spare = keys;
+        keys = merged;
+    }
+    return keys;
+}
+
+static bool lower_scatter_add(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    const struct scatter_attrs *attrs = node->attrs;
+    const assay_shape *x = input_shape(node, SCATTER_X), *indices = input_shape(node, SCATTER_INDICES);
+    struct scatter_key_params keying = {.has_short_indices = node->inputs[SCATTER_INDICES]->type.dtype == ASSAY_INT32};
+    if (!gives_float32(node) || attrs->reduction != SCATTER_ADD || shape_count(indices) == 0)
+        return false;
+    if (!attrs->by_tuples)
+        describe_elements(x, indices, attrs->axis, &keying);
+    else if (!describe_tuples(x, indices, &keying))
+        return false;
+    size_t count = result_count(node), slices = attrs->by_tuples ? shape_span(x, 0, keying.tuple_length) : count;
+    struct scatter_sum_params params = {keying.updates, (int32_t)slices, (int32_t)(count / slices)};
+    struct place keys = sorted_keys(lowering, keying);
+    struct place starts = lowering_scratch(lowering, (slices + 1) * sizeof(int32_t));
+    lowering->step->kernel = "scatter_add";
+    lowering->step->indices = (struct index_guard){SCATTER_INDICES, keying.extent};
+    lowering->step->overwritable = INPUT(SCATTER_X);
+    LAUNCH_FLAT(lowering, "scatter_add.cl", "find_starts", params, slices + 1, starts, keys);
+    LAUNCH_FLAT(lowering, "scatter_add.cl", "add_updates", params, count, lowering_output(lowering, 0),
+                lowering_input(lowering, SCATTER_X), lowering_input(lowering, SCATTER_UPDATES), keys, starts);
+    return true;
+}
+
+const struct gpu_lowering GPU_TRAINING[] = {
+    {&op_filter_gradient, lower_filter_gradient},
+    {&op_pool_gradient, lower_pool_gradient},
+    {&op_clip_gradient, lower_clip_gradient},
+    {&op_sgd, lower_descent},
+    {&op_adamw, lower_descent},
+    {&op_random, lower_random},
+    {&op_scatter, lower_scatter_add},
+    {0},
+};
