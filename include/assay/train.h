@@ -92,7 +92,8 @@ typedef struct assay_trainer_info {
 ASSAY_API assay_status assay_trainer_create(const assay_model *model, const assay_train_options *options,
                                             assay_trainer **trainer, assay_error *error);
 ASSAY_API void assay_trainer_close(assay_trainer *trainer);
-/* Valid until the trainer is next changed. */
+/* The weights' data is valid until the trainer is next changed; the rest stays up to date until it is closed. Weights
+ * that lie on a device are fetched for this call, which gives NULL if the device has failed. */
 ASSAY_API const assay_trainer_info *assay_trainer_describe(const assay_trainer *trainer);
 
 /* Takes `steps` steps. Batches go on from where the last call ended, and wrap round the end of the data. All labels are

@@ -47,18 +47,35 @@ static assay_status settle_options(assay_train_options *options, assay_error *er
     return settle_optimizer(options, error);
 }
 
+static struct mirror *mirror_of(const assay_trainer *trainer, const struct weight *weight) {
+    return weight_is_statistic(weight) ? trainer->statistics : trainer->state;
+}
+
+assay_status trainer_fetch(const assay_trainer *trainer, assay_error *error) {
+    TRY(mirror_host_reads(trainer->state, error));
+    return mirror_host_reads(trainer->statistics, error);
+}
+
 void trainer_locate_weights(assay_trainer *trainer) {
     for (size_t i = 0; i < trainer->weights.list.count; i++) {
         struct weight *weight = &trainer->weights.list.items[i];
         if (!weight->is_frozen)
-            weight->data = (weight_is_statistic(weight) ? trainer->statistics : trainer->state) + weight->offset;
+            weight->data = (float *)mirror_of(trainer, weight)->host + weight->offset;
         trainer->described[i].tensor.data = weight->data;
     }
 }
 
-static float *new_floats(struct arena *arena, size_t count) {
-    float *floats = arena_data(arena, count * sizeof *floats);
-    return floats ? memset(floats, 0, count * sizeof *floats) : NULL;
+/* Zeros, with `more` after them that are the host's alone. */
+static assay_status new_floats(assay_trainer *trainer, size_t count, size_t more, struct mirror **mirror,
+                               assay_error *error) {
+    float *floats = arena_data(&trainer->arena, (count + more) * sizeof *floats);
+    if (!floats)
+        return fail_no_memory(error);
+    memset(floats, 0, (count + more) * sizeof *floats);
+    TRY(mirror_create(trainer->backend->device, floats, count * sizeof *floats, &trainer->arena, &trainer->mirrors,
+                      error));
+    *mirror = trainer->mirrors;
+    return ASSAY_OK;
 }
 
 static assay_status take_weights(assay_trainer *trainer, assay_error *error) {
@@ -67,14 +84,14 @@ static assay_status take_weights(assay_trainer *trainer, assay_error *error) {
     struct arena *arena = &trainer->arena;
     TRY(weights_find(trainer->model->imported.graph, options->frozen, options->frozen_count, arena, weights, error));
     size_t count = weights->list.count, state_floats = optimizer_rows(options->optimizer) * weights->trained_floats;
-    trainer->state = new_floats(arena, state_floats);
-    trainer->next_state = new_floats(arena, state_floats);
-    trainer->statistics = new_floats(arena, weights->statistic_floats);
-    trainer->results = new_floats(arena, weights->trained_floats + weights->statistic_floats + RESULT_SCORE_COUNT);
+    TRY(new_floats(trainer, state_floats, 0, &trainer->state, error));
+    TRY(new_floats(trainer, state_floats, 0, &trainer->next_state, error));
+    TRY(new_floats(trainer, weights->statistic_floats, 0, &trainer->statistics, error));
+    TRY(new_floats(trainer, weights->trained_floats + weights->statistic_floats, RESULT_SCORE_COUNT, &trainer->results,
+                   error));
     trainer->described = ARENA_ARRAY(arena, assay_weight, count);
     const assay_weight **pointers = ARENA_ARRAY(arena, const assay_weight *, count);
-    if (!trainer->state || !trainer->next_state || !trainer->statistics || !trainer->results || !trainer->described ||
-        !pointers)
+    if (!trainer->described || !pointers)
         return fail_no_memory(error);
     for (size_t i = 0; i < count; i++) {
         struct weight *weight = &weights->list.items[i];
@@ -105,7 +122,8 @@ static assay_status start_trainer(assay_trainer *trainer, assay_error *error) {
     TRY(model_check_graph(model, "trained", error));
     if (model->info.stateful || model->info.input_count == 0)
         return FAIL(error, ASSAY_UNSUPPORTED, "a model that has state, or no input, cannot be trained");
-    TRY(session_select_backend(options->backend, NULL, options->device, &trainer->backend, error));
+    if (!trainer->backend)
+        TRY(session_select_backend(options->backend, NULL, options->device, &trainer->backend, error));
     TRY(session_create_pool(model, options->threads, &trainer->pool, error));
     trainer->order = (struct sample_order){&model->allocator, options->shuffle, options->seed, {0}, 0, 0};
     trainer->info = (assay_trainer_info){.backend = trainer->backend->name,
@@ -117,25 +135,30 @@ static assay_status start_trainer(assay_trainer *trainer, assay_error *error) {
     return take_weights(trainer, error);
 }
 
-assay_status assay_trainer_create(const assay_model *model, const assay_train_options *given, assay_trainer **created,
-                                  assay_error *error) {
-    if (created)
-        *created = NULL;
-    if (!model || !created)
-        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_trainer_create needs a model and a place for the trainer");
+assay_status trainer_create(const assay_model *model, const struct backend *backend, const assay_train_options *given,
+                            assay_trainer **created, assay_error *error) {
     assay_train_options options;
     TRY(options_copy(&options, sizeof options, given, error));
     struct arena arena = {.allocator = &model->allocator};
     assay_trainer *trainer = ARENA_NEW(&arena, assay_trainer);
     if (!trainer)
         return fail_no_memory(error);
-    *trainer = (assay_trainer){.arena = arena, .model = model_retain(model), .options = options};
+    *trainer = (assay_trainer){.arena = arena, .model = model_retain(model), .options = options, .backend = backend};
     assay_status status = start_trainer(trainer, error);
     if (status != ASSAY_OK)
         assay_trainer_close(trainer);
     else
         *created = trainer;
     return status;
+}
+
+assay_status assay_trainer_create(const assay_model *model, const assay_train_options *options, assay_trainer **trainer,
+                                  assay_error *error) {
+    if (trainer)
+        *trainer = NULL;
+    if (!model || !trainer)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_trainer_create needs a model and a place for the trainer");
+    return trainer_create(model, NULL, options, trainer, error);
 }
 
 void compiled_release(struct compiled *compiled) {
@@ -151,6 +174,7 @@ void assay_trainer_close(assay_trainer *trainer) {
     compiled_release(&trainer->training.compiled);
     compiled_release(&trainer->evaluation.compiled);
     compiled_release(&trainer->descent);
+    mirrors_release(trainer->mirrors);
     pool_destroy(trainer->pool);
     buffer_release(&trainer->order.order, &model->allocator);
     arena_release(&trainer->arena);
@@ -158,7 +182,7 @@ void assay_trainer_close(assay_trainer *trainer) {
 }
 
 const assay_trainer_info *assay_trainer_describe(const assay_trainer *trainer) {
-    return trainer ? &trainer->info : NULL;
+    return trainer && trainer_fetch(trainer, NULL) == ASSAY_OK ? &trainer->info : NULL;
 }
 
 assay_status assay_trainer_set_learning_rate(assay_trainer *trainer, double rate, assay_error *error) {
@@ -179,6 +203,8 @@ assay_status trainer_assign(assay_trainer *trainer, struct weight *weight, const
             return fail_no_memory(error);
         trainer->described[weight - trainer->weights.list.items].tensor.data = weight->data = own;
     }
+    if (!weight->is_frozen)
+        TRY(mirror_host_writes(mirror_of(trainer, weight), error));
     memmove(weight->data, data, bytes);
     if (weight->is_frozen) { /* and so a constant of these graphs */
         compiled_release(&trainer->training.compiled);
@@ -208,6 +234,7 @@ assay_status assay_trainer_freeze(const assay_trainer *trainer, const assay_mode
         *frozen = NULL;
     if (!trainer || !frozen)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_trainer_freeze needs a trainer and a place for the model");
+    TRY(trainer_fetch(trainer, error));
     return model_with_weights(into ? into : trainer->model, trainer->info.weights, trainer->info.weight_count, frozen,
                               error);
 }

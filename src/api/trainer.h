@@ -3,6 +3,7 @@
 #define API_TRAINER_H
 
 #include "api/session.h"
+#include "plan/mirror.h"
 #include "train/batches.h"
 #include "train/step_graph.h"
 
@@ -31,10 +32,11 @@ struct assay_trainer {
     assay_weight *described;
 
     struct weights weights;
-    float *state, *next_state; /* the optimiser's, whose first row is the trained weights */
-    float *statistics;
-    /* All that processes average: the gradients, the next statistics, then the batch's score. */
-    float *results;
+    struct mirror *mirrors;            /* the next four, all of floats, which stay on a device between steps */
+    struct mirror *state, *next_state; /* the optimiser's, whose first row is the trained weights */
+    struct mirror *statistics;
+    /* All that processes average: the gradients, the next statistics, and after the mirror's end the batch's score. */
+    struct mirror *results;
     uint64_t position; /* in the sample order */
     struct sample_order order;
 
@@ -42,9 +44,14 @@ struct assay_trainer {
     struct compiled descent;
 };
 
+/* assay_trainer_create with the back end given, or NULL for the one that the options select. */
+MUST_USE assay_status trainer_create(const assay_model *model, const struct backend *backend,
+                                     const assay_train_options *options, assay_trainer **trainer, assay_error *error);
 void compiled_release(struct compiled *compiled);
 /* Points the weights, and their descriptions, at the present state. */
 void trainer_locate_weights(assay_trainer *trainer);
+/* Comes before the host reads the weights or the optimiser's state. */
+MUST_USE assay_status trainer_fetch(const assay_trainer *trainer, assay_error *error);
 /* Gives the weight a new value of its own size. */
 MUST_USE assay_status trainer_assign(assay_trainer *trainer, struct weight *weight, const void *data,
                                      assay_error *error);

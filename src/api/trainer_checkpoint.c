@@ -44,6 +44,7 @@ static bool is_sound(const struct weight *weight, const float *row) {
 
 static assay_status save(const assay_trainer *trainer, const char *path, struct arena *arena, assay_error *error) {
     struct checkpoint checkpoint = describe_run(trainer);
+    TRY(trainer_fetch(trainer, error));
     for (size_t i = 0; i < trainer->weights.list.count; i++) {
         const struct weight *weight = &trainer->weights.list.items[i];
         struct saved_weight saved = {weight->constant->name, kind_of(weight), weight->constant->type.shape, {NULL}};
@@ -153,6 +154,8 @@ static assay_status resume(assay_trainer *trainer, struct bytes file, struct are
     TRY(match_weights(&trainer->weights, &checkpoint, arena, matches, error));
     for (size_t i = 0; i < count; i++)
         TRY(make_room(trainer, &weights[i], matches[i]->rows[0], error));
+    TRY(mirror_host_writes(trainer->state, error));
+    TRY(mirror_host_writes(trainer->statistics, error));
 
     for (size_t i = 0; i < count; i++) {
         TRY(trainer_assign(trainer, &weights[i], matches[i]->rows[0], error));

@@ -9,7 +9,9 @@
 
 static assay_status compiled_finish(const assay_trainer *trainer, struct compiled *compiled, assay_error *error) {
     TRY(model_finish(compiled->model, error));
-    return session_create_on(compiled->model, trainer->backend, trainer->pool, &compiled->session, error);
+    TRY(session_create_on(compiled->model, trainer->backend, trainer->pool, &compiled->session, error));
+    compiled->session->executor.mirrors = trainer->mirrors;
+    return ASSAY_OK;
 }
 
 static struct type batch_type(const assay_trainer *trainer, const assay_tensor *samples) {
@@ -56,7 +58,8 @@ static assay_status allocate_input(const struct compiled *compiled, size_t index
 }
 
 static float *result_of(const assay_trainer *trainer, const struct weight *weight) {
-    return trainer->results + (weight_is_statistic(weight) ? trainer->weights.trained_floats : 0) + weight->offset;
+    float *results = trainer->results->host;
+    return results + (weight_is_statistic(weight) ? trainer->weights.trained_floats : 0) + weight->offset;
 }
 
 static assay_status build_runner(assay_trainer *trainer, struct step_runner *runner, const assay_dataset *data,
@@ -182,14 +185,15 @@ static assay_status descend(assay_trainer *trainer, assay_error *error) {
         TRY(build_descent(trainer, error));
     assay_session *session = trainer->descent.session;
     const assay_value_info *const *declared = trainer->descent.model->info.inputs;
-    float *const inputs[] = {trainer->state, trainer->results, settings};
+    float *const inputs[] = {trainer->state->host, trainer->results->host, settings};
     for (size_t i = 0; i < COUNT_OF(inputs); i++)
         TRY(assay_session_set_input(session, i, &(assay_tensor){ASSAY_FLOAT32, declared[i]->shape, inputs[i]}, error));
-    size_t bytes = shape_count(&declared[0]->shape) * sizeof(float);
-    TRY(assay_session_set_output_buffer(session, 0, trainer->next_state, bytes, error));
+    struct mirror *next = trainer->next_state;
+    TRY(assay_session_set_output_buffer(session, 0, next->host, next->bytes, error));
     TRY(assay_session_run(session, error));
-    trainer->state = trainer->next_state;
-    trainer->next_state = inputs[0];
+    TRY(mirror_assign(trainer->statistics, trainer->results, trainer->weights.trained_floats * sizeof(float), error));
+    trainer->next_state = trainer->state;
+    trainer->state = next;
     trainer_locate_weights(trainer);
     return ASSAY_OK;
 }
@@ -203,18 +207,19 @@ static assay_status take_step(struct job *job, assay_error *error) {
     TRY(run_batch(job, options->batch_size, &own, error));
 
     size_t floats = weights->trained_floats + weights->statistic_floats;
-    float *score = trainer->results + floats;
+    float *results = trainer->results->host, *score = results + floats;
     score[RESULT_LOSS] = (float)(own.loss / (double)own.samples);
     score[RESULT_ACCURACY] = (float)(own.accuracy / (double)own.samples);
-    if (options->process_count > 1)
-        TRY(options->average(options->user, trainer->results, floats + RESULT_SCORE_COUNT, error));
+    if (options->process_count > 1) {
+        TRY(mirror_host_writes(trainer->results, error));
+        TRY(options->average(options->user, results, floats + RESULT_SCORE_COUNT, error));
+    }
     if (!isfinite(score[RESULT_LOSS]))
         return FAIL(error, ASSAY_BAD_INPUT, "the loss is %s at step %" PRIu64 "\nhint: %s",
                     isnan(score[RESULT_LOSS]) ? "NaN" : "infinite", trainer->info.steps + 1,
                     trainer->info.steps ? "lower the learning rate, or look for values in the data that are not finite"
                                         : "look for values in the data or the weights that are not finite");
     TRY(descend(trainer, error));
-    memcpy(trainer->statistics, trainer->results + weights->trained_floats, weights->statistic_floats * sizeof(float));
     uint64_t samples = options->batch_size * options->process_count;
     trainer->info.steps++;
     trainer->position += samples;
@@ -272,5 +277,6 @@ assay_status assay_trainer_verify(assay_trainer *trainer, const assay_dataset *d
     struct job job;
     TRY(start_job(&job, trainer, true, data, NULL, error));
     TRY(load_next_batch(&job, error));
+    TRY(trainer_fetch(trainer, error));
     return assay_verify(job.runner->compiled.session, options, report, error);
 }

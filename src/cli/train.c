@@ -45,8 +45,9 @@ static void create_trainer(struct training *training) {
         assay_trainer_close(training->trainer);
         check(assay_trainer_create(training->job.model, options, &training->trainer, error), error);
     }
-    training->batch = assay_trainer_describe(training->trainer)->batch_size * ranks.size;
-    training->first_rate = assay_trainer_describe(training->trainer)->learning_rate;
+    training->info = assay_trainer_describe(training->trainer);
+    training->batch = training->info->batch_size * ranks.size;
+    training->first_rate = training->info->learning_rate;
 }
 
 /* Taking no steps checks the samples' form and every label, by their places in the user's files. */
@@ -81,7 +82,7 @@ static struct samples *open_data(struct training *training) {
 }
 
 static void describe_model(const struct training *training, struct json *json) {
-    const assay_trainer_info *info = assay_trainer_describe(training->trainer);
+    const assay_trainer_info *info = training->info;
     size_t ranks = training->options.process_count, trained = 0;
     for (size_t i = 0; i < info->weight_count; i++)
         trained += info->weights[i]->is_trained ? assay_tensor_count(&info->weights[i]->tensor) : 0;

@@ -9,6 +9,7 @@ struct training {
     const struct train_settings *settings;
     assay_train_options options;
     assay_trainer *trainer;
+    const assay_trainer_info *info;    /* not for the weights' data, which describing anew fetches from a device */
     struct samples *data, *validation; /* the second may be NULL */
     bool leads;                        /* the first rank, which alone validates and writes */
 
@@ -19,7 +20,7 @@ struct training {
 };
 
 static inline uint64_t steps_taken(const struct training *training) {
-    return assay_trainer_describe(training->trainer)->steps;
+    return training->info->steps;
 }
 
 /* Batches run on across the end of the data, so an epoch ends with the step that takes its last sample. */

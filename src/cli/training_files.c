@@ -87,13 +87,20 @@ void check_destinations(struct training *training) {
     check_can_create(checkpoint_path(training, 0));
 }
 
+static const assay_trainer_info *with_weights(const struct training *training) {
+    const assay_trainer_info *info = assay_trainer_describe(training->trainer);
+    if (!info)
+        quit(EXIT_TROUBLE, "the weights could not be fetched from the device");
+    return info;
+}
+
 static void digest_text(void *digest, const char *piece, size_t length) {
     *(uint64_t *)digest = digest_bytes(*(uint64_t *)digest, piece, length);
 }
 
 static uint64_t digest_run(const struct training *training, uint64_t digest) {
     const assay_train_options *options = &training->options;
-    const assay_trainer_info *info = assay_trainer_describe(training->trainer);
+    const assay_trainer_info *info = with_weights(training);
     const double reals[] = {training->first_rate,  options->momentum, options->l1,    options->l2,
                             options->weight_decay, options->beta1,    options->beta2, options->epsilon};
     const uint64_t numbers[] = {training->steps,       training->batch,
@@ -162,7 +169,7 @@ const char *open_checkpoint(struct training *training, uint64_t data_digest) {
 
 /* The last step may overflow though its loss was finite. */
 static void check_weights_are_finite(const struct training *training) {
-    const assay_trainer_info *info = assay_trainer_describe(training->trainer);
+    const assay_trainer_info *info = with_weights(training);
     for (size_t i = 0; i < info->weight_count; i++) {
         const assay_weight *weight = info->weights[i];
         for (size_t j = 0, count = weight->is_trained ? assay_tensor_count(&weight->tensor) : 0; j < count; j++)

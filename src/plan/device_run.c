@@ -24,6 +24,17 @@ static size_t edge_bytes(const struct graph *graph, size_t edge) {
     return graph->inputs.items[edge]->data ? 0 : type_bytes(&graph->inputs.items[edge]->type);
 }
 
+static void *edge_on_host(const struct device_run *run, size_t edge) {
+    size_t inputs = run->plan->graph->inputs.count;
+    struct place place = {.space = edge < inputs ? SPACE_INPUT : SPACE_OUTPUT,
+                          .index = edge < inputs ? edge : edge - inputs};
+    return place_resolve(&place, run->host);
+}
+
+static struct mirror *mirror_of(const struct device_run *run, size_t edge) {
+    return run->mirrors ? mirror_holding(run->mirrors, edge_on_host(run, edge)) : NULL;
+}
+
 static void release_arena(struct device_run *run) {
     if (run->arena)
         run->device->release(run->device, run->arena);
@@ -39,7 +50,7 @@ static assay_status place_edges(struct device_run *run, assay_error *error) {
     struct device_address *edges = run->edges.data;
     for (size_t i = 0; i < count; i++) {
         edges[i].offset = end;
-        end += round_up(edge_bytes(graph, i), CACHE_LINE);
+        end += mirror_of(run, i) ? 0 : round_up(edge_bytes(graph, i), CACHE_LINE);
     }
     if (end > run->capacity) {
         release_arena(run);
@@ -48,8 +59,11 @@ static assay_status place_edges(struct device_run *run, assay_error *error) {
         run->arena = larger;
         run->capacity = end;
     }
-    for (size_t i = 0; i < count; i++)
-        edges[i].buffer = run->arena;
+    for (size_t i = 0; i < count; i++) {
+        const struct mirror *mirror = mirror_of(run, i);
+        edges[i] = mirror ? mirror_address(mirror, edge_on_host(run, i))
+                          : (struct device_address){run->arena, edges[i].offset};
+    }
     return ASSAY_OK;
 }
 
@@ -59,8 +73,13 @@ static assay_status send(struct device_run *run, const struct place *place, size
     return run->device->write(run->device, address_of(run, place), place_resolve(place, run->host), bytes, error);
 }
 
+static bool host_has(const struct device_run *run, const struct place *place) {
+    const struct mirror *mirror = place->space == SPACE_INPUT ? mirror_of(run, place->index) : NULL;
+    return mirror ? !mirror->host_is_stale : place->space != SPACE_ARENA && place->space != SPACE_OUTPUT;
+}
+
 static assay_status fetch(struct device_run *run, const struct place *place, size_t bytes, assay_error *error) {
-    if (bytes == 0 || (place->space != SPACE_ARENA && place->space != SPACE_OUTPUT)) /* the host has the others */
+    if (bytes == 0 || host_has(run, place))
         return ASSAY_OK;
     return run->device->read(run->device, place_resolve(place, run->host), address_of(run, place), bytes, error);
 }
@@ -70,16 +89,23 @@ assay_status device_run_begin(struct device_run *run, const struct plan *plan, c
     run->plan = plan;
     run->host = host;
     TRY(place_edges(run, error));
-    for (size_t i = 0; i < plan->graph->inputs.count; i++)
-        TRY(send(run, &(struct place){.space = SPACE_INPUT, .index = i}, edge_bytes(plan->graph, i), error));
+    size_t inputs = plan->graph->inputs.count;
+    for (size_t i = 0; i < inputs + plan->graph->outputs.count; i++) {
+        struct mirror *mirror = mirror_of(run, i);
+        if (mirror)
+            TRY((i < inputs ? mirror_device_reads : mirror_device_writes)(mirror, error));
+        else if (i < inputs)
+            TRY(send(run, &(struct place){.space = SPACE_INPUT, .index = i}, edge_bytes(plan->graph, i), error));
+    }
     return ASSAY_OK;
 }
 
 assay_status device_run_end(struct device_run *run, assay_error *error) {
     const struct graph *graph = run->plan->graph;
     for (size_t i = 0; i < graph->outputs.count; i++)
-        TRY(fetch(run, &(struct place){.space = SPACE_OUTPUT, .index = i}, edge_bytes(graph, graph->inputs.count + i),
-                  error));
+        if (!mirror_of(run, graph->inputs.count + i))
+            TRY(fetch(run, &(struct place){.space = SPACE_OUTPUT, .index = i},
+                      edge_bytes(graph, graph->inputs.count + i), error));
     return run->device->finish(run->device, error);
 }
 

@@ -3,8 +3,8 @@
 #ifndef PLAN_DEVICE_RUN_H
 #define PLAN_DEVICE_RUN_H
 
-#include "plan/device.h"
 #include "plan/launch.h"
+#include "plan/mirror.h"
 #include "plan/plan.h"
 
 /* One executor's memory on its device, shared by all its plans. */
@@ -17,6 +17,7 @@ struct device_run {
     /* For the run in progress. */
     const struct plan *plan;
     const struct run_memory *host;
+    struct mirror *mirrors; /* an input or output within one of these is used there, and neither sent nor fetched */
 };
 
 /* Makes room for the plan, and sends its inputs. */

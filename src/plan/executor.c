@@ -323,6 +323,24 @@ assay_status executor_call(struct executor *executor, const struct routine *rout
     return ASSAY_OK;
 }
 
+/* Whether the host looks at the routine's inputs and outputs only for a step that it runs itself. */
+static bool is_one_plan(const struct routine *routine) {
+    const struct stage *stage = routine->stages.items;
+    bool is_one = routine->stages.count == 1 && !stage->dynamic.node && routine->source->state.count == 0;
+    for (size_t i = 0; is_one && i < stage->inputs.count; i++)
+        is_one = !stage->inputs.items[i].by_content;
+    return is_one;
+}
+
+/* A run in which the host has more to do takes the mirrors as plain memory. */
+static assay_status settle_mirrors(struct executor *executor, assay_error *error) {
+    bool stay = executor->mirrors && !executor->observer && is_one_plan(executor->program->main);
+    executor->on_device.mirrors = stay ? executor->mirrors : NULL;
+    for (struct mirror *mirror = executor->mirrors; mirror && !stay; mirror = mirror->next)
+        TRY(mirror_host_writes(mirror, error));
+    return ASSAY_OK;
+}
+
 static assay_status call_main(struct executor *executor, struct observer *observer, bool plans_only,
                               assay_error *error) {
     const struct routine *main = executor->program->main;
@@ -335,6 +353,7 @@ static assay_status call_main(struct executor *executor, struct observer *observ
     executor->observer = observer;
     executor->plans_only = plans_only;
     executor->arena_bytes = executor->slot_bytes = 0;
+    TRY(settle_mirrors(executor, error));
     return executor_call(executor, main, error);
 }
 

@@ -38,6 +38,7 @@ struct executor {
     bool state_is_initial;
     struct buffer plan_arena, thread_scratch, step_operands; /* shared by all plans, as only one runs at a time */
     struct device_run on_device;
+    struct mirror *mirrors; /* the caller's, in which inputs and lent outputs may lie */
 
     /* For the run in progress. */
     struct observer *observer;
