@@ -18,7 +18,7 @@ endfunction()
 
 # What compiled models are made of: the kernels, the operators' references, and what those stand on. See src/aot/sources.h.
 file(GLOB_RECURSE carried CONFIGURE_DEPENDS src/aot/carried/* src/backends/cpu/kernels/* src/base/* src/graph/* src/ops/*
-     src/plan/kernel.h include/assay/*.h)
+     src/backends/common/resample_tap.h src/plan/kernel.h include/assay/*.h)
 carry(CARRIED_SOURCES ".byte 10\\n" "src|include" ${carried})
 
 # What a device's driver compiles. See src/backends/gpu/sources.h.

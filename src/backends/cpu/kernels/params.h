@@ -2,6 +2,7 @@
 #ifndef BACKENDS_CPU_KERNELS_PARAMS_H
 #define BACKENDS_CPU_KERNELS_PARAMS_H
 
+#include "backends/common/resample_tap.h"
 #include "base/arithmetic.h"
 #include "plan/kernel.h"
 
@@ -141,11 +142,6 @@ struct gather_params {
     size_t extent, count, bytes;
     bool has_short_indices; /* int32 rather than int64 */
     size_t slices, slices_per_task;
-};
-
-struct resample_tap {
-    uint32_t index;
-    float weight;
 };
 
 /* Operands: y [outer][outputs][inner], x [outer][inputs][inner], taps [outputs][tap_limit], counts as uint32_t. */
