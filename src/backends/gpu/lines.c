@@ -2,10 +2,12 @@
 
 #include "base/arithmetic.h"
 
+#include <stdio.h>
+
 enum {
-    CPU_GROUP = 16,      /* so many neighbouring columns share a cache line */
+    CPU_GROUP = 16,       /* so many neighbouring columns share a cache line */
     COALESCED_ITEMS = 32, /* that read memory together on a GPU */
-    GROUPS_PER_UNIT = 4, /* to hide the latency of memory */
+    GROUPS_PER_UNIT = 4,  /* to hide the latency of memory */
     FEWEST_MEMBER_TERMS = 4,
     FEWEST_PIECE_TERMS = 32, /* for each member; fewer are not worth another launch */
     CACHED_ROWS = 256        /* of a column, which a CPU still holds when the next column's turn comes */
@@ -61,7 +63,10 @@ struct lines lines_in_pieces(const struct lowering *lowering, struct axis_split 
 void launch_teams(struct lowering *lowering, const struct lines *lines, struct gpu_launch launch) {
     const struct device_limits *limits = limits_of(lowering);
     size_t group = group_size(limits);
-    launch.prelude = limits->is_cpu ? "#define HAS_TEAMS 0\n" : "#define HAS_TEAMS 1\n";
+    char prelude[128];
+    (void)snprintf(prelude, sizeof prelude, "#define HAS_TEAMS %d\n%s", !limits->is_cpu,
+                   launch.prelude ? launch.prelude : "");
+    launch.prelude = prelude;
     launch.grid = (struct grid){{divide_up((size_t)lines->teams, group / (size_t)lines->members)}, {group}};
     gpu_launch(lowering, launch);
 }

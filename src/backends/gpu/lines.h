@@ -11,7 +11,7 @@ struct lines whole_lines(const struct lowering *lowering, struct axis_split spli
 /* Likewise, but lines are cut into pieces where they are too few and too long to keep the device busy. */
 struct lines lines_in_pieces(const struct lowering *lowering, struct axis_split split);
 
-/* Launches a kernel that includes team.cl, having set its prelude and its grid. */
+/* Launches a kernel that includes team.cl, having set its grid and added to its prelude. */
 void launch_teams(struct lowering *lowering, const struct lines *lines, struct gpu_launch launch);
 
 /* Of float32, along the middle axis. `y` may be `x`. */

@@ -1,3 +1,130 @@
-#include "backends/gpu/lower.h"
+/* Reductions over any axes, and the table of the operators that work along axes or over windows. */
+#include "backends/gpu/lower_reductions.h"
 
-const struct gpu_lowering GPU_REDUCTIONS[] = {{NULL, NULL}};
+#include "ops/indexing.h"
+#include "ops/sampling.h"
+
+#include <stdio.h>
+
+bool has_plain_elements(const struct node *node) {
+    return !node->rounding && shape_count(input_shape(node, 0)) > 0;
+}
+
+bool has_float32_elements(const struct node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->type.dtype != ASSAY_FLOAT32)
+            return false;
+    return has_plain_elements(node);
+}
+
+bool find_stored_type(assay_dtype dtype, struct stored_type *type) {
+    const struct dtype_traits *traits = dtype_traits(dtype);
+    bool is_float = dtype == ASSAY_FLOAT32;
+    *type = (struct stored_type){(int32_t)traits->size, is_float || traits->kind == KIND_SIGNED, is_float};
+    return is_float || dtype == ASSAY_BOOL ||
+           (dtype_is_integer(dtype) && dtype != ASSAY_UINT64 && (size_t)traits->bits == 8 * traits->size);
+}
+
+struct run_prelude run_prelude(const struct lowering *lowering, const char *more) {
+    struct run_prelude prelude;
+    (void)snprintf(prelude.text, sizeof prelude.text, "#define RUN %zu\n%s", run_length(lowering), more);
+    return prelude;
+}
+
+static const struct recipe {
+    const char *kernel;
+    enum reducer reducer;
+    enum reduced_term term;
+    enum reduced_ending ending;
+} RECIPES[REDUCE_KIND_COUNT] = {
+    [REDUCE_SUM] = {"reduce_sum", REDUCER_SUM, TERM_PLAIN, ENDING_NONE},
+    [REDUCE_MEAN] = {"reduce_mean", REDUCER_SUM, TERM_PLAIN, ENDING_QUOTIENT},
+    [REDUCE_MAX] = {"reduce_max", REDUCER_MAX, TERM_PLAIN, ENDING_NONE},
+    [REDUCE_MIN] = {"reduce_min", REDUCER_MIN, TERM_PLAIN, ENDING_NONE},
+    [REDUCE_PRODUCT] = {"reduce_product", REDUCER_PRODUCT, TERM_PLAIN, ENDING_NONE},
+    [REDUCE_L1] = {"reduce_l1", REDUCER_SUM, TERM_ABSOLUTE, ENDING_NONE},
+    [REDUCE_L2] = {"reduce_l2", REDUCER_SUM, TERM_SQUARE, ENDING_ROOT},
+    [REDUCE_SUM_SQUARE] = {"reduce_sum_square", REDUCER_SUM, TERM_SQUARE, ENDING_NONE},
+    [REDUCE_LOG_SUM] = {"reduce_log_sum", REDUCER_SUM, TERM_PLAIN, ENDING_LOGARITHM},
+    [REDUCE_LOG_SUM_EXP] = {"reduce_log_sum_exp", REDUCER_EXPONENTIALS, TERM_PLAIN, ENDING_LOGARITHM},
+};
+
+static const struct reducing_kernel {
+    const char *file, *entry;
+    size_t partial_bytes;
+} INTEGER_KERNEL = {"reduce_integers.cl", "reduce_integers", sizeof(int64_t)},
+  FLOAT_KERNELS[] = {
+      [REDUCER_SUM] = {"reduce.cl", "reduce_sum", sizeof(float)},
+      [REDUCER_MAX] = {"reduce.cl", "reduce_extreme", sizeof(float)},
+      [REDUCER_MIN] = {"reduce.cl", "reduce_extreme", sizeof(float)},
+      [REDUCER_PRODUCT] = {"reduce_product.cl", "reduce_product", 2 * sizeof(float)},
+      [REDUCER_EXPONENTIALS] = {"reduce.cl", "reduce_exponentials", 2 * sizeof(float)},
+};
+
+/* The last run of adjacent reduced axes, of which `shape` is left with one element for each piece. */
+static struct lines take_last_run(const struct lowering *lowering, assay_shape *shape, uint32_t reduced) {
+    int end = shape->rank;
+    while (end > 0 && (!(reduced >> (end - 1) & 1) || shape->dims[end - 1] == 1))
+        end--;
+    int first = end;
+    while (first > 0 && (reduced >> (first - 1) & 1 || shape->dims[first - 1] == 1))
+        first--;
+    struct axis_split split = {shape_span(shape, 0, first), shape_span(shape, first, end),
+                               shape_span(shape, end, shape->rank)};
+    struct lines lines = lines_in_pieces(lowering, split);
+    for (int axis = first; axis < end; axis++)
+        shape->dims[axis] = axis + 1 < end ? 1 : lines.pieces;
+    return lines;
+}
+
+void launch_reduction(struct lowering *lowering, enum reduce_kind kind, assay_shape shape, uint32_t axes,
+                      size_t divisor) {
+    const struct recipe *recipe = &RECIPES[kind];
+    struct reduce_params params = {.reducer = recipe->reducer, .is_first = true, .divisor = (int32_t)divisor};
+    (void)find_stored_type(lowering->node->inputs[0]->type.dtype, &params.type);
+    const struct reducing_kernel *kernel = params.type.is_float ? &FLOAT_KERNELS[recipe->reducer] : &INTEGER_KERNEL;
+    for (struct place x = lowering_input(lowering, 0); !params.is_last; params.is_first = false) {
+        params.lines = take_last_run(lowering, &shape, axes);
+        size_t results = (size_t)params.lines.teams;
+        params.is_last = results == shape_count(output_shape(lowering->node, 0));
+        params.term = params.is_first ? (int32_t)recipe->term : TERM_PLAIN;
+        params.ending = params.is_last ? (int32_t)recipe->ending : ENDING_NONE;
+        struct place y =
+            params.is_last ? lowering_output(lowering, 0) : lowering_scratch(lowering, results * kernel->partial_bytes);
+        launch_teams(
+            lowering, &params.lines,
+            (struct gpu_launch){kernel->file, NULL, kernel->entry, &params, sizeof params, .operands = {y, x}});
+        x = y;
+    }
+}
+
+static bool gpu_lower_reduce(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    enum reduce_kind kind = ((const struct reduce_attrs *)node->attrs)->kind;
+    struct stored_type type;
+    /* Of integers, these are worked out in double. */
+    bool is_real = RECIPES[kind].ending == ENDING_ROOT || RECIPES[kind].ending == ENDING_LOGARITHM;
+    if (!has_plain_elements(node) || !find_stored_type(node->inputs[0]->type.dtype, &type) ||
+        (is_real && !type.is_float))
+        return false;
+    lowering->step->kernel = RECIPES[kind].kernel;
+    launch_reduction(lowering, kind, *input_shape(node, 0), reduce_axes(node),
+                     shape_count(input_shape(node, 0)) / shape_count(output_shape(node, 0)));
+    return true;
+}
+
+const struct gpu_lowering GPU_REDUCTIONS[] = {
+    {&op_reduce, gpu_lower_reduce},
+    {&op_arg_reduce, gpu_lower_arg_reduce},
+    {&op_top_k, gpu_lower_top_k},
+    {&op_cumulate, gpu_lower_cumulate},
+    {&op_softmax, gpu_lower_softmax},
+    {&op_layer_norm, gpu_lower_layer_norm},
+    {&op_group_norm, gpu_lower_group_norm},
+    {&op_batch_norm, gpu_lower_batch_norm},
+    {&op_lrn, gpu_lower_lrn},
+    {&op_pool, gpu_lower_pool},
+    {&op_resize, gpu_lower_resize},
+    {&op_grid_sample, gpu_lower_grid_sample},
+    {NULL, NULL},
+};

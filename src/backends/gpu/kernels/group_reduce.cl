@@ -11,7 +11,7 @@ FUNCTION float merge(int how, float a, float b) {
     return (how == MERGE_MAX ? b > a : b < a) || b != b ? b : a;
 }
 
-#include "team.cl"
+#include "team_merge.cl"
 
 /* What each addition rounds away is kept apart, so the error does not grow with the number of terms. */
 struct sum {

@@ -13,10 +13,11 @@ KERNEL(reduce_sum, struct reduce_params) {
     }
     float total = team_sum(&team, room, sum);
     if (team.leads)
-        OPERAND(float, 0)[team.index] = p.ending == ENDING_QUOTIENT    ? total / (float)p.divisor
-                                        : p.ending == ENDING_ROOT      ? sqrt(total)
-                                        : p.ending == ENDING_LOGARITHM ? log(total)
-                                                                       : total;
+        OPERAND(float, 0)
+    [team.index] = p.ending == ENDING_QUOTIENT    ? total / (float)p.divisor
+                   : p.ending == ENDING_ROOT      ? sqrt(total)
+                   : p.ending == ENDING_LOGARITHM ? log(total)
+                                                  : total;
 }
 
 KERNEL(reduce_extreme, struct reduce_params) {

@@ -11,7 +11,7 @@ FUNCTION int64_t merge(int reducer, int64_t a, int64_t b) {
     return (reducer == REDUCER_MAX ? b > a : b < a) ? b : a;
 }
 
-#include "team.cl"
+#include "team_merge.cl"
 
 KERNEL(reduce_integers, struct reduce_params) {
     SHARED int64_t room[LARGEST_GROUP];

@@ -17,7 +17,7 @@ FUNCTION partial merge(int how, partial a, partial b) {
     return split_float(a.fraction * b.fraction, a.exponent + b.exponent);
 }
 
-#include "team.cl"
+#include "team_merge.cl"
 
 KERNEL(reduce_product, struct reduce_params) {
     SHARED partial room[LARGEST_GROUP];

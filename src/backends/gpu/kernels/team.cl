@@ -1,8 +1,7 @@
-/* The items that share a line. The prelude sets HAS_TEAMS to 0 where each works alone. The includer first defines the
- * type `partial`, and `partial merge(int how, partial a, partial b)`. */
+/* The items that share a line. The prelude sets HAS_TEAMS to 0 where each works alone. */
 #include "lines_params.h"
 
-/* One member's view. Its elements are at[k] = first + k * step for k < count; a team without work has none. */
+/* One member's view. Its elements are at first + k * step for k < count; a team without work has none. */
 struct team {
     int index, outer, piece, column;
     int length; /* of the piece */
@@ -17,8 +16,8 @@ FUNCTION struct team team_of(struct lines lines) {
     team.member = item / lines.spacing % members;
     team.members = members;
     team.spacing = lines.spacing;
-    int index = GROUP(0) * (GROUP_SIZE(0) / members) + item / (lines.spacing * members) * lines.spacing +
-                item % lines.spacing;
+    int index =
+        GROUP(0) * (GROUP_SIZE(0) / members) + item / (lines.spacing * members) * lines.spacing + item % lines.spacing;
     bool has_work = index < lines.teams;
     team.index = has_work ? index : 0;
     team.column = team.index % lines.inner;
@@ -32,22 +31,4 @@ FUNCTION struct team team_of(struct lines lines) {
     team.step = members * lines.inner;
     team.leads = has_work && team.member == 0;
     return team;
-}
-
-/* Gives every member the merger of all members' values, in a fixed order. The whole group must call it, with room for
- * LARGEST_GROUP values. */
-FUNCTION partial team_merge(const struct team *team, LOCAL partial *room, int how, partial value) {
-#if HAS_TEAMS
-    int item = ITEM_IN_GROUP(0);
-    room[item] = value;
-    BARRIER();
-    for (int reach = team->members / 2; reach > 0; reach /= 2) {
-        if (team->member < reach)
-            room[item] = merge(how, room[item], room[item + reach * team->spacing]);
-        BARRIER();
-    }
-    value = room[item - team->member * team->spacing];
-    BARRIER();
-#endif
-    return value;
 }
