@@ -223,6 +223,10 @@ const char *binary_name(enum binary_kind kind) {
     return NAMES[kind];
 }
 
+bool binary_is_exact(enum binary_kind kind) {
+    return !FUNCTIONS[kind].magnitude;
+}
+
 static assay_status binary_types(const struct node *node, assay_error *error) {
     const struct binary_attrs *attrs = node->attrs;
     assay_dtype dtype = node->inputs[0]->type.dtype;

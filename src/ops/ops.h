@@ -60,6 +60,7 @@ struct unary_attrs {
 };
 extern const struct op op_unary; /* x */
 const char *unary_name(enum unary_kind kind);
+bool unary_is_exact(enum unary_kind kind); /* on floats: it never rounds */
 
 enum binary_kind {
     BINARY_ADD,
@@ -90,6 +91,7 @@ struct binary_attrs {
 };
 extern const struct op op_binary; /* a, b, which broadcast */
 const char *binary_name(enum binary_kind kind);
+bool binary_is_exact(enum binary_kind kind);
 
 extern const struct op op_select; /* condition, if true, if false, which broadcast */
 

@@ -213,6 +213,10 @@ const char *unary_name(enum unary_kind kind) {
     return FUNCTIONS[kind].name;
 }
 
+bool unary_is_exact(enum unary_kind kind) {
+    return FUNCTIONS[kind].roundings == EXACT;
+}
+
 static double evaluate(const struct unary_attrs *attrs, double x) {
     const struct unary_function *function = &FUNCTIONS[attrs->kind];
     return function->plain ? function->plain(x) : function->with_attrs(x, attrs);

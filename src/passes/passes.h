@@ -37,6 +37,8 @@ extern const struct pass pass_recognize_normalization;
 extern const struct pass pass_fuse_attention;
 /* Fuses a residual and an activation into the node that they follow. */
 extern const struct pass pass_fuse_epilogue;
+/* Makes one node of element-wise ones that feed only each other. No other pass knows that node, so it comes last. */
+extern const struct pass pass_fuse_chains;
 /* Puts convolution and pooling into channels-last layout, with as much around them as can follow. Needs shapes. */
 extern const struct pass pass_channels_last;
 /* The same, the other way. */
