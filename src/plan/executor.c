@@ -131,11 +131,14 @@ static assay_status find_plan(struct executor *executor, const struct routine *r
 }
 
 static assay_status guard_indices(const struct step *step, const struct run_memory *memory, assay_error *error) {
-    const struct value indices = {.type = step->node->inputs[step->indices.input]->type,
-                                  .data = place_resolve(&step->places[step->indices.input], memory)};
+    const struct index_guard *guard = &step->indices;
+    const struct value indices = {.type = step->node->inputs[guard->input]->type,
+                                  .data = place_resolve(&step->places[guard->input], memory)};
     assay_status status = ASSAY_OK;
     for (size_t i = 0, count = shape_count(&indices.type.shape); i < count && status == ASSAY_OK; i++)
-        status = check_index(constant_integer(&indices, i), step->indices.extent, error);
+        status =
+            check_index(constant_integer(&indices, i),
+                        guard->tuple_length ? guard->member_extents[i % guard->tuple_length] : guard->extent, error);
     if (status != ASSAY_OK)
         error_name_node(error, step->node);
     return status;

@@ -60,6 +60,9 @@ enum step_kind {
 struct index_guard {
     size_t input;
     int64_t extent; /* 0 if there is nothing to check */
+    /* If the elements come in tuples, each member of which has an extent of its own. */
+    const int64_t *member_extents;
+    size_t tuple_length;
 };
 
 struct step {

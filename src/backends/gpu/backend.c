@@ -4,9 +4,16 @@
 #include "passes/passes.h"
 
 static const struct pass *const PLAN_PASSES[] = {
-    &pass_simplify,      &pass_recognize_activations, &pass_recognize_normalization,
-    &pass_fold_affine,   &pass_fuse_attention,        &pass_fuse_epilogue,
-    &pass_channels_last, &pass_common_subexpressions, NULL,
+    &pass_simplify,
+    &pass_recognize_activations,
+    &pass_recognize_normalization,
+    &pass_fold_affine,
+    &pass_fuse_attention,
+    &pass_fuse_epilogue,
+    &pass_channels_last,
+    &pass_common_subexpressions,
+    &pass_fuse_chains,
+    NULL,
 };
 
 static const struct gpu_lowering *const TABLES[] = {
@@ -28,11 +35,22 @@ static bool lower_by_table(struct lowering *lowering) {
     return false;
 }
 
+/* A node on 16-bit floats that has no kernel of its own gets casts around that for float32. */
+static bool lower_on_device(struct lowering *lowering) {
+    const struct node *node = lowering->node;
+    if (lower_by_table(lowering))
+        return true;
+    assay_dtype dtype = node_input(node, 0) ? node->inputs[0]->type.dtype : ASSAY_FLOAT32;
+    bool keeps_type = node->outputs[0]->type.dtype == dtype || node->op == &op_arg_reduce;
+    return is_short_float(dtype) && keeps_type && !node->op->moved_inputs &&
+           lower_widened(lowering, &GPU_WIDENING, lower_by_table);
+}
+
 static bool lower(struct lowering *lowering) {
     const struct node *node = lowering->node;
     struct step *step = lowering->step;
     bool is_lowered = can_be_indexed(node->inputs, node->input_count) &&
-                      can_be_indexed(node->outputs, node->output_count) && lower_by_table(lowering);
+                      can_be_indexed(node->outputs, node->output_count) && lower_on_device(lowering);
     if (!is_lowered) {
         *step = (struct step){.node = node, .is_on_host = true};
         is_lowered = cpu_lower(lowering);

@@ -2,6 +2,7 @@
 #ifndef BACKENDS_GPU_LOWER_H
 #define BACKENDS_GPU_LOWER_H
 
+#include "backends/common/widened.h"
 #include "ops/rules.h"
 #include "plan/backend.h"
 #include "plan/device.h"
@@ -18,6 +19,7 @@ struct gpu_lowering {
 
 extern const struct gpu_lowering GPU_PRODUCTS[], GPU_ELEMENTWISE[], GPU_MOVEMENT[], GPU_REDUCTIONS[], GPU_INTEGERS[],
     GPU_TRAINING[];
+extern const struct widening GPU_WIDENING;
 
 /* Each distinct text costs a compilation, so whatever follows from shapes belongs in the parameters. */
 struct gpu_launch {

@@ -260,7 +260,7 @@ static bool lower_scatter_add(struct lowering *lowering) {
     struct place keys = sorted_keys(lowering, keying);
     struct place starts = lowering_scratch(lowering, (slices + 1) * sizeof(int32_t));
     lowering->step->kernel = "scatter_add";
-    lowering->step->indices = (struct index_guard){SCATTER_INDICES, keying.extent};
+    lowering->step->indices = (struct index_guard){.input = SCATTER_INDICES, .extent = keying.extent};
     lowering->step->overwritable = INPUT(SCATTER_X);
     LAUNCH_FLAT(lowering, "scatter_add.cl", "find_starts", params, slices + 1, starts, keys);
     LAUNCH_FLAT(lowering, "scatter_add.cl", "add_updates", params, count, lowering_output(lowering, 0),

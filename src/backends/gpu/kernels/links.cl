@@ -1,0 +1,31 @@
+/* What the printed and the interpreted form of a chain share, which is all of its arithmetic. */
+#include "axes.cl"
+#include "chain_params.h"
+#include "integer_links.cl"
+#include "real_links.cl"
+
+struct tensors {
+    GLOBAL const char *elements[TENSOR_SLOTS];
+};
+
+INLINED word mixed_binary(int kind, int type, float a, int b_type, word b) {
+    if (kind >= BINARY_EQUAL)
+        return real_comparison(kind, a, real_of(b));
+    /* A large integer exponent loses its last bit as a float, and that decides the sign. */
+    float y = real_binary(kind, a, real_of(b_type & TYPE_FLOAT ? b : real_from_integer(TYPE_FLOAT | 32, b_type, b)));
+    return rounded(type, !(b_type & TYPE_FLOAT) && b & 1 ? copysign(y, a) : y);
+}
+
+/* Each result is rounded to its type, as it would be on its way through memory. */
+INLINED word link_result(int form, int kind, int type, int a_type, int b_type, word a, word b, word c, float alpha,
+                         float beta) {
+    if (form == LINK_SELECT)
+        return a ? b : c;
+    if (form == LINK_CAST)
+        return cast_element(type, a_type, a);
+    if (a_type & TYPE_FLOAT)
+        return form == LINK_UNARY ? rounded(type, real_unary(kind, real_of(a), alpha, beta))
+                                  : mixed_binary(kind, type, real_of(a), b_type, b);
+    return wrapped(type, form == LINK_UNARY ? integer_unary(kind, type, a, alpha, beta)
+                                            : integer_binary(kind, a_type, a, b_type, b));
+}
