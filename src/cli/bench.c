@@ -176,7 +176,7 @@ static enum exit_code bench(const struct settings *settings, struct json *json) 
     else if (is_on_device)
         end_line();
     if (settings->profile || is_on_device)
-        note_fallbacks(fallbacks_of(profile), job.session, json);
+        note_fallbacks(fallbacks_of(profile), assay_session_describe(job.session)->device, json);
     report_timing(&timing, load_ms, profile, peak_bytes, is_on_device, json);
     assay_profile_free(profile);
     job_close(&job);

@@ -210,7 +210,7 @@ static void plan_and_report(struct job *job, struct json *json) {
             report_plan(plan, json);
         if (assay_session_describe(job->session)->device) {
             end_line();
-            note_fallbacks(fallbacks_of(plan), job->session, json);
+            note_fallbacks(fallbacks_of(plan), assay_session_describe(job->session)->device, json);
         }
     }
     assay_profile_free(plan);

@@ -38,7 +38,7 @@ struct json *add_step(struct json *array, const assay_step_info *step) {
     return entry;
 }
 
-void fallbacks_count(struct fallbacks *fallbacks, const assay_step_info *step) {
+static void fallbacks_count(struct fallbacks *fallbacks, const assay_step_info *step) {
     fallbacks->on_reference += step->on_reference;
     fallbacks->on_host += step->on_host;
 }
@@ -50,8 +50,15 @@ struct fallbacks fallbacks_of(const assay_profile *plan) {
     return fallbacks;
 }
 
-void note_fallbacks(struct fallbacks fallbacks, const assay_session *session, struct json *json) {
-    if (assay_session_describe(session)->device) {
+struct fallbacks fallbacks_in(const assay_report *report) {
+    struct fallbacks fallbacks = {0};
+    for (size_t i = 0; i < report->step_count; i++)
+        fallbacks_count(&fallbacks, report->steps[i]->step);
+    return fallbacks;
+}
+
+void note_fallbacks(struct fallbacks fallbacks, const char *device, struct json *json) {
+    if (device) {
         add_integer(json, "host_steps", (int64_t)fallbacks.on_host);
         if (fallbacks.on_host)
             say(YELLOW, "The host, not the device, runs %s.", counted(fallbacks.on_host, "step"));

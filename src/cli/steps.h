@@ -15,9 +15,9 @@ struct fallbacks {
     size_t on_reference, on_host;
 };
 
-void fallbacks_count(struct fallbacks *fallbacks, const assay_step_info *step);
 struct fallbacks fallbacks_of(const assay_profile *plan);
-/* A sentence for each kind that there is; and on a device, one if there is none. */
-void note_fallbacks(struct fallbacks fallbacks, const assay_session *session, struct json *json);
+struct fallbacks fallbacks_in(const assay_report *report);
+/* A sentence for each kind that there is; and if `device` names one, a sentence if there is none. */
+void note_fallbacks(struct fallbacks fallbacks, const char *device, struct json *json);
 
 #endif

@@ -1,5 +1,6 @@
 /* `assay train` */
 #include "ranks.h"
+#include "steps.h"
 #include "training.h"
 #include "verdicts.h"
 
@@ -126,6 +127,8 @@ static bool first_step_differs(struct training *training, struct json *json) {
     check(assay_trainer_verify(training->trainer, &training->data->dataset, NULL, &report, error), error);
     struct json *entry = add_object(json, "verify");
     size_t faults = report_step_verdicts(report->steps, report->step_count, NULL, entry);
+    if (training->info->device)
+        note_fallbacks(fallbacks_in(report), training->info->device, entry);
     add_string(entry, "verdict", faults ? "fail" : "pass");
     say(faults ? RED : GREEN, "%s", faults ? "FAIL" : "PASS");
     say_line(": %s", faults ? "the first step differs from the reference, so nothing is trained"

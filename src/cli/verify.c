@@ -83,10 +83,7 @@ static void report_coverage(const struct job *job, const assay_report *report, s
     if (report->uncovered_count > UNCOVERED_LISTED)
         say_line("  ... and %zu more", report->uncovered_count - UNCOVERED_LISTED);
 
-    struct fallbacks fallbacks = {0};
-    for (size_t i = 0; i < report->step_count; i++)
-        fallbacks_count(&fallbacks, report->steps[i]->step);
-    note_fallbacks(fallbacks, job->session, json);
+    note_fallbacks(fallbacks_in(report), assay_session_describe(job->session)->device, json);
 }
 
 static enum exit_code verify_steps(struct job *job, const assay_verify_options *options, struct json *json) {
@@ -265,7 +262,7 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
         size_t faults = report_output_verdicts(verdicts, count, json);
         end_line();
         if (session->device)
-            note_fallbacks(fallbacks_of(plan), job->session, json);
+            note_fallbacks(fallbacks_of(plan), assay_session_describe(job->session)->device, json);
         code = conclude(faults, count, "output", expectation.source, rule, json);
     }
 
