@@ -263,7 +263,7 @@ def test_the_cache(model: Path, out: Path, tmp_path: Path, monkeypatch: pytest.M
     assert (out / "x.a").read_bytes() == cold
     assert "model.c" in compiled(save(scaling(np.ones(4, np.float32), x="in the header alone"), out / "other.onnx"))
     assert compiled(cflags="-O1") == everything
-    for entry in cache.iterdir():
+    for entry in (cache / "objects").iterdir():
         entry.write_bytes(entry.read_bytes()[:-1])
     assert compiled() == everything
     script(tmp_path / "compiler", f"{body} # another version")

@@ -1,6 +1,7 @@
 #include "backends/gpu/opencl/compiler.h"
 
 #include "backends/gpu/sources.h"
+#include "base/disk_cache.h"
 
 #include <string.h>
 
@@ -20,6 +21,7 @@ assay_status opencl_compiler_start(struct opencl_compiler *compiler, const struc
                                                         : "-cl-std=CL1.2 -w",
                                          .lock = PTHREAD_MUTEX_INITIALIZER,
                                          .arena = {.allocator = &system_allocator}};
+    compiler->cache_folder = disk_cache_open("kernels", &compiler->arena);
     assay_status status = gpu_text(&compiler->arena, NULL, "dialect_opencl.cl", &compiler->dialect, error);
     if (status != ASSAY_OK)
         arena_release(&compiler->arena);
@@ -60,6 +62,64 @@ static assay_status build_from_source(const struct opencl_compiler *compiler, co
     return status;
 }
 
+/* NULL if the driver refuses it. */
+static struct opencl_program *build_from_binary(const struct opencl_compiler *compiler, struct bytes binary) {
+    const struct opencl_api *api = compiler->target->api;
+    struct opencl_device_id *const *id = &compiler->target->id;
+    int32_t code;
+    struct opencl_program *program =
+        api->CreateProgramWithBinary(compiler->context, 1, id, &binary.length, &binary.data, NULL, &code);
+    if (code != OPENCL_SUCCESS)
+        return NULL;
+    if (api->BuildProgram(program, 1, id, compiler->options, NULL, NULL) == OPENCL_SUCCESS)
+        return program;
+    api->ReleaseProgram(program);
+    return NULL;
+}
+
+static void store_binary(const struct opencl_compiler *compiler, struct opencl_program *program, struct bytes key,
+                         struct arena *arena) {
+    const struct opencl_api *api = compiler->target->api;
+    size_t size = 0;
+    if (api->GetProgramInfo(program, OPENCL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL) != OPENCL_SUCCESS || !size)
+        return;
+    uint8_t *binary = arena_data(arena, size);
+    if (binary && api->GetProgramInfo(program, OPENCL_PROGRAM_BINARIES, sizeof binary, &binary, NULL) == OPENCL_SUCCESS)
+        disk_cache_write(compiler->cache_folder, key, (struct bytes){binary, size});
+}
+
+/* Empty if there is no cache. */
+static struct bytes cache_key(const struct opencl_compiler *compiler, const char *text, struct arena *arena) {
+    const assay_device_info *info = &compiler->target->info;
+    if (!compiler->cache_folder)
+        return (struct bytes){0};
+    const char *key =
+        arena_format(arena, "%s\n%s\n%s\n%s\n%s\n%s\n%s%s", info->platform, compiler->target->platform_version,
+                     info->name, info->version, info->driver, compiler->options, compiler->dialect, text);
+    return (struct bytes){(const uint8_t *)key, key ? strlen(key) : 0};
+}
+
+/* Asked for a binary, PoCL compiles every kernel once more, for groups of any size. That would add half to a first run,
+ * so an empty entry marks the text, and the binary is stored when the text comes back. */
+static bool binaries_are_dear(const struct opencl_compiler *compiler) {
+    return strcmp(compiler->target->info.platform, "Portable Computing Language") == 0;
+}
+
+static assay_status build(const struct opencl_compiler *compiler, const char *text, struct arena *arena,
+                          struct opencl_program **program, assay_error *error) {
+    struct bytes key = cache_key(compiler, text, arena);
+    struct bytes binary;
+    bool is_known = key.data && disk_cache_read(compiler->cache_folder, key, arena, &binary);
+    if (is_known && binary.length > 0 && (*program = build_from_binary(compiler, binary)))
+        return ASSAY_OK;
+    TRY(build_from_source(compiler, text, program, error));
+    if (key.data && !is_known && binaries_are_dear(compiler))
+        disk_cache_write(compiler->cache_folder, key, (struct bytes){0});
+    else if (key.data)
+        store_binary(compiler, *program, key, arena);
+    return ASSAY_OK;
+}
+
 static assay_status find_program(struct opencl_compiler *compiler, const char *text, struct built_text **built,
                                  assay_error *error) {
     size_t length = strlen(text);
@@ -67,7 +127,10 @@ static assay_status find_program(struct opencl_compiler *compiler, const char *t
     if (*built)
         return ASSAY_OK;
     struct opencl_program *program;
-    TRY(build_from_source(compiler, text, &program, error));
+    struct arena arena = {.allocator = &system_allocator};
+    assay_status status = build(compiler, text, &arena, &program, error);
+    arena_release(&arena);
+    TRY(status);
     *built = ARENA_NEW(&compiler->arena, struct built_text);
     if (!*built || !map_put(&compiler->programs_by_text, &compiler->arena, text, length, *built)) {
         compiler->target->api->ReleaseProgram(program);

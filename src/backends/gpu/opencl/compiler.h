@@ -11,7 +11,8 @@ struct opencl_compiler {
     const struct opencl_candidate *target;
     struct opencl_context *context;
     const char *dialect, *options;
-    pthread_mutex_t lock; /* over what follows */
+    const char *cache_folder; /* or NULL */
+    pthread_mutex_t lock;     /* over what follows */
     struct arena arena;
     struct map programs_by_text;
 };

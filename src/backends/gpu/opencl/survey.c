@@ -48,8 +48,7 @@ static const char *ask_text(struct opencl_device_id *id, uint32_t what) {
     return text && found.api.GetDeviceInfo(id, what, size, text, NULL) == OPENCL_SUCCESS ? trimmed(text) : "";
 }
 
-static const char *platform_name(struct opencl_platform *platform) {
-    const uint32_t what = OPENCL_PLATFORM_NAME;
+static const char *ask_platform(struct opencl_platform *platform, uint32_t what) {
     size_t size = 0;
     char *text =
         found.api.GetPlatformInfo(platform, what, 0, NULL, &size) == OPENCL_SUCCESS ? room_for_text(size) : NULL;
@@ -109,12 +108,13 @@ static struct opencl_candidate describe(struct opencl_platform *platform, struct
     struct opencl_candidate candidate = {
         .info = {.name = ask_text(id, OPENCL_DEVICE_NAME),
                  .kind = KINDS[kind].name,
-                 .platform = platform_name(platform),
+                 .platform = ask_platform(platform, OPENCL_PLATFORM_NAME),
                  .version = ask_text(id, OPENCL_DEVICE_VERSION),
                  .driver = ask_text(id, OPENCL_DRIVER_VERSION),
                  .memory_bytes = ask_wide(id, OPENCL_DEVICE_GLOBAL_MEM_SIZE),
                  .largest_buffer_bytes = ask_wide(id, OPENCL_DEVICE_MAX_MEM_ALLOC_SIZE),
                  .compute_units = units},
+        .platform_version = ask_platform(platform, OPENCL_PLATFORM_VERSION),
         .limits = {.group_size = largest_group(id),
                    .local_bytes = (size_t)ask_wide(id, OPENCL_DEVICE_LOCAL_MEM_SIZE),
                    .units = units,
@@ -167,8 +167,8 @@ static assay_status search(assay_error *error) {
         return fail_no_memory(error);
     struct opencl_candidate *best = best_match("");
     if (!best)
-        return FAIL(error, ASSAY_UNSUPPORTED, "the OpenCL driver \"%s\"%s finds no device", platform_name(platforms[0]),
-                    count > 1 ? ", like the others," : "");
+        return FAIL(error, ASSAY_UNSUPPORTED, "the OpenCL driver \"%s\"%s finds no device",
+                    ask_platform(platforms[0], OPENCL_PLATFORM_NAME), count > 1 ? ", like the others," : "");
     best->info.is_default = !best->info.obstacle;
     return ASSAY_OK;
 }

@@ -8,6 +8,7 @@
 
 struct opencl_candidate {
     assay_device_info info;
+    const char *platform_version;
     struct device_limits limits;
     const struct opencl_api *api;
     struct opencl_platform *platform;
