@@ -14,6 +14,7 @@ from onnx import helper
 
 from browser import Browser, chromium
 from cli_models import conv_model, echo_model, make_model, save
+from device_support import OPENCL, default_device, small_model
 from support import REPOSITORY, Argument, assay, assay_json, stage
 
 MARKUP = "</script><!--<script><img src=x onerror='window.ran=1'>&amp;\"\u2028 REPORT_GOES_HERE"
@@ -161,3 +162,11 @@ def test_five_thousand_steps_stay_usable(browser: Browser, tmp_path: Path) -> No
     browser.evaluate(f"{last_bar}.click()")
     assert texts(browser, ".chosen code")[0] == browser.evaluate(f"{last_bar}.tip[0]")
     assert browser.evaluate("document.querySelectorAll('*').length") < 10000
+
+
+@pytest.mark.slow
+def test_the_device_and_the_steps_on_the_host(browser: Browser, tmp_path: Path) -> None:
+    name = default_device()["name"]
+    show(browser, page_of(tmp_path, save(tmp_path, small_model(with_host_step=True)), *OPENCL, expect=0))
+    assert {name, "1 step"} <= set(texts(browser, "header dd"))
+    assert sum(cell.endswith("(host)") for cell in texts(browser, "td")) == 1
