@@ -4,6 +4,7 @@
 #define BACKENDS_CPU_LOWER_H
 
 #include "backends/common/copies.h"
+#include "backends/common/node_shapes.h"
 #include "backends/common/widened.h"
 #include "backends/cpu/kernels/integer/table.h"
 #include "backends/cpu/kernels/table.h"
@@ -99,17 +100,12 @@ void launch_transposition(struct lowering *lowering, struct place to, struct pla
 /* y [columns] = the sum of x [rows][columns]. */
 void launch_sum_of_rows(struct lowering *lowering, struct place y, struct place x, size_t rows, size_t columns);
 
-/* False unless the reduced axes are adjacent, leaving aside those of size 1. */
-bool find_reduced_run(const struct node *node, int *first, int *end);
-
 /* Whether every window meets the input. What an empty one gives is left to the reference. */
 bool windows_meet_input(const struct window_geometry *geometry);
 /* The distance between a convolution's output pixels, for a kernel that walks the residual in step with them. */
 size_t conv_output_stride(struct lowering *lowering);
 /* Whether each output pixel takes the input pixel in its own place, and no other. */
 bool is_pointwise(const struct window_geometry *geometry);
-bool is_depthwise(const struct window_geometry *geometry);
-struct spatial_strides filter_strides(const struct node *node);
 /* Whether the node is a transposed convolution that runs as a plain one, on a flipped filter. */
 bool flips_filter(const struct node *node);
 void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]);

@@ -1,7 +1,7 @@
 /* Scalers, and the quantised operators that have no weights. */
 #include "backends/cpu/lower_integer.h"
 
-#include "graph/evaluate.h"
+#include "backends/common/tabulate.h"
 #include "ops/quantized/recipes.h"
 
 #include <math.h>
@@ -224,27 +224,11 @@ static void launch_look_up(struct lowering *lowering, struct place table) {
     launch_map(lowering, integer_kernels_of(lowering)->look_up, (struct integer_map_params){0}, table);
 }
 
-/* A function of one byte is a table, which the reference fills in. */
 bool lower_look_up(struct lowering *lowering) {
-    const struct node *node = lowering->node;
-    if (!maps_bytes(node))
+    struct place table = maps_bytes(lowering->node) ? tabulate_node(lowering, 0, 1) : NO_OPERAND;
+    if (table.space == SPACE_NONE)
         return false;
-    struct value x = {.type = node->inputs[0]->type}, y = {.type = node->outputs[0]->type};
-    x.type.shape = y.type.shape = (assay_shape){1, {BYTE_VALUES}};
-    struct node every_byte = *node;
-    every_byte.inputs = (struct value *[]){&x};
-    every_byte.outputs = (struct value *[]){&y};
-    uint8_t arguments[BYTE_VALUES], *table = arena_data(lowering->arena, BYTE_VALUES);
-    for (int i = 0; i < BYTE_VALUES; i++)
-        arguments[i] = (uint8_t)i;
-    void *workspace = memory_allocate(lowering->arena->allocator, evaluation_workspace_bytes(&every_byte, 1));
-    lowering->out_of_memory |= !table || !workspace;
-    bool filled = !lowering->out_of_memory && evaluate_node(&every_byte, (void *[]){arguments}, (void *[]){table},
-                                                            workspace, NULL, NULL) == ASSAY_OK;
-    memory_release(lowering->arena->allocator, workspace);
-    if (!filled)
-        return false;
-    launch_look_up(lowering, place_of_table(table, BYTE_VALUES));
+    launch_look_up(lowering, table);
     return true;
 }
 

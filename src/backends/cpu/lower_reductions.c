@@ -32,21 +32,6 @@ void launch_sum_of_rows(struct lowering *lowering, struct place y, struct place 
     launch_reduce(lowering, params, y, x, NO_OPERAND);
 }
 
-bool find_reduced_run(const struct node *node, int *first, int *end) {
-    const assay_shape *shape = input_shape(node, 0);
-    uint32_t reduced = reduce_axes(node);
-    *first = *end = shape->rank;
-    for (int axis = shape->rank - 1; axis >= 0; axis--)
-        if (reduced >> axis & 1 && shape->dims[axis] != 1) {
-            *end = *first == shape->rank ? axis + 1 : *end;
-            *first = axis;
-        }
-    for (int axis = *first; axis < *end; axis++)
-        if (!(reduced >> axis & 1) && shape->dims[axis] != 1)
-            return false;
-    return true;
-}
-
 /* A column is walked a vector wide. One that is taller than this leaves the cache before its neighbour's turn. */
 enum { TALL_COLUMN = 1024, MOST_PIECE_ROWS = 256, FEWEST_PIECE_ROWS = 16 };
 

@@ -28,15 +28,6 @@ bool is_pointwise(const struct window_geometry *geometry) {
     return true;
 }
 
-bool is_depthwise(const struct window_geometry *geometry) {
-    return geometry->groups > 1 && geometry->groups == geometry->input_channels &&
-           geometry->groups == geometry->output_channels;
-}
-
-struct spatial_strides filter_strides(const struct node *node) {
-    return spatial_strides(input_shape(node, LINEAR_WEIGHTS), ((const struct conv_attrs *)node->attrs)->filter_layout);
-}
-
 bool flips_filter(const struct node *node) {
     struct window_geometry geometry = window_geometry(node);
     for (const struct window_axis *axis = geometry.axes; axis < geometry.axes + MAX_SPATIAL; axis++)

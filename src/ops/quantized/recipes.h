@@ -27,4 +27,12 @@ static inline float average_factor(const struct node *node) {
     return scale_of(&node->inputs[0]->type, 0) / scale_of(&node->outputs[0]->type, 0);
 }
 
+/* An output cell lies `fraction` of the way from one input cell to the other. */
+struct neighbours {
+    int64_t cells[2];
+    float fraction;
+};
+/* For resizing: those of a position along one of the picture's axes. */
+struct neighbours resize_neighbours(const struct node *node, int axis, int64_t position);
+
 #endif

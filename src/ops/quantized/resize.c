@@ -1,16 +1,11 @@
 /* Resizing quantised pictures, with channels last, on their stored integers. TFLite finds coordinates in float32 for
  * the nearest cell and for uint8, and otherwise with a step that it has rounded to 1/1024. */
 #include "base/arithmetic.h"
+#include "ops/quantized/recipes.h"
 #include "ops/quantized/records.h"
 #include "ops/rules.h"
 
 enum { UNIT = 1024 };
-
-/* An output cell lies `fraction` of the way from one input cell to the other. */
-struct neighbours {
-    int64_t cells[2];
-    float fraction;
-};
 
 struct line {
     int64_t input, output;
@@ -54,6 +49,15 @@ static struct neighbours locate_in_fixed_point(const struct line *line, int64_t 
     return neighbours_at(line, (double)coordinate / UNIT);
 }
 
+struct neighbours resize_neighbours(const struct node *node, int axis, int64_t position) {
+    const struct resize_attrs *attrs = node->attrs;
+    struct line line = {input_shape(node, RESIZE_X)->dims[axis], output_shape(node, 0)->dims[axis], attrs->coordinates};
+    if (attrs->mode == RESIZE_NEAREST)
+        return locate_nearest(&line, position);
+    return node->inputs[RESIZE_X]->type.dtype == ASSAY_UINT8 ? locate_in_float(&line, position)
+                                                             : locate_in_fixed_point(&line, position);
+}
+
 /* In float32, and in this order, for uint8. Otherwise every term is exact in double. */
 static int64_t interpolate(const struct wide_tensor *x, const int64_t index[4], const struct neighbours *row,
                            const struct neighbours *column, enum rounding rounding) {
@@ -85,20 +89,15 @@ static assay_status check_types(const struct node *node, assay_error *error) {
 }
 
 static assay_status reference(const struct evaluation *evaluation) {
-    const struct resize_attrs *attrs = evaluation->node->attrs;
     const struct wide_tensor *x = &evaluation->inputs[RESIZE_X];
     struct wide_tensor *y = &evaluation->outputs[0];
     const int64_t *from = x->type.shape.dims, *to = y->type.shape.dims;
     if (x->type.shape.rank != 4 || from[0] != to[0] || from[3] != to[3])
         return FAIL(evaluation->error, ASSAY_UNSUPPORTED, "only axes 1 and 2 of four can be resized when quantised");
-    struct neighbours (*locate)(const struct line *, int64_t) =
-        x->type.dtype == ASSAY_UINT8 ? locate_in_float : locate_in_fixed_point;
-    if (attrs->mode == RESIZE_NEAREST)
-        locate = locate_nearest;
-    struct line rows = {from[1], to[1], attrs->coordinates}, columns = {from[2], to[2], attrs->coordinates};
     int64_t index[ASSAY_MAX_RANK] = {0};
     for (size_t at = 0; at < y->count;) {
-        struct neighbours row = locate(&rows, index[1]), column = locate(&columns, index[2]);
+        struct neighbours row = resize_neighbours(evaluation->node, 1, index[1]);
+        struct neighbours column = resize_neighbours(evaluation->node, 2, index[2]);
         for (int64_t channel = 0; channel < to[3]; channel++, shape_next_index(&y->type.shape, index))
             y->cells[at++].integer = interpolate(x, index, &row, &column, evaluation->node->rounding);
     }

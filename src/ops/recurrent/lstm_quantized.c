@@ -14,14 +14,14 @@ static input_set input_range(size_t first, size_t end) {
     return INPUT(end) - INPUT(first);
 }
 
-static int cell_exponent(const struct node *node) {
+int lstm_cell_exponent(const struct node *node) {
     return (int)lroundf(log2f(scale_of(&node->inputs[LSTM_CELL]->type, 0)));
 }
 
 static assay_status check_inner_scales(const struct node *node, assay_error *error) {
     const struct lstm_attrs *attrs = node->attrs;
     float cell_scale = scale_of(&node->inputs[LSTM_CELL]->type, 0);
-    int exponent = cell_exponent(node);
+    int exponent = lstm_cell_exponent(node);
     if (fabsf(log2f(cell_scale) - (float)exponent) >= 1e-3f || exponent < -15 || exponent > MOST_CELL_INTEGER_BITS - 15)
         return FAIL(error, ASSAY_UNSUPPORTED, "the cell has the scale %g, not a power of two from 2^-15 to 2^-9",
                     cell_scale);
@@ -70,8 +70,8 @@ static size_t lstm_scratch_bytes(const struct node *node) {
     return (sizes.outputs + (1 + GATE_COUNT) * sizes.cells) * sizeof(union cell);
 }
 
-static float input_scale(const struct integer_step *step, size_t index) {
-    return scale_of(&step->inputs[index].type, 0);
+static float input_scale(const struct node *node, size_t index) {
+    return scale_of(&node->inputs[index]->type, 0);
 }
 
 static int64_t saturate8(int64_t x) {
@@ -79,9 +79,32 @@ static int64_t saturate8(int64_t x) {
 }
 
 /* A limit that is less than one step clips nothing. */
-static int64_t clip_steps(int64_t x, float limit, float scale, float most) {
-    int64_t steps = limit > 0 ? (int64_t)fminf(limit / scale, most) : 0;
-    return steps > 0 ? clamp_int(x, -steps, steps) : x;
+static int64_t limit_in_steps(float limit, float scale, float most) {
+    return limit > 0 ? (int64_t)fminf(limit / scale, most) : 0;
+}
+
+static int64_t clip_steps(int64_t x, int64_t limit) {
+    return limit > 0 ? clamp_int(x, -limit, limit) : x;
+}
+
+int64_t lstm_cell_limit(const struct node *node) {
+    return limit_in_steps(((const struct lstm_attrs *)node->attrs)->cell_clip, input_scale(node, LSTM_CELL), INT16_MAX);
+}
+
+struct gate_recipe lstm_gate_recipe(const struct node *node, enum lstm_gate gate) {
+    const struct lstm_attrs *attrs = node->attrs;
+    const struct value *peephole = peephole_input(node, gate);
+    float scale = node_input(node, LSTM_NORMS + gate) ? attrs->gate_scales[gate] : GATE_SCALE;
+    float peephole_scale = peephole ? ldexpf(scale_of(&peephole->type, 0), lstm_cell_exponent(node)) : 0;
+    return (struct gate_recipe){
+        rescale_of(input_scale(node, LSTM_WEIGHTS + gate) * input_scale(node, LSTM_X) / scale, node->rounding),
+        rescale_of(input_scale(node, LSTM_RECURRENT + gate) * input_scale(node, LSTM_HIDDEN) / scale, node->rounding),
+        rescale_of(peephole_scale / scale, node->rounding),
+    };
+}
+
+struct rescale lstm_gated_rescale(const struct node *node) {
+    return rescale_of(0x1p-30f / ((const struct lstm_attrs *)node->attrs)->gated_scale, node->rounding);
 }
 
 /* TFLite works with ten more bits of fraction, and its variance is right only for a count that is a power of two. */
@@ -92,7 +115,7 @@ static void normalize_gate(const struct integer_step *step, enum lstm_gate gate)
         sum += values[i].integer;
         squares += values[i].integer * values[i].integer;
     }
-    float scale = input_scale(step, LSTM_NORMS + gate);
+    float scale = input_scale(step->node, LSTM_NORMS + gate);
     int64_t mean = sum * 1024 / max_int(count, 1);
     int64_t variance = (squares * ((1 << 20) / max_int(count, 1)) - mean * mean) / (1 << 20);
     if (variance < 1)
@@ -109,15 +132,8 @@ static void normalize_gate(const struct integer_step *step, enum lstm_gate gate)
 
 static void compute_gate(const struct integer_step *step, enum lstm_gate gate) {
     const struct wide_tensor *inputs = step->inputs, *peephole = lstm_peephole(inputs, gate);
-    enum rounding rounding = step->node->rounding;
     bool normalizes = inputs[LSTM_NORMS + gate].cells != NULL;
-    float scale = normalizes ? step->attrs->gate_scales[gate] : GATE_SCALE;
-    float peephole_scale = peephole ? ldexpf(scale_of(&peephole->type, 0), step->cell_exponent) : 0;
-    struct rescale from_x =
-        rescale_of(input_scale(step, LSTM_WEIGHTS + gate) * input_scale(step, LSTM_X) / scale, rounding);
-    struct rescale from_hidden =
-        rescale_of(input_scale(step, LSTM_RECURRENT + gate) * input_scale(step, LSTM_HIDDEN) / scale, rounding);
-    struct rescale from_cell = rescale_of(peephole_scale / scale, rounding);
+    struct gate_recipe recipe = lstm_gate_recipe(step->node, gate);
 
     union cell *values = step->gates[gate];
     for (size_t i = 0; i < step->sizes.cells; i++) {
@@ -126,10 +142,11 @@ static void compute_gate(const struct integer_step *step, enum lstm_gate gate) {
         int64_t of_hidden = integer_row_product(&inputs[LSTM_RECURRENT + gate], i, step->hidden, step->sizes.outputs,
                                                 zero_point_of(&inputs[LSTM_HIDDEN].type, 0));
         int64_t bias = normalizes ? 0 : inputs[LSTM_BIASES + gate].cells[i].integer;
-        int64_t sum = saturate16(rescale_apply(&from_x, of_x + bias));
-        sum = saturate16(sum + rescale_apply(&from_hidden, of_hidden));
+        int64_t sum = saturate16(rescale_apply(&recipe.from_x, of_x + bias));
+        sum = saturate16(sum + rescale_apply(&recipe.from_hidden, of_hidden));
         if (peephole)
-            sum = saturate16(sum + rescale_apply(&from_cell, peephole->cells[i].integer * step->cell[i].integer));
+            sum =
+                saturate16(sum + rescale_apply(&recipe.from_cell, peephole->cells[i].integer * step->cell[i].integer));
         values[i].integer = sum;
     }
     if (normalizes)
@@ -142,27 +159,27 @@ static void update_cell(const struct integer_step *step) {
     bool has_input_gate = step->inputs[LSTM_WEIGHTS + GATE_INPUT].cells != NULL;
     for (enum lstm_gate gate = has_input_gate ? GATE_INPUT : GATE_FORGET; gate < GATE_OUTPUT; gate++)
         compute_gate(step, gate);
+    int64_t limit = lstm_cell_limit(step->node);
     for (size_t i = 0; i < step->sizes.cells; i++) {
         int32_t forget = (int32_t)step->gates[GATE_FORGET][i].integer;
         int32_t input = has_input_gate ? (int32_t)step->gates[GATE_INPUT][i].integer : INT16_MAX - forget;
         int64_t kept = fixed_shift_right(forget * (int32_t)step->cell[i].integer, 15);
         int64_t added = fixed_shift_right(input * (int32_t)step->gates[GATE_CELL][i].integer, 30 + step->cell_exponent);
-        step->cell[i].integer =
-            clip_steps(saturate16(kept + added), step->attrs->cell_clip, input_scale(step, LSTM_CELL), INT16_MAX);
+        step->cell[i].integer = clip_steps(saturate16(kept + added), limit);
     }
 }
 
 static void project(const struct integer_step *step, const union cell *gated, int64_t zero_point) {
     const struct wide_tensor *bias = &step->inputs[LSTM_PROJECTION_BIAS];
-    float factor = input_scale(step, LSTM_PROJECTION) * step->attrs->gated_scale / input_scale(step, LSTM_HIDDEN);
+    float factor =
+        input_scale(step->node, LSTM_PROJECTION) * step->attrs->gated_scale / input_scale(step->node, LSTM_HIDDEN);
     struct rescale rescale = rescale_of(factor, step->node->rounding);
+    int64_t limit = limit_in_steps(step->attrs->projection_clip, scale_of(&step->node->outputs[0]->type, 0), INT8_MAX);
     for (size_t i = 0; i < step->sizes.outputs; i++) {
         int64_t sum = integer_row_product(&step->inputs[LSTM_PROJECTION], i, gated, step->sizes.cells, zero_point);
         sum = rescale_apply(&rescale, sum + (bias->cells ? bias->cells[i].integer : 0));
         /* TFLite clips the stored value, zero point and all. */
-        step->hidden[i].integer =
-            clip_steps(saturate8(sum + zero_point_of(&step->inputs[LSTM_HIDDEN].type, 0)), step->attrs->projection_clip,
-                       scale_of(&step->node->outputs[0]->type, 0), INT8_MAX);
+        step->hidden[i].integer = clip_steps(saturate8(sum + zero_point_of(&step->inputs[LSTM_HIDDEN].type, 0)), limit);
     }
 }
 
@@ -172,7 +189,7 @@ static void update_hidden(const struct integer_step *step) {
     union cell *gated = projects ? step->gates[GATE_OUTPUT] : step->hidden;
     /* On the way to a projection TFLite negates the zero point, which shows only in where the values saturate. */
     int64_t zero_point = projects ? -step->attrs->gated_zero_point : step->attrs->gated_zero_point;
-    struct rescale rescale = rescale_of(0x1p-30f / step->attrs->gated_scale, step->node->rounding);
+    struct rescale rescale = lstm_gated_rescale(step->node);
     for (size_t i = 0; i < step->sizes.cells; i++) {
         int64_t product =
             step->gates[GATE_OUTPUT][i].integer * tanh16((int32_t)step->cell[i].integer, 15 + step->cell_exponent);
@@ -195,7 +212,7 @@ static assay_status lstm_reference(const struct evaluation *evaluation) {
                                 .inputs = evaluation->inputs,
                                 .attrs = node->attrs,
                                 .sizes = sizes,
-                                .cell_exponent = cell_exponent(node),
+                                .cell_exponent = lstm_cell_exponent(node),
                                 .hidden = evaluation->scratch};
     step.cell = step.hidden + sizes.outputs;
     for (size_t gate = 0; gate < GATE_COUNT; gate++)
