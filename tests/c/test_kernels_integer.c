@@ -1,65 +1,10 @@
 /* The 8-bit kernels give the reference's very bits, under every rounding rule and on every instruction set. */
 #include "backends/cpu/lower.h"
 #include "base/arithmetic.h"
-#include "support/random_cases.h"
+#include "support/quantized_cases.h"
 #include "support/sessions.h"
 
 #include <string.h>
-
-static assay_dtype random_byte_type(struct network *network) {
-    return random_one_in(&network->random, 3) ? ASSAY_UINT8 : ASSAY_INT8;
-}
-
-static enum rounding random_rounding(struct network *network) {
-    return random_one_in(&network->random, 2) ? ROUNDING_DOUBLE
-                                              : random_int(&network->random, ROUNDING_DOUBLE, ROUNDING_REAL);
-}
-
-/* Powers of two make ties common, and it is there that the rules differ. */
-static float random_scale(struct network *network, double typical) {
-    double scale = typical * random_real(&network->random, 0.5, 2);
-    return (float)(random_one_in(&network->random, 2) ? exp2(round(log2(scale))) : scale);
-}
-
-static struct type quantized_type(struct network *network, assay_dtype dtype, size_t count, double scale,
-                                  bool is_symmetric) {
-    struct quantization *quantization = builder_allocate(&network->builder, 1, sizeof *quantization);
-    float *scales = builder_allocate(&network->builder, count, sizeof *scales);
-    int64_t *zero_points = builder_allocate(&network->builder, count, sizeof *zero_points);
-    int64_t middle = dtype == ASSAY_UINT8 ? 128 : 0;
-    for (size_t i = 0; i < count; i++) {
-        scales[i] = random_scale(network, scale);
-        zero_points[i] = middle + (is_symmetric ? 0 : ONE_OF(&network->random, -128, -40, -3, 0, 17, 127));
-    }
-    *quantization = (struct quantization){count, 0, scales, zero_points};
-    return (struct type){.dtype = dtype, .quantization = quantization};
-}
-
-static struct value *quantized_input(struct network *network, assay_dtype dtype, assay_shape shape) {
-    struct value *input = network_input(network, dtype, shape);
-    input->type.quantization = quantized_type(network, dtype, 1, 0.1, false).quantization;
-    return input;
-}
-
-static struct value *random_integers(struct network *network, struct type type, assay_shape shape, int32_t limit) {
-    void *data;
-    type.shape = shape;
-    struct value *constant = builder_new_constant(&network->builder, &type, &data);
-    for (size_t i = 0; i < shape_count(&shape); i++)
-        cells_store(type.dtype, &(union cell){.integer = random_int(&network->random, -limit, limit)}, 1,
-                    (char *)data + i * assay_dtype_size(type.dtype));
-    return constant;
-}
-
-static struct value *apply(struct network *network, struct node_spec spec, struct type result) {
-    spec.rounding = random_rounding(network);
-    spec.result = &result;
-    return network_node(network, NULL, &spec)->outputs[0];
-}
-
-static struct unary_attrs random_clip(struct network *network) {
-    return random_one_in(&network->random, 2) ? RELU : (struct unary_attrs){0};
-}
 
 static struct value *apply_linear(struct network *network, const struct op *op, const void *attrs, struct value *x,
                                   assay_shape weight_shape) {
@@ -75,8 +20,8 @@ static struct value *apply_linear(struct network *network, const struct op *op, 
         inputs[LINEAR_BIAS] =
             random_integers(network, (struct type){.dtype = ASSAY_INT32}, SHAPE((int64_t)channels), 30 * limit);
     double spread = 0.001 * limit * sqrt((double)shape_span(&weight_shape, 1, weight_shape.rank));
-    return apply(network, (struct node_spec){.op = op, .attrs = attrs, .inputs = inputs, .input_count = 3},
-                 quantized_type(network, dtype, 1, spread, false));
+    return apply_recipe(network, (struct node_spec){.op = op, .attrs = attrs, .inputs = inputs, .input_count = 3},
+                        quantized_type(network, dtype, 1, spread, false));
 }
 
 static struct value *convolution(struct network *network, int rank, int32_t groups, int64_t inputs, int64_t outputs) {
@@ -132,8 +77,8 @@ static struct value *rectified_input(struct network *network, assay_shape shape)
     struct quantization *rectified = builder_allocate(&network->builder, 1, sizeof *rectified);
     *rectified = (struct quantization){1, 0, &STEPS[random_int(&network->random, 0, COUNT_OF(STEPS) - 1)],
                                        &LOWEST[dtype == ASSAY_UINT8]};
-    return apply(network, (struct node_spec){.op = &op_quantize, .inputs = &x, .input_count = 1},
-                 (struct type){.dtype = dtype, .quantization = rectified});
+    return apply_recipe(network, (struct node_spec){.op = &op_quantize, .inputs = &x, .input_count = 1},
+                        (struct type){.dtype = dtype, .quantization = rectified});
 }
 
 static struct value *rectified_products(struct network *network) {
@@ -186,15 +131,17 @@ static struct value *pools(struct network *network) {
     }
     assay_shape shape = spatial_shape(2, random_extent(network, 40), 2, extents, CHANNELS_LAST);
     struct value *x = quantized_input(network, random_byte_type(network), shape);
-    return apply(network, (struct node_spec){.op = &op_pool, .attrs = &attrs, .inputs = &x, .input_count = 1}, x->type);
+    return apply_recipe(network, (struct node_spec){.op = &op_pool, .attrs = &attrs, .inputs = &x, .input_count = 1},
+                        x->type);
 }
 
 static struct value *means(struct network *network) {
     assay_shape shape = random_shape(network, 4, 5000);
     struct reduce_attrs attrs = {.kind = REDUCE_MEAN, .keep_dims = random_one_in(&network->random, 2)};
     struct value *inputs[] = {quantized_input(network, random_byte_type(network), shape), INTEGERS(network, 1, 2)};
-    return apply(network, (struct node_spec){.op = &op_reduce, .attrs = &attrs, .inputs = inputs, .input_count = 2},
-                 quantized_type(network, inputs[0]->type.dtype, 1, 0.1, false));
+    return apply_recipe(network,
+                        (struct node_spec){.op = &op_reduce, .attrs = &attrs, .inputs = inputs, .input_count = 2},
+                        quantized_type(network, inputs[0]->type.dtype, 1, 0.1, false));
 }
 
 static struct value *arithmetic(struct network *network) {
@@ -209,8 +156,9 @@ static struct value *arithmetic(struct network *network) {
     struct value *inputs[2];
     for (size_t i = 0; i < COUNT_OF(inputs); i++)
         inputs[i] = quantized_input(network, dtype, shapes[i]);
-    return apply(network, (struct node_spec){.op = &op_binary, .attrs = &attrs, .inputs = inputs, .input_count = 2},
-                 quantized_type(network, dtype, 1, attrs.kind == BINARY_MUL ? 1 : 0.2, false));
+    return apply_recipe(network,
+                        (struct node_spec){.op = &op_binary, .attrs = &attrs, .inputs = inputs, .input_count = 2},
+                        quantized_type(network, dtype, 1, attrs.kind == BINARY_MUL ? 1 : 0.2, false));
 }
 
 /* A fine scale spreads a row's shares, and a coarse one leaves all to its largest elements. */
@@ -222,16 +170,16 @@ static struct value *softmaxes(struct network *network) {
     static const float SCALE = 1.0F / 256;
     static const int64_t LOWEST[] = {INT8_MIN, 0};
     static const struct quantization SHARES[] = {{1, 0, &SCALE, &LOWEST[0]}, {1, 0, &SCALE, &LOWEST[1]}};
-    return apply(network, (struct node_spec){.op = &op_softmax, .attrs = &attrs, .inputs = &x, .input_count = 1},
-                 (struct type){.dtype = dtype, .quantization = &SHARES[dtype == ASSAY_UINT8]});
+    return apply_recipe(network, (struct node_spec){.op = &op_softmax, .attrs = &attrs, .inputs = &x, .input_count = 1},
+                        (struct type){.dtype = dtype, .quantization = &SHARES[dtype == ASSAY_UINT8]});
 }
 
 /* Dequantising and then quantising more coarsely lands on ties. */
 static struct value *conversions(struct network *network) {
     assay_shape shape = random_shape(network, 2, 50000);
     struct value *x = quantized_input(network, random_byte_type(network), shape);
-    x = apply(network, (struct node_spec){.op = &op_quantize, .inputs = &x, .input_count = 1},
-              quantized_type(network, random_byte_type(network), 1, 0.1, false));
+    x = apply_recipe(network, (struct node_spec){.op = &op_quantize, .inputs = &x, .input_count = 1},
+                     quantized_type(network, random_byte_type(network), 1, 0.1, false));
     x = NODE(network, NULL, &op_dequantize, &(struct cast_attrs){ASSAY_FLOAT32}, x);
     struct quantize_attrs attrs = {random_one_in(&network->random, 2)};
     struct type result = quantized_type(network, random_byte_type(network), 1, 0.2, false);

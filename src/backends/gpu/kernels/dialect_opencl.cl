@@ -11,6 +11,21 @@ typedef uint uint32_t;
 typedef long int64_t;
 typedef ulong uint64_t;
 
+/* Vectors of the types below, which are loaded and stored like those of floats. A cast puts a number in every lane, and
+ * ?: chooses lane by lane. Conversions are C's. */
+#define VECTOR(type, lanes) VECTOR_NAME(, ELEMENT_##type, lanes)
+#define CONVERT_VECTOR(type, lanes, x) VECTOR_NAME(convert_, ELEMENT_##type, lanes)(x)
+#define REINTERPRET_VECTOR(type, lanes, x) VECTOR_NAME(as_, ELEMENT_##type, lanes)(x)
+#define VECTOR_NAME(prefix, element, lanes) JOIN_THREE_NAMES(prefix, element, lanes)
+#define JOIN_THREE_NAMES(first, second, third) first##second##third
+#define ELEMENT_uint8_t uchar
+#define ELEMENT_int32_t int
+#define ELEMENT_uint32_t uint
+#define ELEMENT_int64_t long
+#define ELEMENT_float float
+/* a * b + c by the fastest means, for where neither step rounds. */
+#define MULTIPLY_ADD(a, b, c) mad(a, b, c)
+
 #define GLOBAL __global /* of what a pointer points to, as is the next */
 #define LOCAL __local
 #define SHARED __local      /* of an array in a kernel's outermost block: one for the group */
@@ -38,3 +53,11 @@ typedef ulong uint64_t;
 #define LEADING_ZEROS(bits) ((int)clz((ulong)(bits))) /* of 64 */
 /* A FUNCTION of which little is left once its arguments are known. */
 #define INLINED static inline __attribute__((always_inline))
+
+/* A vector of 4, 8 or 16 floats. Operators and functions work lane by lane, and an address is aligned as a float's. */
+#define FLOAT_VECTOR(lanes) JOIN_NAMES(float, lanes)
+#define SPLAT_VECTOR(lanes, x) ((FLOAT_VECTOR(lanes))(x))
+#define LOAD_VECTOR(lanes, from) JOIN_NAMES(vload, lanes)(0, from)
+#define STORE_VECTOR(lanes, to, x) JOIN_NAMES(vstore, lanes)(x, 0, to)
+#define JOIN_NAMES(first, second) first##second
+#define UNROLLED _Pragma("unroll") /* before a loop of a constant count */
