@@ -17,11 +17,12 @@ struct chain_inputs {
     size_t count, scalars;
 };
 
+/* Without atan, whose limit rounds to a float beyond the ends of any range. */
 static bool is_continuous(enum unary_kind kind) {
     static const bool CONTINUOUS[UNARY_KIND_COUNT] = {
-        [UNARY_CELU] = true, [UNARY_SOFTPLUS] = true, [UNARY_SOFTSIGN] = true, [UNARY_MISH] = true, [UNARY_ERF] = true,
-        [UNARY_EXP] = true,  [UNARY_NEG] = true,      [UNARY_ABS] = true,      [UNARY_ATAN] = true, [UNARY_SINH] = true,
-        [UNARY_COSH] = true, [UNARY_ASINH] = true,    [UNARY_EXPM1] = true};
+        [UNARY_CELU] = true, [UNARY_SOFTPLUS] = true, [UNARY_SOFTSIGN] = true, [UNARY_MISH] = true,
+        [UNARY_ERF] = true,  [UNARY_EXP] = true,      [UNARY_NEG] = true,      [UNARY_ABS] = true,
+        [UNARY_SINH] = true, [UNARY_COSH] = true,     [UNARY_ASINH] = true,    [UNARY_EXPM1] = true};
     return kind <= UNARY_LAST_ACTIVATION || CONTINUOUS[kind];
 }
 
@@ -33,8 +34,8 @@ static bool takes_rounded_input(const struct node *node, size_t input) {
     if (node->op != &op_binary)
         return true;
     enum binary_kind kind = ((const struct binary_attrs *)node->attrs)->kind;
-    if (kind == BINARY_DIV)
-        return input == 0;
+    if (kind == BINARY_DIV) /* over a divisor of zero, the dividend's rounding decides between NaN and infinity */
+        return input == 0 && node->inputs[1]->data;
     return kind <= BINARY_PRELU || kind == BINARY_SQUARED_DIFFERENCE || is_square(node);
 }
 

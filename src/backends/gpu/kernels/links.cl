@@ -8,12 +8,15 @@ struct tensors {
     GLOBAL const char *elements[TENSOR_SLOTS];
 };
 
-INLINED word mixed_binary(int kind, int type, float a, int b_type, word b) {
+INLINED word binary_of_real(int kind, int type, float a, int b_type, word b) {
     if (kind >= BINARY_EQUAL)
         return real_comparison(kind, a, real_of(b));
-    /* A large integer exponent loses its last bit as a float, and that decides the sign. */
-    float y = real_binary(kind, a, real_of(b_type & TYPE_FLOAT ? b : real_from_integer(TYPE_FLOAT | 32, b_type, b)));
-    return rounded(type, !(b_type & TYPE_FLOAT) && b & 1 ? copysign(y, a) : y);
+    if (b_type & TYPE_FLOAT)
+        return rounded(type, real_binary(kind, a, real_of(b)));
+    /* An integer exponent's last bit decides the sign. A float may lose it where the reference's double does not. */
+    bool is_odd = b & 1 && with_sign(b, is_negative(b_type, b)) >> 53 == 0;
+    float y = pow(a, real_of(real_from_integer(TYPE_FLOAT | 32, b_type, b)));
+    return rounded(type, is_odd ? copysign(y, a) : y);
 }
 
 /* Each result is rounded to its type, as it would be on its way through memory. */
@@ -25,7 +28,7 @@ INLINED word link_result(int form, int kind, int type, int a_type, int b_type, w
         return cast_element(type, a_type, a);
     if (a_type & TYPE_FLOAT)
         return form == LINK_UNARY ? rounded(type, real_unary(kind, real_of(a), alpha, beta))
-                                  : mixed_binary(kind, type, real_of(a), b_type, b);
+                                  : binary_of_real(kind, type, real_of(a), b_type, b);
     return wrapped(type, form == LINK_UNARY ? integer_unary(kind, type, a, alpha, beta)
                                             : integer_binary(kind, a_type, a, b_type, b));
 }
