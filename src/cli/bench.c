@@ -119,7 +119,7 @@ static void report_profile(const assay_session *session, const assay_profile *pr
         say_line("The measured peak is %.0f GFLOP/s; an algorithm that saves multiplications can pass it.",
                  profile->peak_gflops);
     if (assay_session_describe(session)->device)
-        say_line("Each includes a wait for the device, which an ordinary run makes only once.");
+        say_line("Each includes a wait for the device, which an ordinary run does not make after every step.");
 }
 
 static void report_timing(const struct timing *timing, double load_ms, const assay_profile *profile,

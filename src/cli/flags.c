@@ -24,7 +24,7 @@ static const struct flag COMMAND_FLAGS[] = {
     {"--top", NULL, "K", RUN, parse_count, FIELD(top), "list the K largest values of each output"},
     {"--labels", NULL, "FILE", RUN, parse_string, FIELD(labels), "the names of the classes, one a line"},
     {"--against", NULL, "X", VERIFY, parse_string, FIELD(against),
-     "reference (default), cpu, opencl, litert, onnxruntime, openvino, exec:COMMAND, a model, x.so, a folder"},
+     "a back end (default: reference), litert, onnxruntime, openvino, exec:COMMAND, a model, x.so or a folder"},
     {"--atol", NULL, "A", VERIFY, parse_tolerance, FIELD(atol), "use a fixed rule: A + R * |expected| is allowed"},
     {"--rtol", NULL, "R", VERIFY, parse_tolerance, FIELD(rtol), "likewise; the one not given is 0"},
     {"--cumulative", NULL, NULL, VERIFY, parse_switch, FIELD(cumulative), "let errors add up from the model's inputs"},

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define PARAMS "struct params { int value; };\n"
@@ -19,8 +20,7 @@ static void a_failed_build_tells_why(void **state) {
     struct device *device = real_device();
     const struct device_kernel *kernel;
     const char *text = PARAMS "KERNEL(faulty, struct params) { OPERAND(int, 0)[0] = never_declared; }";
-    ASSERT_FAILS(device->find_kernel(device, text, "faulty", &kernel, &test_error), ASSAY_INTERNAL, "kernel faulty");
-    ASSERT_CONTAINS(test_error.message, "never_declared");
+    ASSERT_FAILS(device->find_kernel(device, text, "faulty", &kernel, &test_error), ASSAY_INTERNAL, "never_declared");
 }
 
 static void warnings_stay_off_the_terminal(void **state) {
@@ -100,6 +100,22 @@ static void a_buffer_can_be_too_large(void **state) {
     ASSERT_FAILS(device->allocate(device, SIZE_MAX, &buffer, &test_error), ASSAY_NO_RESOURCES, "out of device memory");
 }
 
+#ifndef ASSAY_SANITIZE /* whose allocator does not survive such a limit */
+static void a_processor_reports_at_once_that_memory_has_run_out(void **state) {
+    (void)state;
+    struct device *device = real_device();
+    if (!device->limits.is_cpu)
+        skip();
+    struct rlimit usual;
+    struct device_buffer *buffer;
+    assert_int_equal(getrlimit(RLIMIT_AS, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_AS, &(struct rlimit){1, usual.rlim_max}), 0);
+    assay_status status = device->allocate(device, 128 << 20, &buffer, &test_error);
+    assert_int_equal(setrlimit(RLIMIT_AS, &usual), 0);
+    ASSERT_FAILS(status, ASSAY_NO_RESOURCES, "cannot allocate it");
+}
+#endif
+
 int main(void) {
     setenv("ASSAY_NO_CACHE", "1", 1);
     setenv("POCL_KERNEL_CACHE", "0", 1);
@@ -108,6 +124,9 @@ int main(void) {
         cmocka_unit_test(warnings_stay_off_the_terminal),
         cmocka_unit_test(threads_share_a_kernel_but_not_its_arguments),
         cmocka_unit_test(a_buffer_can_be_too_large),
+#ifndef ASSAY_SANITIZE
+        cmocka_unit_test(a_processor_reports_at_once_that_memory_has_run_out),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

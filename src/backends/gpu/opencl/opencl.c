@@ -26,11 +26,13 @@ static assay_status allocate(struct device *device, size_t bytes, struct device_
         return FAIL(error, ASSAY_NO_RESOURCES,
                     "out of device memory: %zu bytes are needed in one piece, but \"%s\" allows %" PRIu64, bytes,
                     device->name, largest);
+    /* Left to itself, PoCL takes the memory at the buffer's first use, and aborts if there is none. */
+    uint64_t flags = OPENCL_MEM_READ_WRITE | (device->limits.is_cpu ? OPENCL_MEM_ALLOC_HOST_PTR : 0);
     int32_t code;
-    *buffer = self->api->CreateBuffer(self->compiler.context, OPENCL_MEM_READ_WRITE, max_size(bytes, 1), NULL, &code);
-    assay_status status = opencl_check(code, "allocate them", error);
+    *buffer = self->api->CreateBuffer(self->compiler.context, flags, max_size(bytes, 1), NULL, &code);
+    assay_status status = opencl_check(code, "allocate it", error);
     if (status != ASSAY_OK)
-        error_prefix(error, "%zu bytes on \"%s\"", bytes, device->name);
+        error_prefix(error, "a buffer of %zu bytes on \"%s\"", bytes, device->name);
     return status;
 }
 
