@@ -1,0 +1,73 @@
+"""Whole models on the back end opencl: the corpus's expected outputs, and published networks with no step on the host."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+
+import assay
+from bench.models import MODELS, default_folder
+from device_support import OPENCL, default_device
+from support import REPOSITORY, assert_all_agree, find_pretrained, load_numbered, run_model, verify_model
+from test_caffe2_oracle import stage_glow_net
+from test_tflite_corpus import assert_expected, each_case
+from tflite_corpus import Case
+
+pytestmark = pytest.mark.opencl
+
+CORPUS = REPOSITORY.parent / "shared" / "corpus"
+# Most of Caffe2's zoo comes without weights, and so without outputs.
+FOLDERS = sorted(
+    str(file.parent.relative_to(CORPUS))
+    for kind in ("onnx", "edge-cases", "caffe2")
+    for file in CORPUS.glob(f"{kind}/*/output_0.npy")
+)
+SUFFIXES = (".onnx", ".tflite")
+QUANTISED_INSIDE = {"onnx/micro-kws-qdq", "onnx/micro-kws-qoperator", "onnx/mnist-12-int8"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _device() -> None:
+    default_device()
+
+
+@pytest.mark.usefixtures("corpus")
+def test_no_folder_is_missed() -> None:
+    assert len(FOLDERS) >= 34
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_onnx_and_caffe2(name: str) -> None:
+    folder = CORPUS / name
+    model = folder if name.startswith("caffe2/") else next(file for file in folder.iterdir() if file.suffix in SUFFIXES)
+    outputs = run_model(model, load_numbered(folder, "input"), backend="opencl")
+    assert_all_agree(outputs, load_numbered(folder, "output"), 5e-2 if name in QUANTISED_INSIDE else 1e-3)
+
+
+@each_case
+def test_tflite_and_circle(case: Case) -> None:
+    assert_expected(case, "opencl", {})
+
+
+def test_single_caffe2_operators_verify(corpus: Path, tmp_path: Path) -> None:
+    """These come without outputs. Other tests hold the reference to Caffe2's, and say which nets are refused."""
+    folders = []
+    for file in sorted(file for file in corpus.glob("caffe2-ops/*.pbtxt") if "init" not in file.stem):
+        with contextlib.suppress(assay.Error):
+            stage_glow_net(file, tmp_path / file.stem)
+            folders.append(tmp_path / file.stem)
+    assert len(folders) >= 70
+    for folder in folders:
+        report = verify_model(folder, load_numbered(folder, "input"), *OPENCL)
+        assert report["faults"] == [], folder.name
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("name", ["resnet50", "mobilenetv2-int8", "minilm"])
+def test_every_step_verifies_on_the_device(name: str) -> None:
+    model, folder = MODELS[name], default_folder()
+    file = find_pretrained(model.file(folder))
+    report = verify_model(file, load_numbered(model.tensor_folder(folder), "input"), *OPENCL)
+    assert (report["verdict"], report["faults"]) == ("pass", [])
+    assert report["steps"]
+    assert [step["kernel"] for step in report["steps"] if step["on_host"]] == []
