@@ -44,6 +44,14 @@ static struct value *float_reductions(struct network *network) {
     return NULL;
 }
 
+static struct value *empty_reductions(struct network *network) {
+    struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(random_extent(network, 70), 0, 3));
+    for (enum reduce_kind kind = REDUCE_SUM; kind < REDUCE_KIND_COUNT; kind++)
+        network_output(
+            network, NODE(network, NULL, &op_reduce, &(struct reduce_attrs){.kind = kind}, x, INTEGERS(network, 1, 2)));
+    return NULL;
+}
+
 /* Each factor is undone half a line later, so that a part's product overflows float32 where the whole does not. */
 static struct value *balanced_products(struct network *network) {
     size_t half = (size_t)ONE_OF(&network->random, 40, 300, 9000);
@@ -219,6 +227,7 @@ static struct value *grid_samples(struct network *network) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         DEVICE_FAMILY(float_reductions, .cases = 16, .kernels = "reduce_l1 reduce_log_sum reduce_log_sum_exp"),
+        DEVICE_FAMILY(empty_reductions, .cases = 3, .kernels = "reduce_sum reduce_max reduce_product"),
         DEVICE_FAMILY(balanced_products, .cases = 8, .kernels = "reduce_product"),
         DEVICE_FAMILY(integer_reductions, .cases = 20, .kernels = "reduce_mean reduce_max"),
         DEVICE_FAMILY(rankings, .cases = 24, .kernels = "arg_min arg_max top_k"),

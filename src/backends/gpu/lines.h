@@ -6,7 +6,7 @@
 
 #include "backends/gpu/kernels/reduce_params.h"
 
-/* A team for each line of a tensor that is not empty. */
+/* A team for each line, of which there must be one. */
 struct lines whole_lines(const struct lowering *lowering, struct axis_split split);
 /* Likewise, but lines are cut into pieces where they are too few and too long to keep the device busy. */
 struct lines lines_in_pieces(const struct lowering *lowering, struct axis_split split);

@@ -102,14 +102,18 @@ static bool gpu_lower_reduce(struct lowering *lowering) {
     const struct node *node = lowering->node;
     enum reduce_kind kind = ((const struct reduce_attrs *)node->attrs)->kind;
     struct stored_type type;
+    if (node->rounding || !find_stored_type(node->inputs[0]->type.dtype, &type))
+        return false;
+    size_t results = shape_count(output_shape(node, 0)), terms = shape_count(input_shape(node, 0)) / results;
     /* Of integers, these are worked out in double. */
     bool is_real = RECIPES[kind].ending == ENDING_ROOT || RECIPES[kind].ending == ENDING_LOGARITHM;
-    if (!has_plain_elements(node) || !find_stored_type(node->inputs[0]->type.dtype, &type) ||
-        (is_real && !type.is_float))
+    if (!type.is_float && (is_real || terms == 0))
         return false;
     lowering->step->kernel = RECIPES[kind].kernel;
-    launch_reduction(lowering, kind, *input_shape(node, 0), reduce_axes(node),
-                     shape_count(input_shape(node, 0)) / shape_count(output_shape(node, 0)));
+    if (terms == 0)
+        launch_reduction(lowering, kind, (assay_shape){2, {(int64_t)results, 0}}, 1U << 1, terms);
+    else
+        launch_reduction(lowering, kind, *input_shape(node, 0), reduce_axes(node), terms);
     return true;
 }
 
