@@ -1,9 +1,8 @@
 /* Maximum, average and Lp pooling. */
-#include "backends/gpu/lower_reductions.h"
+#include "backends/gpu/lower_pooling.h"
 
-#include "backends/gpu/kernels/pool_params.h"
+#include "backends/gpu/lower_reductions.h"
 #include "base/arithmetic.h"
-#include "ops/window.h"
 
 #include <stdio.h>
 
@@ -49,7 +48,7 @@ static void launch_global_pool(struct lowering *lowering, const struct window_ge
                      window_input_pixels(geometry));
 }
 
-static bool narrow_axes(const struct window_geometry *geometry, struct pool_axis axes[POOL_AXES]) {
+bool narrow_axes(const struct window_geometry *geometry, struct pool_axis axes[POOL_AXES]) {
     for (int i = 0; i < POOL_AXES; i++) {
         const struct window_axis *axis = &geometry->axes[i];
         if (axis->pad_begin + axis->input + axis->pad_end + axis->stride + axis->dilation > INT32_MAX)

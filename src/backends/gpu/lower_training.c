@@ -1,13 +1,13 @@
 /* The operators that only training needs. */
 #include "backends/gpu/lower.h"
+#include "backends/gpu/lower_pooling.h"
 #include "base/arithmetic.h"
 #include "ops/gradients.h"
 #include "ops/indexing.h"
 #include "ops/random.h"
-#include "ops/window.h"
 
 #include "backends/gpu/kernels/gradients_params.h"
-#include "backends/gpu/kernels/scatter_add_params.h"
+#include "backends/gpu/kernels/scatter_params.h"
 
 #include <string.h>
 
@@ -17,7 +17,6 @@ enum {
     FEWEST_BLOCK_PIXELS = 4 * FILTER_STRETCH,
     MOST_BLOCKS = 256,
     NARROW_GROUP = 8,        /* the most pairs of an input and an output channel */
-    LONGEST_AXIS = 1 << 30,  /* with its padding and one more stride, so that no position overflows */
     MOST_POOL_TAPS = 1 << 24 /* which a float counts exactly */
 };
 
@@ -41,7 +40,9 @@ struct flat_kernel {
 
 static void launch_flat(struct lowering *lowering, struct flat_kernel kernel,
                         const struct place operands[MAX_OPERANDS]) {
+    bool is_exact = limits_of(lowering)->divides_exactly;
     struct gpu_launch launch = {.file = kernel.file,
+                                .prelude = is_exact ? "#define DIVIDES_EXACTLY 1\n" : "#define DIVIDES_EXACTLY 0\n",
                                 .entry = kernel.entry,
                                 .params = kernel.params,
                                 .params_size = kernel.params_size,
@@ -54,19 +55,14 @@ static void launch_flat(struct lowering *lowering, struct flat_kernel kernel,
     launch_flat(lowering, (struct flat_kernel){file, entry, &(params), sizeof(params), items},                         \
                 (const struct place[MAX_OPERANDS]){__VA_ARGS__})
 
-static bool narrow_axis(const struct window_axis *axis, struct gradient_axis *narrow) {
-    *narrow = (struct gradient_axis){(int32_t)axis->input,  (int32_t)axis->output,   (int32_t)axis->size,
-                                     (int32_t)axis->stride, (int32_t)axis->dilation, (int32_t)axis->pad_begin,
-                                     (int32_t)axis->pad_end};
-    int64_t reach = axis->output * axis->stride + axis->size * axis->dilation;
-    return max_int(axis->input + axis->pad_begin + axis->pad_end, reach) < LONGEST_AXIS;
-}
-
 static bool find_window(const struct node *node, const struct window_geometry *geometry,
                         struct gradient_window *window) {
-    return gives_float32(node) && shape_count(input_shape(node, 0)) > 0 && shape_count(input_shape(node, 1)) > 0 &&
-           narrow_axis(&geometry->axes[0], &window->z) && narrow_axis(&geometry->axes[1], &window->y) &&
-           narrow_axis(&geometry->axes[2], &window->x);
+    struct pool_axis axes[POOL_AXES];
+    if (!gives_float32(node) || shape_count(input_shape(node, 0)) == 0 || shape_count(input_shape(node, 1)) == 0 ||
+        !narrow_axes(geometry, axes))
+        return false;
+    *window = (struct gradient_window){axes[0], axes[1], axes[2]};
+    return true;
 }
 
 /* ---- Filters ---- */
@@ -203,68 +199,64 @@ static bool lower_random(struct lowering *lowering) {
     return true;
 }
 
-/* ---- The gradients of gathering ---- */
+/* ---- Scatters, which the gradients of gathers are ---- */
 
-/* The executor's guard knows one extent, so the axes of a tuple must be equally long. */
-static bool describe_tuples(const assay_shape *x, const assay_shape *indices, struct scatter_key_params *keying) {
-    keying->tuple_length = (int32_t)indices->dims[indices->rank - 1];
-    keying->updates = (int32_t)shape_span(indices, 0, indices->rank - 1);
-    keying->extent = (int32_t)x->dims[0];
-    for (int i = 1; i < keying->tuple_length; i++)
-        if (x->dims[i] != x->dims[0])
-            return false;
-    return true;
-}
-
-static void describe_elements(const assay_shape *x, const assay_shape *indices, int axis,
-                              struct scatter_key_params *keying) {
-    keying->updates = (int32_t)shape_count(indices);
-    keying->rank = x->rank;
-    keying->axis = resolve_axis(axis, x->rank);
-    keying->extent = (int32_t)x->dims[keying->axis];
-    for (int i = 0; i < x->rank; i++) {
-        keying->index_extents[i] = (int32_t)indices->dims[i];
-        keying->strides[i] = (int32_t)shape_span(x, i + 1, x->rank);
+static struct scatter_key_params describe_keys(const struct node *node) {
+    const struct scatter_attrs *attrs = node->attrs;
+    const assay_shape *x = input_shape(node, SCATTER_X), *indices = input_shape(node, SCATTER_INDICES);
+    struct scatter_key_params keying = {.has_short_indices = node->inputs[SCATTER_INDICES]->type.dtype == ASSAY_INT32};
+    if (attrs->by_tuples) {
+        keying.tuple_length = (int32_t)indices->dims[indices->rank - 1];
+    } else {
+        keying.rank = x->rank;
+        keying.axis = resolve_axis(attrs->axis, x->rank);
     }
+    keying.updates = (int32_t)shape_span(indices, 0, indices->rank - attrs->by_tuples);
+    for (int i = 0; i < x->rank; i++)
+        keying.extents[i] = (int32_t)x->dims[i];
+    for (int i = 0; i < keying.rank; i++)
+        keying.index_extents[i] = (int32_t)indices->dims[i];
+    return keying;
 }
 
 static struct place sorted_keys(struct lowering *lowering, struct scatter_key_params keying) {
     size_t count = (size_t)keying.updates;
     struct place keys = lowering_scratch(lowering, count * sizeof(uint64_t));
     struct place spare = lowering_scratch(lowering, count * sizeof(uint64_t));
-    LAUNCH_FLAT(lowering, "scatter_add.cl", "make_keys", keying, count, keys,
-                lowering_input(lowering, SCATTER_INDICES));
+    LAUNCH_FLAT(lowering, "scatter.cl", "make_keys", keying, count, keys, lowering_input(lowering, SCATTER_INDICES));
     for (uint64_t length = 1; length < count; length *= MERGED_RUNS) {
         struct scatter_merge_params merging = {keying.updates, (int32_t)length};
         struct place merged = spare;
-        LAUNCH_FLAT(lowering, "scatter_add.cl", "merge_keys", merging, count, merged, keys);
+        LAUNCH_FLAT(lowering, "scatter.cl", "merge_keys", merging, count, merged, keys);
         spare = keys;
         keys = merged;
     }
     return keys;
 }
 
-static bool lower_scatter_add(struct lowering *lowering) {
+static bool lower_scatter(struct lowering *lowering) {
     const struct node *node = lowering->node;
     const struct scatter_attrs *attrs = node->attrs;
-    const assay_shape *x = input_shape(node, SCATTER_X), *indices = input_shape(node, SCATTER_INDICES);
-    struct scatter_key_params keying = {.has_short_indices = node->inputs[SCATTER_INDICES]->type.dtype == ASSAY_INT32};
-    if (!gives_float32(node) || attrs->reduction != SCATTER_ADD || shape_count(indices) == 0)
+    const struct type *x = &node->inputs[SCATTER_X]->type;
+    bool adds = attrs->reduction == SCATTER_ADD && gives_float32(node);
+    size_t words = type_bytes(x) / sizeof(uint32_t);
+    bool replaces = attrs->reduction == SCATTER_REPLACE && assay_dtype_size(x->dtype) >= sizeof(uint32_t);
+    if ((!adds && !replaces) || words > MAX_DEVICE_ELEMENTS || shape_count(input_shape(node, SCATTER_INDICES)) == 0 ||
+        type_bytes(&node->inputs[SCATTER_UPDATES]->type) / sizeof(uint32_t) > MAX_DEVICE_ELEMENTS)
         return false;
-    if (!attrs->by_tuples)
-        describe_elements(x, indices, attrs->axis, &keying);
-    else if (!describe_tuples(x, indices, &keying))
-        return false;
-    size_t count = result_count(node), slices = attrs->by_tuples ? shape_span(x, 0, keying.tuple_length) : count;
-    struct scatter_sum_params params = {keying.updates, (int32_t)slices, (int32_t)(count / slices)};
+    struct scatter_key_params keying = describe_keys(node);
+    size_t slices = shape_span(&x->shape, 0, attrs->by_tuples ? keying.tuple_length : keying.rank);
+    struct scatter_slice_params params = {keying.updates, (int32_t)slices, (int32_t)(words / slices)};
     struct place keys = sorted_keys(lowering, keying);
     struct place starts = lowering_scratch(lowering, (slices + 1) * sizeof(int32_t));
-    lowering->step->kernel = "scatter_add";
-    lowering->step->indices = (struct index_guard){.input = SCATTER_INDICES, .extent = keying.extent};
+    lowering->step->kernel = adds ? "scatter_add" : "scatter";
+    lowering->step->indices =
+        (struct index_guard){SCATTER_INDICES, x->shape.dims[keying.axis], x->shape.dims, (size_t)keying.tuple_length};
     lowering->step->overwritable = INPUT(SCATTER_X);
-    LAUNCH_FLAT(lowering, "scatter_add.cl", "find_starts", params, slices + 1, starts, keys);
-    LAUNCH_FLAT(lowering, "scatter_add.cl", "add_updates", params, count, lowering_output(lowering, 0),
-                lowering_input(lowering, SCATTER_X), lowering_input(lowering, SCATTER_UPDATES), keys, starts);
+    LAUNCH_FLAT(lowering, "scatter.cl", "find_starts", params, slices + 1, starts, keys);
+    LAUNCH_FLAT(lowering, "scatter.cl", adds ? "add_updates" : "take_last_updates", params, words,
+                lowering_output(lowering, 0), lowering_input(lowering, SCATTER_X),
+                lowering_input(lowering, SCATTER_UPDATES), keys, starts);
     return true;
 }
 
@@ -275,6 +267,6 @@ const struct gpu_lowering GPU_TRAINING[] = {
     {&op_sgd, lower_descent},
     {&op_adamw, lower_descent},
     {&op_random, lower_random},
-    {&op_scatter, lower_scatter_add},
+    {&op_scatter, lower_scatter},
     {0},
 };

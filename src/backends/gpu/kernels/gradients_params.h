@@ -2,13 +2,10 @@
 #ifndef BACKENDS_GPU_KERNELS_GRADIENTS_PARAMS_H
 #define BACKENDS_GPU_KERNELS_GRADIENTS_PARAMS_H
 
-/* Tap k of output o reads input o * stride + k * dilation - pad_begin. */
-struct gradient_axis {
-    int32_t input, output, size, stride, dilation, pad_begin, pad_end;
-};
+#include "pool_params.h"
 
 struct gradient_window {
-    struct gradient_axis z, y, x;
+    struct pool_axis z, y, x;
 };
 
 /* For each group the gradient is a matrix, with a row for each of its output channels and a column for each tap and

@@ -30,8 +30,8 @@ KERNEL(adamw, struct optimizer_params) {
     float gradient = OPERAND(const float, 2)[at];
     float mean = fma(s.momentum, state[p.count], (1.0f - s.momentum) * gradient);
     float square = fma(s.beta2, state[2 * p.count], (1.0f - s.beta2) * gradient * gradient);
-    float spread = sqrt(square * s.second_correction) + s.epsilon;
-    float change = close_quotient(mean, spread) * (s.rate * s.first_correction);
+    float spread = root(square * s.second_correction) + s.epsilon;
+    float change = quotient(mean, spread) * (s.rate * s.first_correction);
     next[0] = fma(state[0], 1.0f - s.rate * s.l2, -change);
     next[p.count] = unless_subnormal(mean);
     next[2 * p.count] = unless_subnormal(square);

@@ -2,34 +2,17 @@
  * each window hands back, and in the second each element of x collects from the windows over it, in their order. */
 #include "gradients_params.h"
 #include "quotient.cl"
-
-/* A window along one axis: where it first meets the input, with how many taps, and how many an average counts. */
-struct reach {
-    int first, count, counted;
-};
-
-FUNCTION int taps_before(struct gradient_axis axis, int start, int limit) {
-    return limit <= start ? 0 : min((limit - start - 1) / axis.dilation + 1, axis.size);
-}
-
-FUNCTION struct reach reach_at(struct gradient_axis axis, int window, int counts_padding) {
-    int start = window * axis.stride - axis.pad_begin, skipped = taps_before(axis, start, 0);
-    int count = taps_before(axis, start, axis.input) - skipped;
-    struct reach reach = {start + skipped * axis.dilation, count,
-                          counts_padding ? taps_before(axis, start, axis.input + axis.pad_end) : count};
-    return reach;
-}
+#include "reach.cl"
 
 struct pool_window {
     int image;
     struct reach z, y, x;
 };
 
-FUNCTION struct pool_window window_at(struct gradient_window w, int pixel, int counts_padding) {
+FUNCTION struct pool_window window_at(struct gradient_window w, int pixel) {
     int line = pixel / w.x.output, plane = line / w.y.output;
-    struct pool_window window = {plane / w.z.output, reach_at(w.z, plane % w.z.output, counts_padding),
-                                 reach_at(w.y, line % w.y.output, counts_padding),
-                                 reach_at(w.x, pixel % w.x.output, counts_padding)};
+    struct pool_window window = {plane / w.z.output, reach_at(w.z, plane % w.z.output),
+                                 reach_at(w.y, line % w.y.output), reach_at(w.x, pixel % w.x.output)};
     return window;
 }
 
@@ -39,7 +22,7 @@ KERNEL(find_winners, struct pool_spread_params) {
     if (at >= p.count)
         return;
     struct gradient_window w = p.window;
-    struct pool_window window = window_at(w, at / p.channels, 0);
+    struct pool_window window = window_at(w, at / p.channels);
     int winner = -1;
     float best = 0.0f;
     for (int kz = 0; kz < window.z.count; kz++)
@@ -62,9 +45,10 @@ KERNEL(divide_shares, struct pool_spread_params) {
     int at = ITEM(0);
     if (at >= p.count)
         return;
-    struct pool_window window = window_at(p.window, at / p.channels, p.counts_padding);
-    int divisor = max(window.z.counted * window.y.counted * window.x.counted, 1);
-    OPERAND(float, 0)[at] = close_quotient(OPERAND(const float, 1)[at], (float)divisor);
+    struct pool_window window = window_at(p.window, at / p.channels);
+    int divisor = p.counts_padding ? window.z.padded_count * window.y.padded_count * window.x.padded_count
+                                   : window.z.count * window.y.count * window.x.count;
+    OPERAND(float, 0)[at] = quotient(OPERAND(const float, 1)[at], (float)max(divisor, 1));
 }
 
 /* The windows, along one axis, whose first tap is not after a position and whose last is not before it. */
@@ -72,14 +56,14 @@ struct cover {
     int padded, first, last;
 };
 
-FUNCTION struct cover cover_of(struct gradient_axis axis, int position) {
+FUNCTION struct cover cover_of(struct pool_axis axis, int position) {
     int padded = position + axis.pad_begin, earliest = padded - (axis.size - 1) * axis.dilation;
     struct cover cover = {padded, earliest > 0 ? (earliest - 1) / axis.stride + 1 : 0,
                           min(padded / axis.stride, axis.output - 1)};
     return cover;
 }
 
-FUNCTION bool has_tap_on(struct gradient_axis axis, struct cover cover, int window) {
+FUNCTION bool has_tap_on(struct pool_axis axis, struct cover cover, int window) {
     return axis.dilation == 1 || (cover.padded - window * axis.stride) % axis.dilation == 0;
 }
 

@@ -1,6 +1,6 @@
-/* A scatter that adds, without atomics. The updates are sorted by the slice they go to, and each element then adds its
- * own in the order in which they were given. A key has the slice in its high word and the update in its low one. */
-#include "scatter_add_params.h"
+/* Scatters without atomics. The updates are sorted by the slice they go to, so each element finds its own in the order
+ * in which they were given. A key has the slice in its high word and the update in its low one. */
+#include "scatter_params.h"
 
 /* The executor has checked that it is in range. */
 FUNCTION int read_index(GLOBAL const char *indices, int at, int is_short, int extent) {
@@ -16,11 +16,14 @@ KERNEL(make_keys, struct scatter_key_params) {
     GLOBAL const char *indices = OPERAND(const char, 1);
     int slice = 0;
     for (int i = 0; i < p.tuple_length; i++)
-        slice = slice * p.extent + read_index(indices, update * p.tuple_length + i, p.has_short_indices, p.extent);
-    for (int i = p.rank - 1, rest = update; i >= 0; rest /= p.index_extents[i--]) {
+        slice =
+            slice * p.extents[i] + read_index(indices, update * p.tuple_length + i, p.has_short_indices, p.extents[i]);
+    for (int i = p.rank - 1, rest = update, stride = 1; i >= 0; i--) {
         int position =
-            i == p.axis ? read_index(indices, update, p.has_short_indices, p.extent) : rest % p.index_extents[i];
-        slice += position * p.strides[i];
+            i == p.axis ? read_index(indices, update, p.has_short_indices, p.extents[i]) : rest % p.index_extents[i];
+        slice += position * stride;
+        stride *= p.extents[i];
+        rest /= p.index_extents[i];
     }
     OPERAND(uint64_t, 0)[update] = (uint64_t)slice << 32 | (uint32_t)update;
 }
@@ -55,14 +58,14 @@ KERNEL(merge_keys, struct scatter_merge_params) {
 }
 
 /* Operands: where the keys of each slice start, and then their count; the sorted keys. */
-KERNEL(find_starts, struct scatter_sum_params) {
+KERNEL(find_starts, struct scatter_slice_params) {
     int slice = ITEM(0);
     if (slice <= p.slices)
         OPERAND(int32_t, 0)[slice] = count_below(OPERAND(const uint64_t, 1), p.updates, (uint64_t)slice << 32);
 }
 
 /* Operands: the result, x, the updates, the sorted keys, their starts. */
-KERNEL(add_updates, struct scatter_sum_params) {
+KERNEL(add_updates, struct scatter_slice_params) {
     int at = ITEM(0), slice = at / p.slice_length;
     if (slice >= p.slices)
         return;
@@ -72,4 +75,17 @@ KERNEL(add_updates, struct scatter_sum_params) {
     for (int i = starts[slice], end = starts[slice + 1]; i < end; i++)
         sum += updates[(uint32_t)OPERAND(const uint64_t, 3)[i] * p.slice_length];
     OPERAND(float, 0)[at] = sum;
+}
+
+/* Likewise. */
+KERNEL(take_last_updates, struct scatter_slice_params) {
+    int at = ITEM(0), slice = at / p.slice_length;
+    if (slice >= p.slices)
+        return;
+    GLOBAL const uint32_t *updates = OPERAND(const uint32_t, 2) + at % p.slice_length;
+    int end = OPERAND(const int32_t, 4)[slice + 1];
+    OPERAND(uint32_t, 0)
+    [at] = OPERAND(const int32_t, 4)[slice] == end
+               ? OPERAND(const uint32_t, 1)[at]
+               : updates[(uint32_t)OPERAND(const uint64_t, 3)[end - 1] * p.slice_length];
 }
