@@ -6,6 +6,8 @@
 #include "support/random_cases.h"
 #include "support/sessions.h"
 
+#include <string.h>
+
 static struct value *float_input(struct network *network, assay_shape shape) {
     return network_input(network, ASSAY_FLOAT32, shape);
 }
@@ -60,9 +62,11 @@ static struct value *random_indices(struct network *network, assay_shape shape, 
 
 static struct value *add_scatter(struct network *network, struct scatter_attrs attrs, assay_shape x,
                                  struct value *indices, assay_shape updates) {
-    attrs.reduction = SCATTER_ADD;
-    struct value *old = float_input(network, x);
-    return NODE(network, "scatter", &op_scatter, &attrs, old, indices, float_input(network, updates));
+    attrs.reduction = ONE_OF(&network->random, SCATTER_ADD, SCATTER_ADD, SCATTER_REPLACE);
+    assay_dtype dtype =
+        attrs.reduction == SCATTER_ADD ? ASSAY_FLOAT32 : ONE_OF(&network->random, ASSAY_FLOAT32, ASSAY_INT64);
+    struct value *old = network_input(network, dtype, x);
+    return NODE(network, "scatter", &op_scatter, &attrs, old, indices, network_input(network, dtype, updates));
 }
 
 /* Counts around those at which the sort takes another pass. */
@@ -71,7 +75,7 @@ static struct value *scattered_rows(struct network *network) {
     int32_t count = ONE_OF(random, 1, 2, 16, 17, 255, 257, 4099), rows = ONE_OF(random, 1, 3, 17);
     int32_t width = ONE_OF(random, 1, 5), length = ONE_OF(random, 1, 1, 2);
     return add_scatter(network, (struct scatter_attrs){.by_tuples = true},
-                       length == 1 ? SHAPE(rows, width) : SHAPE(rows, rows, width),
+                       length == 1 ? SHAPE(rows, width) : SHAPE(rows + 2, rows, width),
                        random_indices(network, SHAPE(count, length), rows), SHAPE(count, width));
 }
 
@@ -105,10 +109,10 @@ static void an_index_out_of_range_is_refused(void **state) {
     (void)state;
     const struct backend *backend = device_backends()[0];
     struct network network = network_start(0, NULL);
-    struct value *indices = network_input(&network, ASSAY_INT64, SHAPE(1, 1));
-    *(int64_t *)network.inputs[0].data = 3;
-    network_finish(&network,
-                   add_scatter(&network, (struct scatter_attrs){.by_tuples = true}, SHAPE(3, 2), indices, SHAPE(1, 2)));
+    struct value *indices = network_input(&network, ASSAY_INT64, SHAPE(1, 2));
+    memcpy(network.inputs[0].data, (int64_t[]){4, 3}, 2 * sizeof(int64_t));
+    network_finish(&network, add_scatter(&network, (struct scatter_attrs){.by_tuples = true}, SHAPE(5, 3, 2), indices,
+                                         SHAPE(1, 2)));
     assay_session *session = open_session(&network, backend, (assay_session_options){0});
     assert_int_equal(assay_session_run(session, &test_error), ASSAY_BAD_INPUT);
     ASSERT_CONTAINS(test_error.message, "index 3 is out of range");
@@ -120,8 +124,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         DEVICE_FAMILY(filter_tiles, .cases = 24, .kernels = "filter_gradient"),
         DEVICE_FAMILY(narrow_groups, .cases = 12, .kernels = "filter_gradient_depthwise"),
-        DEVICE_FAMILY(scattered_rows, .cases = 24, .kernels = "scatter_add"),
-        DEVICE_FAMILY(scattered_elements, .cases = 20, .kernels = "scatter_add"),
+        DEVICE_FAMILY(scattered_rows, .cases = 24, .kernels = "scatter_add scatter"),
+        DEVICE_FAMILY(scattered_elements, .cases = 20, .kernels = "scatter_add scatter"),
         DEVICE_FAMILY(uniform_numbers, .cases = 10, .kernels = "random_uniform"),
         cmocka_unit_test(an_index_out_of_range_is_refused),
     };

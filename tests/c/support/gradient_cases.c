@@ -1,6 +1,7 @@
 #include "support/gradient_cases.h"
 
 #include "support/counting_allocator.h"
+#include "support/devices.h"
 #include "support/sessions.h"
 #include "train/differentiate.h"
 
@@ -146,7 +147,8 @@ static void check_kernels(const struct gradient_case *test, const struct backend
     print_faults(report);
     if (report->fault_count) {
         print_network(&test->network);
-        FAIL_TEST("case %zu on %s: a step is wrong", test->number, backend->isa);
+        FAIL_TEST("case %zu on %s: a step is wrong", test->number,
+                  backend->device ? backend->device->name : backend->isa);
     }
     assay_report_free(report);
     assay_session_close(session);
@@ -154,6 +156,7 @@ static void check_kernels(const struct gradient_case *test, const struct backend
 
 void test_gradient_family(void **state) {
     const struct gradient_family *family = *state;
+    const struct backend *const *backends = tests_are_on_device() ? device_backends() : cpu_backends();
     static struct counting_allocator counter;
     counting_allocator_start(&counter);
     for (size_t number = 0; number < family->cases * test_effort(); number++) {
@@ -163,7 +166,7 @@ void test_gradient_family(void **state) {
 
         struct gradient_case narrow = {.number = number, .dtype = ASSAY_FLOAT32};
         build_case(&narrow, family, &counter.allocator);
-        for (const struct backend *const *backend = cpu_backends(); *backend; backend++)
+        for (const struct backend *const *backend = backends; *backend; backend++)
             check_kernels(&narrow, *backend);
         network_close(&narrow.network);
     }

@@ -19,7 +19,8 @@ struct gradient_family {
 };
 
 /* A cmocka test whose state is a gradient_family. Each case is built twice. In float64 its gradients must match central
- * differences on the reference, and in float32 they must verify on every instruction set. */
+ * differences on the reference, and in float32 they must verify on every instruction set, or with
+ * ASSAY_TEST_BACKEND=opencl on the device. */
 void test_gradient_family(void **state);
 #define GRADIENT_FAMILY(builder, count)                                                                                \
     {                                                                                                                  \
