@@ -14,10 +14,11 @@ struct device_address {
 };
 
 struct device_limits {
-    size_t group_size;  /* the most items in a group */
-    size_t local_bytes; /* of the memory that a group shares */
-    size_t units;       /* how many groups it takes to keep the device busy, at least */
-    bool is_cpu;        /* a group is then a loop on one core, and local memory the cache */
+    size_t group_size;    /* the most items in a group */
+    size_t local_bytes;   /* of the memory that a group shares */
+    size_t units;         /* how many groups it takes to keep the device busy, at least */
+    size_t vector_floats; /* how many floats its own vectors hold */
+    bool is_cpu;          /* a group is then a loop on one core, and local memory the cache */
     bool keeps_denormals;
     bool divides_exactly; /* a quotient and a square root are rounded correctly */
 };

@@ -118,6 +118,7 @@ static struct opencl_candidate describe(struct opencl_platform *platform, struct
         .limits = {.group_size = largest_group(id),
                    .local_bytes = (size_t)ask_wide(id, OPENCL_DEVICE_LOCAL_MEM_SIZE),
                    .units = units,
+                   .vector_floats = ask_narrow(id, OPENCL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT),
                    .is_cpu = KINDS[kind].type == OPENCL_DEVICE_TYPE_CPU,
                    .keeps_denormals = floats & OPENCL_FP_DENORM,
                    .divides_exactly = floats & OPENCL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT},

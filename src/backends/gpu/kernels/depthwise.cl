@@ -1,0 +1,61 @@
+/* A convolution in which each result has one input channel. An item takes a vector of channels along a span of one
+ * line, PIXELS at a time, so that each weight that it loads serves several. */
+#include "epilogue.cl"
+
+enum { PIXELS = 4 };
+
+/* What output channels `channel` and on read of a pixel. */
+INLINED floats load_inputs(const struct depthwise_params *p, const GLOBAL float *pixel, int channel) {
+    if (p->multiplier == 1 && channel + LANES <= p->channels)
+        return LOAD_VECTOR(LANES, pixel + channel);
+    float lanes[LANES];
+    for (int i = 0; i < LANES; i++)
+        lanes[i] = pixel[min(channel + i, p->channels - 1) / p->multiplier];
+    return LOAD_VECTOR(LANES, lanes);
+}
+
+/* One line of taps, for the outputs from `first` on. */
+INLINED void add_line(const struct depthwise_params *p, const GLOBAL float *line, int inputs,
+                      const GLOBAL float *weights, int channel, int first, floats sums[PIXELS]) {
+    struct sweep across = p->axes[SWEEP_WIDTH];
+    for (int tap = 0; tap < across.size; tap++, weights += p->vectors * LANES) {
+        floats weight = LOAD_VECTOR(LANES, weights);
+        UNROLLED
+        for (int i = 0; i < PIXELS; i++) {
+            int x = min(first + i, across.output - 1) * across.stride + tap * across.dilation + across.origin;
+            if ((uint32_t)x < (uint32_t)across.input)
+                sums[i] = fma(load_inputs(p, line + x * inputs, channel), weight, sums[i]);
+        }
+    }
+}
+
+KERNEL(depthwise, struct depthwise_params) {
+    if (ITEM(0) >= p.items)
+        return;
+    struct sweep deep = p.axes[SWEEP_DEPTH], down = p.axes[SWEEP_HEIGHT], across = p.axes[SWEEP_WIDTH];
+    int span = ITEM(0) / p.vectors, line = span / p.spans, plane = line / down.output, image = plane / deep.output;
+    int channel = (ITEM(0) - span * p.vectors) * LANES, start = (span - line * p.spans) * p.span;
+    int row = line - plane * down.output, layer = plane - image * deep.output, inputs = p.channels / p.multiplier;
+    int at = image * p.y_stride + layer * deep.y_stride + row * down.y_stride + channel;
+    struct destination to = {OPERAND(float, 0), OPERAND(const float, 3), OPERAND(const float, 4)};
+
+    for (int first = start, end = min(start + p.span, across.output); first < end; first += PIXELS) {
+        floats sums[PIXELS];
+        UNROLLED
+        for (int i = 0; i < PIXELS; i++)
+            sums[i] = splat(0.0f);
+        for (int kz = 0; kz < deep.size; kz++)
+            for (int ky = 0; ky < down.size; ky++) {
+                int z = layer * deep.stride + kz * deep.dilation + deep.origin;
+                int y = row * down.stride + ky * down.dilation + down.origin;
+                if ((uint32_t)z >= (uint32_t)deep.input || (uint32_t)y >= (uint32_t)down.input)
+                    continue;
+                int pixel = ((image * deep.input + z) * down.input + y) * across.input;
+                size_t tap = (kz * down.size + ky) * across.size;
+                add_line(&p, OPERAND(const float, 1) + pixel * inputs, inputs,
+                         OPERAND(const float, 2) + tap * p.vectors * LANES + channel, channel, first, sums);
+            }
+        for (int i = 0; i < min((int)PIXELS, end - first); i++)
+            finish_lanes(p.epilogue, to, sums[i], channel, at + (first + i) * across.y_stride, p.channels - channel);
+    }
+}
