@@ -52,8 +52,9 @@ int32_t chain_append(struct chain_attrs *chain, const struct node *node, const i
                            (struct link){LINK_SELECT, .dtype = dtype, .operands = {x, operands[1], operands[2]}});
     const struct binary_attrs *attrs = node->attrs;
     bool squares = is_square(node);
-    int32_t y = append_link(chain, (struct link){LINK_BINARY, squares ? BINARY_MUL : attrs->kind, .dtype = dtype,
-                                                 .operands = {x, squares ? x : operands[1], x}});
+    int32_t kind = squares ? BINARY_MUL : (int32_t)attrs->kind;
+    int32_t y = append_link(
+        chain, (struct link){LINK_BINARY, kind, .dtype = dtype, .operands = {x, squares ? x : operands[1], x}});
     return attrs->activation.kind == UNARY_IDENTITY ? y : append_unary(chain, &attrs->activation, dtype, y);
 }
 
