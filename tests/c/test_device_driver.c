@@ -42,8 +42,8 @@ enum { THREADS = 4, LAUNCHES = 100 };
 
 struct worker {
     struct device *device;
-    int32_t first_value, results[LAUNCHES];
     const struct device_kernel *kernel;
+    int32_t first_value, results[LAUNCHES];
     assay_status status;
 };
 
