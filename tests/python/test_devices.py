@@ -85,7 +85,9 @@ def test_a_step_whose_shape_depends_on_data_counts_as_the_hosts(tmp_path: Path) 
 
 
 def test_the_probe(device: Any, tmp_path: Path) -> None:
-    report = assay_json("probe", *OPENCL, "--device", device["number"], "--ops", "softmax", "--cases", 3, "-o", tmp_path)
+    report = assay_json(
+        "probe", *OPENCL, "--device", device["number"], "--ops", "softmax", "--cases", 3, "-o", tmp_path
+    )
     assert (report["device"], report["passed"]) == (device["name"], 3)
     assert report["kernels"]
 
@@ -108,7 +110,8 @@ def test_a_compiled_library_does_not_pretend_to_run_on_a_device(tmp_path: Path) 
 def test_cached_kernels_give_the_same_bits(tmp_path: Path) -> None:
     x = np.random.default_rng(0).standard_normal((8, 8, 8), np.float32)
     env = {"ASSAY_CACHE_DIR": str(tmp_path)}
-    first, *later = (run_model(small_model(), [x], backend="opencl", env=env)[0] for _ in range(3))
+    # PoCL's binaries are stored by the tenth run.
+    first, *later = (run_model(small_model(), [x], backend="opencl", env=env)[0] for _ in range(11))
     assert_agrees(first, np.tanh(x + np.eye(8, dtype=np.float32)))
     assert all(result.tobytes() == first.tobytes() for result in later)
     assert list(tmp_path.glob("kernels/*.entry"))

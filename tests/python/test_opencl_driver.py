@@ -224,9 +224,9 @@ def test_a_second_run_compiles_nothing(fake: Fake, model: Argument) -> None:
     assert programs_made(model, fake) == {"binary"}
 
 
-def test_pocl_is_asked_for_a_binary_only_when_a_text_comes_back(fake: Fake, model: Argument) -> None:
+def test_pocl_is_asked_for_a_binary_only_at_the_tenth_build(fake: Fake, model: Argument) -> None:
     env = fake | {"FAKE_PLATFORM": "Portable Computing Language"}
-    assert [programs_made(model, env) for _ in range(3)] == [{"source"}, {"source"}, {"binary"}]
+    assert [programs_made(model, env) for _ in range(11)] == 10 * [{"source"}] + [{"binary"}]
 
 
 @pytest.mark.parametrize("change", [{"FAKE_PLATFORM": "Sham"}, {"FAKE_DRIVER": "2.0"}, {"FAKE_DEVICES": "card two"}])

@@ -99,23 +99,27 @@ static struct bytes cache_key(const struct opencl_compiler *compiler, const char
     return (struct bytes){(const uint8_t *)key, key ? strlen(key) : 0};
 }
 
-/* Asked for a binary, PoCL compiles every kernel once more, for groups of any size. That would add half to a first run,
- * so an empty entry marks the text, and the binary is stored when the text comes back. */
-static bool binaries_are_dear(const struct opencl_compiler *compiler) {
-    return strcmp(compiler->target->info.platform, "Portable Computing Language") == 0;
+/* PoCL has a cache of its own, and when asked for a binary it compiles every kernel once more, for groups of any size.
+ * That costs what ten or more loads of the binary save, so it waits until a text has been built so often. */
+static uint8_t builds_worth_a_binary(const struct opencl_compiler *compiler) {
+    return strcmp(compiler->target->info.platform, "Portable Computing Language") == 0 ? 10 : 1;
 }
 
+/* An entry of the cache is a binary, or else one byte that counts the builds so far. */
 static assay_status build(const struct opencl_compiler *compiler, const char *text, struct arena *arena,
                           struct opencl_program **program, assay_error *error) {
-    struct bytes key = cache_key(compiler, text, arena);
-    struct bytes binary;
-    bool is_known = key.data && disk_cache_read(compiler->cache_folder, key, arena, &binary);
-    if (is_known && binary.length > 0 && (*program = build_from_binary(compiler, binary)))
+    struct bytes key = cache_key(compiler, text, arena), entry;
+    if (!key.data)
+        return build_from_source(compiler, text, program, error);
+    if (!disk_cache_read(compiler->cache_folder, key, arena, &entry))
+        entry.length = 0;
+    if (entry.length > 1 && (*program = build_from_binary(compiler, entry)))
         return ASSAY_OK;
     TRY(build_from_source(compiler, text, program, error));
-    if (key.data && !is_known && binaries_are_dear(compiler))
-        disk_cache_write(compiler->cache_folder, key, (struct bytes){0});
-    else if (key.data)
+    uint8_t builds = entry.length == 1 ? (uint8_t)(entry.data[0] + 1) : 1;
+    if (builds < builds_worth_a_binary(compiler))
+        disk_cache_write(compiler->cache_folder, key, (struct bytes){&builds, 1});
+    else
         store_binary(compiler, *program, key, arena);
     return ASSAY_OK;
 }
