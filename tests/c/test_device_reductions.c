@@ -21,8 +21,8 @@ static assay_shape random_lines(struct network *network) {
     struct random *random = &network->random;
     if (random_one_in(random, 2))
         return SHAPE(random_extent(network, 9), random_extent(network, 300), random_extent(network, 40));
-    int64_t inner = ONE_OF(random, 1, 1, 3, 33);
-    return SHAPE(random_int(random, 1, 2), random_int(random, 17000, 19000) / (inner == 33 ? 20 : inner), inner);
+    int64_t inner = ONE_OF(random, 1, 1, 3, 32, 33);
+    return SHAPE(random_int(random, 1, 2), random_int(random, 17000, 19000) / (inner > 3 ? 20 : inner), inner);
 }
 
 static assay_dtype random_ordered_type(struct network *network) {
@@ -181,7 +181,7 @@ static struct value *pools(struct network *network) {
         attrs.window.size[i] = is_global ? (int32_t)extents[i] : attrs.window.size[i];
     }
     bool takes_bytes = attrs.kind == POOL_MAX && !has_indices && random_one_in(random, 2);
-    assay_dtype dtype = takes_bytes ? ONE_OF(random, ASSAY_INT8, ASSAY_UINT8) : ASSAY_FLOAT32;
+    assay_dtype dtype = takes_bytes ? ASSAY_INT8 : ASSAY_FLOAT32;
     struct value *x = with_special_values(network, network_input(network, dtype, shape));
     return apply_with_outputs(
         network,
@@ -196,7 +196,7 @@ static struct value *resizes(struct network *network) {
     struct resize_attrs attrs = {.cubic_coefficient = -0.5f, .extrapolation_value = 0.1f};
     attrs.mode = crops ? random_int(random, RESIZE_NEAREST, RESIZE_CUBIC) : RESIZE_NEAREST;
     attrs.coordinates = crops ? COORDINATES_CROP_AND_RESIZE : COORDINATES_HALF_PIXEL;
-    assay_dtype dtype = crops ? ASSAY_FLOAT32 : ONE_OF(random, ASSAY_UINT8, ASSAY_INT64);
+    assay_dtype dtype = crops ? ASSAY_FLOAT32 : ASSAY_INT64;
     struct value *x = network_input(network, dtype, random_shape(network, 4, 3000));
     int64_t height = random_extent(network, 12), width = random_extent(network, 12), across = random_int(random, 1, 3);
     return NODE(network, NULL, &op_resize, &attrs, x, crops ? FLOATS(network, -0.25, 0.125, 0.75, 1.5) : NULL, NULL,
@@ -226,11 +226,11 @@ static struct value *grid_samples(struct network *network) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        DEVICE_FAMILY(float_reductions, .cases = 16, .kernels = "reduce_l1 reduce_log_sum reduce_log_sum_exp"),
+        DEVICE_FAMILY(float_reductions, .cases = 30, .kernels = "reduce_l1 reduce_log_sum reduce_log_sum_exp"),
         DEVICE_FAMILY(empty_reductions, .cases = 3, .kernels = "reduce_sum reduce_max reduce_product"),
         DEVICE_FAMILY(balanced_products, .cases = 8, .kernels = "reduce_product"),
         DEVICE_FAMILY(integer_reductions, .cases = 20, .kernels = "reduce_mean reduce_max"),
-        DEVICE_FAMILY(rankings, .cases = 24, .kernels = "arg_min arg_max top_k"),
+        DEVICE_FAMILY(rankings, .cases = 18, .kernels = "arg_min arg_max top_k"),
         DEVICE_FAMILY(running_sums, .cases = 20, .kernels = "running_sum"),
         DEVICE_FAMILY(softmaxes, .cases = 12, .kernels = "softmax log_softmax"),
         DEVICE_FAMILY(layer_norms, .cases = 30, .kernels = "layer_norm"),

@@ -34,7 +34,7 @@ struct run_prelude run_prelude(const struct lowering *lowering, const char *more
 static const struct recipe {
     const char *kernel;
     enum reducer reducer;
-    enum reduced_term term;
+    enum line_term term;
     enum reduced_ending ending;
 } RECIPES[REDUCE_KIND_COUNT] = {
     [REDUCE_SUM] = {"reduce_sum", REDUCER_SUM, TERM_PLAIN, ENDING_NONE},
@@ -61,8 +61,8 @@ static const struct reducing_kernel {
       [REDUCER_EXPONENTIALS] = {"reduce.cl", "reduce_exponentials", 2 * sizeof(float)},
 };
 
-/* The last run of adjacent reduced axes, of which `shape` is left with one element for each piece. */
-static struct lines take_last_run(const struct lowering *lowering, assay_shape *shape, uint32_t reduced) {
+/* The last run of adjacent reduced axes. `shape` is left with 1 for each, and `last` is the last of them. */
+static struct axis_split take_last_run(assay_shape *shape, uint32_t reduced, int *last) {
     int end = shape->rank;
     while (end > 0 && (!(reduced >> (end - 1) & 1) || shape->dims[end - 1] == 1))
         end--;
@@ -71,10 +71,10 @@ static struct lines take_last_run(const struct lowering *lowering, assay_shape *
         first--;
     struct axis_split split = {shape_span(shape, 0, first), shape_span(shape, first, end),
                                shape_span(shape, end, shape->rank)};
-    struct lines lines = lines_in_pieces(lowering, split);
     for (int axis = first; axis < end; axis++)
-        shape->dims[axis] = axis + 1 < end ? 1 : lines.pieces;
-    return lines;
+        shape->dims[axis] = 1;
+    *last = end - 1;
+    return split;
 }
 
 void launch_reduction(struct lowering *lowering, enum reduce_kind kind, assay_shape shape, uint32_t axes,
@@ -83,17 +83,25 @@ void launch_reduction(struct lowering *lowering, enum reduce_kind kind, assay_sh
     struct reduce_params params = {.reducer = recipe->reducer, .is_first = true, .divisor = (int32_t)divisor};
     (void)find_stored_type(lowering->node->inputs[0]->type.dtype, &params.type);
     const struct reducing_kernel *kernel = params.type.is_float ? &FLOAT_KERNELS[recipe->reducer] : &INTEGER_KERNEL;
+    bool may_take_vectors =
+        limits_of(lowering)->is_cpu && params.type.is_float && (kind == REDUCE_SUM || kind == REDUCE_MEAN);
     for (struct place x = lowering_input(lowering, 0); !params.is_last; params.is_first = false) {
-        params.lines = take_last_run(lowering, &shape, axes);
-        size_t results = (size_t)params.lines.teams;
+        int last_axis;
+        struct axis_split split = take_last_run(&shape, axes, &last_axis);
+        size_t lanes = may_take_vectors && split.inner % LINE_LANES == 0 ? LINE_LANES : 1;
+        split.inner /= lanes;
+        params.lines = lines_in_pieces(lowering, split);
+        if (params.lines.pieces > 1)
+            shape.dims[last_axis] = params.lines.pieces;
+        size_t results = shape_count(&shape);
         params.is_last = results == shape_count(output_shape(lowering->node, 0));
         params.term = params.is_first ? (int32_t)recipe->term : TERM_PLAIN;
         params.ending = params.is_last ? (int32_t)recipe->ending : ENDING_NONE;
         struct place y =
             params.is_last ? lowering_output(lowering, 0) : lowering_scratch(lowering, results * kernel->partial_bytes);
-        launch_teams(
-            lowering, &params.lines,
-            (struct gpu_launch){kernel->file, NULL, kernel->entry, &params, sizeof params, .operands = {y, x}});
+        const char *entry = lanes > 1 ? "sum_of_vectors" : kernel->entry;
+        launch_teams(lowering, &params.lines,
+                     (struct gpu_launch){kernel->file, NULL, entry, &params, sizeof params, .operands = {y, x}});
         x = y;
     }
 }

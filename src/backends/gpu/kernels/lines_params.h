@@ -3,6 +3,9 @@
 #define BACKENDS_GPU_KERNELS_LINES_PARAMS_H
 
 enum { LARGEST_GROUP = 256 };
+#define LINE_LANES 16 /* of a CPU's vectors */
+
+enum line_term { TERM_PLAIN, TERM_ABSOLUTE, TERM_SQUARE };
 
 struct lines {
     int32_t length, inner;

@@ -2,29 +2,20 @@
 #include "group_reduce.cl"
 #include "normalize_params.h"
 
-FUNCTION float mean_deviation(const struct team *team, LOCAL float *room, GLOBAL const float *x, float centre,
-                              bool is_squared) {
-    struct sum sum = {0, 0};
-    for (int k = 0; k < team->count; k++) {
-        float deviation = x[team->first + k * team->step] - centre;
-        sum_add(&sum, is_squared ? deviation * deviation : deviation);
-    }
-    return team_sum(team, room, sum) / (float)team->length;
-}
-
 /* A mean is corrected by that of the deviations from it, which makes it exact for equal numbers. */
 FUNCTION float corrected(float mean, float correction) {
     return isfinite(correction) ? mean + correction : mean;
 }
 
-FUNCTION struct moments line_moments(const struct team *team, LOCAL float *room, GLOBAL const float *x,
-                                     bool is_centred) {
+INLINED struct moments line_moments(const struct team *team, LOCAL float *room, GLOBAL const float *x,
+                                    bool is_centred) {
     struct moments moments = {0, 0};
+    float length = (float)team->length;
     if (is_centred) {
-        float mean = mean_deviation(team, room, x, 0, false);
-        moments.mean = corrected(mean, mean_deviation(team, room, x, mean, false));
+        float mean = line_sum(team, room, x, 0, TERM_PLAIN) / length;
+        moments.mean = corrected(mean, line_sum(team, room, x, mean, TERM_PLAIN) / length);
     }
-    moments.variance = mean_deviation(team, room, x, moments.mean, true);
+    moments.variance = line_sum(team, room, x, moments.mean, TERM_SQUARE) / length;
     return moments;
 }
 
@@ -32,8 +23,12 @@ FUNCTION int row_start(struct row_operand operand, int row) {
     return operand.rows.count > 1 ? row / operand.rows.repeat % operand.rows.count * operand.columns.count : 0;
 }
 
+FUNCTION bool spans_row(struct row_operand operand, int length) {
+    return operand.columns.count == length || operand.columns.count == 0;
+}
+
 FUNCTION int column_of(struct row_operand operand, int position, int length) {
-    return operand.columns.count == length ? position : position / operand.columns.repeat % operand.columns.count;
+    return spans_row(operand, length) ? position : position / operand.columns.repeat % operand.columns.count;
 }
 
 KERNEL(layer_norm, struct layer_norm_params) {
@@ -43,7 +38,17 @@ KERNEL(layer_norm, struct layer_norm_params) {
     struct moments moments = line_moments(&team, room, x, p.is_centred);
     float inverse = 1 / sqrt(moments.variance + p.epsilon);
     int scales = row_start(p.scale, team.index), biases = row_start(p.bias, team.index);
-    for (int k = 0; k < team.count; k++) {
+    int k = 0;
+    bool is_plain = spans_row(p.scale, team.length) && spans_row(p.bias, team.length);
+    for (; is_plain && k < count_in_vectors(&team); k += LINE_LANES) {
+        line_vector y = (LOAD_VECTOR(LINE_LANES, x + team.first + k) - moments.mean) * inverse;
+        if (p.scale.columns.count)
+            y *= LOAD_VECTOR(LINE_LANES, OPERAND(const float, 2) + scales + k);
+        if (p.bias.columns.count)
+            y += LOAD_VECTOR(LINE_LANES, OPERAND(const float, 3) + biases + k);
+        STORE_VECTOR(LINE_LANES, OPERAND(float, 0) + team.first + k, y);
+    }
+    for (; k < team.count; k++) {
         int position = team.member + k * team.members, at = team.first + k * team.members;
         float y = (x[at] - moments.mean) * inverse;
         if (p.scale.columns.count)
@@ -67,7 +72,7 @@ KERNEL(piece_moments, struct lines) {
         OPERAND(struct moments, 0)[(team.outer * p.inner + team.column) * p.pieces + team.piece] = moments;
 }
 
-/* As mean_deviation, of all the elements that the team's moments were taken from. */
+/* The mean deviation from a centre, or its mean square, of all the elements that the team's moments stand for. */
 FUNCTION float pooled_deviation(const struct team *team, LOCAL float *room, struct group_affines_params p,
                                 GLOBAL const struct moments *pieces, float centre, bool is_squared) {
     struct sum sum = {0, 0};

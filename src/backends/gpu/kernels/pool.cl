@@ -48,8 +48,8 @@ FUNCTION int64_t index_of(const struct pool_params *p, const struct pool_site *s
     return (site->plane * p->inner + site->channel + lane) * depth * height * width + pixel;
 }
 
-FUNCTION void pool_lanes(const struct pool_params *p, const struct pool_site *site, const int lanes, GLOBAL element *y,
-                         GLOBAL const element *x, GLOBAL int64_t *indices) {
+INLINED void pool_lanes(const struct pool_params *p, const struct pool_site *site, const int lanes, GLOBAL element *y,
+                        GLOBAL const element *x, GLOBAL int64_t *indices) {
     element results[RUN];
     int winners[RUN];
     for (int j = 0; j < lanes; j++) {

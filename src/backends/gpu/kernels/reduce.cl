@@ -4,20 +4,26 @@
 
 KERNEL(reduce_sum, struct reduce_params) {
     SHARED float room[LARGEST_GROUP];
-    GLOBAL const float *x = OPERAND(const float, 1);
     struct team team = team_of(p.lines);
-    struct sum sum = {0, 0};
-    for (int k = 0; k < team.count; k++) {
-        float term = x[team.first + k * team.step];
-        sum_add(&sum, p.term == TERM_SQUARE ? term * term : p.term == TERM_ABSOLUTE ? fabs(term) : term);
-    }
-    float total = team_sum(&team, room, sum);
+    float total = line_sum(&team, room, OPERAND(const float, 1), 0, p.term);
     if (team.leads)
         OPERAND(float, 0)
     [team.index] = p.ending == ENDING_QUOTIENT    ? total / (float)p.divisor
                    : p.ending == ENDING_ROOT      ? sqrt(total)
                    : p.ending == ENDING_LOGARITHM ? log(total)
                                                   : total;
+}
+
+/* A plain sum or a mean for a CPU, whose `lines` count vectors of neighbouring columns. */
+KERNEL(sum_of_vectors, struct reduce_params) {
+    struct team team = team_of(p.lines);
+    struct vector_sum sum = {0};
+    for (int k = 0; k < team.count; k++)
+        vector_sum_add(&sum,
+                       LOAD_VECTOR(LINE_LANES, OPERAND(const float, 1) + (team.first + k * team.step) * LINE_LANES));
+    if (team.leads)
+        STORE_VECTOR(LINE_LANES, OPERAND(float, 0) + team.index * LINE_LANES,
+                     vector_sum_totals(&sum) / (float)(p.ending == ENDING_QUOTIENT ? p.divisor : 1));
 }
 
 KERNEL(reduce_extreme, struct reduce_params) {

@@ -4,7 +4,6 @@
 #include "lines_params.h"
 
 enum reducer { REDUCER_SUM, REDUCER_MAX, REDUCER_MIN, REDUCER_PRODUCT, REDUCER_EXPONENTIALS };
-enum reduced_term { TERM_PLAIN, TERM_ABSOLUTE, TERM_SQUARE };
 enum reduced_ending { ENDING_NONE, ENDING_QUOTIENT, ENDING_ROOT, ENDING_LOGARITHM };
 
 /* How to read a tensor whose type is left to the parameters. */

@@ -14,8 +14,8 @@ struct taps {
 };
 
 /* x is at the first channel, in the first row and column of the plane. */
-FUNCTION void resample_lanes(const struct resampling_params *p, struct taps down, struct taps across, const int lanes,
-                             GLOBAL element *y, GLOBAL const element *x) {
+INLINED void resample_lanes(const struct resampling_params *p, struct taps down, struct taps across, const int lanes,
+                            GLOBAL element *y, GLOBAL const element *x) {
     element sums[RUN];
     for (int j = 0; j < lanes; j++)
         sums[j] = down.count && across.count ? 0 : (element)p->fill;

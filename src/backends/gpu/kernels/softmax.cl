@@ -7,15 +7,24 @@ KERNEL(softmax, struct lines) {
     GLOBAL const float *x = OPERAND(const float, 1);
     struct team team = team_of(p);
     float shift = exponent_shift(line_extreme(&team, room, MERGE_MAX, x));
-    struct sum sum = {0, 0};
-    for (int k = 0; k < team.count; k++) {
+    struct vector_sum lanes = {0};
+    int k = 0;
+    for (; k < count_in_vectors(&team); k += LINE_LANES) {
+        line_vector powers = exp(LOAD_VECTOR(LINE_LANES, x + team.first + k) - shift);
+        STORE_VECTOR(LINE_LANES, y + team.first + k, powers);
+        vector_sum_add(&lanes, powers);
+    }
+    struct sum sum = {k ? merge_lanes(MERGE_SUM, vector_sum_totals(&lanes)) : 0, 0};
+    for (; k < team.count; k++) {
         int at = team.first + k * team.step;
         float power = exp(x[at] - shift);
         y[at] = power;
         sum_add(&sum, power);
     }
     float inverse = 1 / team_sum(&team, room, sum);
-    for (int k = 0; k < team.count; k++)
+    for (k = 0; k < count_in_vectors(&team); k += LINE_LANES)
+        STORE_VECTOR(LINE_LANES, y + team.first + k, LOAD_VECTOR(LINE_LANES, y + team.first + k) * inverse);
+    for (; k < team.count; k++)
         y[team.first + k * team.step] *= inverse;
 }
 

@@ -10,7 +10,7 @@ struct team {
     bool leads; /* true of one member in each team that has work */
 };
 
-FUNCTION struct team team_of(struct lines lines) {
+INLINED struct team team_of(struct lines lines) {
     struct team team;
     int item = ITEM_IN_GROUP(0), members = HAS_TEAMS ? lines.members : 1;
     team.member = item / lines.spacing % members;
