@@ -9,8 +9,8 @@ struct tile {
     size_t items_down, items_across, item_rows, chunk;
 };
 
-static const struct tile CPU_TILE = {8, 4, 8, 64}, TALL_TILE = {8, 8, 8, 16}, SHORT_TILE = {8, 8, 4, 16};
-enum { CPU_TILE_BYTES = 40 << 10, DEPTHWISE_STRIP = 4, MOST_THIN_ROWS = 4 };
+static const struct tile CPU_TILE = {4, 4, 12, 128}, TALL_TILE = {8, 8, 8, 16}, SHORT_TILE = {8, 8, 4, 16};
+enum { CPU_TILE_BYTES = 64 << 10, DEPTHWISE_STRIP = 4, MOST_THIN_ROWS = 4 };
 
 /* What the kernels of a product have in common. */
 struct byte_product {
@@ -232,7 +232,7 @@ static bool lower_depthwise(struct lowering *lowering, const struct window_geome
     params.strips = (int32_t)strips;
     params.items = (int32_t)items;
     struct code_prelude prelude = product_prelude(lowering);
-    define_in_prelude(&prelude, "STRIP", DEPTHWISE_STRIP);
+    define_in_prelude(&prelude, "ITEM_ROWS", DEPTHWISE_STRIP);
     struct gpu_launch launch = {"integer_depthwise.cl",
                                 prelude.text,
                                 "convolve_byte_channels",

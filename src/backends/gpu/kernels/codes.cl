@@ -137,7 +137,7 @@ FUNCTION ints scale_as_double(ints x, struct factors factors) {
     return x < 0 ? -steps : steps;
 }
 
-FUNCTION ints rescale(int rule, ints x, struct factors factors) {
+INLINED ints rescale(int rule, ints x, struct factors factors) {
     if (rule == RULE_FLOAT)
         return nearest_steps(TO(float, x) * float_factors(factors));
     if (rule == RULE_REAL)

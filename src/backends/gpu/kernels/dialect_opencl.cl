@@ -23,8 +23,6 @@ typedef ulong uint64_t;
 #define ELEMENT_uint32_t uint
 #define ELEMENT_int64_t long
 #define ELEMENT_float float
-/* a * b + c by the fastest means, for where neither step rounds. */
-#define MULTIPLY_ADD(a, b, c) mad(a, b, c)
 
 #define GLOBAL __global /* of what a pointer points to, as is the next */
 #define LOCAL __local

@@ -1,15 +1,15 @@
-/* Depthwise convolution of bytes. An item keeps STRIP pixels of a line in registers, so a weight is fetched once for
- * all of them, and its neighbours take the next channels. */
+/* Depthwise convolution of bytes. An item keeps ITEM_ROWS pixels of a line in registers, so a weight is fetched once
+ * for all of them, and its neighbours take the next channels. */
 #include "integer_sums.cl"
 
 /* The taps of one line of the window. `line` is where the item's channels start in that line of x. */
-FUNCTION void add_line(const struct byte_depthwise_params *p, const GLOBAL uint8_t *x, int line, int x_offset,
-                       const GLOBAL uint8_t *weights, ints zero_points, int first, ints sums[STRIP]) {
+INLINED void add_line(const struct byte_depthwise_params *p, const GLOBAL uint8_t *x, int line, int x_offset,
+                      const GLOBAL uint8_t *weights, ints zero_points, int first, ints sums[ITEM_ROWS]) {
     const struct code_slide *across = &p->axes[ACROSS];
     for (int tap = 0; tap < across->size; tap++) {
         ints factors = load_packed(weights + tap * p->padded_channels) - zero_points;
         UNROLLED
-        for (int i = 0; i < STRIP; i++) {
+        for (int i = 0; i < ITEM_ROWS; i++) {
             int place = (first + i) * across->stride + tap * across->dilation - across->pad;
             if (place < 0 || place >= across->input)
                 continue;
@@ -26,13 +26,13 @@ KERNEL(convolve_byte_channels, struct byte_depthwise_params) {
         return;
     const struct code_slide *deep = &p.axes[DEEP], *down = &p.axes[DOWN], *across = &p.axes[ACROSS];
     int vectors = p.padded_channels / LANES, channel = ITEM(0) % vectors * LANES, strip = ITEM(0) / vectors;
-    int first = strip % p.strips * STRIP, line = strip / p.strips, plane = line / down->output;
+    int first = strip % p.strips * ITEM_ROWS, line = strip / p.strips, plane = line / down->output;
     int top = line % down->output * down->stride - down->pad, front = plane % deep->output * deep->stride - deep->pad;
     int image = plane / deep->output, x_offset = x_offset_of(&p.form, OPERAND(uint8_t, 3), 0);
     const GLOBAL uint8_t *weights = OPERAND(uint8_t, 2) + channel;
-    ints zero_points = load_packed(weights), sums[STRIP];
+    ints zero_points = load_packed(weights), sums[ITEM_ROWS];
     UNROLLED
-    for (int i = 0; i < STRIP; i++)
+    for (int i = 0; i < ITEM_ROWS; i++)
         sums[i] = (ints)(0);
 
     for (int layer = 0; layer < deep->size; layer++)
@@ -47,9 +47,7 @@ KERNEL(convolve_byte_channels, struct byte_depthwise_params) {
         }
 
     struct product_result result = PRODUCT_RESULT;
-    UNROLLED
-    for (int i = 0; i < STRIP; i++)
-        if (first + i < across->output)
-            finish_sums(&p.form, result, (line * across->output + first + i) * p.channels + channel, channel,
-                        p.channels - channel, sums[i]);
+    struct sums_place place = {(line * across->output + first) * p.channels + channel, p.channels,
+                               across->output - first, channel, p.channels - channel};
+    finish_sums(&p.form, result, place, sums);
 }

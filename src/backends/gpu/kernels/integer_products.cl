@@ -65,10 +65,14 @@ FUNCTION ints gather(const struct byte_product_params *p, const GLOBAL uint8_t *
 /* One vector of each of this item's share of the rows: that which starts at `term`. */
 FUNCTION void stage_rows(const struct byte_product_params *p, const GLOBAL uint8_t *x, int batch_start, int term,
                          const LOCAL struct row_origin *origins, LOCAL floats *staged) {
-    int tap = term / p->padded_run, within = batch_start + term - tap * p->padded_run, reach[SLIDE_AXES];
-    for (int axis = ACROSS; axis >= DEEP; axis--) {
-        reach[axis] = tap % p->axes[axis].size * p->axes[axis].dilation;
-        tap /= p->axes[axis].size;
+    int within = batch_start + term, reach[SLIDE_AXES] = {0, 0, 0};
+    if (term >= p->padded_run) { /* which spares a pointwise product the divisions */
+        int tap = term / p->padded_run;
+        within -= tap * p->padded_run;
+        for (int axis = ACROSS; axis >= DEEP; axis--) {
+            reach[axis] = tap % p->axes[axis].size * p->axes[axis].dilation;
+            tap /= p->axes[axis].size;
+        }
     }
     for (int row = ITEM_IN_GROUP(0) / PIECES; row < TILE_ROWS; row += ITEMS / PIECES)
         staged[row * ROW_PIECES] = TO(float, gather(p, x, origins[row], reach, within));
@@ -82,8 +86,7 @@ INLINED void multiply_chunk(const LOCAL floats *rows, const LOCAL floats *weight
             floats factors = weights[(first + step) * ITEMS_ACROSS];
             UNROLLED
             for (int i = 0; i < ITEM_ROWS; i++)
-                sums[i] =
-                    MULTIPLY_ADD((floats)(x[i * ITEMS_DOWN * ROW_PIECES * LANES + first + step]), factors, sums[i]);
+                sums[i] = fma((floats)(x[i * ITEMS_DOWN * ROW_PIECES * LANES + first + step]), factors, sums[i]);
         }
     }
 }
@@ -138,14 +141,14 @@ KERNEL(multiply_bytes, struct byte_product_params) {
         }
     }
 
+    if (!has_results)
+        return;
+    int row = first_row + down;
     struct product_result result = PRODUCT_RESULT;
-    UNROLLED
-    for (int i = 0; i < ITEM_ROWS; i++) {
-        int row = first_row + down + i * ITEMS_DOWN;
-        if (has_columns && row < p.rows)
-            finish_sums(&p.form, result, batch * p.y_batch_stride + row * p.y_row_stride + column,
-                        batch * p.batch_channels + column, p.columns - column, sums[i]);
-    }
+    struct sums_place place = {batch * p.y_batch_stride + row * p.y_row_stride + column, ITEMS_DOWN * p.y_row_stride,
+                               (p.rows - 1 - row) / ITEMS_DOWN + 1, batch * p.batch_channels + column,
+                               p.columns - column};
+    finish_sums(&p.form, result, place, sums);
 }
 
 /* For a matrix product of a few rows. A group takes one of them, and the items down it share out the terms. */
@@ -171,7 +174,8 @@ KERNEL(multiply_byte_row, struct byte_product_params) {
         for (int i = 1; i < ITEMS_DOWN; i++)
             sums = wrapping_sum(sums, shares[item + i * ITEMS_ACROSS]);
         struct product_result result = PRODUCT_RESULT;
-        finish_sums(&p.form, result, batch * p.y_batch_stride + row * p.y_row_stride + column, column,
-                    p.columns - column, sums);
+        struct sums_place place = {batch * p.y_batch_stride + row * p.y_row_stride + column, 0, 1, column,
+                                   p.columns - column};
+        finish_rows(&p.form, result, place, &sums);
     }
 }
