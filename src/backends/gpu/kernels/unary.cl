@@ -1,4 +1,4 @@
-/* The functions of one float that may be fused into the node before them. OpenCL's loosest exp, tanh, erfc and division
+/* The functions of one float that may be fused into the node before them. OpenCL's loosest exp, tanh and division
  * keep each within the verifier's bound. */
 
 /* `enum unary_kind` of ops/ops.h, as far as UNARY_LAST_ACTIVATION. */
@@ -27,6 +27,15 @@ FUNCTION float times_sigmoid(float x, float gate) {
     return x / (1.0f + exp(-gate));
 }
 
+/* Formula 26.2.17 of Abramowitz and Stegun, which is off by less than 7.5e-8 and, unlike erfc, has no branches. */
+FUNCTION float normal_distribution(float x) {
+    float t = 1.0f / (1.0f + 0.2316419f * fabs(x));
+    float series =
+        t * (0.31938153f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f))));
+    float tail = 0.39894228f * exp(-0.5f * x * x) * series;
+    return x < 0.0f ? tail : 1.0f - tail;
+}
+
 /* A `kind` that is a constant of the text leaves only its own line to compile. */
 FUNCTION float activate(int kind, float x, float alpha, float beta) {
     switch (kind) {
@@ -45,7 +54,7 @@ FUNCTION float activate(int kind, float x, float alpha, float beta) {
     case UNARY_TANH:
         return tanh(x);
     case UNARY_GELU:
-        return 0.5f * x * erfc(x * -0.70710678f);
+        return x * normal_distribution(x);
     case UNARY_GELU_TANH:
         return times_sigmoid(x, x * (1.5957691f + 0.071354816f * x * x));
     case UNARY_ELU:
