@@ -39,6 +39,8 @@ struct lowering {
     struct device_holding **on_device; /* the plan's */
     assay_status device_status;        /* described in `error` */
     assay_error *error;
+    const struct device_limits *limits; /* the device's, or lower */
+    bool group_is_too_large;            /* for a kernel, so lower limits may help */
 };
 
 static inline bool lowering_has_failed(const struct lowering *lowering) {

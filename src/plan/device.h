@@ -13,6 +13,9 @@ struct device_address {
     size_t offset;                /* in bytes */
 };
 
+/* What every device allows. */
+enum { LEAST_GROUP_SIZE = 64, LEAST_LOCAL_BYTES = 16 * 1024 };
+
 struct device_limits {
     size_t group_size;    /* the most items in a group */
     size_t local_bytes;   /* of the memory that a group shares */
@@ -42,6 +45,8 @@ struct device {
     /* The kernel `entry` of a text in the kernels' dialect, which the driver defines. A text is built once. */
     assay_status (*find_kernel)(struct device *device, const char *text, const char *entry,
                                 const struct device_kernel **kernel, assay_error *error);
+    /* A kernel that takes many registers may allow fewer items in a group than the device does. */
+    size_t (*largest_group)(struct device *device, const struct device_kernel *kernel);
     /* Does not wait for it. */
     assay_status (*launch)(struct device *device, const struct launch *launch,
                            const struct device_address operands[MAX_OPERANDS], assay_error *error);

@@ -144,14 +144,14 @@ static assay_status guard_indices(const struct step *step, const struct run_memo
     return status;
 }
 
-static bool runs_absorbed_steps(const struct executor *executor) {
+static bool observer_reads_results(const struct executor *executor) {
     return executor->observer && executor->observer->reads_results;
 }
 
 static assay_status run_on_host(struct executor *executor, const struct step *step, const struct run_memory *memory,
                                 assay_error *error) {
     const struct node *node = step->node;
-    if (step->is_absorbed && !runs_absorbed_steps(executor))
+    if (step->is_absorbed && !observer_reads_results(executor))
         return ASSAY_OK;
     if (step->indices.extent)
         TRY(guard_indices(step, memory, error));
@@ -202,14 +202,15 @@ static assay_status run_observed_step(struct executor *executor, struct step_eve
     if (!executor->plans_only)
         TRY(run_step(executor, event.step, memory, error));
     event.seconds = monotonic_seconds() - start;
-    if (executor->on_device.device && executor->observer->reads_results && !executor->plans_only)
+    bool has_results = !executor->plans_only && observer_reads_results(executor);
+    if (has_results && executor->on_device.device)
         TRY(device_run_fetch(&executor->on_device, event.step, node->input_count,
                              node->input_count + node->output_count, error));
     struct tensor *outputs = executor->step_operands.data;
     for (size_t i = 0; i < node->output_count; i++)
-        outputs[i] = (struct tensor){
-            node->outputs[i]->type,
-            executor->plans_only ? NULL : place_resolve(&event.step->places[node->input_count + i], memory)};
+        outputs[i] =
+            (struct tensor){node->outputs[i]->type,
+                            has_results ? place_resolve(&event.step->places[node->input_count + i], memory) : NULL};
     event.outputs = outputs;
     return executor->observer->step(executor->observer, &event, error);
 }
@@ -223,7 +224,9 @@ static assay_status reserve_run_memory(struct executor *executor, const struct p
     /* Describing a plan must work where running it would not fit. */
     if (executor->plans_only && executor->observer)
         return ASSAY_OK;
-    size_t arena_bytes = plan->arena_bytes + (runs_absorbed_steps(executor) ? plan->absorbed_bytes : 0);
+    if (executor->on_device.device && !plan->host_needs_arena && !observer_reads_results(executor))
+        return ASSAY_OK;
+    size_t arena_bytes = plan->arena_bytes + (observer_reads_results(executor) ? plan->absorbed_bytes : 0);
     const assay_allocator *allocator = allocator_of(executor);
     if (!buffer_reserve(&executor->plan_arena, allocator, memory_in_huge_pages(allocator, arena_bytes), 0) ||
         !buffer_reserve(&executor->thread_scratch, allocator, memory_in_huge_pages(allocator, scratch_bytes), 0))

@@ -24,7 +24,7 @@ struct observer {
     assay_status (*enter)(struct observer *self, const struct routine *routine, const struct tensor *inputs,
                           assay_error *error);
     assay_status (*step)(struct observer *self, const struct step_event *event, assay_error *error);
-    bool reads_results; /* so absorbed steps must run too */
+    bool reads_results; /* otherwise they have no data, and absorbed steps do not run */
 };
 
 struct executor {

@@ -187,6 +187,8 @@ static bool settle_step(const struct planner *planner, size_t position) {
         step->places[i] = settle(planner, position, lowering_input(&lowering, i));
     for (size_t i = 0; i < node->output_count; i++)
         step->places[node->input_count + i] = settle(planner, position, lowering_output(&lowering, i));
+    planner->plan->host_needs_arena |=
+        step->is_on_host || (step->indices.extent && step->places[step->indices.input].space == SPACE_ARENA);
     step->scratch = planner->of_scratch[position]->place;
     for (size_t i = 0; i < step->launches.count; i++)
         for (size_t j = 0; j < MAX_OPERANDS; j++)

@@ -12,6 +12,7 @@ struct plan {
     const struct embedding *embeddings; /* by value id; NULL if every value is dense */
     size_t arena_bytes;
     size_t absorbed_bytes; /* more at the arena's end, if absorbed steps are to run */
+    bool host_needs_arena; /* even if a device runs the plan and nobody observes it */
     size_t thread_scratch_bytes;
     size_t max_step_operands;         /* the most inputs and outputs that a step has */
     struct device_holding *on_device; /* constants that are its own */

@@ -36,6 +36,13 @@ struct grid {
     size_t groups[3], group_size[3];
 };
 
+static inline size_t items_in_group(const struct grid *grid) {
+    size_t items = 1;
+    for (int axis = 0; axis < 3; axis++)
+        items *= grid->group_size[axis] ? grid->group_size[axis] : 1;
+    return items;
+}
+
 /* One kernel, spread over the threads or a device. A launch starts when the one before it has finished. */
 struct launch {
     kernel_fn *kernel;

@@ -60,6 +60,7 @@ static void a_planned_run_moves_only_inputs_and_outputs(void **state) {
     assert_int_equal(watched.bytes_fetched, output_bytes);
     assert_int_equal(watched.allocations, 0);
     assert_int_equal(counter.requests, requests);
+    assert_null(session->executor.plan_arena.data);
 
     watched.bytes_sent = 0;
     assay_session *second = open_session(&network, &watched.backend, (assay_session_options){0});
@@ -85,6 +86,31 @@ static void a_computed_index_is_checked(void **state) {
     ASSERT_FAILS(assay_session_run(session, &test_error), ASSAY_BAD_INPUT, "pick");
     assay_session_close(session);
     network_close(&network);
+}
+
+static size_t count_host_steps(assay_session *session) {
+    assay_profile *profile = describe_plan(session);
+    size_t count = 0;
+    for (size_t i = 0; i < profile->step_count; i++)
+        count += profile->steps[i]->step->on_host;
+    assay_profile_free(profile);
+    return count;
+}
+
+static void groups_shrink_until_the_registers_suffice(void **state) {
+    (void)state;
+    struct watched_device watched;
+    watched_device_start(&watched);
+    watched.device.limits.is_cpu = false;
+    for (watched.kernel_group_size = 64; watched.kernel_group_size >= 32; watched.kernel_group_size /= 2) {
+        struct network network = residual_network(FILL_SIGNED, FILL_SIGNED, NULL);
+        assay_session *session = open_session(&network, &watched.backend, (assay_session_options){0});
+        assert_verifies(session, 0);
+        assert_int_equal(count_host_steps(session) > 0, watched.kernel_group_size < LEAST_GROUP_SIZE);
+        assay_session_close(session);
+        network_close(&network);
+    }
+    assert_int_equal(watched.live_buffers, 0);
 }
 
 /* Refuses one call that takes or fills memory. */
@@ -190,6 +216,7 @@ int main(void) {
         cmocka_unit_test(steps_on_the_host_get_and_give_their_operands),
         cmocka_unit_test(a_planned_run_moves_only_inputs_and_outputs),
         cmocka_unit_test(a_computed_index_is_checked),
+        cmocka_unit_test(groups_shrink_until_the_registers_suffice),
         cmocka_unit_test(a_session_recovers_from_any_failure_of_its_device),
         cmocka_unit_test(several_threads_share_a_device),
     };

@@ -215,6 +215,13 @@ cl_int clReleaseProgram(cl_program program) {
 }
 
 /* Kernels are told apart by their addresses. */
+cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info what, size_t room,
+                                void *value, size_t *size) {
+    (void)kernel;
+    return what == CL_KERNEL_WORK_GROUP_SIZE ? clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, room, value, size)
+                                             : CL_INVALID_VALUE;
+}
+
 cl_kernel clCreateKernel(cl_program program, const char *entry, cl_int *code) {
     static char kernels[4096];
     static size_t count;

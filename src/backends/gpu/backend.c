@@ -46,11 +46,27 @@ static bool lower_on_device(struct lowering *lowering) {
            lower_widened(lowering, &GPU_WIDENING, lower_by_table);
 }
 
+/* Only a compiled kernel tells how many items its registers leave room for. */
+static bool lower_within_registers(struct lowering *lowering) {
+    struct device_limits limits = lowering->backend->device->limits;
+    for (; limits.group_size >= LEAST_GROUP_SIZE; limits.group_size /= 2) {
+        *lowering->step = (struct step){.node = lowering->node};
+        lowering->limits = &limits;
+        bool is_lowered = lower_on_device(lowering);
+        lowering->limits = NULL;
+        if (!lowering->group_is_too_large)
+            return is_lowered;
+        lowering->group_is_too_large = false;
+        lowering->device_status = ASSAY_OK;
+    }
+    return false;
+}
+
 static bool lower(struct lowering *lowering) {
     const struct node *node = lowering->node;
     struct step *step = lowering->step;
     bool is_lowered = can_be_indexed(node->inputs, node->input_count) &&
-                      can_be_indexed(node->outputs, node->output_count) && lower_on_device(lowering);
+                      can_be_indexed(node->outputs, node->output_count) && lower_within_registers(lowering);
     if (!is_lowered) {
         *step = (struct step){.node = node, .is_on_host = true};
         is_lowered = cpu_lower(lowering);

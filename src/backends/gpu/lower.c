@@ -72,7 +72,9 @@ static assay_status prepare(struct lowering *lowering, const struct gpu_launch *
     if (status == ASSAY_OK)
         status = device->find_kernel(device, text, given->entry, &launch->device_kernel, lowering->error);
     arena_release(&arena);
-    return status;
+    TRY(status);
+    lowering->group_is_too_large = items_in_group(launch->grid) > device->largest_group(device, launch->device_kernel);
+    return lowering->group_is_too_large ? ASSAY_NO_RESOURCES : ASSAY_OK;
 }
 
 static assay_status add_launch(struct lowering *lowering, const struct gpu_launch *given) {

@@ -40,7 +40,7 @@ void gpu_launch(struct lowering *lowering, struct gpu_launch launch);
 struct place gpu_derive(struct lowering *lowering, struct gpu_launch launch, size_t bytes);
 
 static inline const struct device_limits *limits_of(const struct lowering *lowering) {
-    return &lowering->backend->device->limits;
+    return lowering->limits;
 }
 
 /* At least `items` along the first axis, in groups of a size that depends on the device alone. */

@@ -52,12 +52,16 @@ static assay_status find_kernel(struct device *device, const char *text, const c
     return watching(device)->inner->find_kernel(watching(device)->inner, text, entry, kernel, error);
 }
 
+static size_t largest_group(struct device *device, const struct device_kernel *kernel) {
+    const struct watched_device *watched = watching(device);
+    return watched->kernel_group_size ? watched->kernel_group_size
+                                      : watched->inner->largest_group(watched->inner, kernel);
+}
+
 static assay_status start(struct device *device, const struct launch *launch,
                           const struct device_address operands[MAX_OPERANDS], assay_error *error) {
-    size_t items = 1;
-    for (int axis = 0; axis < 3; axis++)
-        items *= max_size(launch->grid->group_size[axis], 1);
-    if (items > device->limits.group_size)
+    size_t items = items_in_group(launch->grid);
+    if (items > min_size(device->limits.group_size, largest_group(device, launch->device_kernel)))
         return FAIL(error, ASSAY_INTERNAL, "a group of %zu items is too large for the device", items);
     watching(device)->launches++;
     return watching(device)->inner->launch(watching(device)->inner, launch, operands, error);
@@ -84,6 +88,7 @@ void watched_device_start(struct watched_device *watched) {
     device->read = fetch;
     device->copy = copy;
     device->find_kernel = find_kernel;
+    device->largest_group = largest_group;
     device->launch = start;
     device->finish = finish;
     watched->backend = gpu_backend(opencl->name, device, cpu_backend());

@@ -9,7 +9,8 @@
 struct watched_device {
     struct device device;
     struct device *inner;
-    struct backend backend; /* on `device` */
+    struct backend backend;   /* on `device` */
+    size_t kernel_group_size; /* unless 0, the most items that any kernel's registers allow */
     size_t live_buffers, allocations, launches, bytes_sent, bytes_fetched;
 };
 

@@ -46,6 +46,7 @@ static const struct {
     ENTRY_POINT(GetProgramBuildInfo),
     ENTRY_POINT(ReleaseProgram),
     ENTRY_POINT(CreateKernel),
+    ENTRY_POINT(GetKernelWorkGroupInfo),
     ENTRY_POINT(SetKernelArg),
     ENTRY_POINT(EnqueueNDRangeKernel),
 };

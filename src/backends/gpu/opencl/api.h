@@ -50,6 +50,7 @@ enum {
     OPENCL_PROGRAM_BINARY_SIZES = 0x1165,
     OPENCL_PROGRAM_BINARIES = 0x1166,
     OPENCL_PROGRAM_BUILD_LOG = 0x1183,
+    OPENCL_KERNEL_WORK_GROUP_SIZE = 0x11B0,
 
     OPENCL_DEVICE_TYPE_CPU = 1 << 1,
     OPENCL_DEVICE_TYPE_GPU = 1 << 2,
@@ -104,6 +105,8 @@ struct opencl_api {
     int32_t (*ReleaseProgram)(struct opencl_program *program);
 
     struct device_kernel *(*CreateKernel)(struct opencl_program *program, const char *entry, int32_t *code);
+    int32_t (*GetKernelWorkGroupInfo)(struct device_kernel *kernel, struct opencl_device_id *id, uint32_t what,
+                                      size_t room, void *value, size_t *size);
     int32_t (*SetKernelArg)(struct device_kernel *kernel, uint32_t index, size_t size, const void *value);
     int32_t (*EnqueueNDRangeKernel)(struct opencl_queue *queue, struct device_kernel *kernel, uint32_t axes,
                                     const size_t *origin, const size_t *items, const size_t *group_size,

@@ -72,6 +72,15 @@ static assay_status find_kernel(struct device *device, const char *text, const c
     return opencl_compile(&opencl_of(device)->compiler, text, entry, kernel, error);
 }
 
+/* If the driver does not say, a launch will. */
+static size_t largest_group(struct device *device, const struct device_kernel *kernel) {
+    struct opencl_device *self = opencl_of(device);
+    size_t items = device->limits.group_size;
+    (void)self->api->GetKernelWorkGroupInfo((struct device_kernel *)kernel, self->compiler.target->id,
+                                            OPENCL_KERNEL_WORK_GROUP_SIZE, sizeof items, &items, NULL);
+    return items;
+}
+
 static int32_t set_arguments(const struct opencl_api *api, struct device_kernel *kernel, const struct launch *launch,
                              const struct device_address operands[MAX_OPERANDS]) {
     int32_t code = api->SetKernelArg(kernel, 0, launch->params_size, launch->params);
@@ -136,6 +145,7 @@ static assay_status open_candidate(struct opencl_candidate *target, assay_error 
                                               .read = read_bytes,
                                               .copy = copy_bytes,
                                               .find_kernel = find_kernel,
+                                              .largest_group = largest_group,
                                               .launch = launch_kernel,
                                               .finish = finish},
                                    .api = target->api,

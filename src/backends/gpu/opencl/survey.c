@@ -7,7 +7,6 @@
 #include <string.h>
 
 /* What kernels may count on. */
-enum { LEAST_GROUP_SIZE = 64, LEAST_LOCAL_BYTES = 16 * 1024 };
 enum { MAX_PLATFORMS = 32, MAX_DEVICES_OF_PLATFORM = 64, MAX_AXES = 16 };
 
 static struct {
