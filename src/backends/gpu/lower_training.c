@@ -16,8 +16,9 @@ enum {
     GROUPS_PER_UNIT = 4,
     FEWEST_BLOCK_PIXELS = 4 * FILTER_STRETCH,
     MOST_BLOCKS = 256,
-    NARROW_GROUP = 8,        /* the most pairs of an input and an output channel */
-    MOST_POOL_TAPS = 1 << 24 /* which a float counts exactly */
+    LARGE_TILE_BYTES = 17 << 10, /* of local memory */
+    NARROW_GROUP = 8,            /* the most pairs of an input and an output channel */
+    MOST_POOL_TAPS = 1 << 24     /* which a float counts exactly */
 };
 
 _Static_assert(sizeof(struct optimizer_settings) == SETTING_COUNT * sizeof(float), "a member for each setting");
@@ -67,34 +68,55 @@ static bool find_window(const struct node *node, const struct window_geometry *g
 
 /* ---- Filters ---- */
 
+static size_t wanted_groups(const struct lowering *lowering) {
+    return limits_of(lowering)->units * GROUPS_PER_UNIT;
+}
+
 /* The order of additions follows from the shapes and the device, and so is the same at every run. */
-static void cut_into_blocks(const struct lowering *lowering, size_t groups_per_block,
-                            struct filter_sum_params *params) {
+static void cut_into_blocks(size_t blocks, struct filter_sum_params *params) {
     size_t pixels = (size_t)params->pixels;
-    size_t blocks = divide_up(limits_of(lowering)->units * GROUPS_PER_UNIT, groups_per_block);
     blocks = min_size(min_size(blocks, MOST_BLOCKS), divide_up(pixels, FEWEST_BLOCK_PIXELS));
     params->block_pixels = (int32_t)min_size(round_up(divide_up(pixels, blocks), FILTER_STRETCH), pixels);
     params->blocks = (int32_t)divide_up(pixels, (size_t)params->block_pixels);
 }
 
+/* A group's items are a multiple of the side, and at least FILTER_STRETCH. */
+struct filter_tile {
+    size_t side, lanes, items;
+    const char *prelude;
+};
+
+#define FILTER_TILE(side, lanes, rows)                                                                                 \
+    {                                                                                                                  \
+        side, lanes, (side) / (lanes) * (side) / (rows),                                                               \
+            "#define TILE " #side "\n#define LANES " #lanes "\n#define ITEM_ROWS " #rows "\n"                          \
+    }
+
+/* For a GPU and for a CPU, a small and a large one. */
+static const struct filter_tile TILES[2][2] = {{FILTER_TILE(32, 4, 4), FILTER_TILE(64, 4, 4)},
+                                               {FILTER_TILE(32, 16, 2), FILTER_TILE(64, 16, 4)}};
+
 static struct gpu_launch depthwise_launch(const struct lowering *lowering, struct filter_sum_params *params) {
-    size_t count = result_count(lowering->node);
-    cut_into_blocks(lowering, flat_grid(lowering, count).groups[0], params);
-    return (struct gpu_launch){.entry = "filter_gradient_depthwise",
-                               .grid = flat_grid(lowering, count * (size_t)params->blocks)};
+    const struct filter_tile *tile = TILES[limits_of(lowering)->is_cpu];
+    size_t items = divide_up((size_t)params->groups * (size_t)params->rows, tile->lanes) * (size_t)params->columns;
+    /* With few items to a block, it takes many blocks to fill a group. */
+    size_t group_size = flat_grid(lowering, items).group_size[0];
+    cut_into_blocks(divide_up(wanted_groups(lowering) * group_size, items), params);
+    return (struct gpu_launch){.prelude = tile->prelude,
+                               .entry = "filter_gradient_depthwise",
+                               .grid = flat_grid(lowering, items * (size_t)params->blocks)};
 }
 
 static struct gpu_launch tiled_launch(const struct lowering *lowering, struct filter_sum_params *params) {
     const struct device_limits *limits = limits_of(lowering);
     size_t rows = (size_t)params->rows, columns = (size_t)params->columns;
-    bool is_large =
-        !limits->is_cpu && limits->group_size >= 256 && limits->local_bytes >= 32768 && min_size(rows, columns) >= 64;
-    size_t across = is_large ? 16 : 8, side = across * FILTER_ITEM_SIDE;
-    size_t tiles = (size_t)params->groups * divide_up(rows, side) * divide_up(columns, side);
-    cut_into_blocks(lowering, tiles, params);
-    return (struct gpu_launch){.prelude = is_large ? "#define ITEMS_ACROSS 16\n" : "#define ITEMS_ACROSS 8\n",
-                               .entry = "filter_gradient",
-                               .grid = {{tiles, (size_t)params->blocks}, {across * across}}};
+    const struct filter_tile *small = TILES[limits->is_cpu], *large = small + 1;
+    bool has_room = large->items <= limits->group_size && limits->local_bytes >= LARGE_TILE_BYTES;
+    const struct filter_tile *tile = has_room && min_size(rows, columns) > small->side ? large : small;
+    size_t tiles = (size_t)params->groups * divide_up(rows, tile->side) * divide_up(columns, tile->side);
+    cut_into_blocks(divide_up(wanted_groups(lowering), tiles), params);
+    return (struct gpu_launch){
+        .prelude = tile->prelude, .entry = "filter_gradient", .grid = {{tiles, (size_t)params->blocks}, {tile->items}}};
 }
 
 static bool lower_filter_gradient(struct lowering *lowering) {
@@ -125,7 +147,7 @@ static bool lower_filter_gradient(struct lowering *lowering) {
     gpu_launch(lowering, launch);
     struct block_sum_params adding = {(int32_t)count, params.blocks};
     if (params.blocks > 1)
-        LAUNCH_FLAT(lowering, "filter_gradient.cl", "add_blocks", adding, count, result, sums);
+        LAUNCH_FLAT(lowering, "add_blocks.cl", "add_blocks", adding, count, result, sums);
     return true;
 }
 

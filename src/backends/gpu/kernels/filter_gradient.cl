@@ -1,5 +1,6 @@
 /* The gradient of a convolution's filter, with channels last. Operands: the sums of each block, x, incoming. */
 #include "gradients_params.h"
+#include "lanes.cl"
 
 /* Of a tap within its window, or of a window's first tap within the input. */
 struct position {
@@ -27,18 +28,15 @@ FUNCTION struct corner window_corner(struct gradient_window w, int pixel) {
     return corner;
 }
 
-/* `x` points to the channel in the first pixel. */
-FUNCTION float read_tap(struct gradient_window w, GLOBAL const float *x, int channels, struct corner corner,
-                        struct position tap) {
-    uint32_t z = corner.at.z + tap.z, y = corner.at.y + tap.y, column = corner.at.x + tap.x;
-    if (z >= (uint32_t)w.z.input || y >= (uint32_t)w.y.input || column >= (uint32_t)w.x.input)
-        return 0.0f;
-    return x[(((corner.image * w.z.input + z) * w.y.input + y) * w.x.input + column) * channels];
+/* The pixel of x that a tap reads, or -1 in the padding. */
+FUNCTION int pixel_under(struct gradient_window w, struct corner corner, struct position tap) {
+    uint32_t z = corner.at.z + tap.z, y = corner.at.y + tap.y, x = corner.at.x + tap.x;
+    bool is_inside = z < (uint32_t)w.z.input && y < (uint32_t)w.y.input && x < (uint32_t)w.x.input;
+    return is_inside ? (int)(((corner.image * (uint32_t)w.z.input + z) * w.y.input + y) * w.x.input + x) : -1;
 }
 
-#ifdef ITEMS_ACROSS
-#define TILE (ITEMS_ACROSS * FILTER_ITEM_SIDE)
-#define GROUP_ITEMS (ITEMS_ACROSS * ITEMS_ACROSS)
+/* The prelude gives the side of a TILE, of which an item holds ITEM_ROWS rows of one vector. */
+enum { ITEMS_ACROSS = TILE / LANES, GROUP_ITEMS = ITEMS_ACROSS * TILE / ITEM_ROWS };
 
 /* A group takes one square tile of the sums of one block. Its items stage a stretch of pixels together, each always the
  * same row and column, so that neighbours read neighbouring channels. */
@@ -56,8 +54,11 @@ KERNEL(filter_gradient, struct filter_sum_params) {
     GLOBAL const float *x = OPERAND(const float, 1) + group * p.inputs + column % p.inputs;
     GLOBAL const float *incoming = OPERAND(const float, 2) + group * p.rows + row;
 
-    int down = item / ITEMS_ACROSS * FILTER_ITEM_SIDE, across = item % ITEMS_ACROSS * FILTER_ITEM_SIDE;
-    float sums[FILTER_ITEM_SIDE][FILTER_ITEM_SIDE] = {{0.0f}};
+    int down = item / ITEMS_ACROSS * ITEM_ROWS, across = item % ITEMS_ACROSS * LANES;
+    floats sums[ITEM_ROWS];
+    UNROLLED
+    for (int i = 0; i < ITEM_ROWS; i++)
+        sums[i] = splat(0.0f);
     int first = block * p.block_pixels, length = min(p.block_pixels, p.pixels - first);
     for (int done = 0; done < length; done += FILTER_STRETCH) {
         int stretch = min((int)FILTER_STRETCH, length - done);
@@ -66,56 +67,59 @@ KERNEL(filter_gradient, struct filter_sum_params) {
         BARRIER();
         for (int k = item / TILE; k < stretch; k += GROUP_ITEMS / TILE) {
             staged_incoming[k][lane] = incoming[(first + done + k) * p.groups * p.rows];
-            staged_x[k][lane] = read_tap(p.window, x, p.groups * p.inputs, corners[k], tap);
+            int pixel = pixel_under(p.window, corners[k], tap);
+            staged_x[k][lane] = pixel < 0 ? 0.0f : x[pixel * p.groups * p.inputs];
         }
         BARRIER();
         for (int k = 0; k < stretch; k++) {
-#pragma unroll
-            for (int i = 0; i < FILTER_ITEM_SIDE; i++)
-#pragma unroll
-                for (int j = 0; j < FILTER_ITEM_SIDE; j++)
-                    sums[i][j] = fma(staged_incoming[k][down + i], staged_x[k][across + j], sums[i][j]);
+            floats taps = LOAD_VECTOR(LANES, &staged_x[k][across]);
+            UNROLLED
+            for (int i = 0; i < ITEM_ROWS; i++)
+                sums[i] = fma(splat(staged_incoming[k][down + i]), taps, sums[i]);
         }
     }
 
     GLOBAL float *matrix = OPERAND(float, 0) + (block * p.groups + group) * p.rows * p.columns;
-#pragma unroll
-    for (int i = 0; i < FILTER_ITEM_SIDE; i++)
-#pragma unroll
-        for (int j = 0; j < FILTER_ITEM_SIDE; j++)
-            if (down + i < p.rows - first_row && across + j < p.columns - first_column)
-                matrix[(first_row + down + i) * p.columns + first_column + across + j] = sums[i][j];
+    int width = p.columns - first_column - across;
+    UNROLLED
+    for (int i = 0; i < ITEM_ROWS; i++)
+        if (first_row + down + i < p.rows && width > 0)
+            store_lanes(matrix + (first_row + down + i) * p.columns + first_column + across, sums[i], width);
 }
-#endif
 
-/* For groups too narrow to fill a tile, as in a depthwise convolution. An item takes one sum of one block, and its
- * neighbours those of the next output channels. */
+/* The same input channel of the groups that `count` neighbouring outputs belong to. */
+FUNCTION floats load_inputs(const struct filter_sum_params *p, GLOBAL const float *x, int output, int count) {
+    if (p->rows == 1 && p->inputs == 1)
+        return load_lanes(x + output, count);
+    float lanes[LANES];
+    for (int i = 0; i < LANES; i++)
+        lanes[i] = i < count ? x[(output + i) / p->rows * p->inputs] : 0.0f;
+    return LOAD_VECTOR(LANES, lanes);
+}
+
+/* For groups too narrow to fill a tile, as in a depthwise convolution. An item takes one column of one block, for a
+ * vector of output channels. */
 KERNEL(filter_gradient_depthwise, struct filter_sum_params) {
-    int outputs = p.groups * p.rows, output = ITEM(0) % outputs;
-    int column = ITEM(0) / outputs % p.columns, block = ITEM(0) / outputs / p.columns;
+    int outputs = p.groups * p.rows, vectors = (outputs - 1) / LANES + 1;
+    int output = ITEM(0) % vectors * LANES, count = min(outputs - output, LANES);
+    int column = ITEM(0) / vectors % p.columns, block = ITEM(0) / vectors / p.columns;
     if (block >= p.blocks)
         return;
     struct position tap = tap_position(p.window, column / p.inputs);
-    GLOBAL const float *x = OPERAND(const float, 1) + output / p.rows * p.inputs + column % p.inputs;
-    GLOBAL const float *incoming = OPERAND(const float, 2) + output;
+    GLOBAL const float *x = OPERAND(const float, 1) + column % p.inputs, *incoming = OPERAND(const float, 2) + output;
     int pixel = block * p.block_pixels, end = pixel + min(p.block_pixels, p.pixels - pixel);
-    float sum = 0.0f;
+    floats sums = splat(0.0f);
     while (pixel < end) {
         struct corner corner = window_corner(p.window, pixel);
         int line_end = min(end, pixel - pixel % p.window.x.output + p.window.x.output);
-        for (; pixel < line_end; pixel++, corner.at.x += p.window.x.stride)
-            sum = fma(incoming[pixel * outputs], read_tap(p.window, x, p.groups * p.inputs, corner, tap), sum);
+        for (; pixel < line_end; pixel++, corner.at.x += p.window.x.stride) {
+            int source = pixel_under(p.window, corner, tap);
+            floats taps = source < 0 ? splat(0.0f) : load_inputs(&p, x + source * p.groups * p.inputs, output, count);
+            sums = fma(load_lanes(incoming + pixel * outputs, count), taps, sums);
+        }
     }
-    OPERAND(float, 0)[(block * outputs + output) * p.columns + column] = sum;
-}
-
-/* Operands: the totals, the sums of each block. */
-KERNEL(add_blocks, struct block_sum_params) {
-    int at = ITEM(0);
-    if (at >= p.count)
-        return;
-    float total = 0.0f;
-    for (int block = 0; block < p.blocks; block++)
-        total += OPERAND(const float, 1)[block * p.count + at];
-    OPERAND(float, 0)[at] = total;
+    float lanes[LANES];
+    STORE_VECTOR(LANES, lanes, sums);
+    for (int i = 0; i < count; i++)
+        OPERAND(float, 0)[(block * outputs + output + i) * p.columns + column] = lanes[i];
 }

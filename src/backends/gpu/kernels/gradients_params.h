@@ -17,8 +17,8 @@ struct filter_sum_params {
     int32_t pixels, block_pixels, blocks;
 };
 
-/* An item of the tiled kernel holds a square of sums with this side, and a group stages this many pixels at a time. */
-enum { FILTER_ITEM_SIDE = 4, FILTER_STRETCH = 32 };
+/* The pixels that a group of the tiled kernel stages at a time. */
+enum { FILTER_STRETCH = 32 };
 
 struct block_sum_params {
     int32_t count, blocks;
