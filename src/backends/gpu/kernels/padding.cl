@@ -13,9 +13,8 @@ FUNCTION int source_cell(int mode, struct padded_axis axis, int position) {
         return -1;
     if (mode == PAD_EDGE || axis.kept == 1)
         return at < 0 ? 0 : axis.kept - 1;
-    if (mode == PAD_WRAP)
-        return at < 0 ? axis.kept - 1 - (-1 - at) % axis.kept : at % axis.kept;
-    uint32_t period = 2u * (uint32_t)(axis.kept - 1), phase = (uint32_t)(at < 0 ? -at : at) % period;
+    uint32_t period = mode == PAD_WRAP ? (uint32_t)axis.kept : 2u * (uint32_t)(axis.kept - 1);
+    uint32_t phase = at < 0 ? period - 1u - (uint32_t)(-1 - at) % period : (uint32_t)at % period;
     return (int)(phase < (uint32_t)axis.kept ? phase : period - phase);
 }
 
