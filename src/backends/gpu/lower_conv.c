@@ -86,7 +86,8 @@ static struct epilogue phase_epilogue(const struct node *node, const struct phas
 static void launch_depthwise(struct lowering *lowering, const struct window_geometry *geometry, struct phase phase) {
     const struct node *node = lowering->node;
     size_t lanes = (size_t)vector_lanes(lowering), width = (size_t)phase.axes[SWEEP_WIDTH].output;
-    size_t span = limits_of(lowering)->is_cpu ? width : GPU_DEPTHWISE_SPAN;
+    bool is_cpu = limits_of(lowering)->is_cpu;
+    size_t span = is_cpu ? width : GPU_DEPTHWISE_SPAN;
     struct depthwise_params params = {
         .channels = (int32_t)geometry->output_channels,
         .multiplier = (int32_t)(geometry->output_channels / geometry->groups),
@@ -108,12 +109,14 @@ static void launch_depthwise(struct lowering *lowering, const struct window_geom
     struct place weights = pack_panels(lowering, phase.filter);
     struct prelude prelude = lanes_prelude(lowering);
     struct product_operands operands = phase.operands;
+    /* A CPU's items are few and long, and a group of them would not divide evenly among its cores. */
+    struct grid grid = is_cpu ? (struct grid){{(size_t)params.items}, {1}} : flat_grid(lowering, (size_t)params.items);
     gpu_launch(lowering, (struct gpu_launch){"depthwise.cl",
                                              prelude.text,
                                              "depthwise",
                                              &params,
                                              sizeof params,
-                                             flat_grid(lowering, (size_t)params.items),
+                                             grid,
                                              {operands.y, operands.x, weights, operands.bias, operands.residual}});
 }
 

@@ -14,19 +14,30 @@ INLINED floats load_inputs(const struct depthwise_params *p, const GLOBAL float 
     return LOAD_VECTOR(LANES, lanes);
 }
 
-/* One line of taps, for the outputs from `first` on. */
+/* One line of taps, for the outputs from `first` on. A constant `is_plain` promises that all of these exist, that no
+ * tap meets the padding, and that the channels are a whole vector of the input's. */
 INLINED void add_line(const struct depthwise_params *p, const GLOBAL float *line, int inputs,
-                      const GLOBAL float *weights, int channel, int first, floats sums[PIXELS]) {
+                      const GLOBAL float *weights, int channel, int first, bool is_plain, floats sums[PIXELS]) {
     struct sweep across = p->axes[SWEEP_WIDTH];
     for (int tap = 0; tap < across.size; tap++, weights += p->vectors * LANES) {
         floats weight = LOAD_VECTOR(LANES, weights);
         UNROLLED
         for (int i = 0; i < PIXELS; i++) {
-            int x = min(first + i, across.output - 1) * across.stride + tap * across.dilation + across.origin;
-            if ((uint32_t)x < (uint32_t)across.input)
+            int output = is_plain ? first + i : min(first + i, across.output - 1);
+            int x = output * across.stride + tap * across.dilation + across.origin;
+            if (is_plain)
+                sums[i] = fma(LOAD_VECTOR(LANES, line + channel + x * inputs), weight, sums[i]);
+            else if ((uint32_t)x < (uint32_t)across.input)
                 sums[i] = fma(load_inputs(p, line + x * inputs, channel), weight, sums[i]);
         }
     }
+}
+
+INLINED bool is_plain_block(const struct depthwise_params *p, int channel, int first) {
+    struct sweep across = p->axes[SWEEP_WIDTH];
+    return p->multiplier == 1 && channel + LANES <= p->channels && across.dilation > 0 &&
+           first + PIXELS <= across.output && first * across.stride + across.origin >= 0 &&
+           (first + PIXELS - 1) * across.stride + (across.size - 1) * across.dilation + across.origin < across.input;
 }
 
 KERNEL(depthwise, struct depthwise_params) {
@@ -40,6 +51,7 @@ KERNEL(depthwise, struct depthwise_params) {
     struct destination to = {OPERAND(float, 0), OPERAND(const float, 3), OPERAND(const float, 4)};
 
     for (int first = start, end = min(start + p.span, across.output); first < end; first += PIXELS) {
+        bool is_plain = is_plain_block(&p, channel, first);
         floats sums[PIXELS];
         UNROLLED
         for (int i = 0; i < PIXELS; i++)
@@ -52,10 +64,17 @@ KERNEL(depthwise, struct depthwise_params) {
                     continue;
                 int pixel = ((image * deep.input + z) * down.input + y) * across.input;
                 size_t tap = (kz * down.size + ky) * across.size;
-                add_line(&p, OPERAND(const float, 1) + pixel * inputs, inputs,
-                         OPERAND(const float, 2) + tap * p.vectors * LANES + channel, channel, first, sums);
+                const GLOBAL float *x = OPERAND(const float, 1) + pixel * inputs;
+                const GLOBAL float *weights = OPERAND(const float, 2) + tap * p.vectors * LANES + channel;
+                if (is_plain)
+                    add_line(&p, x, inputs, weights, channel, first, true, sums);
+                else
+                    add_line(&p, x, inputs, weights, channel, first, false, sums);
             }
-        for (int i = 0; i < min((int)PIXELS, end - first); i++)
-            finish_lanes(p.epilogue, to, sums[i], channel, at + (first + i) * across.y_stride, p.channels - channel);
+        UNROLLED
+        for (int i = 0; i < PIXELS; i++)
+            if (first + i < end)
+                finish_lanes(p.epilogue, to, sums[i], channel, at + (first + i) * across.y_stride,
+                             p.channels - channel);
     }
 }

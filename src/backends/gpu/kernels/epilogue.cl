@@ -1,21 +1,9 @@
 /* What follows the sums of a product. */
 #include "lanes.cl"
 #include "product_params.h"
-#include "unary.cl"
 
-INLINED floats activate_lanes(struct epilogue epilogue, floats x) {
-    if (epilogue.activation == UNARY_IDENTITY)
-        return x;
-    if (epilogue.activation == UNARY_CLIP) {
-        floats raised = x < splat(epilogue.alpha) ? splat(epilogue.alpha) : x;
-        return raised > splat(epilogue.beta) ? splat(epilogue.beta) : raised;
-    }
-    float lanes[LANES];
-    STORE_VECTOR(LANES, lanes, x);
-    for (int i = 0; i < LANES; i++)
-        lanes[i] = activate(epilogue.activation, lanes[i], epilogue.alpha, epilogue.beta);
-    return LOAD_VECTOR(LANES, lanes);
-}
+#define ACTIVATED floats
+#include "unary.cl"
 
 /* The residual may be the result's own memory. */
 struct destination {
@@ -30,5 +18,10 @@ INLINED void finish_lanes(struct epilogue epilogue, struct destination to, float
         sums += load_lanes(to.bias + channel, count);
     if (epilogue.has_residual)
         sums += load_lanes(to.residual + at, count);
-    store_lanes(to.y + at, activate_lanes(epilogue, sums), count);
+    /* The commonest two are spared a call. */
+    if (epilogue.activation == UNARY_CLIP)
+        sums = clip_between(sums, epilogue.alpha, epilogue.beta);
+    else if (epilogue.activation != UNARY_IDENTITY)
+        sums = activate(epilogue.activation, sums, epilogue.alpha, epilogue.beta);
+    store_lanes(to.y + at, sums, count);
 }

@@ -16,28 +16,33 @@ enum {
     UNARY_ELU
 };
 
+/* The includer may ask for a vector of floats instead. */
+#ifndef ACTIVATED
+#define ACTIVATED float
+#endif
+
 /* Comparisons rather than fmin and fmax, so that NaN passes through. */
-FUNCTION float clip_between(float x, float low, float high) {
-    float raised = x < low ? low : x;
-    return raised > high ? high : raised;
+FUNCTION ACTIVATED clip_between(ACTIVATED x, float low, float high) {
+    ACTIVATED raised = x < low ? (ACTIVATED)low : x;
+    return raised > high ? (ACTIVATED)high : raised;
 }
 
 /* x * sigmoid(gate) */
-FUNCTION float times_sigmoid(float x, float gate) {
+FUNCTION ACTIVATED times_sigmoid(ACTIVATED x, ACTIVATED gate) {
     return x / (1.0f + exp(-gate));
 }
 
 /* Formula 26.2.17 of Abramowitz and Stegun, which is off by less than 7.5e-8 and, unlike erfc, has no branches. */
-FUNCTION float normal_distribution(float x) {
-    float t = 1.0f / (1.0f + 0.2316419f * fabs(x));
-    float series =
+FUNCTION ACTIVATED normal_distribution(ACTIVATED x) {
+    ACTIVATED t = 1.0f / (1.0f + 0.2316419f * fabs(x));
+    ACTIVATED series =
         t * (0.31938153f + t * (-0.356563782f + t * (1.781477937f + t * (-1.821255978f + t * 1.330274429f))));
-    float tail = 0.39894228f * exp(-0.5f * x * x) * series;
+    ACTIVATED tail = 0.39894228f * exp(-0.5f * x * x) * series;
     return x < 0.0f ? tail : 1.0f - tail;
 }
 
 /* A `kind` that is a constant of the text leaves only its own line to compile. */
-FUNCTION float activate(int kind, float x, float alpha, float beta) {
+FUNCTION ACTIVATED activate(int kind, ACTIVATED x, float alpha, float beta) {
     switch (kind) {
     case UNARY_CLIP:
         return clip_between(x, alpha, beta);
@@ -48,7 +53,7 @@ FUNCTION float activate(int kind, float x, float alpha, float beta) {
     case UNARY_HARD_SWISH:
         return x * clip_between(x * alpha + beta, 0.0f, 1.0f);
     case UNARY_SIGMOID:
-        return times_sigmoid(1.0f, x);
+        return times_sigmoid((ACTIVATED)1.0f, x);
     case UNARY_SILU:
         return times_sigmoid(x, x);
     case UNARY_TANH:
