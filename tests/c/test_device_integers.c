@@ -308,8 +308,8 @@ static void a_device_with_loose_floats_gives_the_same_bits(void **state) {
 
 static bool lower_with_ties_up(struct lowering *lowering) {
     bool is_lowered = device_backends()[0]->lower(lowering);
-    const struct launch *launch = &lowering->step->launches.items[0];
-    ((struct byte_product_params *)launch->params)->form.rule = RULE_DOUBLE_UP;
+    if (lowering->step->launches.count > 0)
+        ((struct byte_product_params *)lowering->step->launches.items[0].params)->form.rule = RULE_DOUBLE_UP;
     return is_lowered;
 }
 

@@ -111,7 +111,7 @@ FUNCTION ints scale_twice(ints x, struct factors factors, bool ties_away) {
     ints high = TO(int32_t, (TO(int64_t, shifted) * TO(int64_t, factors.multiplier) + (1 << 30)) >> 31);
     ints mask = TO(int32_t, ((uints)(1) << TO(uint32_t, right)) - 1U);
     ints threshold = (mask >> 1) + (high >> 31 & (ties_away ? 1 : 0));
-    return (high >> right) + ((high & mask) > threshold ? (ints)(1) : (ints)(0));
+    return (high >> right) - ((threshold - (high & mask)) >> 31);
 }
 
 FUNCTION longs shift_to_nearest(longs x, ints bits) {

@@ -37,7 +37,7 @@ FUNCTION int decay(int size, int integer_bits) {
 
 /* 2 / (1 + exp(-|x|)) in Q2, by three of Newton's steps. */
 FUNCTION int upper_curve(int x, int integer_bits) {
-    int middle = (decay(x < 0 ? -x : x, integer_bits) + ALMOST_ONE + 1) / 2, estimate = 23130 + times(middle, -15420);
+    int middle = (decay((int)abs(x), integer_bits) + ALMOST_ONE + 1) / 2, estimate = 23130 + times(middle, -15420);
     for (int step = 0; step < 3; step++)
         estimate += in_16_bits(4 * times(estimate, ONE_IN_Q2 - times(middle, estimate)));
     return estimate;

@@ -19,14 +19,12 @@ struct row_origin {
     int32_t image, places[SLIDE_AXES], x_offset;
 };
 
-FUNCTION struct row_origin origin_of(const struct byte_product_params *p, int row) {
-    struct row_origin origin;
+FUNCTION void locate_row(const struct byte_product_params *p, int row, LOCAL struct row_origin *origin) {
     for (int axis = ACROSS; axis >= DEEP; axis--) {
-        origin.places[axis] = row % p->axes[axis].output * p->axes[axis].stride - p->axes[axis].pad;
+        origin->places[axis] = row % p->axes[axis].output * p->axes[axis].stride - p->axes[axis].pad;
         row /= p->axes[axis].output;
     }
-    origin.image = row;
-    return origin;
+    origin->image = row;
 }
 
 /* The vector that starts at `start` of a line. What lies outside the line is padding, and stands for zero. */
@@ -106,9 +104,8 @@ KERNEL(multiply_bytes, struct byte_product_params) {
     /* Rows past the end repeat the last. */
     for (int i = item; i < TILE_ROWS; i += ITEMS) {
         int row = first_row + i < p.rows ? first_row + i : p.rows - 1;
-        struct row_origin origin = origin_of(&p, row);
-        origin.x_offset = x_offset_of(&p.form, OPERAND(uint8_t, 3), batch * p.rows + row);
-        origins[i] = origin;
+        locate_row(&p, row, &origins[i]);
+        origins[i].x_offset = x_offset_of(&p.form, OPERAND(uint8_t, 3), batch * p.rows + row);
     }
 
     ints sums[ITEM_ROWS];
