@@ -83,7 +83,7 @@ static struct value *integer_convolutions(struct network *network) {
     struct conv_attrs attrs = {random_window(network, rank, extents), random_int(random, 1, is_depthwise ? 20 : 2),
                                .layout = CHANNELS_LAST};
     int64_t inputs = is_depthwise ? 1 : random_extent(network, 20);
-    int64_t outputs = attrs.groups * (is_depthwise ? 1 : random_extent(network, 40));
+    int64_t outputs = (int64_t)attrs.groups * (is_depthwise ? 1 : random_extent(network, 40));
     const int64_t sizes[] = {attrs.window.size[0], attrs.window.size[1], attrs.window.size[2]};
     const assay_shape shapes[] = {spatial_shape(2, attrs.groups * inputs, rank, extents, CHANNELS_LAST),
                                   spatial_shape(outputs, inputs, rank, sizes, CHANNELS_FIRST), SCALAR, SHAPE(outputs)};

@@ -21,7 +21,7 @@ struct code_prelude code_prelude(const struct lowering *lowering, size_t lanes) 
 int32_t parts_of_sum(const struct lowering *lowering, size_t results, size_t terms) {
     enum { FEWEST_TERMS = 4, GROUPS_PER_UNIT = 8 };
     const struct device_limits *limits = limits_of(lowering);
-    size_t parts = 1, items_wanted = limits->is_cpu ? 0 : GROUPS_PER_UNIT * CODE_GROUP_SIZE * limits->units;
+    size_t parts = 1, items_wanted = limits->is_cpu ? 0 : limits->units * GROUPS_PER_UNIT * CODE_GROUP_SIZE;
     while (parts < CODE_GROUP_SIZE && results * parts < items_wanted && 2 * parts * FEWEST_TERMS <= terms)
         parts *= 2;
     return (int32_t)parts;
