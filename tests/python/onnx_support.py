@@ -111,10 +111,10 @@ def outputs_of_each_back_end(
     """The model must also pass verification. Inputs go by name or in the graph's order."""
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     sessions = {backend: Session(source, backend) for backend in BACKENDS}
-    names = [value.name for value in sessions["cpu"].get_inputs()]
+    names = [value.name for value in sessions[BACKENDS[-1]].get_inputs()]
     feeds = inputs if isinstance(inputs, Mapping) else dict(zip(names, inputs, strict=True))
     outputs = [session.run(None, feeds) for session in sessions.values()]
-    report = sessions["cpu"].verify(feeds)
+    report = sessions[BACKENDS[-1]].verify(feeds)
     assert report.passed, str(report)
     return outputs
 
