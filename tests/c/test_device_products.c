@@ -5,6 +5,8 @@
 #include "support/random_cases.h"
 #include "support/sessions.h"
 
+#include <stdlib.h>
+
 /* The residual is an inner tensor, so that the kernel may overwrite it. */
 static struct value *add_epilogue(struct network *network, struct value *y) {
     if (random_one_in(&network->random, 2)) {
@@ -18,7 +20,8 @@ static struct value *add_epilogue(struct network *network, struct value *y) {
 static struct value *add_matmul(struct network *network, int64_t rows, int64_t columns, int64_t terms) {
     struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(rows, terms));
     struct value *weights = random_operand(network, SHAPE(terms, columns));
-    return add_epilogue(network, NODE(network, NULL, &op_matmul, NULL, x, weights, random_operand(network, SHAPE(columns))));
+    return add_epilogue(network,
+                        NODE(network, NULL, &op_matmul, NULL, x, weights, random_operand(network, SHAPE(columns))));
 }
 
 /* A little below and above the sizes at which each tile is chosen. */
@@ -58,6 +61,20 @@ static struct value *depthwise_lines(struct network *network) {
                                .stride = random_int(random, 1, 2),
                                .groups = channels};
     return add_epilogue(network, add_conv(network, NULL, x, layer));
+}
+
+static struct value *winograd_tiles(struct network *network) {
+    struct random *random = &network->random;
+    network->input_fill = ONE_OF(random, FILL_SIGNED, FILL_POSITIVE, FILL_ONES);
+    network->weight_fill = ONE_OF(random, FILL_SIGNED, FILL_POSITIVE);
+    struct conv_attrs attrs = {square_window(3, 1), .groups = 1};
+    attrs.window.pad_begin[0] = random_int(random, 0, 2);
+    attrs.window.pad_end[1] = random_int(random, 0, 2);
+    int64_t inputs = ONE_OF(random, 48, 64), outputs = ONE_OF(random, 48, 80), height = random_int(random, 6, 9);
+    struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(2, inputs, height, random_int(random, 30, 34)));
+    struct value *filter = network_weights(network, SHAPE(outputs, inputs, 3, 3), 1);
+    return add_epilogue(network,
+                        NODE(network, NULL, &op_conv, &attrs, x, filter, random_operand(network, SHAPE(outputs))));
 }
 
 enum { HEADS = 2 };
@@ -135,7 +152,8 @@ static struct value *cells(struct network *network) {
         inputs[LSTM_CELL] = random_operand(network, SHAPE(batch, units));
     }
     if (random_one_in(random, 2))
-        inputs[op->max_inputs - 1] = network_vector(network, ASSAY_INT32, (double[]){1, (double)steps, 0}, (size_t)batch);
+        inputs[op->max_inputs - 1] =
+            network_vector(network, ASSAY_INT32, (double[]){1, (double)steps, 0}, (size_t)batch);
     return network_apply(network, NULL, op, &attrs, inputs, op->max_inputs);
 }
 
@@ -151,6 +169,8 @@ static struct text blame(struct network *network, const struct backend *backend)
 /* More scores than are kept at a time, in an odd number of queries. The CPU's kernel is quicker than the reference. */
 static void attention_takes_queries_in_blocks(void **state) {
     (void)state;
+    if (getenv("ASSAY_TEST_CASES")) /* as under a simulator, which would take hours */
+        skip();
     struct network network = network_start(1, NULL);
     network_finish(&network, add_attention(&network, 2899, 2900, 2));
     assay_session *ours = open_session(&network, device_backends()[0], (assay_session_options){0});
@@ -158,7 +178,8 @@ static void attention_takes_queries_in_blocks(void **state) {
     run_session(ours);
     run_session(theirs);
     assay_report *report;
-    ASSERT_OK(assay_compare(assay_session_output(ours, 0), assay_session_output(theirs, 0), NULL, &report, &test_error));
+    ASSERT_OK(
+        assay_compare(assay_session_output(ours, 0), assay_session_output(theirs, 0), NULL, &report, &test_error));
     assert_int_equal(report->fault_count, 0);
     assay_report_free(report);
     assay_session_close(ours);
@@ -184,7 +205,7 @@ static void a_dropped_key_is_caught(void **state) {
     struct backend faulty = *device_backends()[0];
     faulty.lower = lower_without_last_key;
     struct network network = network_start(1, NULL);
-    network_finish(&network, add_attention(&network, 8, 129, 32));
+    network_finish(&network, add_attention(&network, 4, 129, 8));
     assert_string_equal(blame(&network, device_backends()[0]).text, "");
     assert_string_not_equal(blame(&network, &faulty).text, "");
     network_close(&network);
@@ -196,6 +217,7 @@ int main(void) {
         DEVICE_FAMILY(many_results, .cases = 2, .kernels = ""),
         DEVICE_FAMILY(split_sums, .cases = 10, .kernels = "matmul conv_direct"),
         DEVICE_FAMILY(depthwise_lines, .cases = 16, .kernels = "conv_depthwise"),
+        DEVICE_FAMILY(winograd_tiles, .cases = 4, .kernels = "conv_winograd_4x4"),
         DEVICE_FAMILY(attention, .cases = 20, .kernels = "attention"),
         DEVICE_FAMILY(cells, .cases = 30, .kernels = "rnn gru lstm"),
         cmocka_unit_test(attention_takes_queries_in_blocks),

@@ -178,6 +178,8 @@ bool gpu_lower_conv(struct lowering *lowering) {
     int64_t phases = count_phases(node, &geometry);
     if (phases == 0)
         return false;
+    if (gpu_lower_winograd(lowering, &geometry))
+        return true;
     for (int64_t i = 0; i < phases; i++)
         (is_depthwise ? launch_depthwise : launch_dense)(lowering, &geometry, find_phase(lowering, &geometry, i));
     if (is_transposed)

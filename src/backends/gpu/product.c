@@ -79,6 +79,7 @@ static void divide(const struct lowering *lowering, struct product *product, con
     struct product_params *params = &product->params;
     size_t terms = max_size((size_t)params->terms, 1), run = round_up(divide_up(terms, splits), STAGE_TERMS);
     product->tile = tile;
+    product->panel_width = (int32_t)panel_width(lowering, tile);
     params->row_tiles = (int32_t)divide_up((size_t)params->rows, tile_rows(tile));
     params->panels = (int32_t)divide_up((size_t)params->columns, panel_width(lowering, tile));
     params->rows_vary_fastest = terms * (size_t)params->columns * sizeof(float) > CACHED_WEIGHT_BYTES;
@@ -159,7 +160,7 @@ static void pack_weights(struct lowering *lowering, struct product *product, str
     packing->part_columns = packing->part_columns ? packing->part_columns : params->columns;
     packing->terms = params->terms;
     packing->depth = params->is_window ? params->depth : params->terms;
-    packing->panel_width = (int32_t)panel_width(lowering, product->tile);
+    packing->panel_width = product->panel_width;
     product->weights = pack_panels(lowering, source);
 }
 
@@ -171,18 +172,22 @@ static struct place share_zeros(struct lowering *lowering, const struct product_
     return zeros ? lowering_share(lowering, zeros, count * sizeof *zeros) : (struct place){.space = SPACE_NONE};
 }
 
-void product_prepare(struct lowering *lowering, struct product *product, struct weight_source source) {
+void product_divide(struct lowering *lowering, struct product *product) {
     struct product_params *params = &product->params;
     params->batches = 1;
     for (int i = 0; i < params->loop_count; i++)
         params->batches *= params->loops[i].extent;
     choose_division(lowering, product);
-    pack_weights(lowering, product, source);
     if (params->splits > 1)
         product->partial_sums =
             lowering_scratch(lowering, (size_t)params->splits * result_count(params) * sizeof(float));
     if (params->is_window && !product->tile->is_staged)
         product->zeros = share_zeros(lowering, params);
+}
+
+void product_prepare(struct lowering *lowering, struct product *product, struct weight_source source) {
+    product_divide(lowering, product);
+    pack_weights(lowering, product, source);
 }
 
 static void launch_join(struct lowering *lowering, const struct product *product, struct product_operands operands) {

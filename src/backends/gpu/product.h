@@ -3,6 +3,7 @@
 #define BACKENDS_GPU_PRODUCT_H
 
 #include "backends/gpu/lower.h"
+#include "ops/window.h"
 
 #include "backends/gpu/kernels/product_params.h"
 
@@ -17,6 +18,7 @@ struct product_tile;
 struct product {
     struct product_params params; /* given up to its epilogue, with the weights' strides in elements */
     const struct product_tile *tile;
+    int32_t panel_width;
     struct place weights, partial_sums, zeros;
 };
 
@@ -35,6 +37,8 @@ struct product_operands linear_operands(const struct lowering *lowering);
 
 /* Chooses a tile, divides the work and packs the weights. The product may then be launched any number of times. */
 void product_prepare(struct lowering *lowering, struct product *product, struct weight_source source);
+/* The same without packing, for a caller that brings packed weights. */
+void product_divide(struct lowering *lowering, struct product *product);
 void product_launch(struct lowering *lowering, const struct product *product, struct product_operands operands);
 
 /* For a `packing` that is complete but for its panels and its present parts. */
@@ -48,6 +52,8 @@ struct prelude {
 struct prelude lanes_prelude(const struct lowering *lowering);
 
 bool gpu_lower_conv(struct lowering *lowering);
+/* False, having done nothing, unless the algorithm suits the convolution. */
+bool gpu_lower_winograd(struct lowering *lowering, const struct window_geometry *geometry);
 bool gpu_lower_attention(struct lowering *lowering);
 bool gpu_lower_cell(struct lowering *lowering);
 

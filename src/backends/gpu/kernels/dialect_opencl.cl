@@ -57,5 +57,8 @@ typedef ulong uint64_t;
 #define SPLAT_VECTOR(lanes, x) ((FLOAT_VECTOR(lanes))(x))
 #define LOAD_VECTOR(lanes, from) JOIN_NAMES(vload, lanes)(0, from)
 #define STORE_VECTOR(lanes, to, x) JOIN_NAMES(vstore, lanes)(x, 0, to)
+#define float1 float /* so that a text for vectors also serves single floats */
+#define vload1(offset, from) ((from)[offset])
+#define vstore1(x, offset, to) ((to)[offset] = (x))
 #define JOIN_NAMES(first, second) first##second
 #define UNROLLED _Pragma("unroll") /* before a loop of a constant count */

@@ -62,4 +62,15 @@ struct depthwise_params {
     struct epilogue epilogue;
 };
 
+enum { WINOGRAD_TILE = 4, WINOGRAD_SPAN = WINOGRAD_TILE + 2 };
+
+/* The channels are whole vectors. */
+struct winograd_params {
+    int32_t inputs, outputs;
+    int32_t panels, panel_width, input_stride, output_stride, tap_stride; /* of the filter */
+    int32_t tiles, tiles_down, tiles_across, input_tile_stride, output_tile_stride;
+    struct sweep down, across;
+    struct epilogue epilogue;
+};
+
 #endif
