@@ -32,7 +32,7 @@ def test_the_example_follows_the_cpu_and_reads_the_test_digits(corpus: Path) -> 
 def test_lenet_trains_with_no_step_on_the_host(corpus: Path, tmp_path: Path) -> None:
     digits = {path.name.rsplit("-", 2)[0]: path for path in (corpus / "mnist").iterdir()}
     flags: list[Argument] = ["--data", digits["t10k-images"], "--labels", digits["t10k-labels"], "--redraw"]
-    flags += ["--validation-share", 0.05, "--steps", 150, "--batch", 16, "--learning-rate", 0.002, "--verify"]
+    flags += ["--validation-share", "0.05", "--steps", 150, "--batch", 16, "--learning-rate", "0.002", "--verify"]
     report = assay_json("train", corpus / "caffe2" / "lenet-mnist", *flags, *OPENCL, "-o", tmp_path / "out.onnx")
     assert (report["verify"]["verdict"], report["verify"]["host_steps"]) == ("pass", 0)
     assert report["epochs"][-1]["validation"]["accuracy"] > 0.9
