@@ -77,6 +77,40 @@ static struct chain_inputs inputs_of(const struct chain *chain) {
     return inputs;
 }
 
+static bool any_holds(struct value *const *values, size_t count, const struct value *source) {
+    for (size_t i = 0; i < count; i++)
+        for (const struct origin *origin = values[i]->origins; origin; origin = origin->next)
+            if (origin->source == source)
+                return true;
+    return false;
+}
+
+/* Whether one of the chain's inputs lies on the way from the member's own to `source`, in the imported graph. A search
+ * that runs out of `visits` says that it does. */
+static bool leads_through_input(const struct node *member, const struct value *source,
+                                const struct chain_inputs *inputs, int *visits) {
+    if (!source || source->data || any_holds(member->inputs, member->input_count, source))
+        return false;
+    if (any_holds(inputs->values, inputs->count, source) || --*visits < 0)
+        return true;
+    const struct node *node = source->producer;
+    for (size_t i = 0; node && !node->op->reads_only_type && i < node->input_count; i++)
+        if (leads_through_input(member, node->inputs[i], inputs, visits))
+            return true;
+    return false;
+}
+
+/* A recognised activation stands for several nodes. If the chain also read the result of one of those, the verifier
+ * would judge the activation on another step's rounding of it. */
+static bool recomputes_an_input(const struct chain *chain, const struct chain_inputs *inputs) {
+    enum { MOST_VISITS = 64 };
+    for (size_t m = 0; m < chain->count; m++)
+        for (const struct origin *origin = chain->members[m]->outputs[0]->origins; origin; origin = origin->next)
+            if (leads_through_input(chain->members[m], origin->source, inputs, &(int){MOST_VISITS}))
+                return true;
+    return false;
+}
+
 /* Adds the node that makes one of the chain's inputs, if it may. One that is broadcast would be worked out many times.
  */
 static bool take_in(struct chain *chain, const struct value *value, const bool *is_fixed) {
@@ -101,7 +135,8 @@ static bool take_in(struct chain *chain, const struct value *value, const bool *
     grown.must_be_exact[grown.count++] = must_be_exact;
     grown.links += links;
     struct chain_inputs inputs = inputs_of(&grown);
-    if (inputs.scalars > CHAIN_SCALARS || inputs.count - inputs.scalars > CHAIN_TENSORS)
+    if (inputs.scalars > CHAIN_SCALARS || inputs.count - inputs.scalars > CHAIN_TENSORS ||
+        recomputes_an_input(&grown, &inputs))
         return false;
     *chain = grown;
     return true;

@@ -228,6 +228,25 @@ static void a_rounded_value_ends_the_chain_before_a_jump(void **state) {
     network_close(&network);
 }
 
+/* The gate is a tensor of its own too, whose rounding the fused GELU does not share. */
+static void an_activation_stays_apart_from_a_reader_of_its_parts(void **state) {
+    (void)state;
+    const struct backend *backend = device_backends()[0];
+    struct network network = network_start(1, NULL), *net = &network;
+    struct value *x = awkward_input(net, ASSAY_FLOAT32, SHAPE(999));
+    struct value *erf = add_unary(net, "erf", UNARY_ERF, add_binary(net, "div", BINARY_DIV, x, FLOATS(net, M_SQRT2)));
+    struct value *gate = add_binary(net, "gate", BINARY_ADD, erf, FLOATS(net, 1));
+    struct value *gelu =
+        add_binary(net, "half", BINARY_MUL, add_binary(net, "mul", BINARY_MUL, gate, x), FLOATS(net, 0.5));
+    network_output(net, gate);
+    network_finish(net, NODE(net, "select", &op_select, NULL, network_input(net, ASSAY_BOOL, SHAPE(999)), gate, gelu));
+    assay_session *session = open_session(net, backend, (assay_session_options){0});
+    assert_string_equal(planned_nodes(session).text, "div erf gate | div erf gate mul half | select");
+    assert_verifies(session, 0);
+    assay_session_close(session);
+    network_close(net);
+}
+
 static void (*tamper)(struct link *link);
 
 static bool lower_tampered(struct lowering *lowering) {
@@ -313,6 +332,7 @@ int main(void) {
         DEVICE_FAMILY(interpreted_chains, .cases = 200, .kernels = "chain"),
         DEVICE_FAMILY(printed_chains, .cases = 3, .kernels = "chain"),
         cmocka_unit_test(a_rounded_value_ends_the_chain_before_a_jump),
+        cmocka_unit_test(an_activation_stays_apart_from_a_reader_of_its_parts),
         cmocka_unit_test(a_fault_in_one_link_is_caught),
         cmocka_unit_test(chains_run_on_the_reference),
         cmocka_unit_test(refining_spoils_no_quotient_or_root),
