@@ -1,4 +1,4 @@
-"""Whole models on the back end opencl: the corpus's expected outputs, and published networks with no step on the host."""
+"""Whole models on the back end opencl: the corpus, and published networks with no step on the host."""
 
 import contextlib
 from pathlib import Path
