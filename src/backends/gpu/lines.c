@@ -70,9 +70,3 @@ void launch_teams(struct lowering *lowering, const struct lines *lines, struct g
     launch.grid = (struct grid){{divide_up((size_t)lines->teams, group / (size_t)lines->members)}, {group}};
     gpu_launch(lowering, launch);
 }
-
-void launch_softmax(struct lowering *lowering, struct place y, struct place x, struct axis_split split) {
-    struct lines lines = whole_lines(lowering, split);
-    launch_teams(lowering, &lines,
-                 (struct gpu_launch){"softmax.cl", NULL, "softmax", &lines, sizeof lines, .operands = {y, x}});
-}

@@ -1,4 +1,4 @@
-/* Dividing work along one axis among teams of items, and the launches on it that other operators use too. */
+/* Dividing work along one axis among teams of items. */
 #ifndef BACKENDS_GPU_LINES_H
 #define BACKENDS_GPU_LINES_H
 
@@ -13,8 +13,5 @@ struct lines lines_in_pieces(const struct lowering *lowering, struct axis_split 
 
 /* Launches a kernel that includes team.cl, having set its grid and added to its prelude. */
 void launch_teams(struct lowering *lowering, const struct lines *lines, struct gpu_launch launch);
-
-/* Of float32, along the middle axis. `y` may be `x`. */
-void launch_softmax(struct lowering *lowering, struct place y, struct place x, struct axis_split split);
 
 #endif

@@ -9,17 +9,12 @@ bool gpu_lower_softmax(struct lowering *lowering) {
     const struct softmax_attrs *attrs = lowering->node->attrs;
     if (!has_float32_elements(lowering->node))
         return false;
-    struct axis_split split = split_at_axis(input_shape(lowering->node, 0), attrs->axis);
-    struct place y = lowering_output(lowering, 0), x = lowering_input(lowering, 0);
+    struct lines lines = whole_lines(lowering, split_at_axis(input_shape(lowering->node, 0), attrs->axis));
     lowering->step->kernel = attrs->log ? "log_softmax" : "softmax";
     lowering->step->overwritable = INPUT(0);
-    if (!attrs->log) {
-        launch_softmax(lowering, y, x, split);
-        return true;
-    }
-    struct lines lines = whole_lines(lowering, split);
     launch_teams(lowering, &lines,
-                 (struct gpu_launch){"softmax.cl", NULL, "log_softmax", &lines, sizeof lines, .operands = {y, x}});
+                 (struct gpu_launch){"softmax.cl", NULL, lowering->step->kernel, &lines, sizeof lines,
+                                     .operands = {lowering_output(lowering, 0), lowering_input(lowering, 0)}});
     return true;
 }
 

@@ -30,7 +30,7 @@ KERNEL(running_sum, struct running_sum_params) {
 #endif
         if (k < team.count)
             OPERAND(element, 0)
-            [line + (p.is_reversed ? p.lines.length - 1 - step : step) * p.lines.inner] = carried + sum;
+        [line + (p.is_reversed ? p.lines.length - 1 - step : step) * p.lines.inner] = carried + sum;
         carried += total;
     }
 }
