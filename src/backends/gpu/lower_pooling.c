@@ -82,8 +82,9 @@ bool gpu_lower_pool(struct lowering *lowering) {
     params.inner = (int32_t)inner;
     params.items = (int32_t)items;
     struct run_prelude choices;
-    (void)snprintf(choices.text, sizeof choices.text, "typedef %s element;\n#define LOWEST %s\n#define POOLING %s\n",
-                   type->name, type->lowest, has_indices ? "MAXIMUM_AND_INDEX" : KINDS[attrs->kind].pooling);
+    (void)snprintf(choices.text, sizeof choices.text, "typedef %s element;\n#define START %s\n#define POOLING %s\n",
+                   type->name, attrs->kind == POOL_MAX ? type->lowest : "0",
+                   has_indices ? "MAXIMUM_AND_INDEX" : KINDS[attrs->kind].pooling);
     struct run_prelude prelude = run_prelude(lowering, choices.text);
     struct gpu_launch launch = {"pool.cl",
                                 prelude.text,

@@ -80,7 +80,7 @@ INLINED float line_extreme(const struct team *team, LOCAL float *room, int how, 
     int k = 0;
     for (; k < count_in_vectors(team); k += LINE_LANES) {
         line_vector v = LOAD_VECTOR(LINE_LANES, x + team->first + k);
-        lanes = (how == MERGE_MAX ? v > lanes : v < lanes) | (v != v) ? v : lanes;
+        lanes = ((how == MERGE_MAX ? v > lanes : v < lanes) | (v != v)) ? v : lanes;
     }
     extreme = k ? merge_lanes(how, lanes) : extreme;
     for (; k < team->count; k++)

@@ -1,5 +1,5 @@
-/* Pooling. An item takes RUN neighbouring channels of one pixel. The prelude also names the type `element`, its LOWEST
- * value, and the POOLING. */
+/* Pooling. An item takes RUN neighbouring channels of one pixel. The prelude also names the type `element`, the
+ * POOLING, and the value that it STARTs from. */
 #include "reach.cl"
 
 enum { MAXIMUM, MAXIMUM_AND_INDEX, AVERAGE, NORM };
@@ -53,7 +53,7 @@ INLINED void pool_lanes(const struct pool_params *p, const struct pool_site *sit
     element results[RUN];
     int winners[RUN];
     for (int j = 0; j < lanes; j++) {
-        results[j] = POOLING == AVERAGE || POOLING == NORM ? 0 : LOWEST;
+        results[j] = START;
         winners[j] = -1;
     }
     x += site->plane * p->axes[0].input * p->axes[1].input * p->axes[2].input * p->inner + site->channel;
