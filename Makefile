@@ -12,7 +12,7 @@ C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
 ZOO_RESNET = ../shared/corpus/caffe2/resnet50
 
-.PHONY: all demo test test-all models int8 bench figures lint format clean help
+.PHONY: all demo test test-all test-opencl models int8 bench figures lint format clean help
 .NOTPARALLEL:
 
 all: ## build the program, the library and the examples with what is installed (the default)
@@ -30,14 +30,22 @@ test: ## install what is missing, build, then run the C and Python tests
 	@scripts/prepare-venv.sh .venv requirements/test.txt
 	$(CONFIGURE) -DASSAY_TESTS=ON
 	$(BUILD)
-	cd $(ASSAY_BUILD_DIR) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+	cd $(ASSAY_BUILD_DIR) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error -LE opencl
 	.venv/bin/python -m pytest -q -n 2 $(PYTEST_FLAGS)
 
 test-all: test models ## also run the tests that are slow, or need PyTorch, Caffe2 or the pretrained models
 	@scripts/install-packages.sh clang aarch64 cortex tcc browser
 	@scripts/prepare-caffe2.sh || echo 'Without Caffe2, the tests that need it are skipped.'
 	@scripts/prepare-venv.sh .venv-bench requirements/test.txt
-	.venv-bench/bin/python -m pytest -q -n 2 -m 'slow or pretrained or peer_torch' $(PYTEST_FLAGS)
+	.venv-bench/bin/python -m pytest -q -n 2 -m '(slow or pretrained or peer_torch) and not opencl' $(PYTEST_FLAGS)
+
+test-opencl: ## run the tests of the back end opencl on $ASSAY_DEVICE or the best device (installs PoCL, which needs no GPU)
+	@scripts/install-packages.sh build libraries mpi cmocka python opencl
+	@scripts/prepare-venv.sh .venv requirements/test.txt
+	$(CONFIGURE) -DASSAY_TESTS=ON
+	$(BUILD)
+	cd $(ASSAY_BUILD_DIR) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error -L opencl
+	.venv/bin/python -m pytest -q -n 2 -m opencl $(PYTEST_FLAGS)
 
 models: ## download the pretrained models and export them, for tests and benchmarks (installs PyTorch)
 	@scripts/install-packages.sh python
@@ -84,4 +92,4 @@ clean: ## remove every build, but keep the exported models and the virtual envir
 	rm -rf build-*/ $(filter-out build/models,$(wildcard build/*))
 
 help: ## show this list
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile

@@ -64,7 +64,6 @@ find_missing() {
             need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
             need opencl-c-headers header CL/cl.h
             ;;
-        oclgrind) need oclgrind program oclgrind ;;
         browser) need chromium program chromium ;;
         tcc) need tcc program tcc ;;
         avx512)
