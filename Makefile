@@ -55,10 +55,10 @@ models: ## download the pretrained models and export them, for tests and benchma
 	[ ! -d $(ZOO_RESNET) ] || .venv-bench/bin/python scripts/caffe2_resnet.py $(ZOO_RESNET)/predict_net.pbtxt \
 		$${ASSAY_MODELS_DIR:-build/models}/resnet50-unfolded.onnx $${ASSAY_MODELS_DIR:-build/models}/caffe2-resnet50
 
-int8: ## export the int8 models, for benchmarks only (installs TensorFlow)
+int8: ## export the int8 models, for benchmarks and one test (installs TensorFlow)
 	@scripts/install-packages.sh python
 	@scripts/prepare-venv.sh .venv-tensorflow requirements/tensorflow.txt
-	.venv-tensorflow/bin/python -m bench.export_int8
+	.venv-tensorflow/bin/python -m bench.export_int8 $(INT8_FLAGS)
 
 bench: ## time Assay beside ONNX Runtime, OpenVINO and LiteRT; BENCH_FLAGS=--help lists the options
 	@scripts/install-packages.sh build python

@@ -82,8 +82,10 @@ def main() -> None:
     parser.add_argument(
         "--folder", type=Path, default=default_folder(), help="default: $ASSAY_MODELS_DIR, or else build/models"
     )
-    folder = parser.parse_args().folder
-    for model in MODELS.values():
+    parser.add_argument("--only", choices=NETWORKS, help="default: all")
+    arguments = parser.parse_args()
+    folder = arguments.folder
+    for model in [MODELS[arguments.only]] if arguments.only else MODELS.values():
         if model.name in NETWORKS and not model.is_exported(folder):
             export(model, folder)
         if model.is_int8 and model.is_exported(folder) and not model.twin(folder).exists():

@@ -117,5 +117,5 @@ def find_corpus() -> Path:
 
 def find_pretrained(file: Path) -> Path:
     if not file.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{file} is missing: `make models` exports it")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{file} is missing: `make models int8` exports it")
     return file

@@ -12,6 +12,8 @@ from cli_models import make_model, save
 from device_support import OPENCL, default_device, run_python, small_model
 from support import Argument, assay, assay_json, assert_agrees, run_model
 
+pytestmark = pytest.mark.opencl
+
 
 @pytest.fixture(scope="module")
 def device() -> Any:

@@ -8,7 +8,7 @@ import pytest
 import assay
 from bench.models import MODELS, default_folder
 from device_support import OPENCL, default_device
-from support import REPOSITORY, assert_all_agree, find_pretrained, load_numbered, run_model, verify_model
+from support import REPOSITORY, assay_json, assert_all_agree, find_pretrained, load_numbered, run_model, verify_model
 from test_caffe2_oracle import stage_glow_net
 from test_tflite_corpus import assert_expected, each_case
 from tflite_corpus import Case
@@ -60,6 +60,11 @@ def test_single_caffe2_operators_verify(corpus: Path, tmp_path: Path) -> None:
     for folder in folders:
         report = verify_model(folder, load_numbered(folder, "input"), *OPENCL)
         assert report["faults"] == [], folder.name
+
+
+def test_the_probe_is_clean(tmp_path: Path) -> None:
+    report = assay_json("probe", *OPENCL, "-o", tmp_path)
+    assert (report["verdict"], report["faults"]) == ("pass", [])
 
 
 @pytest.mark.pretrained
