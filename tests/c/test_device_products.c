@@ -46,7 +46,7 @@ static struct value *split_sums(struct network *network) {
     network->weight_fill = ONE_OF(random, FILL_SIGNED, FILL_POSITIVE);
     if (random_one_in(random, 2))
         return add_matmul(network, random_int(random, 1, 9), random_int(random, 1, 20), ONE_OF(random, 3073, 20000));
-    struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(1, 2 * 371, 3, 9));
+    struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(1, 742, 3, 9));
     struct conv_layer layer = {.outputs = 6, .size = 3, .groups = random_int(random, 1, 2), .has_bias = true};
     return add_epilogue(network, add_conv(network, NULL, x, layer));
 }

@@ -4,6 +4,8 @@
 #include "ops/matmul.h"
 #include "ops/recurrent.h"
 
+enum { MOST_TERMS = 1 << 25 }; /* so that an int counts the vectors of a packed panel */
+
 /* Inner axes of the batch along which the weights stay the same become further rows. */
 static bool describe_batch(const struct matmul_geometry *geometry, struct product_params *params) {
     int64_t results = (int64_t)(geometry->rows * geometry->columns);
@@ -30,7 +32,7 @@ static bool lower_matmul(struct lowering *lowering) {
     struct product_operands operands = linear_operands(lowering);
     struct product product = dense_product(geometry.rows, geometry.columns, geometry.depth);
     product.params.epilogue = epilogue_of(&attrs->activation, operands);
-    if (!describe_batch(&geometry, &product.params))
+    if (geometry.depth > MOST_TERMS || !describe_batch(&geometry, &product.params))
         return false;
     struct weight_source weights = {{lowering_input(lowering, LINEAR_WEIGHTS)},
                                     {.column_stride = (int32_t)geometry.weight_column_stride,

@@ -100,14 +100,13 @@ static double cost_of(const struct lowering *lowering, const struct product *pro
     return turns * term * (params->split_terms + TILE_OVERHEAD) + (params->splits > 1 ? join : 0);
 }
 
+/* Each list has tiles that fit the least of devices. */
 static void choose_division(const struct lowering *lowering, struct product *product) {
-    static const struct product_tile ANY_DEVICE = {1, 1, 4, 1, false, 1};
     bool is_cpu = limits_of(lowering)->is_cpu;
     const struct product_tile *tiles = !is_cpu ? GPU_TILES : vector_lanes(lowering) == 16 ? WIDE_CPU_TILES : CPU_TILES;
     size_t terms = max_size((size_t)product->params.terms, 1);
     size_t most = max_size(min_size(terms / SHORTEST_RUN, MOST_PARTIAL_SUMS / result_count(&product->params)), 1);
-    size_t fewest = min_size(divide_up(terms, LONGEST_RUN), most);
-    divide(lowering, product, &ANY_DEVICE, fewest);
+    size_t fewest = max_size(min_size(divide_up(terms, LONGEST_RUN), most), 1);
     double least = INFINITY;
     for (const struct product_tile *tile = tiles; tile->item_rows; tile++)
         for (size_t splits = fewest; splits <= most && tile_fits(lowering, tile); splits += divide_up(splits, 2)) {
@@ -252,11 +251,12 @@ struct product_operands linear_operands(const struct lowering *lowering) {
 }
 
 bool is_float_product(const struct node *node, const struct unary_attrs *activation) {
+    if (node->rounding || node->inputs[0]->type.dtype != ASSAY_FLOAT32)
+        return false;
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && shape_count(input_shape(node, i)) == 0)
             return false;
-    return !node->rounding && node->inputs[0]->type.dtype == ASSAY_FLOAT32 &&
-           node->outputs[0]->type.dtype == ASSAY_FLOAT32 && (!activation || activation->kind <= UNARY_LAST_ACTIVATION);
+    return node->outputs[0]->type.dtype == ASSAY_FLOAT32 && (!activation || activation->kind <= UNARY_LAST_ACTIVATION);
 }
 
 struct product dense_product(size_t rows, size_t columns, size_t terms) {
