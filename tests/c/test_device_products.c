@@ -39,6 +39,18 @@ static struct value *many_results(struct network *network) {
     return add_relu(network, NULL, add_conv(network, NULL, x, layer));
 }
 
+/* A GPU has a tile for few rows, and one for few columns. */
+static struct value *thin_products(struct network *network) {
+    struct random *random = &network->random;
+    if (random_one_in(random, 3)) {
+        struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(1, 3, 2, 2));
+        return add_epilogue(network, add_conv(network, NULL, x, (struct conv_layer){.outputs = 2045, .size = 3}));
+    }
+    if (random_one_in(random, 2))
+        return add_matmul(network, random_int(random, 1, 4), random_int(random, 2040, 2050), 19);
+    return add_matmul(network, random_int(random, 1000, 1030), random_int(random, 13, 16), 19);
+}
+
 /* Terms of one sign, so that rounding errors add up most. A convolution's splits end within its taps. */
 static struct value *split_sums(struct network *network) {
     struct random *random = &network->random;
@@ -215,6 +227,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         DEVICE_FAMILY(tile_edges, .cases = 60, .kernels = "matmul"),
         DEVICE_FAMILY(many_results, .cases = 2, .kernels = ""),
+        DEVICE_FAMILY(thin_products, .cases = 8, .kernels = "matmul"),
         DEVICE_FAMILY(split_sums, .cases = 10, .kernels = "matmul conv_direct"),
         DEVICE_FAMILY(depthwise_lines, .cases = 16, .kernels = "conv_depthwise"),
         DEVICE_FAMILY(winograd_tiles, .cases = 4, .kernels = "conv_winograd_4x4"),

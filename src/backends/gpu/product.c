@@ -34,11 +34,11 @@ static const struct product_tile WIDE_CPU_TILES[] = {{1, 1, 6, 4, false, 1},    
                                                      {1, 1, 8, 2, false, 1.1F}, {1, 1, 8, 1, false, 1.4F},
                                                      {1, 1, 1, 4, false, 3},    {0}};
 static const struct product_tile CPU_TILES[] = {{1, 1, 6, 2, false, 1}, {1, 1, 1, 4, false, 3}, {0}};
-static const struct product_tile GPU_TILES[] = {{16, 16, 8, 1, true, 1},   /* 128 x 64 */
-                                                {8, 8, 8, 2, true, 1.1F},  /* 64 x 64 */
-                                                {8, 8, 4, 1, true, 1.5F},  /* 32 x 32 */
-                                                {16, 4, 4, 1, true, 1.8F}, /* 64 x 16 */
-                                                {1, 32, 4, 1, false, 4},   /* 4 x 128 */
+static const struct product_tile GPU_TILES[] = {{16, 16, 8, 1, true, 1},    /* 128 x 64 */
+                                                {8, 8, 8, 2, true, 1.1F},   /* 64 x 64 */
+                                                {8, 8, 4, 1, true, 1.5F},   /* 32 x 32 */
+                                                {16, 4, 4, 1, true, 1.8F},  /* 64 x 16 */
+                                                {1, 32, 4, 1, false, 2.5F}, /* 4 x 128 */
                                                 {0}};
 
 int32_t vector_lanes(const struct lowering *lowering) {
