@@ -125,12 +125,16 @@ struct place pack_panels(struct lowering *lowering, struct weight_source source)
     size_t width = (size_t)params->panel_width, panels = divide_up((size_t)params->columns, width), matrices = 1;
     for (int i = 0; i < params->loop_count; i++)
         matrices *= (size_t)params->extents[i];
+    size_t across = params->column_stride == 1 ? panels : 1;
     struct prelude prelude = lanes_prelude(lowering);
     struct gpu_launch launch = {
-        "product_pack.cl", prelude.text,
-        "product_pack",    params,
-        sizeof *params,    .grid = flat_grid(lowering, (size_t)params->terms * width / (size_t)vector_lanes(lowering))};
-    launch.grid.groups[1] = panels;
+        "product_pack.cl",
+        prelude.text,
+        "product_pack",
+        params,
+        sizeof *params,
+        .grid = flat_grid(lowering, (size_t)params->terms * across * width / (size_t)vector_lanes(lowering))};
+    launch.grid.groups[1] = panels / across;
     launch.grid.groups[2] = matrices;
     params->panels = (int32_t)panels;
     for (int i = 0; i < MOST_PACKED_PARTS; i++) {

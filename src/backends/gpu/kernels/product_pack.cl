@@ -1,4 +1,5 @@
-/* Lays out weights in panels. An item writes one vector; axis 1 of the grid counts panels, and axis 2 matrices. */
+/* Lays out weights in panels. An item writes one vector; axis 2 of the grid counts matrices. Axis 1 counts panels,
+ * or has one group if the items are to run across all panels, as the source does. */
 #include "lanes.cl"
 #include "product_params.h"
 
@@ -12,13 +13,14 @@ FUNCTION int locate_term(const struct packing_params *p, int matrix, int term) {
 }
 
 KERNEL(product_pack, struct packing_params) {
-    int vectors = p.panel_width / LANES, term = ITEM(0) / vectors;
+    int vectors = p.panels / GROUP_COUNT(1) * p.panel_width / LANES, term = ITEM(0) / vectors;
     if (term >= p.terms)
         return;
-    int in_panel = (ITEM(0) - term * vectors) * LANES, first = GROUP(1) * p.panel_width + in_panel;
+    int first = GROUP(1) * p.panel_width + (ITEM(0) - term * vectors) * LANES;
+    int panel = first / p.panel_width, in_panel = first - panel * p.panel_width;
     int at = locate_term(&p, GROUP(2), term);
     GLOBAL float *to =
-        OPERAND(float, 0) + (((size_t)GROUP(2) * p.panels + GROUP(1)) * p.terms + term) * p.panel_width + in_panel;
+        OPERAND(float, 0) + (((size_t)GROUP(2) * p.panels + panel) * p.terms + term) * p.panel_width + in_panel;
     if (p.present_parts & 1 && first + LANES <= p.part_columns) {
         const GLOBAL float *from = OPERAND(const float, 1) + at + first * p.column_stride;
         if (p.column_stride == 1)
