@@ -262,17 +262,28 @@ static assay_status unary_types(const struct node *node, assay_error *error) {
     return check_not_quantized(node, error);
 }
 
+/* A clip is exact, so where it bites it gives a limit as the tensor's type holds it. Attributes are float32. */
+static struct unary_attrs with_stored_limits(struct unary_attrs attrs, assay_dtype dtype) {
+    if (attrs.kind == UNARY_CLIP && assay_dtype_size(dtype) == 2) {
+        attrs.alpha = (float)round_to_dtype(dtype, attrs.alpha);
+        attrs.beta = (float)round_to_dtype(dtype, attrs.beta);
+    }
+    return attrs;
+}
+
 static assay_status unary_reference(const struct evaluation *evaluation) {
     const struct unary_attrs *attrs = evaluation->node->attrs;
     const struct wide_tensor *x = &evaluation->inputs[0];
     struct wide_tensor *y = &evaluation->outputs[0];
     const struct dtype_traits *traits = dtype_traits(y->type.dtype);
-    if (traits->kind == KIND_FLOAT)
-        map_reals(attrs, x, y);
-    else
-        for (size_t i = 0; i < y->count; i++)
-            y->cells[i].integer =
-                wrap_integer(traits, FUNCTIONS[attrs->kind].integer(x->cells[i].integer, y->type.dtype, attrs));
+    if (traits->kind == KIND_FLOAT) {
+        struct unary_attrs stored = with_stored_limits(*attrs, y->type.dtype);
+        map_reals(&stored, x, y);
+        return ASSAY_OK;
+    }
+    for (size_t i = 0; i < y->count; i++)
+        y->cells[i].integer =
+            wrap_integer(traits, FUNCTIONS[attrs->kind].integer(x->cells[i].integer, y->type.dtype, attrs));
     return ASSAY_OK;
 }
 

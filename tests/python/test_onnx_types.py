@@ -229,3 +229,9 @@ def test_bad_nodes(op_type: str, operands: list[np.ndarray], attributes: dict[st
     model, inputs = single_node(op_type, operands, opset=29, **attributes)
     with pytest.raises(Error, match=message):
         Session(model.SerializeToString()).run(None, inputs)
+
+
+def test_a_clip_whose_limits_are_no_float16_values() -> None:
+    x = np.array([-1, 0, 0.5, 1, np.inf], np.float16)
+    model, inputs = single_node("Clip", [x], opset=10, min=0.1, max=0.7)
+    check(model, inputs, [np.clip(x, np.float16(0.1), np.float16(0.7))])
