@@ -118,8 +118,10 @@ static void report_profile(const assay_session *session, const assay_profile *pr
     if (profile->peak_gflops > 0)
         say_line("The measured peak is %.0f GFLOP/s; an algorithm that saves multiplications can pass it.",
                  profile->peak_gflops);
-    if (assay_session_describe(session)->device)
+    const char *device = assay_session_describe(session)->device;
+    if (device)
         say_line("Each includes a wait for the device, which an ordinary run does not make after every step.");
+    note_fallbacks(fallbacks_of(profile), device, json);
 }
 
 static void report_timing(const struct timing *timing, double load_ms, const assay_profile *profile,
@@ -171,12 +173,12 @@ static enum exit_code bench(const struct settings *settings, struct json *json) 
     job_check(&job, assay_session_profile(job.session, settings->profile ? profiled_runs : 0, &profile, &job.error));
     job_describe(&job, json);
     bool is_on_device = assay_session_describe(job.session)->device != NULL;
-    if (settings->profile)
+    if (settings->profile) {
         report_profile(job.session, profile, json);
-    else if (is_on_device)
+    } else if (is_on_device) {
         end_line();
-    if (settings->profile || is_on_device)
-        note_fallbacks(fallbacks_of(profile), assay_session_describe(job.session)->device, json);
+        note_device_fallbacks(&job, json);
+    }
     report_timing(&timing, load_ms, profile, peak_bytes, is_on_device, json);
     assay_profile_free(profile);
     job_close(&job);

@@ -1,6 +1,7 @@
 #include "disagreement.h"
 
 #include "reduce.h"
+#include "steps.h"
 #include "verdicts.h"
 
 #include <inttypes.h>
@@ -204,6 +205,7 @@ void report_disagreement(struct job *job, const struct runner_request *request, 
     add_integer(json, "pieces", (int64_t)narrowing->runs);
     add_integer(json, "refused", (int64_t)narrowing->refusals);
     end_line();
+    note_device_fallbacks(job, json);
     if (narrowing->gap) {
         add_string(json, "gap", narrowing->gap);
         const char *gap = narrowing->gap, *last_line = strrchr(gap, '\n');

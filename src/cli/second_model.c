@@ -5,6 +5,7 @@
 #include "files.h"
 #include "layer_ranking.h"
 #include "reduce.h"
+#include "steps.h"
 #include "table.h"
 #include "verdicts.h"
 
@@ -313,6 +314,7 @@ enum exit_code verify_second_model(struct job *job, struct job *second, const as
         say_heading("Actual values are the first model's, expected ones those of %s", path);
     report_steps(&comparison, json);
     end_line();
+    note_device_fallbacks(job, json);
     report_outputs(&comparison, json);
     if (!faults && isfinite(comparison.report->output_error) && comparison.report->output_error > LARGE_OUTPUT_ERROR) {
         say(YELLOW, "That is much, though each layer only rounds as its type tells it to.%s",

@@ -44,7 +44,7 @@ static void fallbacks_count(struct fallbacks *fallbacks, const assay_step_info *
 }
 
 struct fallbacks fallbacks_of(const assay_profile *plan) {
-    struct fallbacks fallbacks = {0};
+    struct fallbacks fallbacks = {.is_partial = !plan->complete};
     for (size_t i = 0; i < plan->step_count; i++)
         fallbacks_count(&fallbacks, plan->steps[i]->step);
     return fallbacks;
@@ -62,8 +62,11 @@ void note_fallbacks(struct fallbacks fallbacks, const char *device, struct json 
         add_integer(json, "host_steps", (int64_t)fallbacks.on_host);
         if (fallbacks.on_host)
             say(YELLOW, "The host, not the device, runs %s.", counted(fallbacks.on_host, "step"));
-        else
+        else if (!fallbacks.is_partial)
             say(PLAIN, "No step runs on the host.");
+        if (fallbacks.is_partial)
+            say(YELLOW, "%sSteps that depend on the data may run on the host; `assay verify` counts them.",
+                fallbacks.on_host ? " " : "");
         end_line();
     }
     if (fallbacks.on_reference) {
@@ -71,4 +74,18 @@ void note_fallbacks(struct fallbacks fallbacks, const char *device, struct json 
             counted(fallbacks.on_reference, "step"));
         end_line();
     }
+}
+
+void note_device_fallbacks(struct job *job, struct json *json) {
+    const char *device = assay_session_describe(job->session)->device;
+    if (!device)
+        return;
+    assay_profile *plan;
+    job_check(job, assay_session_profile(job->session, 0, &plan, &job->error));
+    if (!plan->complete) {
+        assay_profile_free(plan);
+        job_check(job, assay_session_profile(job->session, 1, &plan, &job->error));
+    }
+    note_fallbacks(fallbacks_of(plan), device, json);
+    assay_profile_free(plan);
 }

@@ -261,8 +261,7 @@ static enum exit_code verify_outputs(struct job *job, struct expectation expecta
     } else {
         size_t faults = report_output_verdicts(verdicts, count, json);
         end_line();
-        if (session->device)
-            note_fallbacks(fallbacks_of(plan), assay_session_describe(job->session)->device, json);
+        note_device_fallbacks(job, json);
         code = conclude(faults, count, "output", expectation.source, rule, json);
     }
 

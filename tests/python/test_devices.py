@@ -1,6 +1,7 @@
 """What a user sees of the back end opencl, on this machine's device."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +84,22 @@ def test_a_model_that_lies_wholly_on_the_device(tmp_path: Path) -> None:
 def test_a_step_whose_shape_depends_on_data_counts_as_the_hosts(tmp_path: Path) -> None:
     nodes = [helper.make_node("NonZero", ["x"], ["y"])]
     model = save(tmp_path, make_model(nodes, {"x": (np.float32, [4])}, {"y": (np.int64, [1, None])}))
-    assert assay_json("verify", model, *OPENCL)["host_steps"] == 1
+    for command in (["verify"], ["verify", "--against", "cpu"], ["bench", "--runs", "1"]):
+        assert assay_json(*command, model, *OPENCL)["host_steps"] == 1
+    assert "may run on the host" in assay("inspect", model, *OPENCL).stdout
+
+
+@pytest.mark.usefixtures("device")
+def test_steps_on_the_host_are_counted_against_a_second_model(model: Argument) -> None:
+    assert assay_json("verify", model, *OPENCL, "--against", model)["host_steps"] == 1
+
+
+@pytest.mark.usefixtures("device")
+def test_steps_on_the_host_are_counted_where_a_runner_differs(model: Argument, tmp_path: Path) -> None:
+    runner = tmp_path / "zeros.py"
+    runner.write_text("import sys, numpy\nnumpy.save(sys.argv[-1] + '/output_0.npy', numpy.zeros(8, 'f'))\n")
+    report = assay_json("verify", model, *OPENCL, "--against", f"exec:{sys.executable} {runner}", expect=1)
+    assert (report["host_steps"], report["pieces"] > 0) == (1, True)
 
 
 def test_the_probe(device: Any, tmp_path: Path) -> None:
