@@ -3,6 +3,7 @@
 #include "formats/onnx/fields.h"
 #include "formats/onnx/parse.h"
 #include "formats/protobuf_writer.h"
+#include "support/devices.h"
 #include "support/sessions.h"
 
 #include <stdio.h>
@@ -151,11 +152,12 @@ static assay_session *start(const assay_model *model, const char *backend) {
 
 static void runs_and_verifies_alone_and_in_a_subgraph(void **state) {
     (void)state;
+    const char *fast = tests_are_on_device() ? "opencl" : "cpu";
     for (size_t i = 0; i < 4; i++) {
         bool in_branch = i >= 2;
         assay_model *model;
         ASSERT_OK(open_with(&TAKE, in_branch ? if_node() : take_node(), &model));
-        assay_session *session = start(model, i % 2 ? "cpu" : "reference");
+        assay_session *session = start(model, i % 2 ? fast : "reference");
         ASSERT_VALUES(run_session(session), 3, 6);
         count = 3;
         ASSERT_VALUES(run_session(session), 3, 6, 9);

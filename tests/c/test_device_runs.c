@@ -40,6 +40,20 @@ static void steps_on_the_host_get_and_give_their_operands(void **state) {
     assert_int_equal(watched.live_buffers, 0);
 }
 
+static void outputs_reach_the_callers_buffers(void **state) {
+    (void)state;
+    struct network network = mixed_network(NULL);
+    assay_session *session = open_session(&network, device_backends()[0], (assay_session_options){0});
+    float from_host[3], from_device[3];
+    ASSERT_OK(assay_session_set_output_buffer(session, 0, from_host, sizeof from_host, &test_error));
+    ASSERT_OK(assay_session_set_output_buffer(session, 1, from_device, sizeof from_device, &test_error));
+    run_session(session);
+    assert_memory_equal(from_host, ((float[]){4, 16, 36}), sizeof from_host);
+    assert_memory_equal(from_device, ((float[]){6, 12, 42}), sizeof from_device);
+    assay_session_close(session);
+    network_close(&network);
+}
+
 static void a_planned_run_moves_only_inputs_and_outputs(void **state) {
     (void)state;
     struct watched_device watched;
@@ -214,6 +228,7 @@ static void several_threads_share_a_device(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(steps_on_the_host_get_and_give_their_operands),
+        cmocka_unit_test(outputs_reach_the_callers_buffers),
         cmocka_unit_test(a_planned_run_moves_only_inputs_and_outputs),
         cmocka_unit_test(a_computed_index_is_checked),
         cmocka_unit_test(groups_shrink_until_the_registers_suffice),
