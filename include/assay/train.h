@@ -92,9 +92,11 @@ typedef struct assay_trainer_info {
 ASSAY_API assay_status assay_trainer_create(const assay_model *model, const assay_train_options *options,
                                             assay_trainer **trainer, assay_error *error);
 ASSAY_API void assay_trainer_close(assay_trainer *trainer);
-/* The weights' data is valid until the trainer is next changed; the rest stays up to date until it is closed. Weights
- * that lie on a device are fetched for this call, which gives NULL if the device has failed. */
+/* Stays up to date until the trainer is closed. A weight's data is valid until the trainer is next changed. Once a step
+ * has changed it on a device, it is NULL until the weights are fetched. */
 ASSAY_API const assay_trainer_info *assay_trainer_describe(const assay_trainer *trainer);
+/* Gives every weight of the description its data. Without a device there is nothing to do. */
+ASSAY_API assay_status assay_trainer_fetch_weights(const assay_trainer *trainer, assay_error *error);
 
 /* Takes `steps` steps. Batches go on from where the last call ended, and wrap round the end of the data. All labels are
  * checked first. A loss that is not finite is ASSAY_BAD_INPUT, and its step is not taken. `score` may be NULL. */

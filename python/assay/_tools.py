@@ -224,6 +224,7 @@ _DATASET, _SCORE = POINTER(Dataset), POINTER(Score)
 trainer_create = bind(releasing_gil, "trainer_create", c_int, c_void_p, POINTER(TrainOptions), HANDLE_OUT, ERROR)
 trainer_close = bind(releasing_gil, "trainer_close", None, c_void_p)
 trainer_describe = bind(holding_gil, "trainer_describe", POINTER(TrainerInfo), c_void_p)
+trainer_fetch_weights = bind(releasing_gil, "trainer_fetch_weights", c_int, c_void_p, ERROR)
 trainer_run = bind(releasing_gil, "trainer_run", c_int, c_void_p, _DATASET, c_size_t, _SCORE, ERROR)
 trainer_evaluate = bind(releasing_gil, "trainer_evaluate", c_int, c_void_p, _DATASET, _SCORE, ERROR)
 trainer_verify = bind(

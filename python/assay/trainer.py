@@ -17,7 +17,7 @@ from assay import _structs as c
 from assay import _tools as tools
 from assay import _values as values
 from assay._model import Format, Model, ModelSource, Shapes, StrPath, index_of, settle_source
-from assay.errors import BadArgumentError, NoResourcesError
+from assay.errors import BadArgumentError
 from assay.report import Report, read_report
 
 Loss = Literal["cross-entropy", "squared-error"]  # in the order of assay_loss
@@ -110,7 +110,7 @@ class Trainer:
         library.call(tools.trainer_create, self._model.handle, options, self._handle)
         self._closer = weakref.finalize(self, _close, self._handle, self._creator, self._model)
         self._closer.atexit = False
-        info = self._info = self._describe()  # kept, as describing anew fetches the weights from a device
+        info = self._describe()
         self.backend, self.isa = backend, library.decode(info.isa)
         self.device = library.decode(info.device) or None
         self.threads: int = info.threads
@@ -120,15 +120,13 @@ class Trainer:
     def steps(self) -> int:
         """Taken so far."""
         with self._in_use:
-            self._open_handle()
-            return int(self._info.steps)
+            return int(self._describe().steps)
 
     @property
     def learning_rate(self) -> float:
         """May be set between runs, for a schedule."""
         with self._in_use:
-            self._open_handle()
-            return float(self._info.learning_rate)
+            return float(self._describe().learning_rate)
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
@@ -171,6 +169,7 @@ class Trainer:
     def weights(self, *, trained_only: bool = False) -> dict[str, NDArray[np.float32]]:
         """Copies, by name. `trained_only` leaves out running statistics and what is frozen."""
         with self._in_use:
+            self._call(tools.trainer_fetch_weights)
             info = self._describe()
             found = [item.contents for item in info.weights[: info.weight_count]]
             return {
@@ -231,10 +230,7 @@ class Trainer:
         return self._handle
 
     def _describe(self) -> Any:
-        info = tools.trainer_describe(self._open_handle())
-        if not info:
-            raise NoResourcesError("the weights could not be fetched from the device")
-        return info.contents
+        return tools.trainer_describe(self._open_handle()).contents
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:
         with self._in_use:

@@ -51,18 +51,25 @@ static struct mirror *mirror_of(const assay_trainer *trainer, const struct weigh
     return weight_is_statistic(weight) ? trainer->statistics : trainer->state;
 }
 
-assay_status trainer_fetch(const assay_trainer *trainer, assay_error *error) {
-    TRY(mirror_host_reads(trainer->state, error));
-    return mirror_host_reads(trainer->statistics, error);
-}
-
-void trainer_locate_weights(assay_trainer *trainer) {
+void trainer_locate_weights(const assay_trainer *trainer) {
     for (size_t i = 0; i < trainer->weights.list.count; i++) {
         struct weight *weight = &trainer->weights.list.items[i];
-        if (!weight->is_frozen)
-            weight->data = (float *)mirror_of(trainer, weight)->host + weight->offset;
-        trainer->described[i].tensor.data = weight->data;
+        const struct mirror *mirror = weight->is_frozen ? NULL : mirror_of(trainer, weight);
+        if (mirror)
+            weight->data = (float *)mirror->host + weight->offset;
+        trainer->described[i].tensor.data = mirror && mirror->host_is_stale ? NULL : weight->data;
     }
+}
+
+assay_status assay_trainer_fetch_weights(const assay_trainer *trainer, assay_error *error) {
+    if (!trainer)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the trainer is NULL");
+    if (!trainer->backend->device)
+        return ASSAY_OK;
+    TRY(mirror_host_reads(trainer->state, error));
+    TRY(mirror_host_reads(trainer->statistics, error));
+    trainer_locate_weights(trainer);
+    return ASSAY_OK;
 }
 
 /* Zeros, with `more` after them that are the host's alone. */
@@ -182,7 +189,7 @@ void assay_trainer_close(assay_trainer *trainer) {
 }
 
 const assay_trainer_info *assay_trainer_describe(const assay_trainer *trainer) {
-    return trainer && trainer_fetch(trainer, NULL) == ASSAY_OK ? &trainer->info : NULL;
+    return trainer ? &trainer->info : NULL;
 }
 
 assay_status assay_trainer_set_learning_rate(assay_trainer *trainer, double rate, assay_error *error) {
@@ -234,7 +241,7 @@ assay_status assay_trainer_freeze(const assay_trainer *trainer, const assay_mode
         *frozen = NULL;
     if (!trainer || !frozen)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_trainer_freeze needs a trainer and a place for the model");
-    TRY(trainer_fetch(trainer, error));
+    TRY(assay_trainer_fetch_weights(trainer, error));
     return model_with_weights(into ? into : trainer->model, trainer->info.weights, trainer->info.weight_count, frozen,
                               error);
 }

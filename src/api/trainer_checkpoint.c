@@ -44,7 +44,7 @@ static bool is_sound(const struct weight *weight, const float *row) {
 
 static assay_status save(const assay_trainer *trainer, const char *path, struct arena *arena, assay_error *error) {
     struct checkpoint checkpoint = describe_run(trainer);
-    TRY(trainer_fetch(trainer, error));
+    TRY(assay_trainer_fetch_weights(trainer, error));
     for (size_t i = 0; i < trainer->weights.list.count; i++) {
         const struct weight *weight = &trainer->weights.list.items[i];
         struct saved_weight saved = {weight->constant->name, kind_of(weight), weight->constant->type.shape, {NULL}};

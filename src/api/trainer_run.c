@@ -131,9 +131,12 @@ static assay_status lend_weights(struct job *job, assay_error *error) {
     job->step_number = (int64_t)(trainer->info.steps * trainer->options.process_count + trainer->options.process_index);
     assay_tensor number = {.dtype = ASSAY_INT64, .data = &job->step_number};
     TRY(assay_session_set_input(session, first + STEP_NUMBER, &number, error));
-    for (size_t i = 0, input = first + STEP_FIRST_WEIGHT; i < trainer->weights.list.count; i++)
-        if (!trainer->weights.list.items[i].is_frozen)
-            TRY(assay_session_set_input(session, input++, &trainer->described[i].tensor, error));
+    for (size_t i = 0, input = first + STEP_FIRST_WEIGHT; i < trainer->weights.list.count; i++) {
+        const struct weight *weight = &trainer->weights.list.items[i];
+        const assay_tensor tensor = {ASSAY_FLOAT32, weight->constant->type.shape, weight->data};
+        if (!weight->is_frozen)
+            TRY(assay_session_set_input(session, input++, &tensor, error));
+    }
     return ASSAY_OK;
 }
 
@@ -277,6 +280,6 @@ assay_status assay_trainer_verify(assay_trainer *trainer, const assay_dataset *d
     struct job job;
     TRY(start_job(&job, trainer, true, data, NULL, error));
     TRY(load_next_batch(&job, error));
-    TRY(trainer_fetch(trainer, error));
+    TRY(assay_trainer_fetch_weights(trainer, error));
     return assay_verify(job.runner->compiled.session, options, report, error);
 }

@@ -88,10 +88,9 @@ void check_destinations(struct training *training) {
 }
 
 static const assay_trainer_info *with_weights(const struct training *training) {
-    const assay_trainer_info *info = assay_trainer_describe(training->trainer);
-    if (!info)
-        quit(EXIT_TROUBLE, "the weights could not be fetched from the device");
-    return info;
+    assay_error error;
+    check(assay_trainer_fetch_weights(training->trainer, &error), &error);
+    return training->info;
 }
 
 static void digest_text(void *digest, const char *piece, size_t length) {

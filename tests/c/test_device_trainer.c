@@ -227,7 +227,11 @@ static void a_lost_device_gives_no_old_weights(void **state) {
     train_both(&pair, 1);
     pair.watched.device.read = refuse_to_read;
     assay_model *frozen;
-    assert_null(assay_trainer_describe(pair.device));
+    const assay_trainer_info *info = assay_trainer_describe(pair.device);
+    assert_int_equal(info->steps, 1);
+    assert_int_equal(assay_trainer_fetch_weights(pair.device, &test_error), ASSAY_INTERNAL);
+    for (size_t i = 0; i < info->weight_count; i++)
+        assert_true(!info->weights[i]->is_trained || !info->weights[i]->tensor.data);
     assert_int_equal(assay_trainer_save(pair.device, path, &test_error), ASSAY_INTERNAL);
     assert_int_equal(assay_trainer_freeze(pair.device, NULL, &frozen, &test_error), ASSAY_INTERNAL);
     finish(&pair);

@@ -76,6 +76,7 @@ assay_score evaluate(assay_trainer *trainer, const assay_dataset *data) {
 }
 
 const assay_weight *weight_named(const assay_trainer *trainer, const char *name) {
+    ASSERT_OK(assay_trainer_fetch_weights(trainer, &test_error));
     const assay_trainer_info *info = assay_trainer_describe(trainer);
     for (size_t i = 0; i < info->weight_count; i++)
         if (strcmp(info->weights[i]->name, name) == 0)
@@ -88,6 +89,7 @@ const float *floats_of(const assay_trainer *trainer, const char *name) {
 }
 
 bool same_weights(const assay_trainer *a, const assay_trainer *b) {
+    ASSERT_OK(assay_trainer_fetch_weights(a, &test_error));
     const assay_trainer_info *info = assay_trainer_describe(a);
     bool same = info->weight_count == assay_trainer_describe(b)->weight_count;
     for (size_t i = 0; i < info->weight_count && same; i++)
