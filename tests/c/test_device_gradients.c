@@ -99,7 +99,7 @@ static struct value *uniform_numbers(struct network *network) {
     bool is_long = random_one_in(random, 2);
     struct value *step = network_input(network, is_long ? ASSAY_INT64 : ASSAY_INT32, SCALAR);
     if (is_long)
-        *(int64_t *)network->inputs[0].data = (int64_t)random_bits(random) * ((int64_t)1 << 20);
+        *(int64_t *)network->inputs[0].data = (int64_t)(random_bits(random) << 20);
     else
         *(int32_t *)network->inputs[0].data = random_int(random, -5, 5);
     return NODE(network, "random", &op_random, &attrs, INTEGERS(network, 3, random_extent(network, 200)), step);
