@@ -25,7 +25,7 @@ from onnx import helper, numpy_helper
 
 import assay
 from bench import clblast
-from bench.__main__ import positive
+from bench.__main__ import export, positive
 from bench.agreement import disagreement, first_disagreement
 from bench.engines import Array
 from bench.machine import describe_hardware
@@ -145,8 +145,8 @@ def time_shapes(device: str, options: argparse.Namespace, faults: list[str]) -> 
 
 def time_model(name: str, options: argparse.Namespace, faults: list[str]) -> list[str]:
     model, folder = MODELS[name], default_folder()
-    if not model.is_exported(folder):
-        faults.append(f"{name} has not been exported: run `make models`")
+    if not model.is_exported(folder) and (obstacle := export(model, folder)):
+        faults.append(f"{name} is missing: {obstacle}")
         return [model.title, "-", "-", "-"]
     expected = [np.load(file) for file in model.expected_files(folder)]
     with (

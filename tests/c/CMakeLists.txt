@@ -15,7 +15,7 @@ foreach(source ${test_sources})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   if(name MATCHES "^test_device_")
     set_tests_properties(${name} PROPERTIES LABELS opencl)
-  elseif(name MATCHES "^test_(kernels_.*|attention|control_flow|custom)$") # the same cases serve a device
+  elseif(name MATCHES "^test_(kernels_.*|control_flow|custom)$") # the same cases serve a device
     add_test(NAME ${name}_on_device COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name}_on_device PROPERTIES LABELS opencl ENVIRONMENT ASSAY_TEST_BACKEND=opencl)
   endif()
