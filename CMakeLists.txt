@@ -47,15 +47,18 @@ include(cmake/carried_sources.cmake)
 
 add_library(assay SHARED)
 target_link_libraries(assay PRIVATE assay_objects)
-target_include_directories(assay PUBLIC include)
+target_include_directories(assay PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 if(NOT SKBUILD) # a wheel cannot hold the symbolic links
   set_target_properties(assay PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()
 
 # The program sees the public headers alone, and has its own copy of the code that starts processes.
 file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(assay_program ${program_sources} src/base/process.c)
-target_link_libraries(assay_program PRIVATE assay m ${CMAKE_DL_LIBS})
+list(FILTER program_sources EXCLUDE REGEX "/main[.]c$")
+add_library(assay_commands OBJECT ${program_sources} src/base/process.c)
+target_link_libraries(assay_commands PUBLIC assay m ${CMAKE_DL_LIBS})
+add_executable(assay_program src/cli/main.c)
+target_link_libraries(assay_program PRIVATE assay_commands)
 set_target_properties(assay_program PROPERTIES OUTPUT_NAME assay BUILD_RPATH_USE_ORIGIN ON)
 include(cmake/page.cmake)
 

@@ -12,12 +12,15 @@ C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
 ZOO_RESNET = ../shared/corpus/caffe2/resnet50
 
-.PHONY: all demo test test-all test-opencl models int8 bench figures lint format clean help
+.PHONY: all install demo test test-all test-opencl models int8 bench figures lint format clean help
 .NOTPARALLEL:
 
 all: ## build the program, the library and the examples with what is installed (the default)
 	$(CONFIGURE)
-	$(BUILD) --target assay_program examples
+	$(BUILD) --target installable examples
+
+install: all ## build, then install under PREFIX, by default /usr/local
+	cmake --install $(ASSAY_BUILD_DIR) $(if $(PREFIX),--prefix "$(PREFIX)")
 
 demo: ## install what is missing, build, then classify and verify a sample picture
 	@scripts/install-packages.sh build libraries || scripts/install-packages.sh --check build

@@ -2,22 +2,24 @@
 # To build without one that is installed, pass -DCMAKE_DISABLE_FIND_PACKAGE_<PNG|JPEG|ZLIB|Jansson|MPI>=ON.
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 
-function(use_if_found package library target feature debian_package)
+# `optional_link_flags` collects what a user of the static library must link too.
+function(use_if_found package library link_flag target feature debian_package)
   find_package(${package} QUIET)
   if(${package}_FOUND)
     string(TOUPPER ${package} name)
     target_link_libraries(${target} PUBLIC ${library})
     target_compile_definitions(${target} PRIVATE ASSAY_HAVE_${name})
+    set(optional_link_flags ${optional_link_flags} ${link_flag} PARENT_SCOPE)
   else()
     message(STATUS "Building without ${feature}: install ${debian_package} to get it")
   endif()
 endfunction()
 
-use_if_found(PNG PNG::PNG assay_objects "PNG input" libpng-dev)
-use_if_found(JPEG JPEG::JPEG assay_objects "JPEG input" libjpeg-dev)
-use_if_found(ZLIB ZLIB::ZLIB assay_objects "compressed .npz and IDX input" zlib1g-dev)
-use_if_found(Jansson Jansson::Jansson assay_objects "nnpackage folders" libjansson-dev)
-use_if_found(Jansson Jansson::Jansson assay_program "JSON output" libjansson-dev)
+use_if_found(PNG PNG::PNG -lpng assay_objects "PNG input" libpng-dev)
+use_if_found(JPEG JPEG::JPEG -ljpeg assay_objects "JPEG input" libjpeg-dev)
+use_if_found(ZLIB ZLIB::ZLIB -lz assay_objects "compressed .npz and IDX input" zlib1g-dev)
+use_if_found(Jansson Jansson::Jansson -ljansson assay_objects "nnpackage folders" libjansson-dev)
+use_if_found(Jansson Jansson::Jansson "" assay_commands "JSON output" libjansson-dev)
 
 # MPI goes into a module beside the library, which the program opens under a launcher alone.
 find_package(MPI QUIET COMPONENTS C)

@@ -18,4 +18,4 @@ __asm__(".pushsection .rodata\n.globl PAGE_TEMPLATE\n.hidden PAGE_TEMPLATE\nPAGE
         ".incbin \"@page@\"\n.byte 0\n.popsection\n");
 ]])
 set_source_files_properties(${page_carrier} PROPERTIES OBJECT_DEPENDS ${page})
-target_sources(assay_program PRIVATE ${page_carrier})
+target_sources(assay_commands PRIVATE ${page_carrier})

@@ -1,4 +1,4 @@
-/* The program's commands. A new one takes a file, a bit here and a row in main.c. */
+/* The program's commands. A new one takes a file, a bit here and a row in command.c. */
 #ifndef CLI_COMMAND_H
 #define CLI_COMMAND_H
 
@@ -36,5 +36,9 @@ struct command {
 extern const struct command run_command, verify_command, bench_command, inspect_command, convert_command, train_command;
 extern const struct command compile_command, probe_command, quantize_command, devices_command;
 extern const struct command eval_tester_command, tflite_loader_command;
+
+/* Ends with NULL. */
+extern const struct command *const COMMANDS[];
+extern const char PROGRAM_SUMMARY[], EXIT_CODES_HELP[];
 
 #endif

@@ -2,18 +2,8 @@
 
 #include "backends.h"
 #include "table.h"
-#include "values.h"
 
 #include <string.h>
-
-struct flag {
-    const char *name, *short_name;
-    const char *value_name; /* NULL for a switch */
-    unsigned commands;
-    parse_fn *parse;
-    size_t offset;
-    const char *help;
-};
 
 #define FIELD(member) offsetof(struct settings, member)
 
@@ -188,19 +178,21 @@ static const struct flag PICTURE_FLAGS[] = {
     {0},
 };
 
-static const struct flag_group {
-    const char *title;
-    const struct flag *flags;
-} GROUPS[] = {{"Flags", COMMAND_FLAGS},       {"Flags", PROBE_FLAGS},
-              {"Flags", TRAIN_FLAGS},         {"Flags", QUANTIZE_FLAGS},
-              {"Optimiser", OPTIMIZER_FLAGS}, {"Checkpoints", CHECKPOINT_FLAGS},
-              {"Shared flags", SHARED_FLAGS}, {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS}};
+const struct flag_group FLAG_GROUPS[] = {{"Flags", COMMAND_FLAGS},
+                                         {"Flags", PROBE_FLAGS},
+                                         {"Flags", TRAIN_FLAGS},
+                                         {"Flags", QUANTIZE_FLAGS},
+                                         {"Optimiser", OPTIMIZER_FLAGS},
+                                         {"Checkpoints", CHECKPOINT_FLAGS},
+                                         {"Shared flags", SHARED_FLAGS},
+                                         {"Pictures (PNG, JPEG, PPM)", PICTURE_FLAGS},
+                                         {0}};
 
 static const struct flag *find_flag(const struct command *command, const char *name, struct settings *settings) {
     struct suggestion suggestion = {.typed = name};
     const char *see_help = text("; see `assay %s --help`", command->name);
     bool exists = false;
-    for (const struct flag_group *group = GROUPS; group < GROUPS + COUNT_OF(GROUPS); group++) {
+    for (const struct flag_group *group = FLAG_GROUPS; group->title; group++) {
         for (const struct flag *flag = group->flags; flag->name; flag++) {
             bool applies = flag->commands & command->bit;
             if (strcmp(name, flag->name) != 0 && !(flag->short_name && strcmp(name, flag->short_name) == 0)) {
@@ -297,14 +289,18 @@ struct settings parse_arguments(const struct command *command, char **arguments)
     return settings;
 }
 
+const char *command_usage(const struct command *command) {
+    return text("assay %s%s [FLAGS]", command->name, command->bit & WITH_MODEL ? text(" %s", operands(command)) : "");
+}
+
 void print_command_help(const struct command *command) {
     say(BOLD, "Usage:");
-    say_line(" assay %s%s [FLAGS]", command->name, command->bit & WITH_MODEL ? text(" %s", operands(command)) : "");
+    say_line(" %s", command_usage(command));
     end_line();
     say_block(command->description);
     say_heading("Examples");
     say_block(command->examples);
-    for (const struct flag_group *group = GROUPS; group < GROUPS + COUNT_OF(GROUPS); group++) {
+    for (const struct flag_group *group = FLAG_GROUPS; group->title; group++) {
         struct table table = {.alignment = "ll"};
         bool applies = false;
         for (const struct flag *flag = group->flags; flag->name; flag++) {

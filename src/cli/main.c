@@ -7,17 +7,13 @@
 
 #include <string.h>
 
-static const struct command *const COMMANDS[] = {
-    &run_command,   &verify_command,   &bench_command, &inspect_command, &convert_command,     &compile_command,
-    &train_command, &quantize_command, &probe_command, &devices_command, &eval_tester_command, &tflite_loader_command};
-
 static void print_overview(void) {
-    say_line("Assay compiles and runs neural networks, and checks its own answers.");
+    say_line("Assay %s.", PROGRAM_SUMMARY);
     end_line();
     say(BOLD, "Usage:");
     say_line(" assay COMMAND MODEL [FLAGS]");
     struct table table = {.alignment = "ll"};
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+    for (size_t i = 0; COMMANDS[i]; i++) {
         table_cell(&table, PLAIN, COMMANDS[i]->name);
         table_cell(&table, PLAIN, COMMANDS[i]->summary);
     }
@@ -33,15 +29,12 @@ static void print_overview(void) {
               "  assay help verify\n"
               "  assay --version\n");
     say_heading("Exit codes");
-    say_block("  0  done, or the results agree\n"
-              "  1  the results differ\n"
-              "  2  bad usage, or bad or unsupported input\n"
-              "  3  out of resources, or a bug in Assay\n");
+    say_block(EXIT_CODES_HELP);
 }
 
 static const struct command *find_command(const char *name) {
     struct suggestion suggestion = {.typed = name};
-    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) {
+    for (size_t i = 0; COMMANDS[i]; i++) {
         if (strcmp(name, COMMANDS[i]->name) == 0)
             return COMMANDS[i];
         suggestion_offer(&suggestion, COMMANDS[i]->name);

@@ -111,7 +111,7 @@ def test_from_a_git_url(source: Path, case: Path) -> None:
 def test_cmake_install(source: Path, case: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     prefix = case / "prefix"
     execute("cmake", "-B", "build", "-DCMAKE_INSTALL_LIBDIR=lib", cwd=source)
-    execute("cmake", "--build", "build", "--target", "assay_program", cwd=source)
+    execute("cmake", "--build", "build", "--target", "installable", cwd=source)
     execute("cmake", "--install", "build", "--prefix", prefix, cwd=source)
     shutil.rmtree(source / "build")
     check_command(prefix / "bin" / "assay", case)
