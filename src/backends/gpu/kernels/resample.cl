@@ -13,26 +13,36 @@ struct taps {
     int count;
 };
 
+FUNCTION int line_under(const struct resampling_params *p, struct taps down, int tap) {
+    return p->down.tap_limit ? down.list[tap].index * p->between * p->across.inputs : 0;
+}
+
 /* x is at the first channel, in the first row and column of the plane. */
 INLINED void resample_lanes(const struct resampling_params *p, struct taps down, struct taps across, const int lanes,
                             GLOBAL element *y, GLOBAL const element *x) {
-    element sums[RUN];
-    for (int j = 0; j < lanes; j++)
-        sums[j] = down.count && across.count ? 0 : (element)p->fill;
+    if (!down.count || !across.count) {
+        for (int j = 0; j < lanes; j++)
+            y[j] = (element)p->fill;
+        return;
+    }
+#if INTERPOLATES
+    float sums[RUN] = {0};
     for (int i = 0; i < down.count; i++) {
-        int line = p->down.tap_limit ? down.list[i].index * p->between * p->across.inputs : 0;
+        int line = line_under(p, down, i);
         float line_weight = p->down.tap_limit ? down.list[i].weight : 1;
         for (int k = 0; k < across.count; k++) {
-            GLOBAL const element *terms = x + (line + across.list[k].index) * p->inner;
+            GLOBAL const float *terms = x + (line + across.list[k].index) * p->inner;
             for (int j = 0; j < lanes; j++)
-                if (INTERPOLATES)
-                    sums[j] = fma((float)terms[j], line_weight * across.list[k].weight, (float)sums[j]);
-                else
-                    sums[j] = terms[j];
+                sums[j] = fma(terms[j], line_weight * across.list[k].weight, sums[j]);
         }
     }
     for (int j = 0; j < lanes; j++)
         y[j] = sums[j];
+#else
+    x += (line_under(p, down, 0) + across.list[0].index) * p->inner;
+    for (int j = 0; j < lanes; j++)
+        y[j] = x[j];
+#endif
 }
 
 KERNEL(resample, struct resampling_params) {
