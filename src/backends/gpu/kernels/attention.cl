@@ -31,16 +31,16 @@ INLINED floats fill_rest(floats x, int count, float filler) {
         return x;
     float lanes[LANES];
     STORE_VECTOR(LANES, lanes, x);
-    for (int i = count; i < LANES; i++)
-        lanes[i] = filler;
+    for (int i = 0; i < LANES; i++)
+        lanes[i] = i < count ? lanes[i] : filler;
     return LOAD_VECTOR(LANES, lanes);
 }
 
 INLINED floats fill_hidden(const struct weighing_params *p, floats x, const GLOBAL uint8_t *condition, int count) {
     float lanes[LANES];
     STORE_VECTOR(LANES, lanes, x);
-    for (int i = 0; i < min(count, LANES); i++)
-        lanes[i] = (condition[i] != 0) == p->fills_where ? p->filler : lanes[i];
+    for (int i = 0; i < LANES; i++)
+        lanes[i] = i < count && (condition[i] != 0) == p->fills_where ? p->filler : lanes[i];
     return LOAD_VECTOR(LANES, lanes);
 }
 
@@ -48,10 +48,13 @@ KERNEL(weigh_scores, struct weighing_params) {
     SHARED float peaks[ITEMS], totals[ITEMS];
     GLOBAL float *scores = OPERAND(float, 0) + (size_t)GROUP(0) * p.keys;
     int bias = 0, condition = 0;
-    for (int i = SCORE_LOOPS - 1, row = GROUP(0); row > 0; row /= p.extents[i--]) {
-        bias += row % p.extents[i] * p.bias_strides[i];
-        condition += row % p.extents[i] * p.condition_strides[i];
-    }
+    UNROLLED
+    for (int i = SCORE_LOOPS - 1, row = GROUP(0); i >= 0; i--)
+        if (row > 0) {
+            bias += row % p.extents[i] * p.bias_strides[i];
+            condition += row % p.extents[i] * p.condition_strides[i];
+            row /= p.extents[i];
+        }
     const int first = ITEM_IN_GROUP(0) * LANES, stride = ITEMS * LANES;
 
     floats largest = splat(-INFINITY);

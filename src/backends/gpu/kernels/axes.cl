@@ -8,10 +8,13 @@ FUNCTION int take_coordinate(int *rest, struct divisor divisor) {
 }
 
 /* Where element `index` of the axes lies under these strides. `rank` is theirs, given apart so that a text can fix it.
- */
+ * The loop is unrolled because, for one variable index into the parameters, some compilers give each item a copy of
+ * them all in memory. */
 INLINED int strided_offset(const struct flat_axes *axes, int rank, const int32_t *strides, int index) {
     int offset = 0;
-    for (int axis = 0; axis < rank - 1; axis++)
-        offset += take_coordinate(&index, axes->extents[axis]) * strides[axis];
-    return rank > 0 ? offset + index * strides[rank - 1] : 0;
+    UNROLLED
+    for (int axis = 0; axis < MOST_AXES; axis++)
+        if (axis < rank)
+            offset += (axis == rank - 1 ? index : take_coordinate(&index, axes->extents[axis])) * strides[axis];
+    return offset;
 }

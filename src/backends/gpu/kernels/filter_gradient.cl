@@ -41,8 +41,10 @@ enum { ITEMS_ACROSS = TILE / LANES, GROUP_ITEMS = ITEMS_ACROSS * TILE / ITEM_ROW
 /* A group takes one square tile of the sums of one block. Its items stage a stretch of pixels together, each always the
  * same row and column, so that neighbours read neighbouring channels. */
 KERNEL(filter_gradient, struct filter_sum_params) {
-    SHARED float staged_incoming[FILTER_STRETCH][TILE], staged_x[FILTER_STRETCH][TILE];
+    /* Declared as vectors, so that a compiler knows that it may read them so. */
+    SHARED floats incoming_vectors[FILTER_STRETCH * ITEMS_ACROSS], x_vectors[FILTER_STRETCH * ITEMS_ACROSS];
     SHARED struct corner corners[FILTER_STRETCH];
+    LOCAL float *staged_incoming = (LOCAL float *)incoming_vectors, *staged_x = (LOCAL float *)x_vectors;
     int column_tiles = (p.columns - 1) / TILE + 1, row_tiles = (p.rows - 1) / TILE + 1;
     int first_column = GROUP(0) % column_tiles * TILE, first_row = GROUP(0) / column_tiles % row_tiles * TILE;
     int group = GROUP(0) / column_tiles / row_tiles, block = GROUP(1);
@@ -66,16 +68,16 @@ KERNEL(filter_gradient, struct filter_sum_params) {
             corners[item] = window_corner(p.window, first + done + item);
         BARRIER();
         for (int k = item / TILE; k < stretch; k += GROUP_ITEMS / TILE) {
-            staged_incoming[k][lane] = incoming[(first + done + k) * p.groups * p.rows];
+            staged_incoming[k * TILE + lane] = incoming[(first + done + k) * p.groups * p.rows];
             int pixel = pixel_under(p.window, corners[k], tap);
-            staged_x[k][lane] = pixel < 0 ? 0.0f : x[pixel * p.groups * p.inputs];
+            staged_x[k * TILE + lane] = pixel < 0 ? 0.0f : x[pixel * p.groups * p.inputs];
         }
         BARRIER();
         for (int k = 0; k < stretch; k++) {
-            floats taps = LOAD_VECTOR(LANES, &staged_x[k][across]);
+            floats taps = x_vectors[k * ITEMS_ACROSS + item % ITEMS_ACROSS];
             UNROLLED
             for (int i = 0; i < ITEM_ROWS; i++)
-                sums[i] = fma(splat(staged_incoming[k][down + i]), taps, sums[i]);
+                sums[i] = fma(splat(staged_incoming[k * TILE + down + i]), taps, sums[i]);
         }
     }
 
@@ -120,6 +122,7 @@ KERNEL(filter_gradient_depthwise, struct filter_sum_params) {
     }
     float lanes[LANES];
     STORE_VECTOR(LANES, lanes, sums);
-    for (int i = 0; i < count; i++)
-        OPERAND(float, 0)[(block * outputs + output + i) * p.columns + column] = lanes[i];
+    for (int i = 0; i < LANES; i++)
+        if (i < count)
+            OPERAND(float, 0)[(block * outputs + output + i) * p.columns + column] = lanes[i];
 }

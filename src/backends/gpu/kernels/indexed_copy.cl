@@ -8,7 +8,10 @@ KERNEL(indexed_copy, struct indexed_copy_params) {
         return;
     int offset = strided_offset(&p.rows, p.rows.rank, p.x_strides + 1, lane.row);
     int tuple = strided_offset(&p.rows, p.rows.rank, p.index_strides + 1, lane.row);
-    for (int k = 0; k < p.tuple_length; k++) {
+    UNROLLED
+    for (int k = 0; k < MOST_AXES; k++) {
+        if (k >= p.tuple_length)
+            continue;
         int index =
             p.has_short_indices ? OPERAND(const int32_t, 2)[tuple + k] : (int)OPERAND(const int64_t, 2)[tuple + k];
         offset += (index < 0 ? index + p.indexed_extents[k] : index) * p.indexed_strides[k];

@@ -22,6 +22,7 @@ INLINED void store_lanes(GLOBAL float *to, floats x, int count) {
     }
     float lanes[LANES];
     STORE_VECTOR(LANES, lanes, x);
-    for (int i = 0; i < count; i++)
-        to[i] = lanes[i];
+    for (int i = 0; i < LANES; i++)
+        if (i < count)
+            to[i] = lanes[i];
 }

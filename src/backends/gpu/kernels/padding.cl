@@ -24,7 +24,10 @@ KERNEL(padding, struct padding_params) {
     if (!find_lane(p.lanes, ITEM(0), &lane))
         return;
     int offset = p.origin, rest = lane.row;
-    for (int k = 0; k < p.rows.rank && offset >= 0; k++) {
+    UNROLLED
+    for (int k = 0; k < MOST_AXES; k++) {
+        if (k >= p.rows.rank || offset < 0)
+            break;
         int cell = source_cell(p.mode, p.axes[1 + k], take_coordinate(&rest, p.rows.extents[k]));
         offset = cell < 0 ? -1 : offset + cell * p.axes[1 + k].stride;
     }
