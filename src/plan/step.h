@@ -31,7 +31,8 @@ struct place {
 
 struct device_kernel; /* the driver's own */
 
-/* The items that run a device kernel, in groups that share local memory. An extent of 0 stands for 1. */
+/* The items that run a device kernel, in groups that share local memory. An extent of 0 stands for 1. A group extends
+ * along axis 0 alone. */
 struct grid {
     size_t groups[3], group_size[3];
 };

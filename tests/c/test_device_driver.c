@@ -93,6 +93,33 @@ static void threads_share_a_kernel_but_not_its_arguments(void **state) {
     }
 }
 
+static void a_deep_grid_has_each_of_its_groups(void **state) {
+    (void)state;
+    enum { DEPTH = 70000, COUNT = 2 * DEPTH };
+    static int32_t numbers[COUNT];
+    struct device *device = real_device();
+    const char *text = PARAMS "KERNEL(number, struct params) {\n"
+                              "    int group = GROUP(2) * p.value + GROUP(1);\n"
+                              "    OPERAND(int, 0)[group] += group;\n"
+                              "}";
+    struct launch launch = {.params_size = sizeof(int32_t)};
+    struct device_address operands[MAX_OPERANDS] = {0};
+    ASSERT_OK(device->find_kernel(device, text, "number", &launch.device_kernel, &test_error));
+    ASSERT_OK(device->allocate(device, sizeof numbers, &operands[0].buffer, &test_error));
+    ASSERT_OK(device->write(device, operands[0], numbers, sizeof numbers, &test_error));
+    const struct grid grids[] = {{{1, DEPTH, 2}, {1}}, {{1, 2, DEPTH}, {1}}};
+    for (size_t i = 0; i < COUNT_OF(grids); i++) {
+        const int32_t rows = (int32_t)grids[i].groups[1];
+        launch.grid = &grids[i];
+        launch.params = &rows;
+        ASSERT_OK(device->launch(device, &launch, operands, &test_error));
+    }
+    ASSERT_OK(device->read(device, numbers, operands[0], sizeof numbers, &test_error));
+    device->release(device, operands[0].buffer);
+    for (int32_t i = 0; i < COUNT; i++)
+        assert_int_equal(numbers[i], 2 * i);
+}
+
 static void a_buffer_can_be_too_large(void **state) {
     (void)state;
     struct device *device = real_device();
@@ -123,6 +150,7 @@ int main(void) {
         cmocka_unit_test(a_failed_build_tells_why),
         cmocka_unit_test(warnings_stay_off_the_terminal),
         cmocka_unit_test(threads_share_a_kernel_but_not_its_arguments),
+        cmocka_unit_test(a_deep_grid_has_each_of_its_groups),
         cmocka_unit_test(a_buffer_can_be_too_large),
 #ifndef ASSAY_SANITIZE
         cmocka_unit_test(a_processor_reports_at_once_that_memory_has_run_out),

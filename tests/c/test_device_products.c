@@ -51,6 +51,12 @@ static struct value *thin_products(struct network *network) {
     return add_matmul(network, random_int(random, 1000, 1030), random_int(random, 13, 16), 19);
 }
 
+/* More than one slice of a grid holds. */
+static struct value *many_matrices(struct network *network) {
+    struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(65537, 1, 2));
+    return NODE(network, NULL, &op_matmul, NULL, x, network_input(network, ASSAY_FLOAT32, SHAPE(65537, 2, 1)));
+}
+
 /* Terms of one sign, so that rounding errors add up most. A convolution's splits end within its taps. */
 static struct value *split_sums(struct network *network) {
     struct random *random = &network->random;
@@ -227,6 +233,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         DEVICE_FAMILY(tile_edges, .cases = 60, .kernels = "matmul"),
         DEVICE_FAMILY(many_results, .cases = 2, .kernels = ""),
+        DEVICE_FAMILY(many_matrices, .cases = 1, .kernels = "matmul"),
         DEVICE_FAMILY(thin_products, .cases = 8, .kernels = "matmul"),
         DEVICE_FAMILY(split_sums, .cases = 10, .kernels = "matmul conv_direct"),
         DEVICE_FAMILY(depthwise_lines, .cases = 16, .kernels = "conv_depthwise"),

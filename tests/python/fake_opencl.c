@@ -235,5 +235,8 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint index, size_t size, const void *
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint axes, const size_t *origin,
                               const size_t *items, const size_t *group_size, cl_uint count, const cl_event *after,
                               cl_event *event) {
+    for (cl_uint axis = 1; axis < axes; axis++)
+        if (items[axis] / group_size[axis] > 65535)
+            return CL_INVALID_GLOBAL_WORK_SIZE;
     return outcome(__func__);
 }

@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pytest
+from onnx import helper
 
-from cli_models import conv_model, save
+from cli_models import conv_model, make_model, save
 from device_support import OPENCL, build_fake, compile_c, require_headers, run_python, small_model
 from support import REPOSITORY, Argument, assay, assay_json
 
@@ -158,6 +160,12 @@ def test_an_unknown_device_gets_a_list(fake: Fake, model: Argument, choice: str)
 )
 def test_a_failing_call_ends_the_run_cleanly(fake: Fake, model: Argument, failure: str, message: str) -> None:
     assert message in assay("run", model, *OPENCL, env=fake | {"FAKE_FAILS": failure}, expect=3).stderr
+
+
+def test_more_matrices_than_a_card_has_groups_along_an_axis(fake: Fake, tmp_path: Path) -> None:
+    matrices = (np.float32, [70000, 2, 2])
+    product = make_model([helper.make_node("MatMul", ["x", "x"], ["y"])], {"x": matrices}, {"y": matrices})
+    assay("run", save(tmp_path, product), *OPENCL, env=fake)
 
 
 def test_a_buffer_beyond_the_largest_allocation(fake: Fake, model: Argument) -> None:

@@ -137,6 +137,7 @@ struct place pack_panels(struct lowering *lowering, struct weight_source source)
     launch.grid.groups[1] = panels / across;
     launch.grid.groups[2] = matrices;
     params->panels = (int32_t)panels;
+    params->panels_abreast = (int32_t)across;
     for (int i = 0; i < MOST_PACKED_PARTS; i++) {
         launch.operands[1 + i] = source.parts[i];
         params->present_parts |= (source.parts[i].space != SPACE_NONE) << i;

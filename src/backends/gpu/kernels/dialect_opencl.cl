@@ -39,8 +39,9 @@ typedef ulong uint64_t;
 #define OPERAND(type, index) ((GLOBAL type *)(base##index + at##index))
 
 #define ITEM(axis) ((int)get_global_id(axis))
-#define GROUP(axis) ((int)get_group_id(axis))
-#define GROUP_COUNT(axis) ((int)get_num_groups(axis))
+/* Along axes 1 and 2 a group is one item deep, and a grid may be launched in slices. */
+#define GROUP(axis) ((int)((axis) == 0 ? get_group_id(0) : get_global_id(axis)))
+#define GROUP_COUNT() ((int)get_num_groups(0))
 #define GROUP_SIZE(axis) ((int)get_local_size(axis))
 #define ITEM_IN_GROUP(axis) ((int)get_local_id(axis))
 /* All items of the group must reach it. It orders their use of local memory. */

@@ -89,7 +89,7 @@ KERNEL(quantize_by_range, struct dynamic_range_params) {
     float below = FLOAT_FROM_BITS(all.below);
     float scale = all.above | all.below ? exact_quotient(exact_sum(FLOAT_FROM_BITS(all.above), below), 255) : 1;
     int zero_point = code_of(rint(exact_quotient(below, scale)), 0, 0, 255);
-    for (uint32_t at = ITEM(0); at < (uint32_t)p.count; at += GROUP_ITEMS * GROUP_COUNT(0))
+    for (uint32_t at = ITEM(0); at < (uint32_t)p.count; at += GROUP_ITEMS * GROUP_COUNT())
         OPERAND(uint8_t, 0)
     [at] = (uint8_t)code_of(rint(exact_quotient(OPERAND(float, 1)[at], scale)), zero_point, 0, 255);
     if (ITEM(0) == 0) {

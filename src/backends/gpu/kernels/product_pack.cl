@@ -3,17 +3,25 @@
 #include "lanes.cl"
 #include "product_params.h"
 
-FUNCTION int locate_term(const struct packing_params *p, int matrix, int term) {
+INLINED int locate_term(const struct packing_params *p, int matrix, int term) {
     int tap = term / p->depth, at = (term - tap * p->depth) * p->depth_stride;
-    for (int i = SWEEP_AXES - 1; i >= 0 && tap > 0; tap /= p->taps[i--])
-        at += tap % p->taps[i] * p->tap_strides[i];
-    for (int i = 0; i < p->loop_count; matrix /= p->extents[i++])
-        at += matrix % p->extents[i] * p->strides[i];
+    UNROLLED
+    for (int i = SWEEP_AXES - 1; i >= 0; i--)
+        if (tap > 0) {
+            at += tap % p->taps[i] * p->tap_strides[i];
+            tap /= p->taps[i];
+        }
+    UNROLLED
+    for (int i = 0; i < MOST_BATCH_LOOPS; i++)
+        if (i < p->loop_count) {
+            at += matrix % p->extents[i] * p->strides[i];
+            matrix /= p->extents[i];
+        }
     return at;
 }
 
 KERNEL(product_pack, struct packing_params) {
-    int vectors = p.panels / GROUP_COUNT(1) * p.panel_width / LANES, term = ITEM(0) / vectors;
+    int vectors = p.panels_abreast * p.panel_width / LANES, term = ITEM(0) / vectors;
     if (term >= p.terms)
         return;
     int first = GROUP(1) * p.panel_width + (ITEM(0) - term * vectors) * LANES;

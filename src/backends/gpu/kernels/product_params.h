@@ -47,6 +47,7 @@ struct product_params {
  * operands 1 and on, `part_columns` from each. */
 struct packing_params {
     int32_t columns, terms, depth, panel_width, panels;
+    int32_t panels_abreast;              /* that axis 0 of the grid runs across: one, or all */
     int32_t part_columns, present_parts; /* a bit for each; the others are zeros */
     int32_t column_stride, depth_stride;
     int32_t taps[SWEEP_AXES], tap_strides[SWEEP_AXES];

@@ -5,6 +5,9 @@
 
 #include <inttypes.h>
 
+/* The most groups that NVIDIA's processors take along axes 1 and 2 of one launch. */
+enum { DEEPEST_SLICE = 65535 };
+
 struct opencl_device {
     struct device device;
     const struct opencl_api *api;
@@ -93,20 +96,29 @@ static int32_t set_arguments(const struct opencl_api *api, struct device_kernel 
     return code;
 }
 
+static int32_t enqueue_slices(struct opencl_device *self, struct device_kernel *kernel, const struct grid *grid) {
+    const size_t group_size[] = {items_in_group(grid), 1, 1};
+    size_t rows = max_size(grid->groups[1], 1), layers = max_size(grid->groups[2], 1);
+    int32_t code = OPENCL_SUCCESS;
+    for (size_t layer = 0; layer < layers; layer += DEEPEST_SLICE)
+        for (size_t row = 0; row < rows && code == OPENCL_SUCCESS; row += DEEPEST_SLICE) {
+            const size_t origin[] = {0, row, layer};
+            const size_t items[] = {max_size(grid->groups[0], 1) * group_size[0], min_size(rows - row, DEEPEST_SLICE),
+                                    min_size(layers - layer, DEEPEST_SLICE)};
+            code = self->api->EnqueueNDRangeKernel(self->queue, kernel, 3, origin, items, group_size, 0, NULL, NULL);
+        }
+    return code;
+}
+
 static assay_status launch_kernel(struct device *device, const struct launch *launch,
                                   const struct device_address operands[MAX_OPERANDS], assay_error *error) {
     struct opencl_device *self = opencl_of(device);
     struct device_kernel *kernel = (struct device_kernel *)launch->device_kernel;
-    size_t items[3], group_size[3];
-    for (size_t axis = 0; axis < 3; axis++) {
-        group_size[axis] = max_size(launch->grid->group_size[axis], 1);
-        items[axis] = max_size(launch->grid->groups[axis], 1) * group_size[axis];
-    }
     TRY(opencl_check_process(error));
     pthread_mutex_lock(&self->launch_lock);
     int32_t code = set_arguments(self->api, kernel, launch, operands);
     if (code == OPENCL_SUCCESS)
-        code = self->api->EnqueueNDRangeKernel(self->queue, kernel, 3, NULL, items, group_size, 0, NULL, NULL);
+        code = enqueue_slices(self, kernel, launch->grid);
     pthread_mutex_unlock(&self->launch_lock);
     return opencl_check(code, "launch a kernel", error);
 }
