@@ -29,7 +29,8 @@ typedef enum assay_status {
     ASSAY_BAD_INPUT = 4,    /* a tensor's type, shape or values do not suit the model */
     ASSAY_UNSUPPORTED = 5,  /* valid, but beyond this build of Assay */
     ASSAY_NO_RESOURCES = 6, /* out of memory, threads or disk space */
-    ASSAY_INTERNAL = 7      /* a bug in Assay */
+    ASSAY_INTERNAL = 7,     /* a bug in Assay */
+    ASSAY_CANCELLED = 8     /* a run was cancelled, interrupted or timed out */
 } assay_status;
 
 typedef struct assay_error {
@@ -43,6 +44,12 @@ typedef struct assay_allocator {
     void (*release)(void *user, void *memory);
     void *user;
 } assay_allocator;
+
+/* True ends the run with ASSAY_CANCELLED. */
+typedef bool assay_poll_fn(void *user);
+/* While the calling thread runs, verifies or trains any model, it calls the function about ten times a second. That is
+ * how an interpreter gets to handle its signals. NULL ends this. */
+ASSAY_API void assay_set_thread_poll(assay_poll_fn *function, void *user);
 
 /* Receives text piece by piece. The library itself never prints. */
 typedef void assay_write_fn(void *user, const char *text, size_t length);

@@ -33,6 +33,9 @@ typedef struct assay_model_options {
     /* The path may be that of a shared library from assay_model_compile. Opening one runs its code: set this only for a
      * file that you trust. Its sessions have the instruction set and the threads that it was compiled for. */
     bool allow_library;
+    /* The most bytes that the model and all that is made of it (sessions, reports, trainers) may hold at once; beyond
+     * that a call fails with ASSAY_NO_RESOURCES. Mapped files and a device's memory do not count. Default: no limit. */
+    size_t max_memory;
 } assay_model_options;
 
 /* The format is recognised by content. The file is mapped, and must not change while the model is open. An

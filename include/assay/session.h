@@ -22,6 +22,7 @@ typedef struct assay_session_options {
     /* For "opencl": a device's number, its kind, or a part of its name or its platform's. Default: $ASSAY_DEVICE, or
      * else the best one. */
     const char *device;
+    double timeout; /* in seconds, for creating the session and for each run, planning or verifying; default: none */
 } assay_session_options;
 
 ASSAY_API assay_status assay_session_create(const assay_model *model, const assay_session_options *options,
@@ -51,6 +52,9 @@ ASSAY_API assay_status assay_session_set_output_buffer(assay_session *session, s
 ASSAY_API assay_status assay_session_prepare(assay_session *session, assay_error *error);
 /* A run on shapes that already have a plan allocates nothing. */
 ASSAY_API assay_status assay_session_run(assay_session *session, assay_error *error);
+/* Ends the run in progress, or else the next one, with ASSAY_CANCELLED. As after a timeout, the model's state is that
+ * from before the run, and the session can run again. Any thread may call this, and so may a signal handler. */
+ASSAY_API void assay_session_cancel(assay_session *session);
 
 /* Valid until the next run. NULL unless the last run succeeded and `index` exists. */
 ASSAY_API const assay_tensor *assay_session_output(const assay_session *session, size_t index);

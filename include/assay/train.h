@@ -51,6 +51,7 @@ typedef struct assay_train_options {
     void *user;
 
     const char *device; /* as for a session */
+    double timeout;     /* in seconds, for each pass over a batch; none */
 } assay_train_options;
 
 /* The first axis of each tensor counts samples. Labels of any integer type are class numbers. */
@@ -110,6 +111,8 @@ ASSAY_API assay_status assay_trainer_evaluate(assay_trainer *trainer, const assa
 ASSAY_API assay_status assay_trainer_verify(assay_trainer *trainer, const assay_dataset *data,
                                             const assay_verify_options *options, assay_report **report,
                                             assay_error *error);
+/* As assay_session_cancel. The step that it ends is not taken, and those before it stand. */
+ASSAY_API void assay_trainer_cancel(assay_trainer *trainer);
 
 /* For a schedule. */
 ASSAY_API assay_status assay_trainer_set_learning_rate(assay_trainer *trainer, double rate, assay_error *error);

@@ -5,17 +5,20 @@ from __future__ import annotations
 import os
 import weakref
 from _thread import allocate_lock
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_char_p, c_void_p, pointer
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from assay import _library as library
 from assay import _structs as c
 from assay import _values as values
 from assay._model import Model
+from assay.errors import CancelledError
 
 if TYPE_CHECKING:
     from assay.report import Report
+
+Result = TypeVar("Result")
 
 
 def _close(handle: c_void_p, creator: int, _model: Model) -> None:
@@ -28,7 +31,13 @@ class Lane:
     """`outputs` is None for the model's own."""
 
     def __init__(
-        self, model: Model, backend: str, device: int | str | None, threads: int, outputs: Sequence[str] | None
+        self,
+        model: Model,
+        backend: str,
+        device: int | str | None,
+        threads: int,
+        outputs: Sequence[str] | None,
+        timeout: float,
     ) -> None:
         names = [library.encode(name) for name in outputs or ()]
         options = c.SessionOptions(
@@ -37,6 +46,7 @@ class Lane:
             threads=threads,
             outputs=(c_char_p * len(names))(*names),
             output_count=len(names),
+            timeout=timeout,
         )
         self.handle = c_void_p()
         library.call(library.session_create, model.handle, options, self.handle)
@@ -50,6 +60,18 @@ class Lane:
         self._outputs = [declared.get(name) for name in outputs] if outputs else list(model.outputs)
         self._copiers = [values.Copier() for _ in self._outputs]
         self._error = pointer(c.Error())
+        self._call = self._cancelled_call = 0
+
+    def perform(self, action: Callable[..., Result], arguments: tuple[object, ...]) -> Result:
+        """A cancellation that came too late for its own call ends the next, which then starts again."""
+        self._call += 1
+        try:
+            return action(self, *arguments)
+        except CancelledError:
+            cancelled, self._cancelled_call = self._cancelled_call, 0
+            if cancelled in (0, self._call):
+                raise
+        return action(self, *arguments)
 
     def feed(self, feeds: Mapping[str, object]) -> list[object]:
         """Returns what the session now borrows."""
@@ -58,6 +80,10 @@ class Lane:
             if library.session_set_input(self.handle, index, lender.lend(feeds, kept), self._error):
                 raise library.exception(self._error.contents)
         return kept
+
+    def cancel(self) -> None:
+        self._cancelled_call = self._call
+        library.session_cancel(self.handle)
 
     def take(self, index: int) -> Any:
         output = library.session_output(self.handle, index)
@@ -96,10 +122,17 @@ class Lanes:
     """
 
     def __init__(
-        self, model: Model, backend: str, device: int | str | None, threads: int, outputs: Sequence[str] | None
+        self,
+        model: Model,
+        backend: str,
+        device: int | str | None,
+        threads: int,
+        outputs: Sequence[str] | None,
+        timeout: float,
     ) -> None:
-        self.first = Lane(model, backend, device, threads, outputs)
+        self.first = Lane(model, backend, device, threads, outputs, timeout)
         self._model, self._backend, self._device, self._outputs = model, backend, device, outputs
+        self._timeout = timeout
         self._first_in_use = allocate_lock()
         self._spares: list[Lane] = []
 
@@ -109,7 +142,7 @@ class Lanes:
         try:
             return self._spares.pop()
         except IndexError:
-            return Lane(self._model, self._backend, self._device, 1, self._outputs)
+            return Lane(self._model, self._backend, self._device, 1, self._outputs, self._timeout)
 
     def release(self, lane: Lane) -> None:
         if lane is self.first:

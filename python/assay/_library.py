@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import ctypes
 import os
 import sys
@@ -9,8 +10,9 @@ from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from typing import Any
 
+from assay import _signals as signals
 from assay import _structs as c
-from assay.errors import BY_STATUS, BadArgumentError, Error, InternalError
+from assay.errors import BY_STATUS, BadArgumentError, InternalError
 
 
 def _locate() -> tuple[str, str]:
@@ -68,9 +70,15 @@ session_describe = bind(holding_gil, "session_describe", POINTER(c.SessionInfo),
 session_set_input = bind(holding_gil, "session_set_input", c_int, c_void_p, c_size_t, TENSOR, ERROR)
 session_prepare = bind(releasing_gil, "session_prepare", c_int, c_void_p, ERROR)
 session_run = bind(releasing_gil, "session_run", c_int, c_void_p, ERROR)
+session_cancel = bind(holding_gil, "session_cancel", None, c_void_p)
 session_output = bind(holding_gil, "session_output", TENSOR, c_void_p, c_size_t)
 session_take_output = bind(holding_gil, "session_take_output", c_int, c_void_p, c_size_t, POINTER(TENSOR), ERROR)
 session_reset = bind(holding_gil, "session_reset", None, c_void_p)
+
+# Only the main thread handles signals. If `threading` has not been imported, this one is taken for it.
+_polling_thread = _thread.get_ident()
+if "threading" not in sys.modules or sys.modules["threading"].main_thread().ident == _polling_thread:
+    bind(holding_gil, "set_thread_poll", None, signals.Poll, c_void_p)(signals.poll, None)
 
 
 def decode(text: bytes | None) -> str:
@@ -91,12 +99,18 @@ def encode_device(device: int | str | None) -> bytes | None:
     return None if device is None else encode(str(device))
 
 
-def exception(error: c.Error) -> Error:
+def _was_interrupted() -> bool:
+    return bool(signals.raised) and _thread.get_ident() == _polling_thread
+
+
+def exception(error: c.Error) -> BaseException:
+    if _was_interrupted():
+        return signals.raised.pop()
     return BY_STATUS.get(error.status, InternalError)(error.message.decode(errors="replace"))
 
 
 def call(function: Callable[..., int], *arguments: object) -> None:
     """For a function that returns a status and takes an assay_error last."""
     error = c.Error()
-    if function(*arguments, error):
+    if function(*arguments, error) or _was_interrupted():
         raise exception(error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import weakref
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from ctypes import POINTER, c_void_p, pointer
@@ -55,13 +56,17 @@ class Model:
         init_net: StrPath | None = None,
         *,
         keep_unsupported: bool = False,
+        max_memory: int | None = None,
     ) -> None:
+        if max_memory is not None and not 0 < max_memory <= sys.maxsize:
+            raise BadArgumentError(f"max_memory cannot be {max_memory} bytes")
         options = c.ModelOptions(
             keep_unsupported=keep_unsupported,
             rounding=0 if rounding is None else index_of("rounding", rounding, ROUNDINGS),
             signature=library.encode(signature),
             init_net=library.encode(init_net),
             allow_library=isinstance(source, str) and source.endswith(".so"),
+            max_memory=max_memory or 0,
         )
         self.handle = c_void_p()
         if isinstance(source, bytes):

@@ -7,6 +7,7 @@ from ctypes import (
     c_bool,
     c_char,
     c_char_p,
+    c_double,
     c_int,
     c_int32,
     c_int64,
@@ -60,6 +61,7 @@ class ModelOptions(Options):
         ("custom_operator_count", c_size_t),
         ("init_net", c_char_p),
         ("allow_library", c_bool),
+        ("max_memory", c_size_t),
     )
 
 
@@ -103,6 +105,7 @@ class SessionOptions(Options):
         ("output_count", c_size_t),
         ("cached_plans", c_size_t),
         ("device", c_char_p),
+        ("timeout", c_double),
     )
 
 

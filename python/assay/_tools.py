@@ -159,6 +159,7 @@ class TrainOptions(Options):
         ("average", c_void_p),
         ("user", c_void_p),
         ("device", c_char_p),
+        ("timeout", c_double),
     )
 
 

@@ -33,6 +33,10 @@ class InternalError(Error, RuntimeError):
     """A bug in Assay."""
 
 
+class CancelledError(Error):
+    """A run was cancelled, or timed out."""
+
+
 BY_STATUS: dict[int, type[Error]] = {
     1: BadArgumentError,
     2: BadFileError,
@@ -41,4 +45,5 @@ BY_STATUS: dict[int, type[Error]] = {
     5: UnsupportedError,
     6: NoResourcesError,
     7: InternalError,
+    8: CancelledError,
 }

@@ -7,10 +7,10 @@ import os
 import weakref
 from _thread import RLock  # as threading has it, which is slow to import
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from assay import _library as library
-from assay._lanes import Lane, Lanes
+from assay._lanes import Lane, Lanes, Result
 from assay._model import Model, ModelSource, Rounding, Shapes, StrPath, quoted, settle_source
 from assay._values import ValueInfo
 from assay.errors import BadArgumentError
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 Feeds = Mapping[str, object]
 Outputs = tuple[str, ...] | None
-Result = TypeVar("Result")
 
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
@@ -43,6 +42,7 @@ class Session:
     the process may use. `outputs` names the tensors that a run computes, in place of the model's outputs. `rounding`
     and `signature` concern TFLite and Circle models. `init_net` names the weights of a Caffe2 net, if they do not
     lie beside it. `device` is for the back end "opencl": a number or a part of a name, as `devices()` has them.
+    `timeout` is in seconds for each run, and `max_memory` in bytes for the model and all its runs together.
     """
 
     def __init__(
@@ -56,11 +56,14 @@ class Session:
         rounding: Rounding | None = None,
         signature: str | None = None,
         init_net: StrPath | None = None,
+        timeout: float | None = None,
+        max_memory: int | None = None,
     ) -> None:
         if threads is not None and threads < 0:
             raise BadArgumentError(f"a session cannot have {threads} threads")
         source = settle_source(model)
-        self._model: Model | None = Model(source, rounding, signature, init_net)
+        self._model: Model | None = Model(source, rounding, signature, init_net, max_memory=max_memory)
+        self._timeout, self._max_memory = timeout, max_memory
         self._init_net = None if init_net is None else _absolute(init_net)
         self._source = source if isinstance(source, bytes) else _absolute(source)
         self._backend, self._threads, self._rounding, self._signature = backend, threads, rounding, signature
@@ -77,6 +80,7 @@ class Session:
         self._lanes: dict[Outputs, Lanes] = {}
         self._setting_up = RLock()
         self._calls: list[None] = []  # one item for each in progress: unlike a count, a list changes atomically
+        self._busy: set[Lane] = set()
 
     def get_inputs(self) -> list[ValueInfo]:
         return list(self._open_model().inputs)
@@ -124,6 +128,11 @@ class Session:
         """Values that suit each input: indices stay within what they index, and masks are ones."""
         return self._open_model().random_feeds(shapes or {}, seed)
 
+    def cancel(self) -> None:
+        """Ends the runs in progress on other threads with CancelledError. The state is that from before them."""
+        for lane in self._busy.copy():
+            lane.cancel()
+
     def reset(self) -> None:
         """Returns the model's state to its initial value."""
         self._on_lane(self._outputs, lambda lane: library.session_reset(lane.handle))
@@ -144,6 +153,7 @@ class Session:
         self._open_model()
         options: dict[str, Any] = {"outputs": self._outputs, "rounding": self._rounding, "signature": self._signature}
         options |= {"init_net": self._init_net, "device": self._device}
+        options |= {"timeout": self._timeout, "max_memory": self._max_memory}
         return functools.partial(Session, self._source, self._backend, self._threads, **options), ()
 
     def _open_model(self) -> Model:
@@ -152,7 +162,9 @@ class Session:
         with self._setting_up:
             if self._closed:
                 raise BadArgumentError("the session is closed")
-            self._model = self._model or Model(self._source, self._rounding, self._signature, self._init_net)
+            self._model = self._model or Model(
+                self._source, self._rounding, self._signature, self._init_net, max_memory=self._max_memory
+            )
             return self._model
 
     def _lanes_for(self, outputs: Outputs) -> Lanes:
@@ -161,7 +173,7 @@ class Session:
         with self._setting_up:
             if outputs not in self._lanes:
                 self._lanes[outputs] = Lanes(
-                    self._open_model(), self._backend, self._device, self._threads or 0, outputs
+                    self._open_model(), self._backend, self._device, self._threads or 0, outputs, self._timeout or 0
                 )
             return self._lanes[outputs]
 
@@ -171,8 +183,10 @@ class Session:
             lanes = self._lanes_for(outputs)
             lane = lanes.acquire()
             try:
-                return action(lane, *arguments)
+                self._busy.add(lane)
+                return lane.perform(action, arguments)
             finally:
+                self._busy.discard(lane)
                 lanes.release(lane)
         finally:
             self._calls.pop()

@@ -82,6 +82,8 @@ class Trainer:
         shuffle: bool = False,
         redraw: bool = False,
         frozen: Sequence[str] = (),
+        timeout: float | None = None,
+        max_memory: int | None = None,
     ) -> None:
         options = tools.TrainOptions(
             backend=library.encode(backend),
@@ -104,8 +106,10 @@ class Trainer:
             redraw=redraw,
             frozen=(c_char_p * len(frozen))(*map(library.encode, frozen_names(frozen))),
             frozen_count=len(frozen),
+            timeout=timeout or 0,
         )
-        self._model = Model(settle_source(model))
+        self._model = Model(settle_source(model), max_memory=max_memory)
+        self._is_in_call = False
         self._handle, self._in_use, self._creator = c_void_p(), threading.RLock(), os.getpid()
         library.call(tools.trainer_create, self._model.handle, options, self._handle)
         self._closer = weakref.finalize(self, _close, self._handle, self._creator, self._model)
@@ -214,6 +218,7 @@ class Trainer:
 
     def close(self) -> None:
         with self._in_use:
+            self._refuse_reentry()
             self._closer()
 
     def __enter__(self) -> "Trainer":
@@ -234,7 +239,16 @@ class Trainer:
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:
         with self._in_use:
-            library.call(function, self._open_handle(), *arguments)
+            self._refuse_reentry()
+            try:
+                self._is_in_call = True
+                library.call(function, self._open_handle(), *arguments)
+            finally:
+                self._is_in_call = False
+
+    def _refuse_reentry(self) -> None:
+        if self._is_in_call:
+            raise BadArgumentError("a signal handler cannot use a trainer in the middle of a step: raise an exception")
 
     def _dataset(self, samples: Samples, labels: ArrayLike, kept: list[object]) -> tools.Dataset:
         """It is valid for as long as `kept` lives."""

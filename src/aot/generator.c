@@ -25,8 +25,8 @@ bool generator_check(struct generator *generator, bool allocated) {
 
 assay_status generator_start(struct generator *generator, const struct generation_request *request, struct arena *arena,
                              assay_error *error) {
-    const char *substitutes[] = {"aot/carried/no_messages.c", request->threads > 1 ? NULL : "aot/carried/one_thread.c",
-                                 NULL};
+    const char *substitutes[] = {"aot/carried/no_messages.c", "aot/carried/never_stopped.c",
+                                 request->threads > 1 ? NULL : "aot/carried/one_thread.c", NULL};
     *generator = (struct generator){
         .request = request, .arena = arena, .error = error, .declarations.arena = arena, .steps.arena = arena};
     struct sources *sources = &generator->sources;

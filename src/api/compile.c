@@ -74,8 +74,8 @@ static assay_status generate(struct compilation *job, assay_error *error) {
     const struct graph *graph = model->imported.graph;
     struct value_list outputs = {graph->outputs.items, model->info.output_count, 0};
     struct program *program;
-    TRY(program_cache_get(model->programs, graph, job->target.backend, &outputs, &program, error));
-    TRY(session_create_pool(model, max_size(options->threads, 1), &job->pool, error));
+    TRY(program_cache_get(model->programs, graph, job->target.backend, &outputs, job->pool, &program, error));
+    TRY(session_create_pool(model, max_size(options->threads, 1), 0, &job->pool, error));
     TRY(schedule_create(&job->schedule, program, inputs, job->pool, &job->arena, error));
     job->request = (struct generation_request){.name = name,
                                                .model = &model->info,
@@ -114,5 +114,5 @@ assay_status assay_model_compile(const assay_model *model, const char *path, con
     schedule_release(&job.schedule);
     pool_destroy(job.pool);
     arena_release(&job.arena);
-    return status;
+    return model_explain(model, "compiling", status, error);
 }

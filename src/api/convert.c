@@ -190,5 +190,5 @@ assay_status assay_model_write(const assay_model *model, const char *path, const
     arena_release(&arena);
     if (status != ASSAY_OK)
         error_prefix(error, "%s", path);
-    return status;
+    return model_explain(model, "writing", status, error);
 }

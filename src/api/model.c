@@ -1,5 +1,6 @@
 #include "api/model.h"
 
+#include "base/budget.h"
 #include "base/map.h"
 #include "formats/caffe2/pair.h"
 #include "formats/nnpackage.h"
@@ -12,11 +13,16 @@ const char *assay_version(void) {
     return ASSAY_VERSION;
 }
 
-assay_status model_create(const assay_allocator *allocator, assay_model **created, assay_error *error) {
-    if (!allocator)
-        allocator = &system_allocator;
-    if (!allocator->allocate || !allocator->release)
+static assay_status settle_allocator(const assay_allocator **allocator, assay_error *error) {
+    if (!*allocator)
+        *allocator = &system_allocator;
+    if (!(*allocator)->allocate || !(*allocator)->release)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "an allocator needs both of its functions");
+    return ASSAY_OK;
+}
+
+assay_status model_create(const assay_allocator *allocator, assay_model **created, assay_error *error) {
+    TRY(settle_allocator(&allocator, error));
     assay_model *model = memory_allocate(allocator, sizeof *model);
     if (!model)
         return fail_no_memory(error);
@@ -31,6 +37,10 @@ assay_status model_create(const assay_allocator *allocator, assay_model **create
     program_cache_start(model->programs, &model->allocator, &model->imported.mappings);
     *created = model;
     return ASSAY_OK;
+}
+
+assay_status model_explain(const assay_model *model, const char *activity, assay_status status, assay_error *error) {
+    return model ? budget_explain(&model->allocator, activity, status, error) : status;
 }
 
 const assay_model *model_retain(const assay_model *model) {
@@ -163,23 +173,19 @@ static assay_status fill_model(assay_model *model, const char *path, struct byte
     return options->keep_unsupported ? ASSAY_OK : model_check_supported(model, error);
 }
 
-static assay_status open_model(const char *path, struct bytes bytes, const assay_model_options *given,
+static assay_status load_model(const char *path, struct bytes bytes, const assay_model_options *options,
                                assay_model **opened, assay_error *error) {
-    assay_model_options options;
-    TRY(options_copy(&options, sizeof options, given, error));
-    if ((unsigned)options.rounding > ASSAY_ROUNDING_DOUBLE_UP)
-        return FAIL(error, ASSAY_BAD_ARGUMENT, "there is no rounding %d", (int)options.rounding);
     assay_model *model;
-    TRY(model_create(options.allocator, &model, error));
-    model->imported.rounding = options.rounding;
-    model->imported.signature = options.signature ? arena_format(&model->arena, "%s", options.signature) : NULL;
-    model->imported.init_net = options.init_net;
-    assay_status status = custom_operators_copy(options.custom_operators, options.custom_operator_count, &model->arena,
-                                                &model->imported.custom_operators, error);
-    if (options.signature && !model->imported.signature)
+    TRY(model_create(options->allocator, &model, error));
+    model->imported.rounding = options->rounding;
+    model->imported.signature = options->signature ? arena_format(&model->arena, "%s", options->signature) : NULL;
+    model->imported.init_net = options->init_net;
+    assay_status status = custom_operators_copy(options->custom_operators, options->custom_operator_count,
+                                                &model->arena, &model->imported.custom_operators, error);
+    if (options->signature && !model->imported.signature)
         status = fail_no_memory(error);
     if (status == ASSAY_OK)
-        status = fill_model(model, path, bytes, &options, error);
+        status = fill_model(model, path, bytes, options, error);
     if (status == ASSAY_OK) {
         *opened = model;
         return status;
@@ -187,6 +193,23 @@ static assay_status open_model(const char *path, struct bytes bytes, const assay
     assay_model_close(model);
     if (path)
         error_prefix(error, "%s", path);
+    return status;
+}
+
+static assay_status open_model(const char *path, struct bytes bytes, const assay_model_options *given,
+                               assay_model **opened, assay_error *error) {
+    assay_model_options options;
+    TRY(options_copy(&options, sizeof options, given, error));
+    if ((unsigned)options.rounding > ASSAY_ROUNDING_DOUBLE_UP)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "there is no rounding %d", (int)options.rounding);
+    if (!options.max_memory)
+        return load_model(path, bytes, &options, opened, error);
+    assay_allocator limited;
+    TRY(settle_allocator(&options.allocator, error));
+    TRY(budget_open(options.allocator, options.max_memory, &limited, error));
+    options.allocator = &limited;
+    assay_status status = budget_explain(&limited, "loading", load_model(path, bytes, &options, opened, error), error);
+    budget_close(&limited);
     return status;
 }
 

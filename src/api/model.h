@@ -35,6 +35,10 @@ struct topology_node {
 /* Part of model_finish. */
 MUST_USE assay_status model_find_topology(assay_model *model, assay_error *error);
 
+/* Returns `status`, and names the model's memory limit in the message if that is what `activity` ran into. */
+MUST_USE assay_status model_explain(const assay_model *model, const char *activity, assay_status status,
+                                    assay_error *error);
+
 /* Keeps the model until one more assay_model_close. */
 const assay_model *model_retain(const assay_model *model);
 

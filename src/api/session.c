@@ -69,11 +69,12 @@ assay_status session_select_backend(const char *name, const char *isa, const cha
     return backend_select(name, isa_cap && *isa_cap ? isa_cap : NULL, device, backend, error);
 }
 
-assay_status session_create_pool(const assay_model *model, size_t threads, struct thread_pool **pool,
+assay_status session_create_pool(const assay_model *model, size_t threads, double timeout, struct thread_pool **pool,
                                  assay_error *error) {
     if (threads > MAX_THREADS)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "%zu threads are more than the limit of %d", threads, MAX_THREADS);
-    return pool_create(&model->allocator, threads ? threads : available_processors(), pool, error);
+    TRY(pool_create(&model->allocator, threads ? threads : available_processors(), pool, error));
+    return watch_set_timeout(pool_watch(*pool), timeout, error);
 }
 
 static assay_status start_session(assay_session *session, const struct backend *backend,
@@ -84,7 +85,7 @@ static assay_status start_session(assay_session *session, const struct backend *
         return FAIL(error, ASSAY_UNSUPPORTED, "a compiled library runs on the CPU alone, not on the back end %s",
                     backend->name);
     if (!session->borrows_pool)
-        TRY(session_create_pool(model, library ? 1 : options->threads, &session->pool, error));
+        TRY(session_create_pool(model, library ? 1 : options->threads, options->timeout, &session->pool, error));
     session->info =
         library
             ? (assay_session_info){.backend = "compiled", .isa = library->isa, .threads = library->threads}
@@ -93,7 +94,10 @@ static assay_status start_session(assay_session *session, const struct backend *
     struct value_list outputs;
     TRY(choose_outputs(session, options, &outputs, error));
     struct program *program;
-    TRY(program_cache_get(model->programs, model->imported.graph, backend, &outputs, &program, error));
+    struct watch *watch = pool_watch(session->pool);
+    watch_begin(watch);
+    TRY(watch_end(watch, program_cache_get(model->programs, model->imported.graph, backend, &outputs, session->pool,
+                                           &program, error)));
     return executor_start(&session->executor, program, session->pool,
                           options->cached_plans ? options->cached_plans : DEFAULT_CACHED_PLANS, error);
 }
@@ -116,7 +120,8 @@ static assay_status new_session(const assay_model *model, const struct backend *
 
 assay_status session_create(const assay_model *model, const struct backend *backend,
                             const assay_session_options *options, assay_session **session, assay_error *error) {
-    return new_session(model, backend, NULL, options, session, error);
+    return model_explain(model, "preparing a session", new_session(model, backend, NULL, options, session, error),
+                         error);
 }
 
 assay_status session_create_on(const assay_model *model, const struct backend *backend, struct thread_pool *pool,
@@ -204,17 +209,26 @@ static assay_status blame_open_shapes(const assay_session *session, assay_status
     return blamed;
 }
 
+static assay_status finish_call(const assay_session *session, const char *activity, assay_status status,
+                                assay_error *error) {
+    status = watch_end(pool_watch(session->pool), status);
+    return blame_open_shapes(session, model_explain(session->model, activity, status, error), error);
+}
+
 assay_status session_plan(assay_session *session, struct observer *observer, assay_error *error) {
     TRY(session_check_inputs(session, error));
     session->has_outputs = false;
-    return blame_open_shapes(session, executor_plan(&session->executor, observer, error), error);
+    watch_begin(pool_watch(session->pool));
+    return finish_call(session, "planning", executor_plan(&session->executor, observer, error), error);
 }
 
 assay_status session_run(assay_session *session, struct observer *observer, assay_error *error) {
     TRY(session_check_inputs(session, error));
     session->has_outputs = false;
     struct executor *executor = &session->executor;
-    TRY(blame_open_shapes(session, executor_run(executor, observer, error), error));
+    watch_begin(pool_watch(session->pool));
+    const char *activity = observer && observer->reads_results ? "verifying" : "the run";
+    TRY(finish_call(session, activity, executor_run(executor, observer, error), error));
     for (size_t i = 0; i < session->info.output_count; i++) {
         const struct tensor *result = &executor_output(executor, executor->program->main, i)->tensor;
         session->outputs[i] = (assay_tensor){result->type.dtype, result->type.shape, result->data};
@@ -229,6 +243,11 @@ assay_status assay_session_prepare(assay_session *session, assay_error *error) {
 
 assay_status assay_session_run(assay_session *session, assay_error *error) {
     return session_run(session, NULL, error);
+}
+
+void assay_session_cancel(assay_session *session) {
+    if (session)
+        watch_cancel(pool_watch(session->pool));
 }
 
 const assay_tensor *assay_session_output(const assay_session *session, size_t index) {

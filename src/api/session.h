@@ -25,11 +25,11 @@ MUST_USE assay_status session_create(const assay_model *model, const struct back
 /* On the caller's threads, with the default options. */
 MUST_USE assay_status session_create_on(const assay_model *model, const struct backend *backend,
                                         struct thread_pool *pool, assay_session **session, assay_error *error);
-/* The options of these names, with their defaults. */
+/* The options of these names, with their defaults. A pool is the caller's to destroy after a failure too. */
 MUST_USE assay_status session_select_backend(const char *name, const char *isa, const char *device,
                                              const struct backend **backend, assay_error *error);
-MUST_USE assay_status session_create_pool(const assay_model *model, size_t threads, struct thread_pool **pool,
-                                          assay_error *error);
+MUST_USE assay_status session_create_pool(const assay_model *model, size_t threads, double timeout,
+                                          struct thread_pool **pool, assay_error *error);
 
 /* Fails unless every input has been set. */
 MUST_USE assay_status session_check_inputs(const assay_session *session, assay_error *error);

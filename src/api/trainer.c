@@ -131,7 +131,7 @@ static assay_status start_trainer(assay_trainer *trainer, assay_error *error) {
         return FAIL(error, ASSAY_UNSUPPORTED, "a model that has state, or no input, cannot be trained");
     if (!trainer->backend)
         TRY(session_select_backend(options->backend, NULL, options->device, &trainer->backend, error));
-    TRY(session_create_pool(model, options->threads, &trainer->pool, error));
+    TRY(session_create_pool(model, options->threads, options->timeout, &trainer->pool, error));
     trainer->order = (struct sample_order){&model->allocator, options->shuffle, options->seed, {0}, 0, 0};
     trainer->info = (assay_trainer_info){.backend = trainer->backend->name,
                                          .isa = trainer->backend->isa,
@@ -165,7 +165,7 @@ assay_status assay_trainer_create(const assay_model *model, const assay_train_op
         *trainer = NULL;
     if (!model || !trainer)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_trainer_create needs a model and a place for the trainer");
-    return trainer_create(model, NULL, options, trainer, error);
+    return model_explain(model, "creating a trainer", trainer_create(model, NULL, options, trainer, error), error);
 }
 
 void compiled_release(struct compiled *compiled) {

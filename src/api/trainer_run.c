@@ -116,7 +116,7 @@ static assay_status start_job(struct job *job, assay_trainer *trainer, bool trai
         assay_status status = build_runner(trainer, runner, data, error);
         if (status != ASSAY_OK) {
             compiled_release(&runner->compiled);
-            return status;
+            return model_explain(trainer->model, "building a training step", status, error);
         }
     }
     if (!runner->batch.has_classes)
@@ -249,7 +249,12 @@ assay_status assay_trainer_run(assay_trainer *trainer, const assay_dataset *data
     for (size_t i = 0; i < steps && status == ASSAY_OK; i++)
         status = take_step(&job, error);
     write_score(&job.tally, score);
-    return error->status = status;
+    return error->status = model_explain(trainer->model, "a training step", status, error);
+}
+
+void assay_trainer_cancel(assay_trainer *trainer) {
+    if (trainer)
+        watch_cancel(pool_watch(trainer->pool));
 }
 
 assay_status assay_trainer_evaluate(assay_trainer *trainer, const assay_dataset *data, assay_score *score,

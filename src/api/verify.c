@@ -69,7 +69,8 @@ assay_status assay_verify(assay_session *session, const assay_verify_options *gi
     assay_verify_options options;
     struct owned_report *owned;
     TRY(model_check_graph(session->model, "verified step by step", error));
-    TRY(start_report(&session->model->allocator, given, &options, &owned, error));
+    TRY(model_explain(session->model, "verifying",
+                      start_report(&session->model->allocator, given, &options, &owned, error), error));
     options.roundings_flip = session->model->info.roundings_flip;
 
     struct verifier verifier;
@@ -80,7 +81,7 @@ assay_status assay_verify(assay_session *session, const assay_verify_options *gi
     if (status == ASSAY_OK && !(list_verdicts(owned, verifier.journal.entries.items, verifier.journal.entries.count) &&
                                 list_uncovered(owned, &session->model->info)))
         status = fail_no_memory(error);
-    return hand_over(owned, status, report);
+    return model_explain(session->model, "verifying", hand_over(owned, status, report), error);
 }
 
 static assay_status widen_argument(struct arena *arena, const assay_tensor *tensor, struct wide_tensor **wide,

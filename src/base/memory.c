@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include "base/arithmetic.h"
+#include "base/budget.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,8 @@ enum { HUGE_PAGE = 2 << 20, SMALLEST_BLOCK = 16 << 10, LARGEST_SHARED_BLOCK = 8 
 enum { WORTH_A_HUGE_PAGE = 128 << 10 };
 /* Pages that nothing has touched cost nothing, whereas the end of each block wastes part of one. */
 enum { HUGE_BLOCK = 32 << 20 };
+/* Under a limit they do count, so no block that is still to be filled takes more than this part of it. */
+enum { BLOCKS_IN_A_LIMIT = 32 };
 
 /* AddressSanitizer sees an overrun only if every object has a block of its own. */
 #if defined(ASSAY_SANITIZE)
@@ -50,12 +53,23 @@ void memory_release(const assay_allocator *allocator, void *memory) {
         allocator->release(allocator->user, memory);
 }
 
+static size_t within_limit(const assay_allocator *allocator, size_t block_size) {
+    size_t limit = budget_limit(allocator);
+    return limit ? min_size(block_size, limit / BLOCKS_IN_A_LIMIT) : block_size;
+}
+
 static bool is_worth_huge_pages(const assay_allocator *allocator, size_t bytes) {
-    return share_blocks && allocator->allocate == system_allocate && bytes >= WORTH_A_HUGE_PAGE && bytes < SIZE_MAX / 2;
+    return share_blocks && bytes >= WORTH_A_HUGE_PAGE && bytes < SIZE_MAX / 2 &&
+           budget_source(allocator)->allocate == system_allocate && within_limit(allocator, HUGE_PAGE) == HUGE_PAGE;
+}
+
+static size_t fill_huge_pages(const assay_allocator *allocator, size_t bytes) {
+    size_t overhead = budget_limit(allocator) ? BUDGET_OVERHEAD : 0;
+    return round_up(bytes + overhead, HUGE_PAGE) - overhead;
 }
 
 size_t memory_in_huge_pages(const assay_allocator *allocator, size_t bytes) {
-    return is_worth_huge_pages(allocator, bytes) ? round_up(bytes, HUGE_PAGE) : bytes;
+    return is_worth_huge_pages(allocator, bytes) ? fill_huge_pages(allocator, bytes) : bytes;
 }
 
 bool buffer_reserve(struct buffer *buffer, const assay_allocator *allocator, size_t bytes, size_t keep) {
@@ -102,9 +116,11 @@ static void *arena_take(struct arena *arena, size_t bytes, size_t alignment) {
         return memory;
     }
     /* Blocks grow with the arena, so that a large one ends up on huge pages. */
-    size_t block_size = min_size(max_size(arena->reserved, SMALLEST_BLOCK), LARGEST_SHARED_BLOCK) - CACHE_LINE;
+    size_t largest = within_limit(arena->allocator, HUGE_BLOCK);
+    size_t grown = min_size(arena->reserved, min_size(largest, LARGEST_SHARED_BLOCK));
+    size_t block_size = max_size(grown, SMALLEST_BLOCK) - CACHE_LINE;
     if (arena->wants_huge_pages && is_worth_huge_pages(arena->allocator, arena->reserved + bytes))
-        block_size = round_up(max_size(CACHE_LINE + bytes, HUGE_BLOCK), HUGE_PAGE) - CACHE_LINE;
+        block_size = fill_huge_pages(arena->allocator, max_size(CACHE_LINE + bytes, largest - CACHE_LINE)) - CACHE_LINE;
     else if (!share_blocks || bytes > block_size / 4)
         return add_block(arena, bytes);
     char *memory = add_block(arena, block_size);

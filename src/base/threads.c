@@ -84,6 +84,7 @@ struct thread_pool { // NOLINT(clang-analyzer-optin.performance.Padding): the pa
     const assay_allocator *allocator;
     size_t size, threads, started;
     double spin_seconds;
+    struct watch watch;
     atomic_int caller_processor; /* as last seen */
     struct detour first_detour;
     struct waiting_room for_job, for_completion;
@@ -271,6 +272,10 @@ void pool_destroy(struct thread_pool *pool) {
 
 size_t pool_size(const struct thread_pool *pool) {
     return pool ? pool->size : 1;
+}
+
+struct watch *pool_watch(struct thread_pool *pool) {
+    return pool ? &pool->watch : NULL;
 }
 
 static void run_job(struct thread_pool *pool, uint64_t count) {

@@ -4,8 +4,7 @@
 
 #include "base/memory.h"
 #include "base/processors.h"
-
-struct thread_pool;
+#include "base/watch.h"
 
 /* `thread` is below the pool's size, and no two tasks run under the same one at once. */
 typedef void task_fn(void *context, size_t task, size_t thread);
@@ -17,6 +16,8 @@ MUST_USE assay_status pool_create(const assay_allocator *allocator, size_t size,
                                   assay_error *error);
 void pool_destroy(struct thread_pool *pool);
 size_t pool_size(const struct thread_pool *pool);
+/* NULL for a NULL pool. */
+struct watch *pool_watch(struct thread_pool *pool);
 
 /* Runs tasks 0 to count - 1 and waits for them. Each thread starts on its own contiguous share, in order, and then
  * helps the others. A NULL pool is the calling thread alone. */

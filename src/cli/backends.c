@@ -12,6 +12,7 @@ assay_session_options session_options(const struct settings *settings, const cha
     return (assay_session_options){.size = sizeof(assay_session_options),
                                    .backend = backend,
                                    .threads = settings->threads,
+                                   .timeout = settings->timeout,
                                    .device = takes_device(backend) ? settings->device : NULL};
 }
 

@@ -29,8 +29,7 @@ void open_counterpart(struct job *job, const char *path, struct job *library) {
 
 static void check_counterpart(const struct job *library, assay_status status) {
     if (status != ASSAY_OK)
-        quit(status == ASSAY_NO_RESOURCES ? EXIT_TROUBLE : EXIT_BAD_INPUT, "%s: %s", library->path,
-             library->error.message);
+        quit(exit_code_of(status), "%s: %s", library->path, library->error.message);
 }
 
 void run_counterpart(const struct job *job, struct job *library) {

@@ -15,6 +15,7 @@ void job_open(struct job *job, const struct settings *settings, bool keep_unsupp
                                    .rounding = settings->rounding.value,
                                    .signature = settings->signature,
                                    .init_net = settings->init_net,
+                                   .max_memory = settings->max_memory,
                                    .allow_library = is_library_name(job->path)};
     check(assay_model_open(job->path, &options, &job->model, &job->error), &job->error);
     job->info = assay_model_describe(job->model);

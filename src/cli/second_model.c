@@ -131,7 +131,8 @@ static void reduce_pair_fault(struct comparison *comparison, const assay_pair_st
     const assay_tensor **inputs = keep(job->info->input_count, sizeof(const assay_tensor *));
     for (size_t i = 0; i < job->info->input_count; i++)
         inputs[i] = job->inputs[i].tensor;
-    const assay_session_options options = {.size = sizeof options, .threads = job->settings->threads};
+    const assay_session_options options = {
+        .size = sizeof options, .threads = job->settings->threads, .timeout = job->settings->timeout};
     assay_case *pieces[2] = {0};
     assay_status status = ASSAY_OK;
     for (size_t side = 0; side < 2 && status == ASSAY_OK; side++) {

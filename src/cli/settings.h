@@ -43,7 +43,8 @@ struct quantize_settings {
 struct settings {
     const char *model;
     const char *backend, *device, *json, *html;
-    size_t threads;
+    size_t threads, max_memory;
+    double timeout;
     struct optional_rounding rounding;
     const char *signature;
     const char *init_net;
@@ -60,7 +61,6 @@ struct settings {
     size_t top;
 
     const char *against;
-    double timeout;
     struct optional_real atol, rtol;
     const char *reduce;
 

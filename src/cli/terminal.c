@@ -150,11 +150,16 @@ void quit_on_file(const char *path, const char *action) {
     quit(exhausted ? EXIT_TROUBLE : EXIT_BAD_INPUT, "%s: cannot %s: %s", path, action, strerror(cause));
 }
 
+enum exit_code exit_code_of(assay_status failure) {
+    bool is_trouble = failure == ASSAY_NO_RESOURCES || failure == ASSAY_INTERNAL || failure == ASSAY_CANCELLED;
+    return is_trouble ? EXIT_TROUBLE : EXIT_BAD_INPUT;
+}
+
 void check(assay_status status, const assay_error *error) {
     if (status == ASSAY_INTERNAL)
         quit(EXIT_TROUBLE, "%s\nThis is a bug in Assay, not a fault of your files.", error->message);
     if (status != ASSAY_OK)
-        quit(status == ASSAY_NO_RESOURCES ? EXIT_TROUBLE : EXIT_BAD_INPUT, "%s", error->message);
+        quit(exit_code_of(status), "%s", error->message);
 }
 
 void flush_results(void) {

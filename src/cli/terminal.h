@@ -43,6 +43,7 @@ _Noreturn void quit_out_of_memory(void);
 _Noreturn void quit_on_file(const char *path, const char *action);
 /* Quits unless the library's call succeeded. */
 void check(assay_status status, const assay_error *error);
+enum exit_code exit_code_of(assay_status failure);
 /* Quits if any result could not be written. */
 void flush_results(void);
 

@@ -31,6 +31,7 @@ static void create_trainer(struct training *training) {
     options->backend = settings->backend;
     options->device = settings->device;
     options->threads = settings->threads;
+    options->timeout = settings->timeout;
     options->optimizer = settings->train.sgd ? ASSAY_SGD : ASSAY_ADAMW;
     options->seed = settings->seed;
     options->shuffle = !settings->train.in_order;

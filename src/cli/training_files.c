@@ -72,8 +72,7 @@ static void check_can_convert(struct training *training, const char *destination
         return;
     const char *cause = training->job.error.message;
     cause += strncmp(cause, text("%s: ", trial), strlen(trial) + 2) == 0 ? strlen(trial) + 2 : 0;
-    quit(status == ASSAY_NO_RESOURCES || status == ASSAY_INTERNAL ? EXIT_TROUBLE : EXIT_BAD_INPUT,
-         "%s could not be written after training: %s", destination, cause);
+    quit(exit_code_of(status), "%s could not be written after training: %s", destination, cause);
 }
 
 void check_destinations(struct training *training) {

@@ -82,6 +82,21 @@ void parse_count(const char *flag, const char *value, void *field) {
     *(size_t *)field = (size_t)count;
 }
 
+void parse_size(const char *flag, const char *value, void *field) {
+    static const char PREFIXES[] = "KMGT";
+    char *unit;
+    double bytes = strtod(value, &unit);
+    const char *prefix = *unit ? strchr(PREFIXES, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) {
+        bytes = ldexp(bytes, 10 * (int)(prefix - PREFIXES + 1));
+        unit += strcasecmp(unit + 1, "iB") == 0 ? 2 : 1;
+    }
+    if (!isdigit((unsigned char)*value) || (*unit && strcasecmp(unit, "B") != 0) ||
+        !(bytes >= 1 && bytes < (double)SIZE_MAX))
+        refuse(flag, value, "a number of bytes, or a size such as 512M or 1.5G");
+    *(size_t *)field = (size_t)bytes;
+}
+
 void parse_seed(const char *flag, const char *value, void *field) {
     const char *cursor = value;
     if (!take_integer(&cursor, field) || *cursor)

@@ -11,6 +11,7 @@ parse_fn parse_string;         /* const char * */
 parse_fn parse_folder;         /* const char *: one that exists, or a free name */
 parse_fn parse_repeated;       /* struct words */
 parse_fn parse_count;          /* size_t, from 1 */
+parse_fn parse_size;           /* size_t, in bytes */
 parse_fn parse_seed;           /* uint64_t */
 parse_fn parse_tolerance;      /* struct optional_real */
 parse_fn parse_amount;         /* double, from 0 */

@@ -175,7 +175,7 @@ static assay_status run_as_program(struct stepper *stepper, const struct node *n
     struct program_cache programs;
     struct program *program;
     program_cache_start(&programs, scratch->allocator, &no_files);
-    assay_status status = program_cache_get(&programs, builder.graph, &reference_backend, &builder.graph->outputs,
+    assay_status status = program_cache_get(&programs, builder.graph, &reference_backend, &builder.graph->outputs, NULL,
                                             &program, stepper->error);
     if (status == ASSAY_OK) {
         struct executor executor;

@@ -10,6 +10,8 @@ struct builder {
     struct arena *arena;
     const struct source_node *source; /* given to every new node and constant */
     bool shares_data;                 /* the arena outlives every plan */
+    struct thread_pool *pool;         /* on which constants are folded; may be NULL */
+    double folding_work;              /* done so far, less what the constants themselves account for */
     assay_status status;
     assay_error *error;
 };

@@ -74,6 +74,11 @@ static assay_status run_narrowed(const struct evaluation *evaluation, struct are
     return ASSAY_OK;
 }
 
+/* A reference that finds the pool stopped just returns. */
+static assay_status check_finished(struct thread_pool *pool, assay_error *error) {
+    return pool_is_stopped(pool) ? pool_check(pool, error) : ASSAY_OK;
+}
+
 assay_status evaluate_wide(const struct evaluation *evaluation, struct arena *arena) {
     const struct node *node = evaluation->node;
     if (!node_has_results(node))
@@ -83,6 +88,8 @@ assay_status evaluate_wide(const struct evaluation *evaluation, struct arena *ar
                               : (node->rounding ? node->op->quantized->reference : node->op->reference)(evaluation);
     if (status == ASSAY_OK && node->op->moved_inputs && evaluation->outputs[0].bounds)
         status = move_bounds(evaluation, arena);
+    if (status == ASSAY_OK)
+        status = check_finished(evaluation->pool, evaluation->error);
     if (status != ASSAY_OK)
         error_name_node(evaluation->error, node);
     return status;
@@ -108,7 +115,7 @@ size_t evaluation_workspace_bytes(const struct node *node, size_t threads) {
 }
 
 static assay_status run_in_place(const struct node *node, void *const *inputs, void *const *outputs,
-                                 struct tensor *tensors, assay_error *error) {
+                                 struct tensor *tensors, struct thread_pool *pool, assay_error *error) {
     if (node->op->infer_shapes && !node_has_results(node)) /* a measured result may be empty because of a failure */
         return ASSAY_OK;
     for (size_t i = 0; i < node->input_count; i++)
@@ -116,6 +123,8 @@ static assay_status run_in_place(const struct node *node, void *const *inputs, v
     for (size_t i = 0; i < node->output_count; i++)
         tensors[node->input_count + i] = (struct tensor){node->outputs[i]->type, outputs[i]};
     assay_status status = node->op->run(node, tensors, tensors + node->input_count, error);
+    if (status == ASSAY_OK)
+        status = check_finished(pool, error);
     if (status != ASSAY_OK)
         error_name_node(error, node);
     return status;
@@ -163,6 +172,6 @@ static assay_status evaluate_values(const struct evaluation *evaluation) {
 assay_status evaluate_node(const struct node *node, void *const *inputs, void *const *outputs, void *workspace,
                            struct thread_pool *pool, assay_error *error) {
     if (node->op->run)
-        return run_in_place(node, inputs, outputs, workspace, error);
+        return run_in_place(node, inputs, outputs, workspace, pool, error);
     return evaluate_by(evaluate_values, evaluation_scratch_stride(node), node, inputs, outputs, workspace, pool, error);
 }

@@ -113,7 +113,8 @@ struct op {
     void (*measure)(const struct node *node, const struct tensor *inputs, assay_shape *shapes);
 
     /* The formula in plain loops, in double, with its bound. It shares no arithmetic with any fast kernel, and is not
-     * called if all outputs are empty. It fails only on bad data, such as an index out of range. */
+     * called if all outputs are empty. It fails only on bad data, such as an index out of range. If its work can grow
+     * faster than its tensors, it asks pool_is_stopped as it goes. */
     assay_status (*reference)(const struct evaluation *evaluation);
     /* Instead of a reference, for an operator that is exact by definition: works on tensors of their own dtypes. An
      * input that is left out has no dtype. */

@@ -66,7 +66,7 @@ static assay_status attention_reference(const struct evaluation *evaluation) {
     const struct attention_attrs *attrs = evaluation->node->attrs;
     const struct attention_layout *layout = &attrs->layouts[ATTENTION_VALUE];
     double *weights = evaluation->scratch;
-    for (int64_t row = 0; row < attention_rows(attrs); row++) {
+    for (int64_t row = 0; row < attention_rows(attrs) && !pool_is_stopped(evaluation->pool); row++) {
         score_keys(evaluation, row, weights);
         weigh_keys(attrs, weights);
         const union cell *values = attention_row(evaluation, ATTENTION_VALUE, row);

@@ -172,7 +172,8 @@ static void widen_for_winograd(const struct evaluation *evaluation, const struct
 
     struct tile tile = {.size = evaluation->rounding.winograd_tile};
     for (tile.image = 0; tile.image < conv->geometry.batch; tile.image++)
-        for (tile.top = 0; tile.top < conv->geometry.axes[1].output; tile.top += tile.size)
+        for (tile.top = 0; tile.top < conv->geometry.axes[1].output && !pool_is_stopped(evaluation->pool);
+             tile.top += tile.size)
             for (tile.left = 0; tile.left < conv->geometry.axes[2].output; tile.left += tile.size) {
                 for (int64_t c = 0; c < channels; c++)
                     input_norms[c] = tile_input_norm(conv, evaluation->inputs[LINEAR_X].cells, &tile, c);

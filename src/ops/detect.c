@@ -155,7 +155,7 @@ static size_t detect_by_best_class(const struct detector *detector) {
         size_t best = take_highest(detector->class_scores, classes);
         enter_box(detector, (struct detection){box, best < classes ? best : 0});
     }
-    for (; count < (size_t)detector->attrs->max_detections; count++) {
+    for (; count < (size_t)detector->attrs->max_detections && !pool_is_stopped(detector->evaluation->pool); count++) {
         size_t box = take_best_box(detector);
         if (box == detector->box_count)
             break;
@@ -185,7 +185,8 @@ static size_t detect_per_class(const struct detector *detector) {
     for (size_t class_index = 0; class_index < detector->class_count; class_index++) {
         for (size_t box = 0; box < detector->box_count; box++)
             enter_box(detector, (struct detection){box, class_index});
-        for (int32_t i = 0; i < detector->attrs->detections_per_class; i++) {
+        for (int32_t i = 0; i < detector->attrs->detections_per_class && !pool_is_stopped(detector->evaluation->pool);
+             i++) {
             size_t box = take_best_box(detector);
             if (box == detector->box_count ||
                 keep_in_order(detector, count, (struct detection){box, class_index}) == most)

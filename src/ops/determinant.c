@@ -36,9 +36,9 @@ static bool raise_pivot(double *matrix, size_t side, size_t column) {
     return best != column;
 }
 
-static double eliminate(double *matrix, size_t side) {
+static double eliminate(double *matrix, size_t side, struct thread_pool *pool) {
     double product = 1;
-    for (size_t column = 0; column < side; column++) {
+    for (size_t column = 0; column < side && !pool_is_stopped(pool); column++) {
         product *= raise_pivot(matrix, side, column) ? -1 : 1;
         const double *pivots = matrix + column * side;
         product *= pivots[column];
@@ -74,9 +74,13 @@ static assay_status determinant_reference(const struct evaluation *evaluation) {
         for (size_t i = 0; i < area; i++)
             matrix[i] = x->cells[at * area + i].real;
         double bound = y->bounds ? determinant_bound(x, at * area, side) : 0;
-        store_estimate(y, at, (struct estimate){eliminate(matrix, side), bound});
+        store_estimate(y, at, (struct estimate){eliminate(matrix, side, evaluation->pool), bound});
     }
     return ASSAY_OK;
+}
+
+static double determinant_flops(const struct node *node) {
+    return 2.0 / 3 * (double)shape_count(input_shape(node, 0)) * (double)side_of(node);
 }
 
 const struct op op_determinant = {
@@ -87,4 +91,5 @@ const struct op op_determinant = {
     .infer_shapes = determinant_shapes,
     .reference = determinant_reference,
     .scratch_bytes = determinant_scratch_bytes,
+    .flops = determinant_flops,
 };

@@ -333,7 +333,7 @@ static assay_status lrn_reference(const struct evaluation *evaluation) {
     struct terms terms = terms_start(evaluation, split.length);
     size_t size = (size_t)attrs->size;
     for (size_t outer = 0, at = 0; outer < split.outer; outer++)
-        for (size_t c = 0; c < split.length; c++) {
+        for (size_t c = 0; c < split.length && !pool_is_stopped(evaluation->pool); c++) {
             size_t before = min_size((size - 1) / 2, c), after = min_size(size / 2, split.length - 1 - c);
             for (size_t inner = 0; inner < split.inner; inner++, at++) {
                 terms.count = 0;

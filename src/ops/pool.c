@@ -58,6 +58,7 @@ struct pooling {
     struct spatial_strides x_strides, y_strides;
     struct reach reach[MAX_SPATIAL];
     struct terms terms;
+    struct thread_pool *threads;
 };
 
 static void gather_window(struct pooling *pooling, int64_t plane_offset) {
@@ -163,7 +164,7 @@ static void pool_plane(struct pooling *pooling, int64_t image, int64_t channel) 
             spread_gradient(pooling, plane_offset, at);
         else
             pool_window(pooling, at);
-    } while (shape_next_index(&pixels, pixel));
+    } while (shape_next_index(&pixels, pixel) && !pool_is_stopped(pooling->threads));
 }
 
 static assay_status pool_reference(const struct evaluation *evaluation) {
@@ -172,6 +173,7 @@ static assay_status pool_reference(const struct evaluation *evaluation) {
     struct pooling pooling = {
         .node = evaluation->node,
         .attrs = attrs,
+        .threads = evaluation->pool,
         .x = &evaluation->inputs[0],
         .incoming = incoming,
         .y = &evaluation->outputs[0],

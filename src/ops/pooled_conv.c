@@ -19,7 +19,7 @@ static assay_status pooled_conv_reference(const struct evaluation *evaluation) {
     const union cell *filter = evaluation->inputs[LINEAR_WEIGHTS].cells, *bias = evaluation->inputs[LINEAR_BIAS].cells;
     const int64_t *dims = x->type.shape.dims, taps = (int64_t)window->size[0] * window->size[1];
     int64_t at[ASSAY_MAX_RANK] = {0};
-    for (size_t i = 0; i < y->count; i++, shape_next_index(&y->type.shape, at)) {
+    for (size_t i = 0; i < y->count && !pool_is_stopped(evaluation->pool); i++, shape_next_index(&y->type.shape, at)) {
         double sum = 0;
         for (int64_t tap = 0; tap < taps; tap++) {
             int64_t line = at[0] * dims[1] + at[1] * window->stride[0] + tap / window->size[1];

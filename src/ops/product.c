@@ -105,6 +105,8 @@ static void product_task(void *context, size_t task, size_t thread) {
     const struct evaluation *evaluation = ((const struct product_job *)context)->evaluation;
     const struct product *product = ((const struct product_job *)context)->product;
     const struct wide_tensor *x = &evaluation->inputs[LINEAR_X], *weights = &evaluation->inputs[LINEAR_WEIGHTS];
+    if (pool_is_stopped(evaluation->pool))
+        return;
     size_t depth = product->depth, blocks = divide_up(product->columns, COLUMNS_PER_TASK);
     size_t batch = task / blocks, first = task % blocks * COLUMNS_PER_TASK;
     size_t count = min_size(COLUMNS_PER_TASK, product->columns - first);
@@ -129,7 +131,7 @@ static void product_task(void *context, size_t task, size_t thread) {
             columns[j].repetition = term_repetition(columns[j].values, depth, scratch);
         columns_repeat |= repetition_matters(columns[j].repetition);
     }
-    for (size_t i = 0; i < product->rows; i++) {
+    for (size_t i = 0; i < product->rows && !pool_is_stopped(evaluation->pool); i++) {
         product->gather_row(product->context, batch, i, x->cells, row.values);
         if (product->zero_points)
             centre(&row, depth, &product->zero_points->of_rows, batch * product->rows + i);

@@ -301,7 +301,8 @@ static assay_status resize_reference(const struct evaluation *evaluation) {
         free_taps += tap_limit(attrs, &axes[i]);
     }
 
-    for (size_t at = 0; at < y->count; at++, shape_next_index(&y->type.shape, index)) {
+    for (size_t at = 0; at < y->count && !pool_is_stopped(evaluation->pool);
+         at++, shape_next_index(&y->type.shape, index)) {
         for (int i = 0; i < rank; i++)
             if (at == 0 || prepared[i] != index[i]) {
                 footprint.counts.dims[i] = (int64_t)axis_taps(attrs, &axes[i], index[i], footprint.taps[i]);

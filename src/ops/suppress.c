@@ -81,6 +81,8 @@ static void suppress_row(void *context, size_t row, size_t thread) {
     union cell *chosen = evaluation->outputs[0].cells + row * places;
     struct box *kept = (struct box *)(memory + box_count);
     for (struct ranking ranking = rank_candidates(evaluation, row, memory); ranking.count > 0 && count < places;) {
+        if (pool_is_stopped(evaluation->pool))
+            break;
         size_t best = ranking_take(&ranking);
         kept[count] = read_box(boxes + best * BOX_SIZE, attrs->centred);
         if (!overlaps_any(&kept[count], kept, count, overlap_threshold(evaluation)))

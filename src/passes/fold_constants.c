@@ -7,7 +7,7 @@ static void rule(struct builder *builder, struct node *node, void *state) {
         is_constant &= !node->inputs[i] || node->inputs[i]->data;
     struct node_spec spec = node_spec_of(node, node->inputs);
     const struct node *copy = is_constant ? builder_node(builder, &spec) : NULL;
-    if (!copy || !value_fold(builder, copy->outputs[0]))
+    if (!copy || !builder_affords_folding(builder, copy) || !value_fold(builder, copy->outputs[0]))
         return;
     for (size_t i = 0; i < node->output_count; i++)
         value_replace(builder, node->outputs[i], copy->outputs[i]);

@@ -1,5 +1,6 @@
 #include "passes/rewrite.h"
 
+#include "base/limits.h"
 #include "graph/evaluate.h"
 
 #include <string.h>
@@ -117,6 +118,8 @@ void *node_copy_attrs(struct builder *builder, const struct node *node) {
     return copy ? memcpy(copy, node->attrs, node->op->attrs_size) : NULL;
 }
 
+enum { ALWAYS_FOLDED_WORK = 1024 };
+
 static bool is_foldable(const struct node *node) {
     if (!node->op->infer_shapes || !shape_is_known(&node->outputs[0]->type.shape))
         return false;
@@ -126,13 +129,30 @@ static bool is_foldable(const struct node *node) {
     return true;
 }
 
+bool builder_affords_folding(struct builder *builder, const struct node *node) {
+    if (!is_foldable(node))
+        return false;
+    double work = node->op->flops && node_has_results(node) ? node->op->flops(node) : 0;
+    for (size_t i = 0; i < node->input_count && !node->op->reads_only_type; i++)
+        work += node->inputs[i] ? (double)shape_count(&node->inputs[i]->type.shape) : 0;
+    for (size_t i = 0; i < node->output_count; i++)
+        work += (double)shape_count(&node->outputs[i]->type.shape);
+    if (node->op->is_view || work <= ALWAYS_FOLDED_WORK)
+        return true;
+    if (builder->folding_work + work > MAX_FOLDING_WORK)
+        return false;
+    builder->folding_work += work;
+    return true;
+}
+
 static void evaluate_constants(struct builder *builder, const struct node *node, void **pointers) {
     for (size_t i = 0; i < node->input_count; i++)
         pointers[i] = node->inputs[i] ? (void *)node->inputs[i]->data : NULL;
-    void *workspace = memory_allocate(builder->arena->allocator, evaluation_workspace_bytes(node, 1));
-    builder->status = workspace
-                          ? evaluate_node(node, pointers, pointers + node->input_count, workspace, NULL, builder->error)
-                          : fail_no_memory(builder->error);
+    void *workspace =
+        memory_allocate(builder->arena->allocator, evaluation_workspace_bytes(node, pool_size(builder->pool)));
+    builder->status = workspace ? evaluate_node(node, pointers, pointers + node->input_count, workspace, builder->pool,
+                                                builder->error)
+                                : fail_no_memory(builder->error);
     memory_release(builder->arena->allocator, workspace);
 }
 

@@ -36,5 +36,8 @@ void *node_copy_attrs(struct builder *builder, const struct node *node);
 /* For an output of the node just built: if its inputs are constants, takes the node back and turns its outputs into
  * constants too. Returns the value. */
 struct value *value_fold(struct builder *builder, struct value *value);
+/* Whether the node can be folded within what is left of the graph's allowance, which it then takes from. That keeps a
+ * small file from asking for any amount of work before its first run. */
+bool builder_affords_folding(struct builder *builder, const struct node *node);
 
 #endif

@@ -1,3 +1,4 @@
+#include "base/limits.h"
 #include "passes/passes.h"
 
 void specialize_bind(struct builder *builder, const struct value *value, struct value *copy, struct value **values) {
@@ -22,6 +23,7 @@ struct value *specialize_value(struct builder *builder, const struct value *valu
         struct value *copy = builder_constant(builder, &value->type, value->data);
         if (copy)
             copy->data_is_shared = true; /* the graph that is copied outlives its copies */
+        builder->folding_work -= FOLDING_WORK_PER_CONSTANT * (double)shape_count(&value->type.shape);
         specialize_bind(builder, value, copy, values);
     }
     return values[value->id];
@@ -84,7 +86,7 @@ void specialize_nodes(struct builder *builder, struct node *const *nodes, size_t
         if (!copy)
             return;
         if (settles_shape ? any_output_is_marked(node, settles_shape) || is_cheap_to_fold(copy)
-                          : !is_left_to_passes(copy))
+                          : !is_left_to_passes(copy) && builder_affords_folding(builder, copy))
             value_fold(builder, copy->outputs[0]);
         for (size_t i = 0; i < node->output_count; i++)
             specialize_bind(builder, node->outputs[i], copy->outputs[i], values);

@@ -148,6 +148,13 @@ static bool observer_reads_results(const struct executor *executor) {
     return executor->observer && executor->observer->reads_results;
 }
 
+static assay_status check_not_stopped(const struct executor *executor, const struct node *node, assay_error *error) {
+    assay_status status = pool_check(executor->pool, error);
+    if (status != ASSAY_OK)
+        error_name_node(error, node);
+    return status;
+}
+
 static assay_status run_on_host(struct executor *executor, const struct step *step, const struct run_memory *memory,
                                 assay_error *error) {
     const struct node *node = step->node;
@@ -155,8 +162,10 @@ static assay_status run_on_host(struct executor *executor, const struct step *st
         return ASSAY_OK;
     if (step->indices.extent)
         TRY(guard_indices(step, memory, error));
-    for (size_t i = 0; i < step->launches.count; i++)
+    for (size_t i = 0; i < step->launches.count; i++) {
         launch_run(&step->launches.items[i], memory, executor->pool);
+        TRY(check_not_stopped(executor, node, error));
+    }
     if (step->kind == STEP_VIEW) {
         const void *from = place_resolve(&step->places[0], memory);
         void *to = place_resolve(&step->places[node->input_count], memory);
@@ -185,6 +194,8 @@ static assay_status run_with_device(struct executor *executor, const struct step
         TRY(device_run_fetch(run, step, step->indices.input, step->indices.input + 1, error));
         TRY(guard_indices(step, memory, error));
     }
+    if (pool_is_stopped(executor->pool))
+        return check_not_stopped(executor, step->node, error);
     TRY(device_run_step(run, step, error));
     return executor->observer ? run->device->finish(run->device, error) : ASSAY_OK; /* so that the step can be timed */
 }
@@ -255,8 +266,9 @@ static assay_status run_planned_stage(struct executor *executor, const struct fr
             executor->slot_bytes += type_bytes(type);
     }
 
-    struct run_memory memory = {executor->plan_arena.data, executor->thread_scratch.data, plan->thread_scratch_bytes,
-                                inputs, outputs};
+    struct run_memory memory = {
+        executor->plan_arena.data, executor->thread_scratch.data, plan->thread_scratch_bytes, inputs, outputs,
+        .may_stop = true};
     bool uses_device = executor->on_device.device && !executor->plans_only;
     if (uses_device)
         TRY(device_run_begin(&executor->on_device, plan, &memory, error));
@@ -310,6 +322,8 @@ assay_status check_declared_shape(const struct value *input, const struct type *
 
 assay_status executor_call(struct executor *executor, const struct routine *routine, assay_error *error) {
     const struct frame *frame = &executor->frames[routine->index];
+    if (pool_is_stopped(executor->pool))
+        return pool_check(executor->pool, error);
     for (size_t i = 0; i < routine->graph->inputs.count; i++) {
         const struct value *input = routine->graph->inputs.items[i];
         TRY(check_declared_shape(input, &frame->inputs[i].type, error));

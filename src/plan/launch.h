@@ -9,6 +9,7 @@ struct run_memory {
     char *thread_scratch;
     size_t thread_scratch_stride;
     const struct tensor *inputs, *outputs; /* of the plan */
+    bool may_stop;                         /* tasks are left out once the pool is stopped */
 };
 
 void *place_resolve(const struct place *place, const struct run_memory *memory);

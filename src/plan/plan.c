@@ -138,6 +138,7 @@ assay_status plan_create(struct program *program, const struct routine *routine,
         return fail_no_memory(error);
     *plan = (struct plan){.arena = arena, .stage = stage};
     struct builder builder = builder_start(&plan->arena, error);
+    builder.pool = pool;
     plan->graph = builder.graph;
     assay_status status = build_graph(&builder, program->backend, routine, stage, inputs);
     if (status == ASSAY_OK)

@@ -45,9 +45,10 @@ static void copy_source(struct builder *builder, const struct graph *source, con
 }
 
 static assay_status build_routine(struct program *program, const struct graph *source, const struct value_list *outputs,
-                                  const struct routine **built, assay_error *error) {
+                                  struct thread_pool *pool, const struct routine **built, assay_error *error) {
     struct builder builder = builder_start(&program->arena, error);
     builder.shares_data = true;
+    builder.pool = pool;
     struct routine *routine = builder_allocate(&builder, 1, sizeof *routine);
     copy_source(&builder, source, outputs);
     TRY(passes_run(&builder, program->backend->model_passes));
@@ -64,7 +65,7 @@ static assay_status build_routine(struct program *program, const struct graph *s
         stage->index = program->stage_count++;
         for (size_t j = 0; j < MAX_SUBGRAPHS && stage->dynamic.node && stage->dynamic.node->subgraphs[j]; j++) {
             const struct graph *body = stage->dynamic.node->subgraphs[j];
-            TRY(build_routine(program, body, &body->outputs, &stage->bodies[j], error));
+            TRY(build_routine(program, body, &body->outputs, pool, &stage->bodies[j], error));
         }
     }
     *built = routine;
@@ -79,7 +80,7 @@ static void program_destroy(struct program *program) {
 
 static assay_status program_create(struct program_cache *cache, const struct graph *source,
                                    const struct backend *backend, const struct value_list *outputs,
-                                   struct program **created, assay_error *error) {
+                                   struct thread_pool *pool, struct program **created, assay_error *error) {
     struct program *program = memory_allocate(cache->allocator, sizeof *program);
     if (!program)
         return fail_no_memory(error);
@@ -87,8 +88,8 @@ static assay_status program_create(struct program_cache *cache, const struct gra
         (struct program){.backend = backend, .arena = {.allocator = cache->allocator}, .weights = &cache->weights};
     program->outputs.items = arena_copy(&program->arena, outputs->items, outputs->count * sizeof(struct value *));
     program->outputs.count = outputs->count;
-    assay_status status =
-        program->outputs.items ? build_routine(program, source, outputs, &program->main, error) : fail_no_memory(error);
+    assay_status status = program->outputs.items ? build_routine(program, source, outputs, pool, &program->main, error)
+                                                 : fail_no_memory(error);
     if (status != ASSAY_OK)
         program_destroy(program);
     else
@@ -129,13 +130,14 @@ static bool program_serves(const struct program *program, const struct backend *
 }
 
 assay_status program_cache_get(struct program_cache *cache, const struct graph *source, const struct backend *backend,
-                               const struct value_list *outputs, struct program **found, assay_error *error) {
+                               const struct value_list *outputs, struct thread_pool *pool, struct program **found,
+                               assay_error *error) {
     pthread_mutex_lock(&cache->lock);
     struct program *program = cache->programs;
     while (program && !program_serves(program, backend, outputs))
         program = program->next;
     assay_status status = ASSAY_OK;
-    if (!program && (status = program_create(cache, source, backend, outputs, &program, error)) == ASSAY_OK) {
+    if (!program && (status = program_create(cache, source, backend, outputs, pool, &program, error)) == ASSAY_OK) {
         program->next = cache->programs;
         cache->programs = program;
         const struct mapping_list *files = cache->weights.files;

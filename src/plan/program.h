@@ -57,10 +57,10 @@ void program_cache_release(struct program_cache *cache);
 /* Keeps the packed weights, so none of them may come from a constant that a program has made. */
 void program_cache_drop_programs(struct program_cache *cache);
 
-/* Finds or builds the program, which lives as long as the cache. */
+/* Finds or builds the program, which lives as long as the cache. Constants are folded on `pool`, which may be NULL. */
 MUST_USE assay_status program_cache_get(struct program_cache *cache, const struct graph *source,
                                         const struct backend *backend, const struct value_list *outputs,
-                                        struct program **program, assay_error *error);
+                                        struct thread_pool *pool, struct program **program, assay_error *error);
 
 /* Divides the routine's graph into stages. False if memory has run out. */
 MUST_USE bool routine_divide(struct routine *routine, struct arena *arena);

@@ -146,7 +146,7 @@ assay_status assay_quantize(const assay_model *model, const assay_samples *sampl
         *summary = &result->public;
     else
         assay_quantization_free(&result->public);
-    return status;
+    return model_explain(model, "quantising", status, error);
 }
 
 void assay_quantization_free(assay_quantization *summary) {

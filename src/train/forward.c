@@ -141,7 +141,8 @@ static void copy_node(const struct copying *copying, const struct node *node) {
         error_name_node(builder->error, node);
         return;
     }
-    value_fold(builder, copy->outputs[0]);
+    if (builder_affords_folding(builder, copy))
+        value_fold(builder, copy->outputs[0]);
     for (size_t i = 0; i < node->output_count; i++)
         pass->values[node->outputs[i]->id] = copy->outputs[i];
     struct value **result = &pass->values[node->outputs[0]->id];

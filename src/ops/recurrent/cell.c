@@ -156,7 +156,7 @@ static void walk_sequence(const struct evaluation *evaluation, const struct walk
     const struct sequence *sequence = &step->sizes.sequence;
     const struct value *lengths = cell_lengths(evaluation->node);
     size_t length = lengths ? (size_t)constant_integer(lengths, batch) : sequence->steps, width = step->sizes.outputs;
-    for (size_t taken = 0; taken < length; taken++) {
+    for (size_t taken = 0; taken < length && !pool_is_stopped(evaluation->pool); taken++) {
         size_t row = sequence_row(sequence, batch, step->attrs->reversed ? length - 1 - taken : taken);
         load_row(&step->inputs[0], row, sequence->features, step->x);
         take_step(walk, taken);

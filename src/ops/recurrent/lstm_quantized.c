@@ -221,7 +221,7 @@ static assay_status lstm_reference(const struct evaluation *evaluation) {
     for (size_t batch = 0; batch < sizes.sequence.batches; batch++) {
         memcpy(step.hidden, step.inputs[LSTM_HIDDEN].cells + batch * sizes.outputs, sizes.outputs * sizeof(union cell));
         memcpy(step.cell, step.inputs[LSTM_CELL].cells + batch * sizes.cells, sizes.cells * sizeof(union cell));
-        for (size_t time = 0; time < sizes.sequence.steps; time++) {
+        for (size_t time = 0; time < sizes.sequence.steps && !pool_is_stopped(evaluation->pool); time++) {
             size_t row = sequence_row(&sizes.sequence, batch, time);
             step.x = step.inputs[LSTM_X].cells + row * sizes.sequence.features;
             update_cell(&step);

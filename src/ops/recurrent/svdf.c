@@ -58,7 +58,7 @@ static assay_status svdf_reference(const struct evaluation *evaluation) {
     struct terms terms = terms_start(evaluation, svdf_term_count(&sizes));
     struct estimate *x = step_estimates(evaluation, svdf_term_count(&sizes)), *memory = x + sizes.features;
     size_t width = sizes.filters * sizes.memory, span = sizes.rank * sizes.memory;
-    for (size_t batch = 0; batch < sizes.batches; batch++) {
+    for (size_t batch = 0; batch < sizes.batches && !pool_is_stopped(evaluation->pool); batch++) {
         load_row(&inputs[SVDF_X], batch, sizes.features, x);
         load_row(&inputs[SVDF_MEMORY], batch, width, memory);
         memmove(memory, memory + 1, (width - 1) * sizeof *memory);
@@ -105,7 +105,7 @@ static assay_status svdf_quantized_reference(const struct evaluation *evaluation
     struct rescale to_memory = product_rescale(evaluation->node, SVDF_X, SVDF_FEATURE_WEIGHTS, &memory->type);
     struct rescale to_result = product_rescale(evaluation->node, SVDF_MEMORY, SVDF_TIME_WEIGHTS, &y->type);
     memcpy(memory->cells, inputs[SVDF_MEMORY].cells + 1, (memory->count - 1) * sizeof(union cell));
-    for (size_t i = 0; i < sizes.batches * sizes.filters; i++) {
+    for (size_t i = 0; i < sizes.batches * sizes.filters && !pool_is_stopped(evaluation->pool); i++) {
         int64_t sum = integer_row_product(&inputs[SVDF_FEATURE_WEIGHTS], i % sizes.filters,
                                           x->cells + i / sizes.filters * sizes.features, sizes.features,
                                           zero_point_of(&x->type, 0));

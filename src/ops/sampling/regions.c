@@ -118,7 +118,7 @@ static assay_status roi_align_reference(const struct evaluation *evaluation) {
         if (!((extents[ROWS].samples + 1) * (extents[COLUMNS].samples + 1) <= MOST_BIN_SAMPLES))
             return FAIL(evaluation->error, ASSAY_BAD_INPUT, "region %zu would need %g by %g samples in each bin",
                         region, extents[ROWS].samples, extents[COLUMNS].samples);
-        for (size_t bin = 0; bin < bins; bin++) {
+        for (size_t bin = 0; bin < bins && !pool_is_stopped(evaluation->pool); bin++) {
             pool_bin(&sampler, first_plane, extents, bin / width, bin % width);
             for (size_t channel = 0; channel < channels; channel++)
                 store_estimate(y, (region * channels + channel) * bins + bin, sampler.spare[channel]);
@@ -172,7 +172,8 @@ static assay_status roi_max_pool_reference(const struct evaluation *evaluation) 
     size_t pixels = plane_pixels(evaluation->node), width = (size_t)x->type.shape.dims[3];
     struct terms terms = terms_start(evaluation, pixels);
     int64_t index[ASSAY_MAX_RANK] = {0};
-    for (size_t i = 0; i < y->count; i++, shape_next_index(&y->type.shape, index)) {
+    for (size_t i = 0; i < y->count && !pool_is_stopped(evaluation->pool);
+         i++, shape_next_index(&y->type.shape, index)) {
         const union cell *region = evaluation->inputs[REGION_BOXES].cells + index[0] * (1 + SIDES);
         size_t plane = 0;
         TRY(find_first_plane(evaluation, region[0].real, &plane));

@@ -228,5 +228,5 @@ assay_status assay_rank_layers(const assay_model *model, const assay_model *quan
     if (status == ASSAY_OK)
         status = ranker_report(&ranker, ranking, error);
     ranker_release(&ranker);
-    return status;
+    return model_explain(model, "ranking", status, error);
 }

@@ -86,8 +86,8 @@ static assay_status stretch_start(struct stretch *stretch, struct simulation *si
     build_stretch(&builder, simulation, stretch);
     TRY(builder.status);
     struct program *program;
-    TRY(program_cache_get(&simulation->programs, builder.graph, &simulation->backend, &builder.graph->outputs, &program,
-                          error));
+    TRY(program_cache_get(&simulation->programs, builder.graph, &simulation->backend, &builder.graph->outputs, NULL,
+                          &program, error));
     return executor_start(&stretch->executor, program, simulation->pool, 1, error);
 }
 

@@ -9,7 +9,7 @@ static struct plan *plan_for(const struct network *network, struct program_cache
                              struct thread_pool *pool) {
     const struct graph *graph = network->model->imported.graph;
     struct program *program;
-    ASSERT_OK(program_cache_get(cache, graph, backend, &graph->outputs, &program, &test_error));
+    ASSERT_OK(program_cache_get(cache, graph, backend, &graph->outputs, NULL, &program, &test_error));
     assert_int_equal(program->main->stages.count, 1);
     const struct stage *stage = program->main->stages.items;
     struct tensor inputs[MAX_NETWORK_INPUTS];

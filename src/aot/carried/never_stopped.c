@@ -1,0 +1,7 @@
+/* A compiled model runs to its end. */
+#include "base/watch.h"
+
+bool pool_is_stopped(struct thread_pool *pool) {
+    (void)pool;
+    return false;
+}
