@@ -46,7 +46,7 @@ bool packs_alike_across(const struct network *network, const struct backend *nat
     struct program_cache cache;
     program_cache_start(&cache, &network->model->allocator, &network->model->imported.mappings);
     struct thread_pool *pool;
-    ASSERT_OK(session_create_pool(network->model, 1, &pool, &test_error));
+    ASSERT_OK(session_create_pool(network->model, 1, 0, &pool, &test_error));
     struct plan *own = plan_for(network, &cache, native, pool),
                 *other = plan_for(network, &cache, &cross.backend, pool);
     bool match = plans_match(own, other);
