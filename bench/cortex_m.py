@@ -40,8 +40,8 @@ def run_firmware(program: Path, model: Path, data: bytes, **variables: str) -> R
     """Builds and runs the example. `variables` are those of its Makefile."""
     with tempfile.TemporaryDirectory() as name:
         build = Path(name)
-        (build / "input.bin").write_bytes(data)
-        settings = {"ASSAY": program.resolve(), "MODEL": model.resolve(), "BUILD": build, **variables}
+        (sample := build / "sample.bin").write_bytes(data)
+        settings = {"ASSAY": program.resolve(), "MODEL": model.resolve(), "INPUT": sample, "BUILD": build, **variables}
         assignments = (f"{variable}={value}" for variable, value in settings.items())
         console = output_of("make", "-C", ROOT / "examples" / "cortex-m", *assignments, "run")
         figures = {label: int(number) for label, number in re.findall(r"^(\w+ \w+): (\d+)$", console, re.MULTILINE)}

@@ -1,8 +1,9 @@
-# make MODEL=kws.tflite run
-# Builds firmware around a model, and runs it under QEMU on the raw bytes of BUILD/input.bin.
-ASSAY = assay
+# make MODEL=kws.tflite [INPUT=sample.bin] run
+# Builds firmware around a model, and runs it under QEMU from the raw bytes of INPUT, or from zeros, to BUILD/output.bin.
+ASSAY = $(firstword $(wildcard ../../build/assay) assay)
 ASSAY_FLAGS = --target cortex-m
 BUILD = build
+INPUT = /dev/zero
 CC = arm-none-eabi-gcc
 AR = arm-none-eabi-ar
 CORE = -mcpu=cortex-m4 -mthumb
@@ -24,5 +25,6 @@ $(BUILD)/model.a: $(MODEL)
 
 # With -icount an instruction takes 1 ns, so that a tick of the board's 25 MHz clock is 40 instructions.
 run: $(BUILD)/firmware.elf
+	ln -sf $(abspath $(INPUT)) $(BUILD)/input.bin
 	cd $(BUILD) && qemu-system-arm -machine $(BOARD) -nodefaults -display none -icount shift=0 -semihosting \
 	    -kernel firmware.elf

@@ -8,6 +8,7 @@
 #include "plan/program.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 const char *assay_version(void) {
     return ASSAY_VERSION;
@@ -157,6 +158,10 @@ static assay_status fill_model(assay_model *model, const char *path, struct byte
     if (path) {
         TRY(nnpackage_resolve(&path, &model->arena, error));
         TRY(caffe2_resolve_folder(&path, &model->arena, error));
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
+            return FAIL(error, ASSAY_BAD_FILE,
+                        "this folder is no nnpackage and has no Caffe2 predict net: name the model's file in it");
         TRY(file_map(path, &bytes, error));
         if (!LIST_PUSH(&model->arena, &model->imported.mappings, bytes)) {
             file_unmap(&bytes);

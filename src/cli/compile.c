@@ -36,6 +36,7 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     struct job job;
     job_open(&job, settings, false);
     job_apply_shapes(&job);
+    job_spread_shapes(&job);
     const assay_compile_options options = {.size = sizeof options,
                                            .name = settings->name ? settings->name : "model",
                                            .target = settings->target ? settings->target : "host",

@@ -24,6 +24,7 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     struct job job;
     job_open(&job, settings, true);
     job_read_inputs(&job);
+    job_spread_shapes(&job);
     assay_write_options options = job_write_options(&job);
     assay_status status = assay_model_write(job.model, settings->destination, &options, &job.error);
     if (job_suspect_guess(&job, status))

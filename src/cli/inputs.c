@@ -3,6 +3,7 @@
 #include "job.h"
 #include "values.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static const char *input_names(const struct job *job) {
@@ -114,6 +115,42 @@ void job_apply_shapes(struct job *job) {
         apply_shape(job, job->settings->shapes.items[i]);
 }
 
+/* The size that --shape gives to the dimensions of that name, or ASSAY_OPEN if it gives none, or several. */
+static int64_t named_size(const struct job *job, const char *name) {
+    int64_t size = ASSAY_OPEN;
+    for (const struct input *input = job->inputs; input < job->inputs + job->info->input_count; input++) {
+        if (!input->shape_given || input->shape.rank != input->info->shape.rank)
+            continue;
+        for (int axis = 0; axis < input->shape.rank; axis++) {
+            if (!input->info->dim_names[axis] || strcmp(input->info->dim_names[axis], name) != 0)
+                continue;
+            if (size != ASSAY_OPEN && size != input->shape.dims[axis])
+                return ASSAY_OPEN;
+            size = input->shape.dims[axis];
+        }
+    }
+    return size;
+}
+
+void job_spread_shapes(struct job *job) {
+    if (job->settings->shapes.count == 0)
+        return;
+    for (struct input *input = job->inputs; input < job->inputs + job->info->input_count; input++) {
+        if (input->tensor || !has_open_dimension(&input->shape))
+            continue;
+        assay_shape shape = input->shape;
+        for (int axis = 0; axis < shape.rank; axis++) {
+            const char *name = input->info->dim_names[axis];
+            if (shape.dims[axis] == ASSAY_OPEN && name && isalpha((unsigned char)*name)) /* some exporters write "?" */
+                shape.dims[axis] = named_size(job, name);
+        }
+        if (!has_open_dimension(&shape)) {
+            input->shape = shape;
+            input->shape_given = true;
+        }
+    }
+}
+
 const char **job_assign_files(const struct job *job, struct words words) {
     size_t count = job->info->input_count, next = 0;
     const char **paths = keep(count, sizeof *paths), *archive = NULL;
@@ -174,6 +211,7 @@ void job_read_input_folder(struct job *job, const char *folder) {
 }
 
 assay_status job_invent_inputs(struct job *job) {
+    job_spread_shapes(job);
     assay_status status = ASSAY_OK;
     for (size_t i = 0; i < job->info->input_count && status == ASSAY_OK; i++) {
         struct input *input = &job->inputs[i];

@@ -37,6 +37,9 @@ const struct input *job_suspect_guess(const struct job *job, assay_status status
 void job_check(const struct job *job, assay_status status);
 
 void job_apply_shapes(struct job *job);
+/* Settles each input without a tensor whose open dimensions all share their names with ones that --shape has settled.
+ */
+void job_spread_shapes(struct job *job);
 /* With the shapes of --shape. */
 assay_write_options job_write_options(const struct job *job);
 /* A path for each input, from words of the form [NAME=]FILE. An .npz file or a folder without a name also serves all

@@ -51,6 +51,18 @@ def conv_model(height: int | str = 8, width: int | str = 8) -> onnx.ModelProto:
     return make_model(nodes, {"x": (np.float32, [1, 16, height, width])}, {"y": (np.float32, [1, 4, 1, 1])}, w=weights)
 
 
+def encoder_model() -> onnx.ModelProto:
+    """A vector for each token, with the inputs of a text encoder from Hugging Face."""
+    nodes = [
+        helper.make_node("Mul", ["attention_mask", "input_ids"], ["seen"]),
+        helper.make_node("Gather", ["table", "seen"], ["states"]),
+    ]
+    tokens = (np.int64, ["batch", "length"])
+    table = np.random.default_rng(0).standard_normal((8000, 4), np.float32)
+    outputs = {"states": (np.float32, ["batch", "length", 4])}
+    return make_model(nodes, {"attention_mask": tokens, "input_ids": tokens}, outputs, table=table)
+
+
 def save(folder: Path, model: onnx.ModelProto) -> Argument:
     return stage(folder, model)[0]
 

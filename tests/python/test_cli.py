@@ -112,6 +112,30 @@ def test_random_indices_stay_in_their_table_and_masks_are_ones() -> None:
     assert (mask == 1).all()
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (["n", "m"], ["m", 2, "n"], [5, 2, 3]),
+        (["n", "m"], ["n", "k"], [1, 16]),
+        (["n", "n"], ["n", 2], [1, 2]),
+        (["?", "m"], ["?", 2], [1, 2]),
+    ],
+)
+def test_a_shape_settles_the_inputs_that_share_its_names(
+    tmp_path: Path, first: list[str], second: list[str | int], expected: list[int]
+) -> None:
+    inputs = {"a": (np.float32, first), "b": (np.float32, second)}
+    model = make_model([helper.make_node("Relu", ["b"], ["y"])], inputs, {"y": (np.float32, None)})
+    assert list(output_of(model, "--shape", "a=3x5").shape) == expected
+    if "k" not in second:
+        assay("convert", save(tmp_path, model), tmp_path / "model.tflite", "--shape", "a=3x5")
+        assert assay_json("inspect", tmp_path / "model.tflite")["inputs"][1]["shape"] == expected
+
+
+def test_a_folder_without_a_model_says_what_to_name(tmp_path: Path) -> None:
+    assert "name the model's file" in assay("run", tmp_path, expect=2).stderr
+
+
 def test_random_shapes_fit_the_windows_and_the_weights() -> None:
     nodes = [helper.make_node("Conv", ["x", "w"], ["y"], dilations=[50, 50])]
     images = (np.float32, ["n", "c", "h", "w"])

@@ -11,8 +11,10 @@ from flatbuffers import flexbuffers
 from PIL import Image
 
 import caffe2_wire
+from bench.models import default_folder
+from cli_models import encoder_model
 from onnx_support import floats, single_node
-from support import PROGRAM, REPOSITORY, assay_json, assert_agrees, run_model, stage
+from support import PROGRAM, REPOSITORY, assay_json, assert_agrees, find_pretrained, run_model, stage
 from tflite_models import Operator, Tensor, save
 
 MODEL = REPOSITORY / "examples" / "digits" / "digits.onnx"
@@ -103,3 +105,22 @@ def test_compiled_convolutions_agree_with_seven_loops() -> None:
     command = [PROGRAM.parent / "examples" / "conv_property", "4"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
     assert (result.returncode, result.stdout) == (0, "4 random convolutions and 81 paddings agree\n"), result.stderr
+
+
+def check_embedding(model: Path, tokens: list[int]) -> None:
+    ids = np.array([tokens])
+    session = onnxruntime.InferenceSession(model)
+    given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    mean = session.run(None, {value.name: given[value.name] for value in session.get_inputs()})[0][0].mean(axis=0)
+    printed = subprocess.check_output([PROGRAM.parent / "examples" / "embed", model, *map(str, tokens)], timeout=60)
+    assert_agrees(np.array(printed.split(), np.float32), mean / np.linalg.norm(mean))
+
+
+def test_embed_feeds_an_encoder_by_its_inputs_names(tmp_path: Path) -> None:
+    stage(tmp_path, encoder_model())
+    check_embedding(tmp_path / "model.onnx", [3, 1, 4, 1, 5])
+
+
+@pytest.mark.pretrained
+def test_embed_runs_minilm() -> None:
+    check_embedding(find_pretrained(default_folder() / "minilm" / "model.onnx"), [101, 7592, 2088, 102])
