@@ -37,7 +37,7 @@ test: ## install what is missing, build, then run the C and Python tests
 	.venv/bin/python -m pytest -q -n 2 $(PYTEST_FLAGS)
 
 test-all: test models ## also run the tests that are slow, or need PyTorch, Caffe2 or the pretrained models
-	@scripts/install-packages.sh clang aarch64 cortex tcc browser
+	@scripts/install-packages.sh clang aarch64 cortex tcc browser manual
 	@scripts/prepare-caffe2.sh || echo 'Without Caffe2, the tests that need it are skipped.'
 	@scripts/prepare-venv.sh .venv-bench requirements/test.txt
 	.venv-bench/bin/python -m pytest -q -n 2 -m '(slow or pretrained or peer_torch) and not opencl' $(PYTEST_FLAGS)

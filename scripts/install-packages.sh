@@ -64,6 +64,12 @@ find_missing() {
             need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
             need opencl-c-headers header CL/cl.h
             ;;
+        manual)
+            need pkgconf program pkg-config
+            need groff-base program groff
+            need zsh program zsh
+            need fish program fish
+            ;;
         browser) need chromium program chromium ;;
         tcc) need tcc program tcc ;;
         avx512)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import subprocess
 import sys
 from pathlib import Path
 
@@ -45,6 +46,15 @@ def _plain_child_processes() -> None:
 @pytest.fixture(scope="session")
 def corpus() -> Path:
     return support.find_corpus()
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The build, installed and then moved."""
+    folder = tmp_path_factory.mktemp("installed")
+    command = ["cmake", "--install", support.PROGRAM.parent, "--prefix", folder / "first"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return (folder / "first").rename(folder / "moved")
 
 
 @pytest.fixture(params=support.BACKENDS)

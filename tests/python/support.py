@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -113,6 +114,12 @@ def find_corpus() -> Path:
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the model corpus is not at {folder}")
     return folder
+
+
+def require_tools(group: str, *tools: str) -> None:
+    if missing := [tool for tool in tools if not shutil.which(tool)]:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"there is no {missing[0]}: `scripts/install-packages.sh {group}` installs it")
 
 
 def find_pretrained(file: Path) -> Path:

@@ -1,9 +1,7 @@
 """Compiled models on an emulated Cortex-M, without an operating system, as examples/cortex-m builds them."""
 
 import math
-import os
 import re
-import shutil
 from pathlib import Path
 
 import flatbuffers
@@ -12,7 +10,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from bench import cortex_m
-from support import PROGRAM, assay_json, assert_agrees
+from support import PROGRAM, assay_json, assert_agrees, require_tools
 from tflite_corpus import Case
 from tflite_models import REFERENCE, XNNPACK, run_litert
 
@@ -21,9 +19,7 @@ FLOATING_POINT_HELPER = re.compile(r"__aeabi_(c?[df]r?(add|sub|mul|div|cmp)|[df]
 
 @pytest.fixture(scope="module")
 def _tools() -> None:
-    if missing := [tool for tool in cortex_m.TOOLS if not shutil.which(tool)]:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up(f"there is no {missing[0]}: `scripts/install-packages.sh cortex` installs it")
+    require_tools("cortex", *cortex_m.TOOLS)
 
 
 def run_firmware(model: Path, data: np.ndarray, **variables: str) -> cortex_m.Run:

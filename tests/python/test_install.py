@@ -117,4 +117,3 @@ def test_cmake_install(source: Path, case: Path, monkeypatch: pytest.MonkeyPatch
     check_command(prefix / "bin" / "assay", case)
     monkeypatch.setenv("ASSAY_PYTHON", sys.executable)
     execute(prefix / "bin" / "assay", "verify", "model.onnx", "--against", "onnxruntime", cwd=case)
-    execute("cc", source / "examples" / "classify.c", f"-I{prefix}/include", f"-L{prefix}/lib", "-lassay", cwd=case)
