@@ -65,6 +65,8 @@ static assay_status generate(struct compilation *job, assay_error *error) {
     if (is_shared && !job->target.has_shared_libraries)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "the target %s has no shared libraries; write x.a or a folder",
                     job->target.name);
+    if (options->threads > 1 && !job->target.has_threads)
+        return FAIL(error, ASSAY_BAD_ARGUMENT, "the target %s has no threads; compile for one", job->target.name);
     struct type *inputs = ARENA_ARRAY(&job->arena, struct type, model->info.input_count);
     if (!inputs)
         return fail_no_memory(error);

@@ -317,6 +317,7 @@ def test_a_users_file_is_not_replaced(model: Path, out: Path, name: str, output:
         (["-o", "x", "--name", "../x"], "C identifier"),
         (["-o", "x", "--target", "abacus"], "abacus"),
         (["-o", "x.so", "--target", "cortex-m"], "no shared libraries"),
+        (["-o", "x", "--target", "cortex-m", "--threads", "2"], "no threads"),
         (["-o", "missing/x.so"], "No such file"),
         (["-o", "../scale.onnx"], "this is a file"),
         (["-o", "x", "--shape", "5"], "shape"),
