@@ -12,8 +12,7 @@ extern "C" {
 typedef struct assay_node_links {
     const assay_node_info *node;
     size_t input_count;
-    /* The model's inputs and other nodes' outputs that it reads, in its subgraphs too. Stored constants are left out.
-     */
+    /* The model's inputs and other nodes' outputs that it reads, in its subgraphs too, but no stored constants. */
     const char *const *inputs;
     size_t output_count;
     const char *const *outputs;
@@ -57,10 +56,10 @@ typedef struct assay_cut_options {
 
 /* A piece of the recorded model, as a model of the same format. Its operators, attributes, names and quantisation are
  * the file's own, and assay_model_write gives them back. Constants stay constants, and the nodes that make them come
- * along; a tensor from outside that follows from shapes alone becomes one too. A sequence is not cut
- * through: its makers and readers come along. Inputs and outputs have the names and
- * shapes that they have in the recording, which so feeds the piece. A piece of a Caffe2 net is written as ONNX, TFLite
- * or Circle, like the net. It may outlive the recording and the model. */
+ * along; a tensor from outside that follows from shapes alone becomes one too. A sequence is not cut through: its
+ * makers and readers come along. Inputs and outputs have the names and shapes that they have in the recording, which so
+ * feeds the piece. A piece of a Caffe2 net is written as ONNX, TFLite or Circle, like the net. It may outlive the
+ * recording and the model. */
 ASSAY_API assay_status assay_model_cut(const assay_recording *recording, const assay_cut_options *options,
                                        assay_model **piece, assay_error *error);
 

@@ -8,7 +8,7 @@
 extern "C" {
 #endif
 
-/* Lives as long as the process, as do its strings. Members may be added at the end. */
+/* Lives as long as the process, as do its strings. */
 typedef struct assay_device_info {
     const char *name;
     const char *kind; /* "gpu", "accelerator", "cpu" or "other" */
@@ -22,7 +22,7 @@ typedef struct assay_device_info {
 /* Searches once for the process. ASSAY_UNSUPPORTED, with a message that says what is missing, if there is no device. */
 ASSAY_API assay_status assay_device_count(size_t *count, assay_error *error);
 /* NULL if there is no device of that number. */
-ASSAY_API const assay_device_info *assay_device(size_t number);
+ASSAY_API const assay_device_info *assay_device_describe(size_t number);
 
 #ifdef __cplusplus
 }

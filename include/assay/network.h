@@ -4,8 +4,8 @@
  *   and check the status of assay_network_finish alone.
  * - Names are unique within a network. NULL asks for one to be made up. A value has the name of what made it.
  * - Names, tensors and options are copied. Axes may count from the end.
- * - A function that ends in _layer makes its own float32 parameters, "NAME.weight" and "NAME.bias". The one without
- * that ending takes any values in their place. */
+ * - A function that ends in _layer makes its own float32 parameters, "NAME.weight" and "NAME.bias".
+ *   The one without that ending takes any values in their place. */
 #ifndef ASSAY_NETWORK_H
 #define ASSAY_NETWORK_H
 
@@ -208,16 +208,16 @@ ASSAY_API assay_value *assay_network_softmax(assay_network *network, const char 
 ASSAY_API assay_value *assay_network_log_softmax(assay_network *network, const char *name, assay_value *x,
                                                  int32_t axis);
 
-typedef enum assay_reduce {
+typedef enum assay_reduction {
     ASSAY_REDUCE_SUM = 0,
     ASSAY_REDUCE_MEAN = 1,
     ASSAY_REDUCE_MAX = 2,
     ASSAY_REDUCE_MIN = 3
-} assay_reduce;
+} assay_reduction;
 
 /* No axes stand for all. */
-ASSAY_API assay_value *assay_network_reduce(assay_network *network, const char *name, assay_reduce kind, assay_value *x,
-                                            const int32_t *axes, size_t axis_count, bool keep_dims);
+ASSAY_API assay_value *assay_network_reduce(assay_network *network, const char *name, assay_reduction kind,
+                                            assay_value *x, const int32_t *axes, size_t axis_count, bool keep_dims);
 
 /* ---- Moving data ---- */
 

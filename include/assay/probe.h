@@ -14,8 +14,7 @@ typedef struct assay_probe_options {
     uint64_t seed;
     const char *const *operators; /* names that assay_probe_operator gives; default: all */
     size_t operator_count;
-    /* Nothing on which runtimes honestly differ: no empty tensors, extreme values or results that are left undefined.
-     */
+    /* Nothing on which runtimes honestly differ: no empty tensors, extreme values or undefined results. */
     bool ordinary_values;
 } assay_probe_options;
 

@@ -26,7 +26,7 @@ typedef struct assay_quantize_options {
     void (*progress)(void *user, const char *task, size_t done, size_t total);
     void *user;
     bool integer_io; /* for TFLite and Circle: float inputs and outputs become int8 too */
-    bool rank;       /* the layers */
+    bool rank;       /* also rank the layers, as assay_rank_layers does */
     /* If not 0: the error, as ranking.h measures it, to stay within on the samples by keeping few layers in float. */
     double budget;
 } assay_quantize_options;
@@ -49,7 +49,8 @@ typedef struct assay_quantization {
     uint64_t not_finite; /* NaNs and infinities that the samples gave rise to, which no range includes */
     size_t output_count;
     const assay_output_error *const *outputs;
-    assay_ranking *ranking; /* with `rank` or a budget: of the model before the budget has kept any layer in float */
+    /* With `rank` or a budget: of the model before the budget has kept any layer in float. It is freed with this. */
+    assay_ranking *ranking;
     /* With a budget: the error of the model that was written. If no model with a layer on integers meets it, none is
      * written, and this is the least error that was reached. */
     double budget_error;

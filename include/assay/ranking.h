@@ -30,8 +30,7 @@ typedef struct assay_ranked_layer {
     double error, weights_error, result_error;
     const char *part;     /* of the outputs, where `error` arises */
     double error_without; /* with every layer quantised but this one; NaN for all but the first few */
-    /* The nodes to keep in float for the most of that gain. A result is rounded as long as one of its readers is not.
-     */
+    /* The nodes to keep in float for most of that gain. A result stays rounded until all its readers are in float. */
     size_t repair_count;
     const assay_node_info *const *repair;
     size_t finding_count;

@@ -13,8 +13,8 @@ extern "C" {
 typedef struct assay_case {
     const assay_model *model;
     const assay_tensor *const *inputs;
-    const assay_tensor *const
-        *expected; /* its outputs in the recording; on the reference if it has been made smaller */
+    /* Its outputs: from the recording, or from the reference if it has been made smaller. */
+    const assay_tensor *const *expected;
 } assay_case;
 
 typedef struct assay_reduce_options {

@@ -47,7 +47,7 @@ typedef struct assay_train_options {
 
     /* Data-parallel training: each process takes its share of a batch that is `process_count` times as large. */
     size_t process_index, process_count;
-    assay_average_fn *average;
+    assay_average_fn *average; /* kept, with `user`, until the trainer is closed */
     void *user;
 
     const char *device; /* as for a session */
@@ -114,8 +114,9 @@ ASSAY_API assay_status assay_trainer_verify(assay_trainer *trainer, const assay_
 /* As assay_session_cancel. The step that it ends is not taken, and those before it stand. */
 ASSAY_API void assay_trainer_cancel(assay_trainer *trainer);
 
-/* For a schedule. */
+/* Holds from the next step on, so that a caller can follow a schedule. */
 ASSAY_API assay_status assay_trainer_set_learning_rate(assay_trainer *trainer, double rate, assay_error *error);
+/* Copies the tensor, which has the type and shape of that weight. */
 ASSAY_API assay_status assay_trainer_set_weight(assay_trainer *trainer, const char *name, const assay_tensor *tensor,
                                                 assay_error *error);
 
@@ -124,8 +125,7 @@ ASSAY_API assay_status assay_trainer_set_weight(assay_trainer *trainer, const ch
 ASSAY_API assay_status assay_trainer_freeze(const assay_trainer *trainer, const assay_model *into, assay_model **frozen,
                                             assay_error *error);
 
-/* A checkpoint holds the weights, the optimiser's state and the place in the data. It is written whole or not at all.
- */
+/* Writes the weights, the optimiser's state and the place in the data to a checkpoint, whole or not at all. */
 ASSAY_API assay_status assay_trainer_save(const assay_trainer *trainer, const char *path, assay_error *error);
 /* A trainer of the same model and options then goes on to the very bits that the saved one would have reached. One that
  * differs in its weights' names or shapes, in what is frozen, or in optimiser, batch, seed or shuffling is refused. */

@@ -28,7 +28,7 @@ class Device:
 
 
 def _describe(number: int) -> Device:
-    info = tools.device(number).contents
+    info = tools.device_describe(number).contents
     name, kind, platform, version, driver = map(
         library.decode, (info.name, info.kind, info.platform, info.version, info.driver)
     )

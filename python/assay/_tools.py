@@ -205,7 +205,7 @@ class DeviceInfo(Structure):
 
 
 device_count = bind(releasing_gil, "device_count", c_int, POINTER(c_size_t), ERROR)
-device = bind(holding_gil, "device", POINTER(DeviceInfo), c_size_t)
+device_describe = bind(holding_gil, "device_describe", POINTER(DeviceInfo), c_size_t)
 model_compile = bind(
     releasing_gil,
     "model_compile",

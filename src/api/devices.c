@@ -10,7 +10,7 @@ assay_status assay_device_count(size_t *count, assay_error *error) {
     return ASSAY_OK;
 }
 
-const assay_device_info *assay_device(size_t number) {
+const assay_device_info *assay_device_describe(size_t number) {
     const struct opencl_candidates *candidates;
     if (opencl_survey(&candidates, NULL) != ASSAY_OK || number >= candidates->count)
         return NULL;

@@ -116,7 +116,7 @@ static bool take_axes(assay_network *network, const assay_value *x, const int32_
     return true;
 }
 
-assay_value *assay_network_reduce(assay_network *network, const char *name, assay_reduce kind, assay_value *x,
+assay_value *assay_network_reduce(assay_network *network, const char *name, assay_reduction kind, assay_value *x,
                                   const int32_t *given, size_t axis_count, bool keep_dims) {
     static const struct {
         const char *op_type;

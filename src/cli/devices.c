@@ -48,8 +48,8 @@ static enum exit_code list_devices(const struct settings *settings, struct json 
     else
         say_wrapped("", text("No device for --backend opencl: %s.", error.message));
     for (size_t number = 0; number < count; number++) {
-        add_device(devices, number, assay_device(number));
-        print_device(number, assay_device(number));
+        add_device(devices, number, assay_device_describe(number));
+        print_device(number, assay_device_describe(number));
     }
     return EXIT_DONE;
 }

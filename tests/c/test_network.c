@@ -195,7 +195,7 @@ static void reductions(void **state) {
                                  [ASSAY_REDUCE_MIN] = {1, 4}};
     for (size_t kind = 0; kind < COUNT_OF(of_rows); kind++)
         ASSERT_GIVES(
-            assay_network_reduce(net, NULL, (assay_reduce)kind, counting(SHAPE(2, 3)), COUNTED(int32_t, -1), false),
+            assay_network_reduce(net, NULL, (assay_reduction)kind, counting(SHAPE(2, 3)), COUNTED(int32_t, -1), false),
             "2", of_rows[kind][0], of_rows[kind][1]);
     ASSERT_GIVES(assay_network_reduce(net, NULL, ASSAY_REDUCE_SUM, counting(SHAPE(2, 3)), NULL, 0, true), "1x1", 21);
 }
