@@ -1,6 +1,6 @@
 #include "aot/target.h"
 
-#include "backends/backends.h"
+#include "backends/cpu/backend.h"
 #include "backends/cpu/cross.h"
 
 #include <pthread.h>

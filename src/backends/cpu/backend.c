@@ -1,5 +1,5 @@
 /* The CPU back end: its passes, its kernels by operator, and the choice of an instruction set. */
-#include "backends/backends.h"
+#include "backends/cpu/backend.h"
 #include "backends/cpu/cross.h"
 #include "backends/cpu/kernels/processor.h"
 #include "backends/cpu/lower_gradients.h"

@@ -1,5 +1,5 @@
 /* The reference back end rewrites nothing and has no kernels: each node runs as its operator's formula. */
-#include "backends/backends.h"
+#include "backends/reference/backend.h"
 
 static const struct pass *const NO_PASSES[] = {NULL};
 
