@@ -8,8 +8,6 @@
 /* A scalar is a constant of one element, and any other input a tensor. */
 enum { CHAIN_TENSORS = 5, CHAIN_SCALARS = 5, CHAIN_INPUTS = CHAIN_TENSORS + CHAIN_SCALARS, CHAIN_LINKS = 12 };
 
-enum link_form { LINK_UNARY, LINK_BINARY, LINK_SELECT, LINK_CAST };
-
 struct link {
     enum link_form form;
     int32_t kind; /* a unary_kind or a binary_kind */

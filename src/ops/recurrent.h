@@ -31,12 +31,9 @@ struct cell_attrs {
 enum { RNN_X, RNN_WEIGHTS, RNN_RECURRENT, RNN_BIAS, RNN_HIDDEN, RNN_LENGTHS, RNN_INPUT_COUNT };
 extern const struct op op_rnn; /* cell_attrs */
 
-/* The weights and biases stack these. The biases may be left out. */
-enum gru_gate { GRU_UPDATE, GRU_RESET, GRU_CANDIDATE, GRU_GATE_COUNT };
+/* The weights and biases stack the gates of enum gru_gate. The biases may be left out. */
 enum { GRU_X, GRU_WEIGHTS, GRU_BIAS, GRU_RECURRENT, GRU_RECURRENT_BIAS, GRU_HIDDEN, GRU_LENGTHS, GRU_INPUT_COUNT };
 extern const struct op op_gru; /* cell_attrs */
-
-enum lstm_gate { GATE_INPUT, GATE_FORGET, GATE_CELL, GATE_OUTPUT, GATE_COUNT };
 
 /* Without weights for the input gate, it is 1 - the forget gate. Peepholes, the projection and its bias, and the scales
  * of layer normalisation may be left out. */
