@@ -52,7 +52,7 @@ static bool list_uncovered(struct owned_report *owned, const assay_model_info *m
         return false;
     for (size_t i = 0; i < report->step_count; i++)
         for (size_t j = 0; j < report->steps[i]->step->node_count; j++)
-            covered[((const struct source_node *)report->steps[i]->step->nodes[j])->index] = true;
+            covered[source_index_of(report->steps[i]->step->nodes[j])] = true;
     for (size_t i = 0; i < model->node_count; i++)
         if (!covered[i])
             uncovered[report->uncovered_count++] = model->nodes[i];

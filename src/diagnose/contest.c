@@ -16,15 +16,11 @@ static assay_status note_refusal(struct contestants *contestants, const assay_er
     return ASSAY_OK;
 }
 
-static bool has_subgraphs(const struct node *node) {
-    return node->subgraphs[0] != NULL;
-}
-
 /* A branch that is not taken may not suit the sizes of this run, and runtimes refuse it once they are declared. */
 static assay_status cut_piece(const assay_recording *recording, const assay_cut_options *options, assay_model **piece,
                               assay_error *error) {
     TRY(assay_model_cut(recording, options, piece, error));
-    if (!graph_find_node((*piece)->imported.graph, has_subgraphs))
+    if (!graph_find_node((*piece)->imported.graph, node_has_subgraphs))
         return ASSAY_OK;
     assay_model_close(*piece);
     *piece = NULL;

@@ -38,13 +38,6 @@ static int name_merit(const char *a, const char *b) {
     return strcmp(a, b) == 0 ? 2 : strlen(a) > 2 && strlen(b) > 2 && (strstr(a, b) || strstr(b, a));
 }
 
-static bool settles(const assay_shape *given, const assay_shape *declared) {
-    for (int axis = 0; axis < declared->rank && axis < given->rank; axis++)
-        if (declared->dims[axis] != ASSAY_OPEN && declared->dims[axis] != given->dims[axis])
-            return false;
-    return declared->rank == ASSAY_OPEN || declared->rank == given->rank;
-}
-
 /* As it is, with its channels at the other end, or reshaped. */
 static bool fit_input(const assay_shape *given, const assay_shape *declared, struct arrangement *arrangement) {
     struct permutation orders[3] = {{0}};
@@ -55,7 +48,7 @@ static bool fit_input(const assay_shape *given, const assay_shape *declared, str
     for (size_t i = 0; i < COUNT_OF(orders); i++) {
         *arrangement = (struct arrangement){*given, orders[i]};
         assay_shape shape = shape_permute(given, &orders[i]);
-        if (settles(&shape, declared))
+        if (shape_settles(&shape, declared))
             return true;
     }
     *arrangement = (struct arrangement){.view = *declared};

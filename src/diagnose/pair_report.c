@@ -1,10 +1,10 @@
 #include "diagnose/pair.h"
 
 #include "api/session.h"
+#include "verify/journal.h"
 
 #include <assay/pair.h>
 #include <math.h>
-#include <stdlib.h>
 
 struct owned_pair_report {
     assay_pair_report report;
@@ -17,12 +17,6 @@ struct owned_step {
     assay_step_info halves[2];
 };
 
-static int by_file_order(const void *a, const void *b) {
-    size_t first = (*(const struct source_node *const *)a)->index;
-    size_t second = (*(const struct source_node *const *)b)->index;
-    return (first > second) - (first < second);
-}
-
 static int prominence(const struct pair_side *side, const struct node *node) {
     return is_fixed(side, node->outputs[0]) ? 0 : only_conveys(node) ? 1 : is_product(node) ? 3 : 2;
 }
@@ -30,11 +24,9 @@ static int prominence(const struct pair_side *side, const struct node *node) {
 static bool describe_half(struct arena *arena, const struct pair_side *side, const struct step_half *half,
                           assay_step_info *info) {
     const struct source_node **sources = ARENA_ARRAY(arena, const struct source_node *, half->nodes.count);
-    const assay_node_info **nodes = ARENA_ARRAY(arena, const assay_node_info *, half->nodes.count);
-    if (!sources || !nodes)
+    if (!sources)
         return false;
     *info = (assay_step_info){.kernel = "reference",
-                              .nodes = nodes,
                               .output_name = source_value_name(half->value),
                               .output_dtype = half->value->type.dtype,
                               .output_shape = half->shape};
@@ -49,11 +41,7 @@ static bool describe_half(struct arena *arena, const struct pair_side *side, con
             main_node = node;
     }
     info->main_node = main_node ? &main_node->source->info : NULL;
-    qsort(sources, count, sizeof(struct source_node *), by_file_order);
-    for (size_t i = 0; i < count; i++)
-        if (i == 0 || sources[i] != sources[i - 1])
-            nodes[info->node_count++] = &sources[i]->info;
-    return true;
+    return list_step_nodes(arena, sources, count, info);
 }
 
 /* A step that only the second model has, and that changes nothing, is left out. */

@@ -22,10 +22,6 @@ static assay_cut_options cut_of(const assay_node_info *const *nodes, size_t coun
     return (assay_cut_options){.nodes = nodes, .node_count = count};
 }
 
-static size_t index_of(const assay_node_info *node) {
-    return ((const struct source_node *)node)->index;
-}
-
 /* Marks with `round` the nodes next to those of earlier rounds, and lists them. False if memory has run out. */
 static bool widen(struct reducer *reducer, size_t *rounds, size_t round) {
     const assay_topology *topology = &reducer->recording->model->topology;
@@ -37,7 +33,7 @@ static bool widen(struct reducer *reducer, size_t *rounds, size_t round) {
                 continue;
             const assay_node_info *ends[] = {reader->node, topology->nodes[place]->node};
             for (size_t k = 0; k < COUNT_OF(ends); k++) {
-                size_t *own = &rounds[index_of(ends[k])], other = rounds[index_of(ends[1 - k])];
+                size_t *own = &rounds[source_index_of(ends[k])], other = rounds[source_index_of(ends[1 - k])];
                 if (*own || !other || other == round)
                     continue;
                 *own = round;
@@ -62,7 +58,7 @@ assay_status reducer_find_piece(struct reducer *reducer, assay_error *error) {
     if (!rounds)
         return fail_no_memory(error);
     for (size_t i = 0; i < options->node_count; i++) {
-        rounds[index_of(options->nodes[i])] = round;
+        rounds[source_index_of(options->nodes[i])] = round;
         if (!LIST_PUSH(&reducer->arena, &reducer->nodes, options->nodes[i]))
             return fail_no_memory(error);
     }
@@ -132,10 +128,10 @@ static assay_status try_without_shape_arithmetic(struct reducer *reducer, const 
         return fail_no_memory(error);
     for (size_t i = 0; i < recording->tensors.count; i++)
         if (recording->tensors.items[i].is_fixed)
-            is_fixed[index_of(recording->model->topology.nodes[recording->tensors.items[i].maker]->node)] = true;
+            is_fixed[source_index_of(recording->model->topology.nodes[recording->tensors.items[i].maker]->node)] = true;
     size_t count = 0;
     for (size_t i = 0; i < reducer->nodes.count; i++)
-        if (!is_fixed[index_of(reducer->nodes.items[i])])
+        if (!is_fixed[source_index_of(reducer->nodes.items[i])])
             rest[count++] = reducer->nodes.items[i];
     return try_fewer(reducer, rest, count, error);
 }

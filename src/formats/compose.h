@@ -28,12 +28,6 @@ static inline struct value *compose_cast(struct builder *builder, struct value *
     return !x || x->type.dtype == dtype ? x : BUILD(builder, &op_cast, &(struct cast_attrs){dtype}, x);
 }
 
-/* The dimensions from axis `start` on. */
-static inline struct value *compose_shape(struct builder *builder, struct value *x, int32_t start) {
-    struct shape_attrs attrs = {start, INT32_MAX};
-    return BUILD(builder, &op_shape, &attrs, x);
-}
-
 static inline struct value *compose_reshape(struct builder *builder, struct value *x, struct value *shape) {
     return BUILD(builder, &op_reshape, &(struct reshape_attrs){.literal_zero = true}, x, shape);
 }
@@ -46,6 +40,11 @@ static inline struct value *compose_reshape(struct builder *builder, struct valu
 static inline struct value *compose_dims(struct builder *builder, struct value *x, int32_t start, int32_t end) {
     struct shape_attrs attrs = {start, end};
     return BUILD(builder, &op_shape, &attrs, x);
+}
+
+/* The dimensions from axis `start` on. */
+static inline struct value *compose_shape(struct builder *builder, struct value *x, int32_t start) {
+    return compose_dims(builder, x, start, INT32_MAX);
 }
 
 /* One dimension, as a vector of one. */

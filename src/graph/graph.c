@@ -18,6 +18,13 @@ int64_t constant_integer(const struct value *constant, size_t index) {
     return dtype_is_float(constant->type.dtype) ? cell_from_real(ASSAY_INT64, cell.real).integer : cell.integer;
 }
 
+bool graph_has_output(const struct graph *graph, const struct value *value) {
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if (graph->outputs.items[i] == value)
+            return true;
+    return false;
+}
+
 const struct node *graph_find_node(const struct graph *graph, bool (*matches)(const struct node *)) {
     const struct node *found = NULL;
     for (size_t i = 0; i < graph->nodes.count && !found; i++) {

@@ -19,6 +19,11 @@ struct source_node {
     size_t absorbed_count;
 };
 
+/* For a description that belongs to a model. */
+static inline size_t source_index_of(const assay_node_info *info) {
+    return ((const struct source_node *)info)->index;
+}
+
 /* "This value holds `source`, a value of the imported graph, with its axes permuted by `layout`." Rewrites keep these
  * claims and the verifier tests them. The nodes that a step covers follow from them (graph/trace.h). */
 struct origin {
@@ -99,10 +104,16 @@ static inline struct value *node_input(const struct node *node, size_t index) {
     return index < node->input_count ? node->inputs[index] : NULL;
 }
 
+static inline bool node_has_subgraphs(const struct node *node) {
+    return node->subgraphs[0] != NULL;
+}
+
 /* The node that made the value, if it is of operator `op`. */
 static inline struct node *value_made_by(const struct value *value, const struct op *op) {
     return value && value->producer && value->producer->op == op ? value->producer : NULL;
 }
+
+bool graph_has_output(const struct graph *graph, const struct value *value);
 
 /* The first node that matches, subgraphs included, or NULL. */
 const struct node *graph_find_node(const struct graph *graph, bool (*matches)(const struct node *));

@@ -26,6 +26,13 @@ assay_status shape_check(const assay_shape *shape, assay_status failure, assay_e
     return ASSAY_OK;
 }
 
+bool shape_settles(const assay_shape *shape, const assay_shape *declared) {
+    for (int axis = 0; axis < declared->rank && axis < shape->rank; axis++)
+        if (declared->dims[axis] != ASSAY_OPEN && declared->dims[axis] != shape->dims[axis])
+            return false;
+    return declared->rank == ASSAY_OPEN || declared->rank == shape->rank;
+}
+
 bool shape_equal(const assay_shape *a, const assay_shape *b) {
     return a->rank == b->rank && (a->rank <= 0 || memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0);
 }

@@ -91,10 +91,13 @@ struct tensor {
 
 static const assay_shape OPEN_SHAPE = {.rank = ASSAY_OPEN};
 
-/* Whether the rank and every dimension are settled. All functions below but shape_text need such a shape. */
+/* Whether the rank and every dimension are settled. The functions below need such a shape, unless they say otherwise.
+ */
 bool shape_is_known(const assay_shape *shape);
 /* Refuses a bad rank, a negative dimension and a shape whose non-zero dimensions multiply past MAX_ELEMENTS. */
 MUST_USE assay_status shape_check(const assay_shape *shape, assay_status failure, assay_error *error);
+/* Whether `declared`, which may be open, allows the shape. */
+bool shape_settles(const assay_shape *shape, const assay_shape *declared);
 bool shape_equal(const assay_shape *a, const assay_shape *b);
 size_t shape_count(const assay_shape *shape);
 /* The product of dimensions first to end - 1. */
@@ -109,7 +112,7 @@ void shape_broadcast_strides(const assay_shape *shape, const assay_shape *result
 bool shape_next_index(const assay_shape *shape, int64_t index[ASSAY_MAX_RANK]);
 int64_t index_offset(int rank, const int64_t *index, const int64_t *strides);
 
-/* For messages: shape_text(&shape).text lives until the end of the statement. */
+/* For messages, of any shape: shape_text(&shape).text lives until the end of the statement. */
 struct shape_text {
     char text[ASSAY_MAX_RANK * 21];
 };

@@ -7,7 +7,8 @@
 #include "passes/linear.h"
 #include "passes/passes.h"
 
-bool is_byte_activation(const struct type *type) {
+/* Whether the type is of bytes with one scale, which is far from float32's underflow and overflow. */
+static bool is_byte_activation(const struct type *type) {
     return dtype_is_byte(type->dtype) && check_scales(type, "it", false, NULL) == ASSAY_OK &&
            scale_of(type, 0) >= 0x1p-24F && scale_of(type, 0) <= 0x1p24F;
 }

@@ -4,9 +4,7 @@
 
 #include "passes/rewrite.h"
 
-/* Whether the type is of bytes with one scale, which is far from float32's underflow and overflow. */
-bool is_byte_activation(const struct type *type);
-/* The bytes of such a type that the value was dequantised from, to float32; otherwise NULL. */
+/* The bytes with one safe scale that the value was dequantised from, to float32; otherwise NULL. */
 struct value *activation_behind(const struct value *value);
 
 /* The recipe that gives `value`, clipped, as bytes of type `result`, if that is a convolution or a matmul of

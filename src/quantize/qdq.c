@@ -45,13 +45,6 @@ static struct value *dequantize(struct builder *builder, struct value *stored, c
                  "_dequantized");
 }
 
-static bool is_graph_output(const struct graph *graph, const struct value *value) {
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        if (graph->outputs.items[i] == value)
-            return true;
-    return false;
-}
-
 /* Makes `copy` stand for `value`, and stores it if that is planned. */
 static void bind(struct rewriter *rewriter, const struct value *value, struct value *copy) {
     struct builder *builder = &rewriter->builder;
@@ -70,7 +63,7 @@ static void bind(struct rewriter *rewriter, const struct value *value, struct va
     if (!storage->is_only_integer)
         return;
     rewriter->floats[value->id] = rewriter->dequantized[value->id];
-    if (is_graph_output(rewriter->quantizer->graph, value)) /* whose name goes to the dequantiser's result */
+    if (graph_has_output(rewriter->quantizer->graph, value)) /* whose name goes to the dequantiser's result */
         named(builder, copy, stem, "_float");
 }
 

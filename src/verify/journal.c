@@ -30,10 +30,7 @@ bool journal_enter(struct journal *journal, const struct routine *routine) {
 }
 
 bool is_lasting(const struct step_event *event, const struct value *output) {
-    for (size_t i = 0; event->plan && i < event->plan->graph->outputs.count; i++)
-        if (event->plan->graph->outputs.items[i] == output)
-            return true;
-    return !event->plan;
+    return !event->plan || graph_has_output(event->plan->graph, output);
 }
 
 const char *source_value_name(const struct value *value) {
@@ -57,6 +54,19 @@ static int by_file_order(const void *a, const void *b) {
     size_t first = (*(const struct source_node *const *)a)->index;
     size_t second = (*(const struct source_node *const *)b)->index;
     return (first > second) - (first < second);
+}
+
+bool list_step_nodes(struct arena *arena, const struct source_node **sources, size_t count, assay_step_info *info) {
+    const assay_node_info **nodes = ARENA_ARRAY(arena, const assay_node_info *, count);
+    if (!nodes)
+        return false;
+    if (count > 1)
+        qsort(sources, count, sizeof(struct source_node *), by_file_order);
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || sources[i] != sources[i - 1])
+            nodes[info->node_count++] = &sources[i]->info;
+    info->nodes = nodes;
+    return true;
 }
 
 static bool collect_sources(struct journal *journal, const struct step_event *event, struct source_list *sources,
@@ -83,18 +93,8 @@ static bool collect_sources(struct journal *journal, const struct step_event *ev
 
 static bool name_nodes(struct journal *journal, const struct step_event *event, assay_step_info *info) {
     struct source_list sources = {0};
-    if (!collect_sources(journal, event, &sources, info))
-        return false;
-    const assay_node_info **nodes = ARENA_ARRAY(journal->arena, const assay_node_info *, sources.count);
-    if (!nodes)
-        return false;
-    if (sources.count > 1)
-        qsort(sources.items, sources.count, sizeof(struct source_node *), by_file_order);
-    for (size_t i = 0; i < sources.count; i++)
-        if (i == 0 || sources.items[i] != sources.items[i - 1])
-            nodes[info->node_count++] = &sources.items[i]->info;
-    info->nodes = nodes;
-    return true;
+    return collect_sources(journal, event, &sources, info) &&
+           list_step_nodes(journal->arena, sources.items, sources.count, info);
 }
 
 /* A name counts for most, and then having the very layout of the value. */

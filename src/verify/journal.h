@@ -44,6 +44,10 @@ static inline bool is_passing(const struct step_event *event, const struct value
 /* Whether an output of a step outlives its plan. */
 bool is_lasting(const struct step_event *event, const struct value *output);
 
+/* Gives the step these nodes, each once and in the file's order. It sorts `sources`. */
+MUST_USE bool list_step_nodes(struct arena *arena, const struct source_node **sources, size_t count,
+                              assay_step_info *info);
+
 /* A name for a value of an imported graph, also inside a composition. */
 const char *source_value_name(const struct value *value);
 

@@ -13,7 +13,6 @@ from onnx_support import check, check_against_onnx_runtime, draw, floats, onnx_r
 from support import assert_all_agree, load_numbered, run_model
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-FUNCTIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
 X, W, R, B, LENGTHS, HIDDEN, CELL, PEEPHOLES = range(8)
 
 each_cell = pytest.mark.parametrize("op_type", GATES)

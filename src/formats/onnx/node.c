@@ -123,15 +123,6 @@ int onnx_choice(struct node_import *node, const char *name, const char *const *c
     return attribute && attribute->bytes.length ? find_choice(node, name, attribute->bytes, choices) : 0;
 }
 
-size_t onnx_choice_list(struct node_import *node, const char *name, const char *const *choices, int *places,
-                        size_t capacity) {
-    const struct onnx_attribute *attribute = onnx_attribute(node, name, ATTRIBUTE_STRINGS);
-    size_t count = attribute ? attribute->strings.count : 0;
-    for (size_t i = 0; i < count && i < capacity; i++)
-        places[i] = find_choice(node, name, attribute->strings.items[i], choices);
-    return count;
-}
-
 /* Turns a failure of the tensor reader into a refusal of the node, or a failure of the builder. */
 static bool accept_result(struct node_import *node, const char *name, assay_status status, const assay_error *cause) {
     if (status == ASSAY_UNSUPPORTED)

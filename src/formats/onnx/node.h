@@ -73,9 +73,6 @@ bool onnx_flag(struct node_import *node, const char *name, bool fallback);
 float onnx_float(struct node_import *node, const char *name, float fallback);
 /* The place of a string attribute among `choices`, which end with NULL; the first is the default. */
 int onnx_choice(struct node_import *node, const char *name, const char *const *choices);
-/* Likewise for a list of strings: stores the places of the first `capacity`, and returns how many the list has. */
-size_t onnx_choice_list(struct node_import *node, const char *name, const char *const *choices, int *places,
-                        size_t capacity);
 /* An element type, or `fallback` if the attribute is absent or 0. */
 assay_dtype onnx_dtype_attribute(struct node_import *node, const char *name, assay_dtype fallback);
 /* Stores the first `capacity` entries of a list, and returns how many it has. */

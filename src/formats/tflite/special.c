@@ -10,11 +10,6 @@
 
 #include <math.h>
 
-static struct value *dimensions(struct builder *builder, struct value *x, int32_t start, int32_t end) {
-    struct shape_attrs attrs = {start, end};
-    return BUILD(builder, &op_shape, &attrs, x);
-}
-
 static struct value *as_scalar(struct builder *builder, struct value *x) {
     return value_fold(builder, compose_reshape(builder, x, builder_integers(builder, NULL, 0)));
 }
@@ -37,7 +32,7 @@ static struct value *import_instance_norm(struct tflite_node *node) {
     struct group_norm_attrs attrs = {.epsilon = tflite_option(node, 0)->real,
                                      .layout = is_sequence ? CHANNELS_FIRST : CHANNELS_LAST};
     struct value *x = tflite_input(node, 0), *parameters[2];
-    struct value *channels = is_sequence ? dimensions(builder, x, 1, 2) : compose_shape(builder, x, -1);
+    struct value *channels = is_sequence ? compose_dims(builder, x, 1, 2) : compose_shape(builder, x, -1);
     for (size_t i = 0; i < COUNT_OF(parameters); i++) {
         struct value *flat = operand_flatten(builder, tflite_input(node, 1 + i));
         parameters[i] = BUILD(builder, &op_expand, NULL, flat, channels);
@@ -170,7 +165,7 @@ static struct value *change_margins(struct builder *builder, const struct blocks
 /* One dimension of x, times or over a factor, as a vector. */
 static struct value *scaled_dimension(struct builder *builder, struct value *x, int32_t axis, enum binary_kind kind,
                                       int64_t factor) {
-    return compose_binary(builder, kind, dimensions(builder, x, axis, axis + 1), operand_list_of(builder, factor));
+    return compose_binary(builder, kind, compose_dims(builder, x, axis, axis + 1), operand_list_of(builder, factor));
 }
 
 struct shape_parts {
@@ -193,7 +188,7 @@ static struct value *import_space_to_batch(struct tflite_node *node) {
     if (!read_blocks(node, &blocks))
         return NULL;
     struct value *x = change_margins(builder, &blocks, tflite_input(node, 0), 1);
-    struct shape_parts split = {{dimensions(builder, x, 0, 1)}, 1};
+    struct shape_parts split = {{compose_dims(builder, x, 0, 1)}, 1};
     struct shape_parts joined = {{scaled_dimension(builder, x, 0, BINARY_MUL, blocks.product)}, 1};
     for (int32_t i = 0; i < blocks.axes; i++) {
         split.items[split.count++] = joined.items[joined.count++] =
@@ -212,7 +207,7 @@ static struct value *import_batch_to_space(struct tflite_node *node) {
     struct shape_parts split = {{builder_integers(builder, blocks.sizes, (size_t)blocks.axes), batch}, 2};
     struct shape_parts joined = {{batch}, 1};
     for (int32_t i = 0; i < blocks.axes; i++) {
-        split.items[split.count++] = dimensions(builder, x, 1 + i, 2 + i);
+        split.items[split.count++] = compose_dims(builder, x, 1 + i, 2 + i);
         joined.items[joined.count++] = scaled_dimension(builder, x, 1 + i, BINARY_MUL, blocks.sizes[i]);
     }
     struct permutation order = blocks_to_batch(&blocks);

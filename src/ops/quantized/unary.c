@@ -1,6 +1,7 @@
 /* Functions of one quantised element. Where scales are combined in float32 here, TFLite does so too. */
 #include "base/arithmetic.h"
 #include "ops/quantized/fixed_point.h"
+#include "ops/quantized/fixed_point16.h"
 #include "ops/quantized/records.h"
 #include "ops/quantized/tables.h"
 #include "ops/rules.h"
@@ -139,10 +140,6 @@ static void prepare_sigmoid(struct mapping *mapping) {
 }
 
 /* ---- Hard swish of bytes, in 16-bit arithmetic ---- */
-
-static int32_t saturate16(int32_t x) {
-    return (int32_t)clamp_int(x, INT16_MIN, INT16_MAX);
-}
 
 static int32_t multiply16(int32_t x, const struct rescale *rescale) {
     return saturate16((x * rescale_short_multiplier(rescale) + (1 << 14)) >> 15);

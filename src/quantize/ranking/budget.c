@@ -21,17 +21,14 @@ struct search {
     bool is_met;
 };
 
-static size_t index_of(const assay_node_info *node) {
-    return ((const struct source_node *)node)->index;
-}
-
 /* ---- The order ---- */
 
 static size_t count_integer_readers(const struct search *search, const struct integer_grid *grid,
                                     const bool *is_listed) {
     size_t count = 0;
     for (size_t i = 0; i < grid->readers.count; i++)
-        count += search->is_integer[index_of(grid->readers.items[i])] && !is_listed[index_of(grid->readers.items[i])];
+        count += search->is_integer[source_index_of(grid->readers.items[i])] &&
+                 !is_listed[source_index_of(grid->readers.items[i])];
     return count;
 }
 
@@ -71,7 +68,7 @@ static bool order_nodes(struct search *search) {
     bool succeeded = is_listed && left;
     for (const struct integer_grid *grid; succeeded && (grid = best_grid(search, is_listed, left));)
         for (size_t i = 0; i < grid->readers.count; i++)
-            succeeded &= list_node(search, index_of(grid->readers.items[i]), is_listed);
+            succeeded &= list_node(search, source_index_of(grid->readers.items[i]), is_listed);
     for (size_t node = 0; succeeded && node < search->node_count; node++)
         succeeded = list_node(search, node, is_listed);
     return succeeded;

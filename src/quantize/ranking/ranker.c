@@ -13,7 +13,7 @@ static const double AFFORDABLE_FLOPS = 1.5e12, AFFORDABLE_BYTES = 2e9;
 /* The float outputs of further samples are worked out anew for each trial. */
 static const size_t MOST_REMEMBERED_BYTES = (size_t)256 << 20;
 
-void ranker_progress(const struct ranker *ranker, const char *task, size_t done, size_t total) {
+static void ranker_progress(const struct ranker *ranker, const char *task, size_t done, size_t total) {
     if (ranker->options.progress)
         ranker->options.progress(ranker->options.user, task, done, total);
 }

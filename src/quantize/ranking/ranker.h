@@ -36,7 +36,6 @@ MUST_USE assay_status ranker_try(struct ranker *ranker, struct integer_grid *con
 /* Runs a quantised model on the chosen samples, or on all. */
 MUST_USE assay_status ranker_run(struct ranker *ranker, const assay_model *quantized, bool on_all_samples,
                                  struct tally **tallies, assay_error *error);
-void ranker_progress(const struct ranker *ranker, const char *task, size_t done, size_t total);
 
 /* Gathers the grids into layers. Free the result with assay_ranking_free. */
 MUST_USE assay_status ranker_report(struct ranker *ranker, assay_ranking **ranking, assay_error *error);

@@ -178,13 +178,6 @@ static bool reads_rounded_values(const struct node *node, struct integer_grid *c
     return false;
 }
 
-static bool is_output(const struct graph *graph, const struct value *value) {
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        if (graph->outputs.items[i] == value)
-            return true;
-    return false;
-}
-
 /* What a float layer makes is rounded only for the sake of its readers, so the blame is left to them. */
 static bool add_writers(const struct graph *graph, struct integer_grid *grid, const struct value *value,
                         struct integer_grid *const *grid_of, struct arena *arena) {
@@ -196,7 +189,7 @@ static bool add_writers(const struct graph *graph, struct integer_grid *grid, co
     const struct node *first = value->producer ? first_in_layer(value->producer, grid_of) : NULL;
     if (!first || !first->source)
         return true;
-    bool has_readers_to_blame = first->op != &op_concat && !is_output(graph, value);
+    bool has_readers_to_blame = first->op != &op_concat && !graph_has_output(graph, value);
     if (has_readers_to_blame && !reads_rounded_values(first, grid_of))
         return true;
     if (value == grid->subject)

@@ -102,16 +102,12 @@ static assay_status stretch_run(struct stretch *stretch, const struct simulation
     return ASSAY_OK;
 }
 
-static bool has_subgraphs(const struct node *node) {
-    return node->subgraphs[0] != NULL;
-}
-
 /* Packed weights are known by the address of their originals. Those of a subgraph may lie in the program,
  * as may any constant that a device has been sent. */
 static void stretch_release(struct stretch *stretch, struct simulation *simulation) {
     executor_release(&stretch->executor);
     program_cache_drop_programs(&simulation->programs);
-    if (simulation->backend.device || graph_find_node(simulation->graph, has_subgraphs)) {
+    if (simulation->backend.device || graph_find_node(simulation->graph, node_has_subgraphs)) {
         const struct mapping_list *files = simulation->programs.weights.files;
         program_cache_release(&simulation->programs);
         program_cache_start(&simulation->programs, simulation->allocator, files);

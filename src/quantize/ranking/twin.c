@@ -4,21 +4,14 @@
 #include "diagnose/numbers.h"
 #include "quantize/quantizer.h"
 
-static bool fits(const assay_shape *shape, const assay_shape *declared) {
-    for (int i = 0; i < declared->rank && shape->rank == declared->rank; i++)
-        if (declared->dims[i] != ASSAY_OPEN && declared->dims[i] != shape->dims[i])
-            return false;
-    return declared->rank == ASSAY_OPEN || shape->rank == declared->rank;
-}
-
 struct permutation layout_between(const assay_shape *from, const assay_shape *to) {
-    if (from->rank < 3 || fits(from, to))
+    if (from->rank < 3 || shape_settles(from, to))
         return (struct permutation){0};
     struct permutation to_last = permutation_to_channels_last(from->rank);
     const struct permutation moves[] = {to_last, permutation_inverse(&to_last)};
     for (size_t i = 0; i < COUNT_OF(moves); i++) {
         assay_shape moved = shape_permute(from, &moves[i]);
-        if (fits(&moved, to))
+        if (shape_settles(&moved, to))
             return moves[i];
     }
     return (struct permutation){0};
