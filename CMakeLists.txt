@@ -53,9 +53,10 @@ if(NOT SKBUILD) # a wheel cannot hold the symbolic links
 endif()
 
 # The program sees the public headers alone, and has its own copy of the code that starts processes.
-file(GLOB program_sources CONFIGURE_DEPENDS src/cli/*.c)
-list(FILTER program_sources EXCLUDE REGEX "/main[.]c$")
+file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS src/cli/*.c)
+list(FILTER program_sources EXCLUDE REGEX "/src/cli/(main[.]c$|manual/|mpi/)")
 add_library(assay_commands OBJECT ${program_sources} src/base/process.c)
+target_include_directories(assay_commands PUBLIC src/cli)
 target_link_libraries(assay_commands PUBLIC assay m ${CMAKE_DL_LIBS})
 add_executable(assay_program src/cli/main.c)
 target_link_libraries(assay_program PRIVATE assay_commands)
