@@ -16,8 +16,8 @@ enum { HUGE_BLOCK = 32 << 20 };
 /* Under a limit they do count, so no block that is still to be filled takes more than this part of it. */
 enum { BLOCKS_IN_A_LIMIT = 32 };
 
-/* AddressSanitizer sees an overrun only if every object has a block of its own. */
-#if defined(ASSAY_SANITIZE)
+/* AddressSanitizer sees an overrun, and a test can refuse each request, only if every object has a block of its own. */
+#if defined(ASSAY_SANITIZE) || defined(ASSAY_UNSHARED_BLOCKS)
 static const bool share_blocks = false;
 #else
 static const bool share_blocks = true;

@@ -24,3 +24,11 @@ endforeach()
 # Measures the verifier's catch rates on any model; not a test.
 add_executable(fault_campaign fault_campaign.c)
 target_link_libraries(fault_campaign PRIVATE test_support)
+
+# Refuses each allocation in turn, for tests/python/test_shortage.py. Its own arenas ask the system for every object.
+file(GLOB sweep_sources CONFIGURE_DEPENDS sweep/*.c)
+add_executable(allocation_sweep ${sweep_sources} ${PROJECT_SOURCE_DIR}/src/base/memory.c)
+target_compile_definitions(allocation_sweep PRIVATE ASSAY_UNSHARED_BLOCKS)
+target_link_libraries(allocation_sweep PRIVATE test_support)
+target_link_options(allocation_sweep PRIVATE
+                    LINKER:--wrap=posix_memalign,--wrap=calloc,--wrap=free,--wrap=mmap,--wrap=munmap,--wrap=pthread_create)

@@ -178,9 +178,10 @@ static assay_status parse_number(struct parser *parser, const struct field *fiel
     TRY(read_word(parser, "a number", word));
     errno = 0;
     if (field->kind == FIELD_INTEGER) {
-        protobuf_put_integer(message, field->number, strtoll(word, &end, 0));
+        long long integer = strtoll(word, &end, 0);
         if (*end || errno)
             return FAIL(parser->error, ASSAY_BAD_FILE, "\"%s\" is not an integer of 64 bits", word);
+        protobuf_put_integer(message, field->number, integer);
         return ASSAY_OK;
     }
     protobuf_put_float(message, field->number, strtof_l(word, &end, parser->c_locale));
