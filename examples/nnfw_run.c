@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 static size_t bytes_of(const nnfw_tensorinfo *info) {
     static const size_t element_bytes[] = {
@@ -36,6 +37,19 @@ static void check(NNFW_STATUS status, const char *action) {
     require(status == NNFW_STATUS_NO_ERROR, action);
 }
 
+/* Under another name first, so that a full disk or a kill spares the file that is there. */
+static void write_output(const char *path, const void *bytes, size_t length) {
+    struct stat old;
+    char draft[FILENAME_MAX];
+    int in_place = lstat(path, &old) == 0 && !S_ISREG(old.st_mode);
+    require(snprintf(draft, sizeof draft, in_place ? "%s" : "%s.part", path) < FILENAME_MAX, "name the output");
+    FILE *file = fopen(draft, "wb");
+    int written = file && fwrite(bytes, length, 1, file) == 1 && fclose(file) == 0;
+    if (!in_place && !(written = written && rename(draft, path) == 0))
+        remove(draft);
+    require(written, "write the output");
+}
+
 int main(int argc, char **argv) {
     if (argc != 4) {
         fputs("usage: nnfw_run MODEL INPUT OUTPUT\n", stderr);
@@ -59,8 +73,7 @@ int main(int argc, char **argv) {
     check(nnfw_set_output(session, 0, out.dtype, output, bytes_of(&out)), "set the output");
     check(nnfw_run(session), "run the model");
 
-    file = fopen(argv[3], "wb");
-    require(file && fwrite(output, bytes_of(&out), 1, file) == 1 && fclose(file) == 0, "write the output");
+    write_output(argv[3], output, bytes_of(&out));
     nnfw_close_session(session);
     free(input);
     free(output);

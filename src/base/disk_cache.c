@@ -5,7 +5,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -132,12 +131,10 @@ void disk_cache_write(const char *folder, struct bytes key, struct bytes content
     const struct bytes pieces[] = {{(const uint8_t *)&header, sizeof header}, key, content};
     const char *path = file_path(folder, key, &arena);
     uint64_t bytes = sizeof header + header.key_bytes + header.content_bytes;
-    const char *draft = path ? arena_format(&arena, "%s.%ld.tmp", path, (long)getpid()) : NULL;
-    if (draft && bytes <= MOST_BYTES) {
+    if (path && bytes <= MOST_BYTES) {
         make_room(folder, bytes, &arena);
-        /* It need not reach the disk: what a crash leaves of it fails the check. */
-        if (file_create(draft, pieces, COUNT_OF(pieces), NULL) != ASSAY_OK || rename(draft, path) != 0)
-            (void)unlink(draft);
+        assay_status status = file_write(path, pieces, COUNT_OF(pieces), NULL);
+        (void)status; /* the next reader will do without */
     }
     arena_release(&arena);
 }

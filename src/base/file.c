@@ -1,10 +1,9 @@
 #include "base/file.h"
 
+#include "base/draft.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -12,8 +11,7 @@
 
 assay_status fail_system(assay_error *error, const char *action) {
     int cause = errno;
-    bool exhausted = cause == ENOMEM || cause == ENOSPC || cause == EDQUOT || cause == EMFILE || cause == EFBIG;
-    assay_status status = exhausted ? ASSAY_NO_RESOURCES : ASSAY_BAD_FILE;
+    assay_status status = is_shortage(cause) ? ASSAY_NO_RESOURCES : ASSAY_BAD_FILE;
     return FAIL(error, status, "cannot %s: %s", action, strerror(cause));
 }
 
@@ -72,50 +70,25 @@ assay_status check_location(const char *location, assay_error *error) {
     return ASSAY_OK;
 }
 
-static bool write_all(int descriptor, struct bytes bytes) {
-    for (size_t done = 0; done < bytes.length;) {
-        ssize_t written = write(descriptor, bytes.data + done, bytes.length - done);
-        if (written < 0 && errno != EINTR)
+static bool write_pieces(int descriptor, const struct bytes *pieces, size_t piece_count) {
+    for (size_t i = 0; i < piece_count; i++)
+        if (!write_all(descriptor, pieces[i].data, pieces[i].length))
             return false;
-        done += written > 0 ? (size_t)written : 0;
-    }
     return true;
-}
-
-/* Closes the file, whatever happens. */
-static assay_status write_pieces(int descriptor, const struct bytes *pieces, size_t piece_count, bool syncs,
-                                 assay_error *error) {
-    bool written = true;
-    for (size_t i = 0; i < piece_count && written; i++)
-        written = write_all(descriptor, pieces[i]);
-    assay_status status = written && (!syncs || fsync(descriptor) == 0) ? ASSAY_OK : fail_system(error, "write");
-    if (close(descriptor) != 0 && status == ASSAY_OK)
-        status = fail_system(error, "write");
-    return status;
 }
 
 assay_status file_create(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error) {
     int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    return descriptor < 0 ? fail_system(error, "write") : write_pieces(descriptor, pieces, piece_count, false, error);
+    if (descriptor < 0)
+        return fail_system(error, "write");
+    assay_status status = write_pieces(descriptor, pieces, piece_count) ? ASSAY_OK : fail_system(error, "write");
+    return close(descriptor) == 0 || status != ASSAY_OK ? status : fail_system(error, "write");
 }
 
 assay_status file_write(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error) {
-    static atomic_uint serial;
-    char temporary[PATH_MAX];
-    int descriptor;
-    do { /* in a container, a process that was killed while writing may have had the same number */
-        int length = snprintf(temporary, sizeof temporary, "%s.%ld-%u.tmp", path, (long)getpid(), serial++);
-        if (length < 0 || (size_t)length >= sizeof temporary)
-            return FAIL(error, ASSAY_BAD_FILE, "the path is too long");
-        descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (descriptor < 0 && errno == EEXIST);
-    if (descriptor < 0)
-        return fail_system(error, "write");
-
-    assay_status status = write_pieces(descriptor, pieces, piece_count, true, error);
-    if (status == ASSAY_OK && rename(temporary, path) != 0)
-        status = fail_system(error, "write");
-    if (status != ASSAY_OK)
-        unlink(temporary);
-    return status;
+    struct draft draft;
+    bool is_written = draft_open(&draft, path, 0666) && write_pieces(draft.descriptor, pieces, piece_count) &&
+                      draft_sync(&draft) && draft_publish(&draft);
+    draft_close(&draft);
+    return is_written ? ASSAY_OK : fail_system(error, "write");
 }

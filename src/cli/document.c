@@ -1,5 +1,6 @@
 #include "document.h"
 
+#include "files.h"
 #include "terminal.h"
 
 #include <math.h>
@@ -50,18 +51,25 @@ struct json *document_start(void) {
     return (struct json *)root;
 }
 
-char *document_text(const struct json *root) {
-    char *dumped = json_dumps((const json_t *)root, JSON_COMPACT | JSON_ENSURE_ASCII);
-    if (!dumped)
+static char *dump(const struct json *root, size_t layout, const char *ending) {
+    size_t length = json_dumpb((const json_t *)root, NULL, 0, layout | JSON_ENSURE_ASCII);
+    char *dumped = keep(length + strlen(ending) + 1, 1);
+    if (length == 0 || json_dumpb((const json_t *)root, dumped, length, layout | JSON_ENSURE_ASCII) != length)
         quit_out_of_memory();
+    stpcpy(dumped + length, ending);
     return dumped;
 }
 
+const char *document_text(const struct json *root) {
+    return dump(root, JSON_COMPACT, "");
+}
+
 static void write_document(const struct json *root, const char *path) {
-    FILE *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "w");
-    if (!file || json_dumpf((const json_t *)root, file, JSON_INDENT(2) | JSON_ENSURE_ASCII) != 0 ||
-        fputc('\n', file) == EOF || (file != stdout && fclose(file) != 0))
-        quit_on_file(path, "write");
+    const char *dumped = dump(root, JSON_INDENT(2), "\n");
+    if (strcmp(path, "-") == 0)
+        (void)fputs(dumped, stdout); /* flush_results looks for failures */
+    else
+        write_file(path, dumped, strlen(dumped));
 }
 
 void document_finish(struct json *root, const char *path) {
@@ -85,7 +93,7 @@ struct json *document_start(void) {
     quit(EXIT_BAD_INPUT, "this build cannot write JSON or a page: install libjansson-dev and rebuild");
 }
 
-char *document_text(const struct json *root) {
+const char *document_text(const struct json *root) {
     (void)root;
     return NULL;
 }

@@ -8,8 +8,8 @@
 struct json;
 
 struct json *document_start(void);
-/* On one line, in ASCII. The caller frees it. */
-char *document_text(const struct json *root);
+/* On one line, in ASCII. */
+const char *document_text(const struct json *root);
 /* Writes the document, to standard output if the path is "-" and nowhere if it is NULL, and releases it. */
 void document_finish(struct json *root, const char *path);
 

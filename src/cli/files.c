@@ -1,5 +1,6 @@
 #include "files.h"
 
+#include "../base/draft.h"
 #include "terminal.h"
 
 #include <errno.h>
@@ -48,6 +49,21 @@ const char *file_name(const char *path) {
 const char *folder_of(const char *path) {
     int length = (int)(file_name(path) - path);
     return length ? text("%.*s", length, path) : ".";
+}
+
+void check_can_write(const char *path) {
+    if (!draft_is_possible(path))
+        quit_on_file(path, "write");
+}
+
+void write_file(const char *path, const void *bytes, size_t length) {
+    (void)fflush(stdout); /* which the path may lead to */
+    struct draft draft;
+    bool is_written = draft_open(&draft, path, 0666) && write_all(draft.descriptor, bytes, length) &&
+                      draft_sync(&draft) && draft_publish(&draft);
+    draft_close(&draft);
+    if (!is_written)
+        quit_on_file(path, "write");
 }
 
 void make_folder(const char *path) {

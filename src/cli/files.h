@@ -17,6 +17,10 @@ const char *path_join(const char *folder, const char *name);
 /* What follows the last slash, and what comes before that. */
 const char *file_name(const char *path);
 const char *folder_of(const char *path);
+/* Ends the program if the file could not be written, so that no long work is done in vain. */
+void check_can_write(const char *path);
+/* Whole or not at all. A failure ends the program. */
+void write_file(const char *path, const void *bytes, size_t length);
 /* With its parents. */
 void make_folder(const char *path);
 /* FOLDER/STEM_N.npy or FOLDER/STEM_N.pb; NULL if neither exists. */

@@ -105,6 +105,7 @@ static bool asks_for_help(const char *word) {
 }
 
 int main(int argc, char **argv) {
+    prepare_streams();
     if (argc < 2)
         quit(EXIT_BAD_INPUT,
              "no command was given: assay run|verify|bench|inspect|convert|compile|train|quantize MODEL, or "

@@ -1,6 +1,10 @@
 #include "terminal.h"
 
+#include "../base/draft.h"
+
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,6 +36,13 @@ static void put(FILE *stream, enum style style, const char *string) {
         fprintf(stream, "\033[%dm%s\033[0m", codes[style], string);
     else
         fputs(string, stream);
+}
+
+void prepare_streams(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0)
+            (void)open("/dev/null", O_RDONLY);
+    signal(SIGXFSZ, SIG_IGN);
 }
 
 void silence_results(void) {
@@ -146,8 +157,7 @@ void quit_out_of_memory(void) {
 
 void quit_on_file(const char *path, const char *action) {
     int cause = errno;
-    bool exhausted = cause == ENOMEM || cause == ENOSPC || cause == EDQUOT || cause == EMFILE || cause == EFBIG;
-    quit(exhausted ? EXIT_TROUBLE : EXIT_BAD_INPUT, "%s: cannot %s: %s", path, action, strerror(cause));
+    quit(is_shortage(cause) ? EXIT_TROUBLE : EXIT_BAD_INPUT, "%s: cannot %s: %s", path, action, strerror(cause));
 }
 
 enum exit_code exit_code_of(assay_status failure) {

@@ -10,6 +10,9 @@ enum { SCREEN_WIDTH = 118 };
 
 enum style { PLAIN, BOLD, DIM, GREEN, RED, YELLOW };
 
+/* Turns a write past the limit on a file's size into an error, and keeps files from taking a closed stream's number. */
+void prepare_streams(void);
+
 /* Keeps standard output free for JSON: from now on, results are not printed. */
 void silence_results(void);
 /* Nor are warnings and progress. */

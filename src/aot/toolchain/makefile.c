@@ -19,6 +19,8 @@ assay_status add_makefile(const struct generation_request *request, const struct
     const char *name = request->name;
     struct text text = {.arena = arena};
     text_print(&text, "# Builds a model compiled by Assay. Set CC, CFLAGS, LDFLAGS and AR as usual.\n");
+    text_print(&text, "$(if $(wildcard %s),$(error Assay was killed while it wrote here: compile again))\n",
+               UNFINISHED_MARK);
     print_usual_tool("CC", target->compiler, &text);
     print_usual_tool("AR", target->archiver, &text);
     text_print(&text, "MODEL_FLAGS = %s\nMODEL_FLAGS += $(if $(findstring clang,$(CC)),%s)\n\n", tools->model_flags,

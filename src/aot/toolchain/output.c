@@ -1,6 +1,7 @@
 #include "aot/toolchain/output.h"
 
 #include "aot/text.h"
+#include "base/draft.h"
 #include "base/process.h"
 
 #include <errno.h>
@@ -15,13 +16,17 @@ static const char MANIFEST[] = ".assay-files";
 /* Is on the first line of a model's header. */
 static const char HEADER_MARK[] = "compiled by Assay";
 
+enum { ADDED_FILES = 2 }; /* the Makefile and the manifest */
+
 struct output {
     const struct generation_request *request;
     struct generated_code *code;
     struct arena *arena;
     const char *path;
     const char *home;    /* the folder that the staging folder lies in */
-    const char *staging; /* private */
+    const char *staging; /* private; NULL where drafts will do */
+    struct draft *drafts;
+    size_t draft_count;
 };
 
 enum output_kind output_kind_of(const char *path) {
@@ -46,57 +51,83 @@ static assay_status join(const struct output *output, const char *folder, const 
     return *path ? ASSAY_OK : fail_no_memory(error);
 }
 
-static assay_status write_files(const struct output *output, const char *folder, assay_error *error) {
+typedef assay_status file_writer(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error);
+
+static assay_status write_files(const struct output *output, const char *folder, file_writer *write_file,
+                                assay_error *error) {
     for (size_t i = 0; i < output->code->files.count; i++) {
         const struct generated_file *file = &output->code->files.items[i];
         const char *path;
         TRY(join(output, folder, file->name, &path, error));
-        TRY(file_create(path, file->pieces.items, file->pieces.count, error));
+        TRY(write_file(path, file->pieces.items, file->pieces.count, error));
     }
     return ASSAY_OK;
 }
 
-static assay_status move(const char *from, const char *to, assay_error *error) {
-    return rename(from, to) == 0 ? ASSAY_OK : fail_system(error, "write");
+/* Files that belong together all reach the disk before the first is published. */
+static assay_status add_draft(struct output *output, const char *path, unsigned mode, const struct bytes *pieces,
+                              size_t piece_count, assay_error *error) {
+    struct draft *draft = &output->drafts[output->draft_count++];
+    bool is_written = draft_open(draft, path, mode);
+    for (size_t i = 0; is_written && i < piece_count; i++)
+        is_written = write_all(draft->descriptor, pieces[i].data, pieces[i].length);
+    return is_written && draft_sync(draft) ? ASSAY_OK : fail_system(error, "write");
 }
 
-static assay_status move_home(const struct output *output, const char *name, assay_error *error) {
-    const char *from, *to;
-    TRY(join(output, output->staging, name, &from, error));
-    TRY(join(output, output->home, name, &to, error));
-    return move(from, to, error);
+static assay_status add_file_draft(struct output *output, const struct generated_file *file, assay_error *error) {
+    const char *path;
+    TRY(join(output, output->home, file->name, &path, error));
+    return add_draft(output, path, 0666, file->pieces.items, file->pieces.count, error);
 }
 
-static assay_status refuse_to_replace(const char *name, assay_error *error) {
+static assay_status publish_drafts(const struct output *output, assay_error *error) {
+    for (size_t i = 0; i < output->draft_count; i++)
+        if (!draft_publish(&output->drafts[i]))
+            return fail_system(error, "write");
+    return ASSAY_OK;
+}
+
+/* Refuses a file that is there, unless it is a model's header. */
+static assay_status check_replaceable(const char *path, const char *name, assay_error *error) {
+    struct bytes header = {0};
+    if (!exists(path))
+        return ASSAY_OK;
+    if (has_extension(name, ".h") && file_map(path, &header, error) == ASSAY_NO_RESOURCES)
+        return ASSAY_NO_RESOURCES;
+    const uint8_t *line_end = header.length ? memchr(header.data, '\n', header.length) : NULL;
+    bool is_ours = line_end && memmem(header.data, (size_t)(line_end - header.data), HEADER_MARK, strlen(HEADER_MARK));
+    file_unmap(&header);
+    if (is_ours)
+        return ASSAY_OK;
     return FAIL(error, ASSAY_BAD_FILE, "%s is in the way, and may be yours; choose another place or name", name);
 }
 
 /* ---- A library ---- */
 
-static bool is_model_header(const char *path) {
-    struct bytes header;
-    if (file_map(path, &header, NULL) != ASSAY_OK || header.length == 0)
-        return false;
-    const uint8_t *line_end = memchr(header.data, '\n', header.length);
-    bool is_ours = line_end && memmem(header.data, (size_t)(line_end - header.data), HEADER_MARK, strlen(HEADER_MARK));
-    file_unmap(&header);
-    return is_ours;
+static assay_status add_library_draft(struct output *output, const char *built, assay_error *error) {
+    struct bytes library;
+    TRY(file_map(built, &library, error));
+    unsigned mode = output_kind_of(output->path) == OUTPUT_SHARED_LIBRARY ? 0777 : 0666;
+    assay_status status = add_draft(output, output->path, mode, &library, 1, error);
+    file_unmap(&library);
+    return status;
 }
 
-static assay_status write_library(const struct output *output, const struct tools *tools, assay_error *error) {
+/* The library is published last, so that whatever waits for it finds its header. */
+static assay_status write_library(struct output *output, const struct tools *tools, assay_error *error) {
     const char *header_name = output->code->files.items[0].name, *header, *library;
     enum output_kind kind = output_kind_of(output->path);
     TRY(join(output, output->home, header_name, &header, error));
     TRY(join(output, output->staging, kind == OUTPUT_SHARED_LIBRARY ? "library.so" : "library.a", &library, error));
-    if (exists(header) && !is_model_header(header))
-        return refuse_to_replace(header_name, error);
-    TRY(write_files(output, output->staging, error));
+    TRY(check_replaceable(header, header_name, error));
+    TRY(write_files(output, output->staging, file_create, error));
     TRY(tools_build(tools, output->code, output->staging, kind, library, output->arena, error));
     if (!exists(library))
         return FAIL(error, ASSAY_BAD_ARGUMENT, "\"%s\" made no library",
                     kind == OUTPUT_SHARED_LIBRARY ? tools->compiler : tools->archiver);
-    TRY(move(library, output->path, error));
-    return move_home(output, header_name, error);
+    TRY(add_file_draft(output, &output->code->files.items[0], error));
+    TRY(add_library_draft(output, library, error));
+    return publish_drafts(output, error);
 }
 
 /* ---- A folder ---- */
@@ -139,15 +170,41 @@ static assay_status find_earlier_files(const struct output *output, struct names
     const char *path;
     struct bytes manifest;
     TRY(join(output, output->home, MANIFEST, &path, error));
-    if (file_map(path, &manifest, NULL) != ASSAY_OK)
-        return ASSAY_OK;
+    assay_status status = file_map(path, &manifest, error);
+    if (status != ASSAY_OK)
+        return status == ASSAY_NO_RESOURCES ? status : ASSAY_OK;
     bool read = read_names(manifest, output->arena, earlier);
     file_unmap(&manifest);
     return read ? ASSAY_OK : fail_no_memory(error);
 }
 
-/* The manifest, which is the last file, is moved first. So at any moment it lists all that is ours. */
-static assay_status update_folder(const struct output *output, struct bytes manifest, assay_error *error) {
+static bool is_generated(const struct output *output, const char *name) {
+    for (size_t i = 0; i < output->code->files.count; i++)
+        if (strcmp(output->code->files.items[i].name, name) == 0)
+            return true;
+    return false;
+}
+
+/* No call replaces several files at once, so a mark keeps make from building a mixture. */
+static assay_status replace_files(const struct output *output, const struct names *earlier, assay_error *error) {
+    const char *mark, **paths = ARENA_ARRAY(output->arena, const char *, earlier->count);
+    if (!paths)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < earlier->count; i++)
+        TRY(join(output, output->home, earlier->items[i], &paths[i], error));
+    TRY(join(output, output->home, UNFINISHED_MARK, &mark, error));
+    if (!exists(mark))
+        TRY(file_create(mark, NULL, 0, error));
+    for (size_t i = 0; i < earlier->count; i++)
+        if (!is_generated(output, earlier->items[i]) && !is_folder(paths[i]) && unlink(paths[i]) != 0 &&
+            errno != ENOENT)
+            return fail_system(error, "remove an earlier file");
+    TRY(publish_drafts(output, error));
+    return unlink(mark) == 0 ? ASSAY_OK : fail_system(error, "write");
+}
+
+/* The manifest, which is the last file, is published first. So at any moment it lists all that is ours. */
+static assay_status update_folder(struct output *output, struct bytes manifest, assay_error *error) {
     struct names earlier = {0}, coming = {0};
     const char *path;
     TRY(find_earlier_files(output, &earlier, error));
@@ -155,32 +212,26 @@ static assay_status update_folder(const struct output *output, struct bytes mani
         return fail_no_memory(error);
     for (size_t i = 0; i < coming.count; i++) {
         TRY(join(output, output->home, coming.items[i], &path, error));
-        if (exists(path) && !holds(&earlier, coming.items[i]) && !(has_extension(path, ".h") && is_model_header(path)))
-            return refuse_to_replace(coming.items[i], error);
-    }
-    TRY(write_files(output, output->staging, error));
-    for (size_t i = 0; i < earlier.count; i++) {
-        TRY(join(output, output->home, earlier.items[i], &path, error));
-        if (strcmp(earlier.items[i], MANIFEST) != 0 && !is_folder(path) && unlink(path) != 0 && errno != ENOENT)
-            return fail_system(error, "remove an earlier file");
+        if (!holds(&earlier, coming.items[i]))
+            TRY(check_replaceable(path, coming.items[i], error));
     }
     for (size_t i = output->code->files.count; i-- > 0;)
-        TRY(move_home(output, output->code->files.items[i].name, error));
-    return ASSAY_OK;
+        TRY(add_file_draft(output, &output->code->files.items[i], error));
+    return replace_files(output, &earlier, error);
 }
 
-static assay_status write_folder(const struct output *output, const struct tools *tools, assay_error *error) {
+static assay_status write_folder(struct output *output, const struct tools *tools, assay_error *error) {
     struct text manifest = {.arena = output->arena};
     TRY(add_makefile(output->request, tools, output->arena, output->code, error));
     TRY(add_manifest(output, &manifest, error));
-    if (is_folder(output->path))
+    if (!output->staging)
         return update_folder(output, (struct bytes){(const uint8_t *)manifest.data, manifest.length}, error);
     const char *folder;
     TRY(join(output, output->staging, "folder", &folder, error));
     if (mkdir(folder, 0777) != 0)
         return fail_system(error, "write");
-    TRY(write_files(output, folder, error));
-    return move(folder, output->path, error);
+    TRY(write_files(output, folder, file_write, error));
+    return rename(folder, output->path) == 0 ? ASSAY_OK : fail_system(error, "write");
 }
 
 /* ---- Either ---- */
@@ -207,12 +258,17 @@ assay_status output_write(const struct generation_request *request, const struct
         return FAIL(error, ASSAY_BAD_FILE, "this is a file, but only a name that ends in .so or .a stands for one");
     const char *home = find_home(path, arena);
     char *staging = home ? arena_format(arena, "%s/.assay-XXXXXX", home) : NULL;
-    if (!staging)
+    struct draft *drafts = ARENA_ARRAY(arena, struct draft, code->files.count + ADDED_FILES);
+    if (!staging || !drafts)
         return fail_no_memory(error);
-    if (!mkdtemp(staging))
+    bool is_staged = !is_folder(path);
+    if (is_staged && !mkdtemp(staging))
         return fail_system(error, "write");
-    const struct output output = {request, code, arena, path, home, staging};
+    struct output output = {request, code, arena, path, home, is_staged ? staging : NULL, drafts, 0};
     assay_status status = is_library ? write_library(&output, tools, error) : write_folder(&output, tools, error);
-    remove_folder(staging);
+    for (size_t i = 0; i < output.draft_count; i++)
+        draft_close(&drafts[i]);
+    if (is_staged)
+        remove_folder(staging);
     return status;
 }

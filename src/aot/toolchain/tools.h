@@ -6,6 +6,9 @@
 
 #include <assay/compile.h>
 
+/* Lies in a folder of C while its files are being replaced. */
+#define UNFINISHED_MARK ".assay-unfinished"
+
 enum output_kind { OUTPUT_FOLDER, OUTPUT_STATIC_LIBRARY, OUTPUT_SHARED_LIBRARY };
 
 /* As the runtime's kernels are built, or which of two NaNs an element gets could depend on the number of threads. */

@@ -87,7 +87,10 @@ static void save(const struct search *search, uint64_t index, const assay_probe_
     make_folder(folder);
     const char *inputs = save_inputs(subject, folder);
     assay_error error;
-    bool is_written = assay_model_write(subject->model, path, NULL, &error) == ASSAY_OK;
+    assay_status status = assay_model_write(subject->model, path, NULL, &error);
+    if (status == ASSAY_NO_RESOURCES)
+        check(status, &error);
+    bool is_written = status == ASSAY_OK;
     bool shows_fault = is_written && saved_model_fails(search, subject, path);
     add_string(entry, "folder", folder);
     add_string(entry, "model", is_written ? path : NULL);

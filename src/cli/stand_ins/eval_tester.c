@@ -1,5 +1,6 @@
 /* `assay eval-tester`, which stands in for the tester of Samsung ONE's luci interpreter. */
 #include "command.h"
+#include "files.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -75,18 +76,12 @@ static assay_tensor *read_input(const char *path, const assay_value_info *input)
     return tensor;
 }
 
-static void write_bytes(const char *path, const void *bytes, size_t length) {
-    FILE *file = fopen(path, "wb");
-    if (!file || (length > 0 && fwrite(bytes, 1, length, file) != length) || fclose(file) != 0)
-        quit_on_file(path, "write");
-}
-
 static void write_output(const char *path, const assay_tensor *tensor) {
     const char *sizes = tensor->shape.rank ? "" : "1";
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         sizes = text("%s%s%" PRId64, sizes, axis ? "," : "", tensor->shape.dims[axis]);
-    write_bytes(path, tensor->data, assay_tensor_count(tensor) * assay_dtype_size(tensor->dtype));
-    write_bytes(text("%s.shape", path), sizes, strlen(sizes));
+    write_file(path, tensor->data, assay_tensor_count(tensor) * assay_dtype_size(tensor->dtype));
+    write_file(text("%s.shape", path), sizes, strlen(sizes));
 }
 
 static void evaluate(const assay_model *model, const char *input_prefix, const char *output_prefix) {

@@ -33,15 +33,9 @@ static assay_status write_model(struct training *training, const char *path) {
     return status;
 }
 
-/* By a name that is as long as any of the temporary files' that will be written there. */
 static void check_can_create(const char *path) {
     make_folder(folder_of(path));
-    char *trial = text("%s.trial-file-XXXXXX", path);
-    int descriptor = mkstemp(trial);
-    if (descriptor < 0)
-        quit_on_file(path, "write");
-    close(descriptor);
-    unlink(trial);
+    check_can_write(path);
 }
 
 static void settle_shapes_by_data(struct training *training) {

@@ -153,12 +153,6 @@ static const char *note_text(const struct job *job, const struct fault_case *fou
                 report);
 }
 
-static void write_note(const char *path, const char *note) {
-    FILE *file = fopen(path, "w");
-    if (!file || fputs(printable(note, "\n"), file) == EOF || fclose(file) != 0)
-        quit_on_file(path, "write");
-}
-
 static void say_unreduced(const char *reason, struct json *fault) {
     add_string(fault, "reduced", NULL);
     say_line("  No case was written: %s.", reason);
@@ -183,7 +177,8 @@ void write_fault_case(const struct job *job, const struct fault_case *found, str
     }
     show_progress("Checking %s", printable(folder, ""));
     bool fails = still_fails(job, found, folder, &report);
-    write_note(path_join(folder, "README.txt"), note_text(job, found, fails, report));
+    const char *note = printable(note_text(job, found, fails, report), "\n");
+    write_file(path_join(folder, "README.txt"), note, strlen(note));
 
     size_t node_count = assay_model_describe(found->smallest->model)->node_count;
     struct json *entry = add_object(fault, "reduced");
