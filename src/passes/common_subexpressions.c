@@ -55,7 +55,7 @@ static void rule(struct builder *builder, struct node *node, void *state) {
     append(seen, (const void *)node->inputs, node->input_count * sizeof(struct value *));
 
     const struct node *twin = seen->out_of_memory ? NULL : map_get(&seen->nodes, seen->key.data, seen->key_length);
-    if (twin)
+    if (twin && values_may_merge(twin->outputs[0], node->outputs[0]))
         for (size_t i = 0; i < node->output_count; i++)
             value_replace(builder, node->outputs[i], twin->outputs[i]);
     else if (seen->out_of_memory || !map_put(&seen->nodes, &seen->arena, seen->key.data, seen->key_length, node))

@@ -1,6 +1,5 @@
 #include "passes/rewrite.h"
 
-#include "base/limits.h"
 #include "graph/evaluate.h"
 
 #include <string.h>
@@ -93,6 +92,20 @@ void value_inherit_origins(struct builder *builder, struct value *heir, const st
     }
 }
 
+/* Each step that reads a value pays for all its origins, in the passes and in the verifier. */
+enum { MOST_MERGED_ORIGINS = 256 };
+
+static size_t count_origins(const struct value *value) {
+    size_t count = 0;
+    for (const struct origin *origin = value->origins; origin; origin = origin->next)
+        count++;
+    return count;
+}
+
+bool values_may_merge(const struct value *a, const struct value *b) {
+    return count_origins(a) + count_origins(b) <= MOST_MERGED_ORIGINS;
+}
+
 void value_replace(struct builder *builder, struct value *old, struct value *replacement) {
     if (builder->status != ASSAY_OK)
         return;
@@ -118,7 +131,8 @@ void *node_copy_attrs(struct builder *builder, const struct node *node) {
     return copy ? memcpy(copy, node->attrs, node->op->attrs_size) : NULL;
 }
 
-enum { ALWAYS_FOLDED_WORK = 1024 };
+/* In operations: for a whole graph, and for a node that is folded whatever is left. */
+enum { MAX_FOLDING_WORK = 1 << 30, ALWAYS_FOLDED_WORK = 1024 };
 
 static bool is_foldable(const struct node *node) {
     if (!node->op->infer_shapes || !shape_is_known(&node->outputs[0]->type.shape))

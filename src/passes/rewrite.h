@@ -22,6 +22,9 @@ void remove_dead_code(struct graph *graph);
 
 /* All later uses of `old` go to `replacement`, which takes on its origins too. */
 void value_replace(struct builder *builder, struct value *old, struct value *replacement);
+/* Whether one may replace the other where both exist already. Without a limit, a value could gather any number of
+ * origins. */
+bool values_may_merge(const struct value *a, const struct value *b);
 /* Records that `heir` is `original` permuted by `layout`. */
 void value_inherit_origins(struct builder *builder, struct value *heir, const struct value *original,
                            const struct permutation *layout);

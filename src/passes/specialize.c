@@ -1,4 +1,3 @@
-#include "base/limits.h"
 #include "passes/passes.h"
 
 void specialize_bind(struct builder *builder, const struct value *value, struct value *copy, struct value **values) {
@@ -15,6 +14,9 @@ void specialize_bind(struct builder *builder, const struct value *value, struct 
         copy->origins = origin;
     }
 }
+
+/* What each element of a constant adds to the allowance for folding. */
+enum { FOLDING_WORK_PER_CONSTANT = 32 };
 
 struct value *specialize_value(struct builder *builder, const struct value *value, struct value **values) {
     if (!value)

@@ -4,7 +4,7 @@
 #include "base/arithmetic.h"
 #include "graph/evaluate.h"
 #include "ops/ops.h"
-#include "plan/executor.h"
+#include "plan/appending.h"
 
 #include <string.h>
 
@@ -63,7 +63,8 @@ static assay_status collect_iteration(struct executor *executor, const struct fr
         const struct tensor *result = &executor_output(executor, stage->bodies[0], 1 + i)->tensor;
         struct slot *slot = result_slot(frame, node, i);
         if (i < carried) {
-            TRY(slot_assign(executor, slot, result, error));
+            TRY(only_appends(stage->bodies[0], i) ? pieces_add(executor, slot, result, false, error)
+                                                  : slot_assign(executor, slot, result, error));
         } else {
             TRY(stack_reserve(executor, slot, &result->type, iteration + 1, error));
             size_t bytes = type_bytes(&result->type);
@@ -88,8 +89,12 @@ static assay_status start_loop(struct executor *executor, const struct frame *fr
                                const struct tensor *inputs, assay_error *error) {
     const struct node *node = stage->dynamic.node;
     size_t carried = (size_t)((const struct loop_attrs *)node->attrs)->carried_count;
-    for (size_t i = 0; i < carried; i++)
-        TRY(slot_assign(executor, result_slot(frame, node, i), &inputs[LOOP_CARRIED + i], error));
+    for (size_t i = 0; i < carried; i++) {
+        struct slot *slot = result_slot(frame, node, i);
+        const struct tensor *first = &inputs[LOOP_CARRIED + i];
+        TRY(only_appends(stage->bodies[0], i) ? pieces_add(executor, slot, first, true, error)
+                                              : slot_assign(executor, slot, first, error));
+    }
     for (size_t i = carried; i < node->output_count; i++) {
         struct type row = unseen_row(stage->bodies[0], 1 + i);
         TRY(stack_reserve(executor, result_slot(frame, node, i), &row, 0, error));
@@ -148,14 +153,20 @@ static assay_status run_loop(struct executor *executor, const struct frame *fram
         uint8_t condition = goes_on != 0;
         arguments[0] = loop_argument(body, 0, &iteration);
         arguments[1] = loop_argument(body, 1, &condition);
-        for (size_t i = LOOP_CARRIED; i < node->input_count; i++)
-            arguments[i] = i < LOOP_CARRIED + carried ? result_slot(frame, node, i - LOOP_CARRIED)->tensor : inputs[i];
+        for (size_t i = 0; i < carried; i++)
+            arguments[LOOP_CARRIED + i] =
+                only_appends(body, i) ? empty_sequence() : result_slot(frame, node, i)->tensor;
+        for (size_t i = LOOP_CARRIED + carried + sliced; i < node->input_count; i++)
+            arguments[i] = inputs[i];
         for (size_t i = LOOP_CARRIED + carried; i < LOOP_CARRIED + carried + sliced; i++)
             arguments[i] = row_of(&inputs[i], iteration);
         TRY(executor_call(executor, body, error));
         TRY(read_single(&executor_output(executor, body, 0)->tensor, "condition", &goes_on, error));
         TRY(collect_iteration(executor, frame, stage, iteration, error));
     }
+    for (size_t i = 0; i < carried; i++)
+        if (only_appends(body, i))
+            TRY(pieces_join(executor, result_slot(frame, node, i), error));
     return ASSAY_OK;
 }
 

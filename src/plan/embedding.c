@@ -5,6 +5,7 @@
 
 /* Kernels are faster on a dense copy of rows that are shorter than this. */
 enum { SHORTEST_ROW_BYTES = 32 };
+enum { MOST_PIECES_SEARCHED = 1024 };
 
 struct embedder {
     struct embedding *embeddings; /* by value id; a whole may itself be embedded, until the end */
@@ -32,6 +33,8 @@ static void follow_pieces(struct embedder *embedder, struct value *const *pieces
     const struct node *later = NULL;
     for (size_t i = 0; i < count && !later; i++)
         later = value_made_by(embedder->embeddings[pieces[i]->id].whole, &op_concat);
+    if (later && later->input_count > MOST_PIECES_SEARCHED)
+        return;
     for (size_t first = 0, column = 0; later && first + count <= later->input_count; first++) {
         size_t matches = 0;
         while (matches < count && later->inputs[first + matches] == pieces[matches])
@@ -86,12 +89,17 @@ static void find_free_values(const struct plan *plan, bool *is_free) {
         is_free[graph->outputs.items[i]->id] = false;
 }
 
+/* Each round halves the depth of what is nested. */
 static void flatten(struct embedding *embeddings, size_t count) {
-    for (struct embedding *inner = embeddings; inner < embeddings + count; inner++)
-        while (inner->whole && embeddings[inner->whole->id].whole) {
-            const struct embedding *outer = &embeddings[inner->whole->id];
-            *inner = (struct embedding){outer->whole, outer->column + inner->column};
-        }
+    for (bool is_nested = true; is_nested;) {
+        is_nested = false;
+        for (struct embedding *inner = embeddings; inner < embeddings + count; inner++)
+            if (inner->whole && embeddings[inner->whole->id].whole) {
+                const struct embedding *outer = &embeddings[inner->whole->id];
+                *inner = (struct embedding){outer->whole, outer->column + inner->column};
+                is_nested = true;
+            }
+    }
 }
 
 static bool joins_or_splits(const struct node *node) {

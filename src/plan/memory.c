@@ -1,21 +1,7 @@
-/* Memory planning: tensors whose lifetimes do not overlap share the arena. */
+/* Memory planning: which values share a block, how long each block lives, and so where each operand lies. */
 #include "base/arithmetic.h"
+#include "plan/blocks.h"
 #include "plan/plan.h"
-
-#include <stdlib.h>
-
-/* Blocks that may collide are found through buckets of this many steps, which keeps deep graphs linear. */
-enum { STEPS_PER_BUCKET = 32 };
-
-/* Memory for one value, and for those that are views of it, lie within it or overwrite it. */
-struct block {
-    struct place place; /* SPACE_ARENA until it is found to lie elsewhere */
-    size_t bytes;
-    size_t first_step, last_step;
-    const struct block *seen_by;
-};
-
-struct block_list LIST_OF(struct block *);
 
 struct planner {
     struct plan *plan;
@@ -23,7 +9,6 @@ struct planner {
     struct block **of_value;   /* by value id */
     struct block **of_scratch; /* by step */
     size_t *last_use;          /* by value id */
-    size_t *output_number;     /* by value id, counting from 1; 0 for none */
     struct block_list blocks;
 };
 
@@ -51,7 +36,7 @@ static bool may_overwrite(const struct planner *planner, const struct step *step
 static struct block *reusable_block(const struct planner *planner, size_t position) {
     const struct step *step = &planner->plan->steps[position];
     const struct node *node = step->node;
-    bool is_output = planner->output_number[node->outputs[0]->id] != 0;
+    bool is_output = planner->plan->output_number[node->outputs[0]->id] != 0;
     if (step->kind == STEP_VIEW) {
         struct block *block = block_of(planner, node->inputs[0]);
         return block && (!is_output || block->place.space == SPACE_ARENA) ? block : NULL;
@@ -78,8 +63,8 @@ static bool assign_blocks(struct planner *planner, size_t position) {
         if (!block && !(block = new_block(planner, in_arena, bytes, position)))
             return false;
         block->last_step = max_size(block->last_step, max_size(planner->last_use[value->id], position));
-        if (planner->output_number[value->id])
-            block->place = (struct place){.space = SPACE_OUTPUT, .index = planner->output_number[value->id] - 1};
+        if (planner->plan->output_number[value->id])
+            block->place = (struct place){.space = SPACE_OUTPUT, .index = planner->plan->output_number[value->id] - 1};
         planner->of_value[value->id] = planner->of_value[holder->id] = block;
     }
     planner->of_scratch[position] = new_block(planner, in_arena, step->scratch_bytes, position);
@@ -93,7 +78,7 @@ static bool find_blocks(struct planner *planner) {
             if (graph->nodes.items[n]->inputs[i])
                 planner->last_use[graph->nodes.items[n]->inputs[i]->id] = n + planner->plan->steps[n].is_absorbed;
     for (size_t i = 0; i < graph->outputs.count; i++)
-        planner->output_number[graph->outputs.items[i]->id] = i + 1;
+        planner->plan->output_number[graph->outputs.items[i]->id] = i + 1;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         struct block *block = new_block(planner, (struct place){.space = SPACE_INPUT, .index = i}, 0, 0);
         if (!block)
@@ -103,61 +88,6 @@ static bool find_blocks(struct planner *planner) {
     for (size_t n = 0; n < graph->nodes.count; n++)
         if (!assign_blocks(planner, n))
             return false;
-    return true;
-}
-
-static int compare_sizes(size_t a, size_t b) {
-    return (a > b) - (a < b);
-}
-
-static int largest_first(const void *a, const void *b) {
-    const struct block *first = *(struct block *const *)a, *second = *(struct block *const *)b;
-    int order = compare_sizes(second->bytes, first->bytes);
-    return order ? order : compare_sizes(first->first_step, second->first_step);
-}
-
-static int lowest_first(const void *a, const void *b) {
-    return compare_sizes((*(struct block *const *)a)->place.offset, (*(struct block *const *)b)->place.offset);
-}
-
-/* The lowest gap between the blocks that are already placed and alive at the same time. */
-static size_t find_gap(const struct block *block, const struct block_list *buckets, struct block **rivals) {
-    size_t count = 0;
-    for (size_t b = block->first_step / STEPS_PER_BUCKET; b <= block->last_step / STEPS_PER_BUCKET; b++)
-        for (size_t i = 0; i < buckets[b].count; i++) {
-            struct block *other = buckets[b].items[i];
-            if (other->seen_by != block && other->first_step <= block->last_step &&
-                block->first_step <= other->last_step)
-                rivals[count++] = other;
-            other->seen_by = block;
-        }
-    qsort(rivals, count, sizeof(struct block *), lowest_first);
-    size_t offset = 0;
-    for (size_t i = 0; i < count && offset + block->bytes > rivals[i]->place.offset; i++)
-        offset = max_size(offset, rivals[i]->place.offset + rivals[i]->bytes);
-    return offset;
-}
-
-static bool place_blocks(struct planner *planner) {
-    struct plan *plan = planner->plan;
-    struct block_list *blocks = &planner->blocks;
-    size_t bucket_count = plan->graph->nodes.count / STEPS_PER_BUCKET + 1;
-    struct block_list *buckets = ARENA_ARRAY(&planner->arena, struct block_list, bucket_count);
-    struct block **rivals = ARENA_ARRAY(&planner->arena, struct block *, blocks->count);
-    if (!buckets || !rivals)
-        return false;
-    if (blocks->count > 1)
-        qsort(blocks->items, blocks->count, sizeof(struct block *), largest_first);
-    for (size_t i = 0; i < blocks->count && blocks->items[i]->bytes > 0; i++) {
-        struct block *block = blocks->items[i];
-        if (block->place.space != SPACE_ARENA)
-            continue;
-        block->place.offset = find_gap(block, buckets, rivals);
-        plan->arena_bytes = max_size(plan->arena_bytes, block->place.offset + block->bytes);
-        for (size_t b = block->first_step / STEPS_PER_BUCKET; b <= block->last_step / STEPS_PER_BUCKET; b++)
-            if (!LIST_PUSH(&planner->arena, &buckets[b], block))
-                return false;
-    }
     return true;
 }
 
@@ -202,9 +132,9 @@ bool plan_memory(struct plan *plan) {
     planner.of_value = ARENA_ARRAY(&planner.arena, struct block *, values);
     planner.of_scratch = ARENA_ARRAY(&planner.arena, struct block *, steps);
     planner.last_use = ARENA_ARRAY(&planner.arena, size_t, values);
-    planner.output_number = ARENA_ARRAY(&planner.arena, size_t, values);
-    bool succeeded = planner.of_value && planner.of_scratch && planner.last_use && planner.output_number &&
-                     find_blocks(&planner) && place_blocks(&planner);
+    plan->output_number = ARENA_ARRAY(&plan->arena, size_t, values);
+    bool succeeded = planner.of_value && planner.of_scratch && planner.last_use && plan->output_number &&
+                     find_blocks(&planner) && blocks_place(planner.blocks, steps, &planner.arena, &plan->arena_bytes);
     if (succeeded)
         place_absorbed(&planner);
     for (size_t i = 0; i < steps && succeeded; i++)

@@ -18,18 +18,30 @@ static struct value *declare_input(struct builder *builder, const struct stage_i
     return input;
 }
 
-static assay_status build_graph(struct builder *builder, const struct backend *backend, const struct routine *routine,
-                                const struct stage *stage, const struct tensor *inputs) {
-    struct value **values = builder_allocate(builder, routine->graph->values.count, sizeof(struct value *));
-    if (!values)
-        return builder->status;
+/* `values` has room for those of the whole routine, which may have very many stages: only this one's are touched. */
+static void copy_stage(struct builder *builder, const struct routine *routine, const struct stage *stage,
+                       const struct tensor *inputs, struct value **values) {
+    for (size_t n = 0; n < stage->node_count; n++)
+        for (size_t i = 0; i < stage->nodes[n]->input_count; i++)
+            if (stage->nodes[n]->inputs[i])
+                values[stage->nodes[n]->inputs[i]->id] = NULL;
     for (size_t i = 0; i < stage->inputs.count; i++) {
         const struct stage_input *declared = &stage->inputs.items[i];
         specialize_bind(builder, declared->value, declare_input(builder, declared, &inputs[i]), values);
     }
     specialize_nodes(builder, stage->nodes, stage->node_count, values, routine->settles_shape);
-    for (size_t i = 0; i < stage->outputs.count; i++)
+    for (size_t i = 0; i < stage->outputs.count && builder->status == ASSAY_OK; i++)
         builder_output(builder, values[stage->outputs.items[i]->id]);
+}
+
+static assay_status build_graph(struct builder *builder, const struct backend *backend, const struct routine *routine,
+                                const struct stage *stage, const struct tensor *inputs) {
+    const assay_allocator *allocator = builder->arena->allocator;
+    struct value **values = memory_allocate(allocator, routine->graph->values.count * sizeof(struct value *));
+    if (!values)
+        return fail_no_memory(builder->error);
+    copy_stage(builder, routine, stage, inputs, values);
+    memory_release(allocator, values);
     TRY(builder->status);
     remove_dead_code(builder->graph);
     TRY(passes_run(builder, backend->plan_passes));

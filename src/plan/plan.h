@@ -10,6 +10,7 @@ struct plan {
     const struct graph *graph;          /* its inputs and outputs are the stage's; an input by content is a constant */
     struct step *steps;                 /* one for each node */
     const struct embedding *embeddings; /* by value id; NULL if every value is dense */
+    size_t *output_number;              /* by value id, counting from 1; 0 for none */
     size_t arena_bytes;
     size_t absorbed_bytes; /* more at the arena's end, if absorbed steps are to run */
     bool host_needs_arena; /* even if a device runs the plan and nobody observes it */

@@ -30,7 +30,7 @@ bool journal_enter(struct journal *journal, const struct routine *routine) {
 }
 
 bool is_lasting(const struct step_event *event, const struct value *output) {
-    return !event->plan || graph_has_output(event->plan->graph, output);
+    return !event->plan || event->plan->output_number[output->id] != 0;
 }
 
 const char *source_value_name(const struct value *value) {

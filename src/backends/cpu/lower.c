@@ -2,10 +2,17 @@
 
 /* Below this cost, handing a task to another core takes longer than doing it. */
 enum { SMALLEST_TASK = 4096, TASKS_PER_THREAD = 8 };
+/* A run can be stopped only between tasks. This is a tenth of a second or so. */
+enum { LARGEST_TASK = 1 << 28 };
+
+size_t most_items_per_task(size_t item_cost) {
+    return max_size(LARGEST_TASK / max_size(item_cost, 1), 1);
+}
 
 size_t items_per_task(const struct lowering *lowering, size_t items, size_t item_cost) {
     size_t threads = pool_size(lowering->pool);
     size_t even_share = threads == 1 ? items : divide_up(items, threads * TASKS_PER_THREAD);
+    even_share = min_size(even_share, most_items_per_task(item_cost));
     return max_size(min_size(items, max_size(even_share, divide_up(SMALLEST_TASK, max_size(item_cost, 1)))), 1);
 }
 

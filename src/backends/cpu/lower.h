@@ -71,6 +71,7 @@ static const struct place NO_OPERAND = {.space = SPACE_NONE};
 
 /* How many of `items`, each of which costs about `item_cost` vector instructions, make a task. */
 size_t items_per_task(const struct lowering *lowering, size_t items, size_t item_cost);
+size_t most_items_per_task(size_t item_cost);
 
 /* False if there is no kernel for the function. */
 bool find_function(const struct unary_attrs *attrs, struct function *function);

@@ -54,7 +54,8 @@ bool lower_banded(struct lowering *lowering, const struct window_geometry *geome
     params.y_stride = conv_output_stride(lowering);
     size_t images = (size_t)geometry->batch, height = (size_t)params.down.output;
     size_t line_cost = (size_t)params.across.output * params.depth * divide_up(params.outputs, kernels->lanes) / 2;
-    size_t wanted = images % pool_size(lowering->pool) ? items_per_task(lowering, images * height, line_cost) : height;
+    size_t wanted = images % pool_size(lowering->pool) ? items_per_task(lowering, images * height, line_cost)
+                                                       : most_items_per_task(line_cost);
     params.band_lines =
         even_part(height, min_size(wanted, BAND_FLOATS / params.line_stride / (size_t)params.down.stride));
 
