@@ -1,6 +1,7 @@
 #include "formats/flatbuffer.h"
 
 #include "formats/byte_order.h"
+#include "formats/limits.h"
 
 #include <string.h>
 
@@ -157,6 +158,8 @@ const char *flat_string(const struct flat_table *table, size_t slot, const char 
     struct bytes text = flat_bytes(table, slot);
     if (!text.data)
         return fallback;
+    if (reader->status == ASSAY_OK)
+        reader->status = check_name_length(text.length, reader->error);
     size_t end = (size_t)(text.data - reader->file.data) + text.length;
     if (load(reader, end, 1) != 0)
         flat_fail(reader, "the file is damaged: a string does not end at byte %zu, as it should", end);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "formats/byte_order.h"
 #include "formats/inflate.h"
+#include "formats/limits.h"
 #include "graph/tensor.h"
 #include "graph/type.h"
 
@@ -77,7 +78,8 @@ static assay_status unpack_header(struct bytes file, struct header *header, assa
     if (!starts_like_idx((struct bytes){start, inflated.length}))
         return FAIL(error, ASSAY_BAD_FILE, "this is a gzip file that holds no IDX array: unpack it first");
     TRY(read_header((struct bytes){start, inflated.length}, header, error));
-    return header->data_length / BEST_DEFLATE_RATIO > file.length ? fail_length(header, true, error) : ASSAY_OK;
+    return header->data_length / BEST_DEFLATE_RATIO > file.length ? fail_length(header, true, error)
+                                                                  : check_unpacked_size(header->data_length, error);
 }
 
 static assay_status unpack_elements(struct bytes file, const struct header *header, assay_error *error) {

@@ -46,7 +46,7 @@ static assay_status link_outputs(struct workspace *workspace, struct map *held) 
     const struct caffe2_net *net = &workspace->predict_net;
     for (size_t i = 0; i < net->external_outputs.count; i++) {
         const char *name = net->external_outputs.items[i];
-        if (!map_get(held, name, strlen(name)) && !caffe2_names_have(&net->external_inputs, name))
+        if (!map_get(held, name, strlen(name)) && !caffe2_declares_input(net, name))
             return FAIL(workspace->error, ASSAY_BAD_MODEL, "no operator writes the output \"%s\"", name);
         struct blob *blob = read_blob(workspace, held, name);
         if (!blob || !LIST_PUSH(workspace->scratch, &workspace->outputs, blob))

@@ -87,22 +87,29 @@ static assay_status check_is_no_weight(const struct workspace *workspace, const 
                     "this Caffe2 net is without its weights, such as \"%s\": put its init_net.pb beside it, or name "
                     "its init net",
                     blob->name);
-    if (!caffe2_names_have(&workspace->predict_net.external_inputs, blob->name))
+    if (!caffe2_declares_input(&workspace->predict_net, blob->name))
         return FAIL(workspace->error, ASSAY_BAD_MODEL, "the init net lacks the weight \"%s\"", blob->name);
     return ASSAY_OK;
 }
 
+/* Those that the net declares come first, in its order. */
 static assay_status list_inputs(struct workspace *workspace, const struct blob_list *found) {
     const struct caffe2_names *declared = &workspace->predict_net.external_inputs;
-    for (size_t place = 0; place <= declared->count; place++)
-        for (size_t i = 0; i < found->count; i++) {
-            struct blob *blob = found->items[i];
-            if (!blob || (place < declared->count && strcmp(blob->name, declared->items[place]) != 0))
-                continue;
-            if (!LIST_PUSH(workspace->scratch, &workspace->inputs, blob))
-                return fail_no_memory(workspace->error);
-            found->items[i] = NULL;
-        }
+    struct map places = {0};
+    for (size_t i = 0; i < found->count; i++) {
+        const char *name = found->items[i]->name;
+        if (!map_put(&places, workspace->scratch, name, strlen(name), (void *)&found->items[i]))
+            return fail_no_memory(workspace->error);
+    }
+    for (size_t i = 0; i < declared->count + found->count; i++) {
+        struct blob **place = i < declared->count ? map_get(&places, declared->items[i], strlen(declared->items[i]))
+                                                  : &found->items[i - declared->count];
+        if (!place || !*place)
+            continue;
+        if (!LIST_PUSH(workspace->scratch, &workspace->inputs, *place))
+            return fail_no_memory(workspace->error);
+        *place = NULL;
+    }
     return ASSAY_OK;
 }
 

@@ -1,6 +1,7 @@
 #include "formats/caffe2/net.h"
 
 #include "formats/caffe2/text.h"
+#include "formats/limits.h"
 #include "formats/protobuf.h"
 
 #include <string.h>
@@ -24,6 +25,7 @@ bool caffe2_recognise(struct bytes file) {
 }
 
 static assay_status read_name(struct bytes text, struct arena *arena, const char **name, assay_error *error) {
+    TRY(check_name_length(text.length, error));
     if (text.length && memchr(text.data, 0, text.length))
         return FAIL(error, ASSAY_BAD_FILE, "the file is damaged: a name holds a zero byte");
     *name = text.length ? arena_string(arena, (const char *)text.data, text.length) : "";
@@ -75,6 +77,7 @@ static assay_status read_argument(struct bytes message, struct arena *arena, str
 
 static assay_status read_operator(struct bytes message, struct arena *arena, struct caffe2_net *net,
                                   assay_error *error) {
+    TRY(check_node_count(net->ops.count + 1, error));
     struct caffe2_op op = {.type = "", .name = ""};
     struct protobuf_reader reader = protobuf_open(message);
     for (struct protobuf_field field; protobuf_next(&reader, &field);) {
@@ -110,6 +113,11 @@ assay_status caffe2_read_net(struct bytes file, struct arena *arena, struct caff
         else if (field.number == NET_NAME && field.wire != WIRE_BYTES)
             return FAIL(error, ASSAY_BAD_FILE, "this is not a Caffe2 net");
     }
+    for (size_t i = 0; i < net->external_inputs.count; i++) {
+        const char *name = net->external_inputs.items[i];
+        if (!map_put(&net->declared_inputs, arena, name, strlen(name), (void *)name))
+            return fail_no_memory(error);
+    }
     return protobuf_check(&reader, "the net", error);
 }
 
@@ -120,9 +128,6 @@ struct caffe2_argument *caffe2_find_argument(const struct caffe2_op *op, const c
     return NULL;
 }
 
-bool caffe2_names_have(const struct caffe2_names *names, const char *name) {
-    for (size_t i = 0; i < names->count; i++)
-        if (strcmp(names->items[i], name) == 0)
-            return true;
-    return false;
+bool caffe2_declares_input(const struct caffe2_net *net, const char *name) {
+    return map_get(&net->declared_inputs, name, strlen(name)) != NULL;
 }

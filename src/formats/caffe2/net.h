@@ -3,6 +3,7 @@
 #define FORMATS_CAFFE2_NET_H
 
 #include "base/file.h"
+#include "base/map.h"
 #include "base/memory.h"
 
 /* Field numbers. */
@@ -40,6 +41,7 @@ struct caffe2_op {
 struct caffe2_net {
     struct LIST_OF(struct caffe2_op) ops;
     struct caffe2_names external_inputs, external_outputs;
+    struct map declared_inputs; /* the same, by name */
 };
 
 /* Whether the file starts like a net, in either encoding. */
@@ -50,6 +52,6 @@ MUST_USE assay_status caffe2_read_net(struct bytes file, struct arena *arena, st
 
 /* NULL if it is absent. */
 struct caffe2_argument *caffe2_find_argument(const struct caffe2_op *op, const char *name);
-bool caffe2_names_have(const struct caffe2_names *names, const char *name);
+bool caffe2_declares_input(const struct caffe2_net *net, const char *name);
 
 #endif

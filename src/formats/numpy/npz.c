@@ -5,6 +5,7 @@
 #include "formats/byte_order.h"
 #include "formats/foreign.h"
 #include "formats/inflate.h"
+#include "formats/limits.h"
 
 #ifdef ASSAY_HAVE_ZLIB
 #include <zlib.h>
@@ -124,6 +125,7 @@ static assay_status unpack(const struct member *member, struct arena *arena, str
     if (member->method == DEFLATED) {
         if (member->size / BEST_DEFLATE_RATIO > member->packed_size)
             return fail_damaged(error);
+        TRY(check_unpacked_size(member->size, error));
         uint8_t *unpacked = arena_data(arena, member->size);
         if (!unpacked)
             return fail_no_memory(error);

@@ -24,19 +24,16 @@ static bool is_quantized(const struct node *node) {
     return node->rounding || node->outputs[0]->type.quantization;
 }
 
-static const char *result_name(struct onnx_writer *writer, const struct value *value, const struct graph *graph,
-                               const assay_value_info *outputs) {
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        if (graph->outputs.items[i] == value)
-            return outputs[i].name;
+static const char *result_name(struct onnx_writer *writer, const struct value *value, const char *const *output_names) {
+    if (output_names[value->id])
+        return output_names[value->id];
     const char *name = value->name;
     for (const struct origin *origin = value->origins; origin && !name; origin = origin->next)
         name = origin->source->name;
     return name ? writer_new_name(writer, name) : NULL;
 }
 
-static void write_node(struct onnx_writer *writer, const struct node *node, const struct graph *graph,
-                       const assay_value_info *outputs) {
+static void write_node(struct onnx_writer *writer, const struct node *node, const char *const *output_names) {
     onnx_write_fn *write = find_spelling(node->op);
     writer->node = node;
     if (is_quantized(node) && node->op != &op_quantize && node->op != &op_dequantize) {
@@ -47,13 +44,18 @@ static void write_node(struct onnx_writer *writer, const struct node *node, cons
     if (results && results->name)
         results = EMIT(writer, "Identity", results);
     for (size_t i = 0; results && i < node->output_count; i++) {
-        results[i].name = result_name(writer, node->outputs[i], graph, outputs);
+        results[i].name = result_name(writer, node->outputs[i], output_names);
         writer_bind(writer, node->outputs[i], &results[i]);
     }
     writer_flush(writer);
 }
 
 void writer_graph(struct onnx_writer *writer, const struct graph *graph, const assay_value_info *outputs) {
+    const char **output_names = builder_allocate(writer->builder, graph->values.count, sizeof(const char *));
+    if (!output_names)
+        return;
+    for (size_t i = graph->outputs.count; i-- > 0;)
+        output_names[graph->outputs.items[i]->id] = outputs[i].name;
     struct map last_parts = {0}; /* by the source's address */
     for (size_t i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];
@@ -63,7 +65,7 @@ void writer_graph(struct onnx_writer *writer, const struct graph *graph, const a
     for (size_t i = 0; i < graph->nodes.count && writer->builder->status == ASSAY_OK; i++) {
         const struct node *node = graph->nodes.items[i];
         writer->is_last_part = map_get(&last_parts, (const void *)&node->source, sizeof(void *)) == node;
-        write_node(writer, node, graph, outputs);
+        write_node(writer, node, output_names);
     }
     writer->node = NULL;
     for (size_t i = 0; i < graph->outputs.count; i++) {

@@ -1,5 +1,6 @@
 #include "formats/onnx/parse.h"
 
+#include "formats/limits.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/links.h"
 #include "formats/onnx/tensor.h"
@@ -15,6 +16,7 @@ static assay_status check_memory(const struct onnx_parser *parser, bool succeede
 }
 
 static assay_status copy_text(const struct onnx_parser *parser, struct bytes bytes, const char **text) {
+    TRY(check_name_length(bytes.length, parser->error));
     *text = bytes.length ? arena_string(parser->model->arena, (const char *)bytes.data, bytes.length) : "";
     return check_memory(parser, *text != NULL);
 }
@@ -325,6 +327,7 @@ static assay_status parse_node(const struct onnx_parser *parser, struct bytes me
     if (parser->is_expanding)
         TRY(onnx_count_expansion(parser->functions, 1, 0, parser->error));
     struct imported_model *model = parser->model;
+    TRY(check_node_count(model->nodes.count + 1, parser->error));
     struct onnx_node *node = ARENA_NEW(parser->scratch, struct onnx_node);
     struct source_node *source = ARENA_NEW(model->arena, struct source_node);
     if (!node || !source)

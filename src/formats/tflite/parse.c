@@ -1,5 +1,6 @@
 /* From the bytes of a TFLite or Circle file to a struct tflite_model. */
 #include "formats/flatbuffer.h"
+#include "formats/limits.h"
 #include "formats/tflite/archive.h"
 #include "formats/tflite/schema.h"
 
@@ -12,7 +13,7 @@ struct parser {
     struct flat_reader reader;
     struct tflite_model *model;
     struct operator_code *codes;
-    size_t code_count;
+    size_t code_count, node_count;
 };
 
 /* Room for an item for each table. After a failure there is none, and no table is left to read. */
@@ -177,8 +178,7 @@ static void read_operator(const struct parser *parser, const struct flat_table *
     read_options(table, op);
 }
 
-static void read_subgraph(const struct parser *parser, const struct flat_table *table,
-                          struct tflite_subgraph *subgraph) {
+static void read_subgraph(struct parser *parser, const struct flat_table *table, struct tflite_subgraph *subgraph) {
     subgraph->name = flat_string(table, SUBGRAPH_NAME, "");
     struct flat_tables tensors = flat_children(table, SUBGRAPH_TENSORS);
     subgraph->tensors.items = allocate_items(&tensors, sizeof(struct tflite_tensor));
@@ -191,6 +191,9 @@ static void read_subgraph(const struct parser *parser, const struct flat_table *
     subgraph->outputs = read_tensor_indices(table, SUBGRAPH_OUTPUTS, tensors.count, false);
 
     struct flat_tables operators = flat_children(table, SUBGRAPH_OPERATORS);
+    parser->node_count += operators.count;
+    if (parser->reader.status == ASSAY_OK)
+        parser->reader.status = check_node_count(parser->node_count, parser->reader.error);
     subgraph->operators.items = allocate_items(&operators, sizeof(struct tflite_operator));
     subgraph->operators.count = subgraph->operators.capacity = operators.count;
     for (size_t i = 0; i < operators.count; i++) {
