@@ -13,7 +13,7 @@ from bench.engines import Array
 class Runner:
     def __init__(self, model: Path, inputs: Sequence[Array], threads: int) -> None:
         opened = Model(str(model), rounding="litert")
-        self._lane = Lane(opened, "cpu", threads, None)
+        self._lane = Lane(opened, "cpu", device=None, threads=threads, outputs=None, timeout=0)
         self._output_count = len(opened.outputs)
         self._borrowed = self._lane.feed(dict(zip(opened.input_names, inputs, strict=True)))
         _library.call(_library.session_run, self._lane.handle)  # raises what the bare calls would only return
