@@ -2,6 +2,7 @@
 
 ASSAY_BUILD_DIR ?= build
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+FUZZ_SECONDS ?= 1200
 export ASSAY_BUILD_DIR
 export ORT_DISABLE_TELEMETRY = 1
 MAKEFLAGS += --no-print-directory
@@ -12,7 +13,7 @@ C_FILES = $(shell find include src tests examples -name '*.[ch]' -o -name '*.inc
 DEMO = examples/digits/digits.onnx -i examples/digits/three.png
 ZOO_RESNET = ../shared/corpus/caffe2/resnet50
 
-.PHONY: all install demo test test-all test-opencl models int8 bench figures lint format clean help
+.PHONY: all install demo test test-all test-opencl fuzz models int8 bench figures lint format clean help
 .NOTPARALLEL:
 
 all: ## build the program, the library and the examples with what is installed (the default)
@@ -49,6 +50,13 @@ test-opencl: ## run the tests of the back end opencl on $ASSAY_DEVICE or the bes
 	$(BUILD)
 	cd $(ASSAY_BUILD_DIR) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error -L opencl
 	.venv/bin/python -m pytest -q -n 2 -m opencl $(PYTEST_FLAGS)
+
+fuzz: ## run each of FUZZ_TARGETS (default: all) for FUZZ_SECONDS under ASan and UBSan
+	@scripts/install-packages.sh build libraries python clang fuzz
+	@scripts/prepare-venv.sh .venv requirements/test.txt
+	cmake --preset fuzz
+	cmake --build build-fuzz --parallel $(JOBS) --target fuzzer
+	JOBS=$(JOBS) scripts/fuzz.sh $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 models: ## download the pretrained models and export them, for tests and benchmarks (installs PyTorch)
 	@scripts/install-packages.sh python

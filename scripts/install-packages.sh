@@ -50,6 +50,11 @@ find_missing() {
             need clang-format program clang-format
             need clang-tidy program clang-tidy
             ;;
+        fuzz)
+            need libclang-rt-dev test -e "$(clang --print-runtime-dir 2>/dev/null)/libclang_rt.fuzzer-$(uname -m).a"
+            need g++ program c++ # libFuzzer needs its library
+            need llvm program llvm-symbolizer
+            ;;
         aarch64)
             need gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
             need libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
