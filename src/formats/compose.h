@@ -47,9 +47,14 @@ static inline struct value *compose_shape(struct builder *builder, struct value 
     return compose_dims(builder, x, start, INT32_MAX);
 }
 
+/* Where a range of dimensions that ends with `axis` stops. The axis may count from the end, and need not exist. */
+static inline int32_t axis_after(int32_t axis) {
+    return axis == -1 || axis == INT32_MAX ? INT32_MAX : axis + 1;
+}
+
 /* One dimension, as a vector of one. */
 static inline struct value *compose_dim(struct builder *builder, struct value *x, int32_t axis) {
-    return compose_dims(builder, x, axis, axis == -1 ? INT32_MAX : axis + 1);
+    return compose_dims(builder, x, axis, axis_after(axis));
 }
 
 /* Joins vectors, such as pieces of a shape: JOIN(builder, compose_dim(builder, x, 0), INTEGERS(builder, -1)) */

@@ -3,6 +3,7 @@
 #include "fuzz.h"
 
 #include "formats/protobuf.h"
+#include "graph/type.h"
 
 #include <assay/assay.h>
 #include <stdlib.h>
@@ -63,6 +64,18 @@ static void run_session(assay_session *session, struct random *choices) {
         assay_report_free(report);
 }
 
+/* Random inputs suit the model, which a user's need not: an index may be out of range, and a size absurd. */
+static void spoil(assay_tensor *input, struct random *choices) {
+    size_t count = assay_tensor_count(input);
+    if (count == 0 || input->dtype == ASSAY_LIST)
+        return;
+    union cell cell = {.integer = tricky_integer(choices, 0)};
+    if (dtype_is_float(input->dtype))
+        cell.real = tricky_float(choices);
+    char *element = (char *)input->data + random_index(choices, count) * assay_dtype_size(input->dtype);
+    cells_store(input->dtype, &cell, 1, element);
+}
+
 static void run(const assay_model *model, struct random *choices) {
     static const char *const CAPS[] = {NULL, NULL, "scalar",
 #ifdef __x86_64__
@@ -82,6 +95,9 @@ static void run(const assay_model *model, struct random *choices) {
     while (set < count && succeeded(assay_model_random_input(model, set, NULL, 0, &inputs[set], &error), &error) &&
            succeeded(assay_session_set_input(session, set, inputs[set], &error), &error))
         set++;
+    for (size_t i = 0; i < set; i++)
+        if (random_one_in(choices, 4))
+            spoil(inputs[i], choices);
     if (set == count)
         run_session(session, choices);
     assay_session_close(session);

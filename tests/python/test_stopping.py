@@ -48,6 +48,9 @@ LONG_STEPS = {
     "MaxPool": lambda: long_step("MaxPool", [(1, 1, 700, 700)], kernel_shape=[601, 601], **WIDE),
     "LRN": lambda: long_step("LRN", [(1, 400000, 1, 1)], size=399999),
     "RNN": lambda: long_step("RNN", [(4000, 1, 1), (1, 1000, 1), (1, 1000, 1000)], hidden_size=1000),
+    "RoiAlign": lambda: long_step(
+        "RoiAlign", [(1, 50000, 2, 2), (1, 4)], constants={"images": integers(0)}, sampling_ratio=4000
+    ),
     "NonMaxSuppression": lambda: long_step(
         "NonMaxSuppression", [(1, 200000, 4), (1, 1, 200000)], constants={"most": integers(200000)}
     ),

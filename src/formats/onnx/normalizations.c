@@ -173,7 +173,7 @@ static struct value *hardmax(struct builder *builder, struct value *x, int32_t a
     struct value *zero = builder_scalar(builder, ASSAY_INT64, 0), *one = builder_scalar(builder, ASSAY_INT64, 1);
     struct value *length = BUILD(builder, &op_gather, NULL, compose_shape(builder, x, axis), zero);
     struct value *places = BUILD(builder, &op_range, NULL, zero, length, one);
-    struct value *later_dims = compose_shape(builder, x, axis == -1 || axis == INT32_MAX ? INT32_MAX : axis + 1);
+    struct value *later_dims = compose_shape(builder, x, axis_after(axis));
     struct value *ones = compose_binary(builder, BINARY_POW, later_dims, zero);
     struct value *shape = BUILD(builder, &op_concat, NULL, builder_integers(builder, &(int64_t){-1}, 1), ones);
     struct value *is_winner = compose_binary(builder, BINARY_EQUAL, winner, compose_reshape(builder, places, shape));

@@ -66,8 +66,7 @@ static struct value *spread(struct builder *builder, struct value *operand, assa
     }
     if (shape.rank > 1)
         builder_fail(builder, ASSAY_BAD_MODEL, "without blocks, a scale or zero point must be a number or a vector");
-    struct value *later_dims =
-        compose_shape(builder, x, by->axis == -1 || by->axis == INT32_MAX ? INT32_MAX : by->axis + 1);
+    struct value *later_dims = compose_shape(builder, x, axis_after(by->axis));
     struct value *ones = compose_with_scalar(builder, BINARY_POW, later_dims, 0);
     return compose_reshape(builder, operand, JOIN(builder, compose_shape(builder, operand, 0), ones));
 }

@@ -81,12 +81,12 @@ static struct estimate sample_position(const struct extent *extent, size_t bin, 
 
 /* Leaves the result in the sampler's spare row. */
 static void pool_bin(const struct sampler *sampler, size_t first_plane, const struct extent *extents, size_t row,
-                     size_t column) {
+                     size_t column, struct thread_pool *pool) {
     size_t channels = (size_t)sampler->x->type.shape.dims[1];
     size_t across = (size_t)extents[COLUMNS].samples, count = (size_t)extents[ROWS].samples * across;
     for (size_t channel = 0; channel < channels; channel++)
         sampler->spare[channel] = (struct estimate){0, 0};
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && !pool_is_stopped(pool); i++) {
         struct estimate position[] = {sample_position(&extents[ROWS], row, i / across),
                                       sample_position(&extents[COLUMNS], column, i % across)};
         sample_channels(sampler, first_plane, channels, position);
@@ -119,7 +119,7 @@ static assay_status roi_align_reference(const struct evaluation *evaluation) {
             return FAIL(evaluation->error, ASSAY_BAD_INPUT, "region %zu would need %g by %g samples in each bin",
                         region, extents[ROWS].samples, extents[COLUMNS].samples);
         for (size_t bin = 0; bin < bins && !pool_is_stopped(evaluation->pool); bin++) {
-            pool_bin(&sampler, first_plane, extents, bin / width, bin % width);
+            pool_bin(&sampler, first_plane, extents, bin / width, bin % width, evaluation->pool);
             for (size_t channel = 0; channel < channels; channel++)
                 store_estimate(y, (region * channels + channel) * bins + bin, sampler.spare[channel]);
         }
