@@ -77,7 +77,7 @@ void assay_model_close(assay_model *model) {
     }
 }
 
-assay_status model_finish(assay_model *model, assay_error *error) {
+assay_status model_finish_for_running(assay_model *model, assay_error *error) {
     const struct imported_model *imported = &model->imported;
     const assay_node_info **nodes = ARENA_ARRAY(&model->arena, const assay_node_info *, imported->nodes.count);
     if (!nodes)
@@ -97,10 +97,12 @@ assay_status model_finish(assay_model *model, assay_error *error) {
         .stateful = imported->graph && imported->graph->state.count > 0,
         .roundings_flip = imported->roundings_flip,
     };
-    if (!imported->graph)
-        return ASSAY_OK;
-    TRY(graph_check(imported->graph, error));
-    return model->library.handle ? ASSAY_OK : model_find_topology(model, error);
+    return imported->graph ? graph_check(imported->graph, error) : ASSAY_OK;
+}
+
+assay_status model_finish(assay_model *model, assay_error *error) {
+    TRY(model_finish_for_running(model, error));
+    return model->imported.graph && !model->library.handle ? model_find_topology(model, error) : ASSAY_OK;
 }
 
 assay_shape model_default_shape(const assay_model *model, size_t input) {

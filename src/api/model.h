@@ -25,6 +25,8 @@ struct assay_model {
 /* An empty model, whose `imported` member is to be filled in before model_finish. `allocator` may be NULL. */
 MUST_USE assay_status model_create(const assay_allocator *allocator, assay_model **model, assay_error *error);
 MUST_USE assay_status model_finish(assay_model *model, assay_error *error);
+/* Without a topology, for a model that no user sees. */
+MUST_USE assay_status model_finish_for_running(assay_model *model, assay_error *error);
 
 /* What stands behind each node of a topology. */
 struct topology_node {

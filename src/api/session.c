@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include "backends/backends.h"
+#include "base/map.h"
 #include "graph/tensor.h"
 #include "plan/device.h"
 
@@ -9,16 +10,19 @@
 
 enum { DEFAULT_CACHED_PLANS = 16 };
 
-/* A signature may give an output another name than its tensor has. */
-static struct value *find_value(const assay_model *model, const char *name) {
+static bool put_name(struct map *named, struct arena *arena, const char *name, struct value *value) {
+    return !name || map_put(named, arena, name, strlen(name), value);
+}
+
+/* The first tensor of a name has it, unless a signature gives that name to an output. */
+static bool index_tensors(const assay_model *model, struct arena *arena, struct map *named) {
     const struct graph *graph = model->imported.graph;
-    for (size_t i = 0; i < model->info.output_count; i++)
-        if (strcmp(model->info.outputs[i]->name, name) == 0)
-            return graph->outputs.items[i];
-    for (size_t i = 0; i < graph->values.count; i++)
-        if (graph->values.items[i]->name && strcmp(graph->values.items[i]->name, name) == 0)
-            return graph->values.items[i];
-    return NULL;
+    bool succeeded = true;
+    for (size_t i = graph->values.count; i-- > 0 && succeeded;)
+        succeeded = put_name(named, arena, graph->values.items[i]->name, graph->values.items[i]);
+    for (size_t i = model->info.output_count; i-- > 0 && succeeded;)
+        succeeded = put_name(named, arena, model->info.outputs[i]->name, graph->outputs.items[i]);
+    return succeeded;
 }
 
 static assay_status fail_unknown_tensor(const struct graph *graph, const char *name, assay_error *error) {
@@ -41,7 +45,9 @@ static assay_status choose_outputs(assay_session *session, const assay_session_o
     const char **names = ARENA_ARRAY(&session->arena, const char *, count);
     *outputs = (struct value_list){ARENA_ARRAY(&session->arena, struct value *, count), count, count};
     session->outputs = ARENA_ARRAY(&session->arena, assay_tensor, count);
-    if (!names || !outputs->items || !session->outputs)
+    struct map named = {0};
+    if (!names || !outputs->items || !session->outputs ||
+        (options->output_count && !index_tensors(model, &session->arena, &named)))
         return fail_no_memory(error);
     for (size_t i = 0; i < count; i++) {
         if (!options->output_count) {
@@ -51,7 +57,7 @@ static assay_status choose_outputs(assay_session *session, const assay_session_o
         }
         if (!options->outputs || !options->outputs[i])
             return FAIL(error, ASSAY_BAD_ARGUMENT, "the name of output %zu is missing", i);
-        outputs->items[i] = find_value(model, options->outputs[i]);
+        outputs->items[i] = map_get(&named, options->outputs[i], strlen(options->outputs[i]));
         if (!outputs->items[i])
             return fail_unknown_tensor(graph, options->outputs[i], error);
         names[i] = arena_format(&session->arena, "%s", options->outputs[i]);

@@ -8,7 +8,7 @@
 #include <string.h>
 
 static assay_status compiled_finish(const assay_trainer *trainer, struct compiled *compiled, assay_error *error) {
-    TRY(model_finish(compiled->model, error));
+    TRY(model_finish_for_running(compiled->model, error));
     TRY(session_create_on(compiled->model, trainer->backend, trainer->pool, &compiled->session, error));
     compiled->session->executor.mirrors = trainer->mirrors;
     return ASSAY_OK;
