@@ -22,5 +22,5 @@ file(GLOB_RECURSE carried CONFIGURE_DEPENDS src/aot/carried/* src/backends/cpu/k
 carry(CARRIED_SOURCES ".byte 10\\n" "src|include" ${carried})
 
 # What a device's driver compiles. See src/backends/gpu/sources.h.
-file(GLOB device_sources CONFIGURE_DEPENDS src/backends/gpu/kernels/*)
-carry(DEVICE_SOURCES "" src/backends/gpu/kernels ${device_sources})
+file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS src/backends/gpu/kernels/* src/ops/kinds.h)
+carry(DEVICE_SOURCES "" "src/backends/gpu/kernels|src" ${device_sources})

@@ -105,8 +105,6 @@ void launch_sum_of_rows(struct lowering *lowering, struct place y, struct place 
 bool windows_meet_input(const struct window_geometry *geometry);
 /* The distance between a convolution's output pixels, for a kernel that walks the residual in step with them. */
 size_t conv_output_stride(struct lowering *lowering);
-/* Whether each output pixel takes the input pixel in its own place, and no other. */
-bool is_pointwise(const struct window_geometry *geometry);
 /* Whether the node is a transposed convolution that runs as a plain one, on a flipped filter. */
 bool flips_filter(const struct node *node);
 void find_slides(const struct window_geometry *geometry, struct slide axes[WINDOW_AXES]);

@@ -45,12 +45,8 @@ static size_t piece_rows(size_t length) {
 
 /* Takes the last run of reduced axes, or pieces of it, off `shape`, and returns it as [outer][length][inner]. */
 static assay_shape take_last_run(assay_shape *shape, uint32_t reduced) {
-    int end = shape->rank;
-    while (end > 0 && (!(reduced >> (end - 1) & 1) || shape->dims[end - 1] == 1))
-        end--;
-    int first = end;
-    while (first > 0 && (reduced >> (first - 1) & 1 || shape->dims[first - 1] == 1))
-        first--;
+    int first, end;
+    find_last_run(shape, reduced, &first, &end);
     size_t length = shape_span(shape, first, end), inner = shape_span(shape, end, shape->rank);
     size_t rows = inner > 1 ? piece_rows(length) : length;
     for (int axis = first; axis < end; axis++)

@@ -21,13 +21,6 @@ size_t conv_output_stride(struct lowering *lowering) {
     return node_input(node, LINEAR_RESIDUAL) ? row_length(node->outputs[0]) : lowering_output_stride(lowering, 0);
 }
 
-bool is_pointwise(const struct window_geometry *geometry) {
-    for (const struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++)
-        if (axis->size != 1 || axis->stride != 1 || axis->input != axis->output)
-            return false;
-    return true;
-}
-
 bool flips_filter(const struct node *node) {
     struct window_geometry geometry = window_geometry(node);
     for (const struct window_axis *axis = geometry.axes; axis < geometry.axes + MAX_SPATIAL; axis++)

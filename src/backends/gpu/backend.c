@@ -1,5 +1,7 @@
 /* The back end for a device: its passes, and the way from a node to a kernel there or, failing that, on the host. */
-#include "backends/backends.h"
+#include "backends/gpu/backend.h"
+
+#include "backends/cpu/backend.h"
 #include "backends/gpu/lower.h"
 #include "passes/passes.h"
 

@@ -1,5 +1,6 @@
 /* Float convolutions. A transposed one runs as several plain ones: a phase is the outputs that lie a stride apart, and
  * these all meet the same taps. */
+#include "backends/common/node_shapes.h"
 #include "backends/gpu/product.h"
 #include "base/arithmetic.h"
 #include "ops/window.h"
@@ -41,10 +42,6 @@ static struct axis_phase transposed_phase(const struct window_axis *axis, int64_
 
 static int64_t phases_along(const struct node *node, const struct window_axis *axis) {
     return node->op == &op_conv_transpose ? min_int(axis->stride, axis->output) : 1;
-}
-
-static struct spatial_strides filter_strides(const struct node *node) {
-    return spatial_strides(input_shape(node, LINEAR_WEIGHTS), ((const struct conv_attrs *)node->attrs)->filter_layout);
 }
 
 static struct phase find_phase(const struct lowering *lowering, const struct window_geometry *geometry, int64_t index) {
@@ -120,17 +117,9 @@ static void launch_depthwise(struct lowering *lowering, const struct window_geom
                                              {operands.y, operands.x, weights, operands.bias, operands.residual}});
 }
 
-/* Whether each output pixel takes the input pixel in its own place, and no other. */
-static bool is_plain_product(const struct window_geometry *geometry) {
-    for (const struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++)
-        if (axis->size != 1 || axis->stride != 1 || axis->pad_begin != 0 || axis->input != axis->output)
-            return false;
-    return true;
-}
-
 static void launch_dense(struct lowering *lowering, const struct window_geometry *geometry, struct phase phase) {
     const struct node *node = lowering->node;
-    bool is_transposed = node->op == &op_conv_transpose, is_window = !is_plain_product(geometry);
+    bool is_transposed = node->op == &op_conv_transpose, is_window = !is_pointwise(geometry);
     int32_t inputs = (int32_t)(geometry->input_channels / geometry->groups);
     int32_t outputs = (int32_t)(geometry->output_channels / geometry->groups);
     struct product product = {.params = {

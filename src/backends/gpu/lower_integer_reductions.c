@@ -40,13 +40,6 @@ static void launch_reduce(struct lowering *lowering, struct code_summary_form fo
                    code_groups(divide_up(vectors, (size_t)(CODE_GROUP_SIZE / params.parts))), (struct place){0});
 }
 
-static bool pools_whole_images(const struct window_geometry *geometry) {
-    for (const struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++)
-        if (axis->output != 1 || axis->size != axis->input || axis->dilation != 1 || axis->pad_begin != 0)
-            return false;
-    return true;
-}
-
 bool gpu_lower_code_pool(struct lowering *lowering) {
     const struct node *node = lowering->node;
     const struct pool_attrs *attrs = node->attrs;
@@ -71,7 +64,7 @@ bool gpu_lower_code_pool(struct lowering *lowering) {
         [POOL_MAX] = {"max_pool_int8", "max_pool_int16"}, [POOL_AVERAGE] = {"average_pool_int8", "average_pool_int16"}};
     lowering->step->kernel = NAMES[attrs->kind][params.form.x.is_wide];
     size_t channels = (size_t)params.channels, pixels = shape_count(output_shape(node, 0)) / channels;
-    if (pools_whole_images(&geometry)) {
+    if (is_global(&geometry)) {
         launch_reduce(lowering, params.form, (struct axis_split){pixels, window_taps(&geometry), channels});
         return true;
     }

@@ -1,6 +1,7 @@
 /* Maximum, average and Lp pooling. */
 #include "backends/gpu/lower_pooling.h"
 
+#include "backends/common/node_shapes.h"
 #include "backends/gpu/lower_reductions.h"
 #include "base/arithmetic.h"
 
@@ -28,14 +29,6 @@ static const struct pooled_type *find_pooled_type(assay_dtype dtype) {
         if (POOLED_TYPES[i].dtype == dtype)
             return &POOLED_TYPES[i];
     return NULL;
-}
-
-/* Whether there is one window, which is the whole input. */
-static bool is_global(const struct window_geometry *geometry) {
-    for (const struct window_axis *axis = geometry->axes; axis < geometry->axes + MAX_SPATIAL; axis++)
-        if (axis->output != 1 || axis->size != axis->input || axis->dilation != 1 || axis->pad_begin != 0)
-            return false;
-    return true;
 }
 
 /* As a reduction, in which many items share a window. */

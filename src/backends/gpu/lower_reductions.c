@@ -1,6 +1,7 @@
 /* Reductions over any axes, and the table of the operators that work along axes or over windows. */
 #include "backends/gpu/lower_reductions.h"
 
+#include "backends/common/node_shapes.h"
 #include "ops/indexing.h"
 #include "ops/sampling.h"
 
@@ -63,12 +64,8 @@ static const struct reducing_kernel {
 
 /* The last run of adjacent reduced axes. `shape` is left with 1 for each, and `last` is the last of them. */
 static struct axis_split take_last_run(assay_shape *shape, uint32_t reduced, int *last) {
-    int end = shape->rank;
-    while (end > 0 && (!(reduced >> (end - 1) & 1) || shape->dims[end - 1] == 1))
-        end--;
-    int first = end;
-    while (first > 0 && (reduced >> (first - 1) & 1 || shape->dims[first - 1] == 1))
-        first--;
+    int first, end;
+    find_last_run(shape, reduced, &first, &end);
     struct axis_split split = {shape_span(shape, 0, first), shape_span(shape, first, end),
                                shape_span(shape, end, shape->rank)};
     for (int axis = first; axis < end; axis++)

@@ -1,6 +1,6 @@
 /* Every function of one or two integers. All arithmetic is unsigned, so that it may overflow; the caller wraps it. */
 #include "elements.cl"
-#include "link_kinds.cl"
+#include "unary.cl"
 
 FUNCTION bool is_less(int type, word a, word b) {
     word sign = type & TYPE_SIGNED ? (word)1 << 63 : 0;

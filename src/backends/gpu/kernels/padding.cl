@@ -1,8 +1,6 @@
 /* The prelude defines ELEMENT. */
+#include "ops/kinds.h"
 #include "row_lanes.cl"
-
-/* `enum pad_mode` of ops/ops.h. */
-enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
 
 /* The kept cell that a position of the result takes its value from, or -1 for the constant. */
 FUNCTION int source_cell(int mode, struct padded_axis axis, int position) {

@@ -1,6 +1,6 @@
 /* Every function of one or two floats. The prelude defines DIVIDES_EXACTLY. */
-#include "link_kinds.cl"
 #include "quotient.cl"
+#include "unary.cl"
 
 FUNCTION float softplus(float x) {
     return (x > 0.0f ? x : 0.0f) + log1p(exp(-fabs(x)));

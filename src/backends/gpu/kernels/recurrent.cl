@@ -2,10 +2,6 @@
 #include "recurrent_params.h"
 #include "unary.cl"
 
-/* As ops/recurrent.h orders them. */
-enum { GRU_UPDATE, GRU_RESET, GRU_CANDIDATE };
-enum { GATE_INPUT, GATE_FORGET, GATE_CELL, GATE_OUTPUT };
-
 /* Each points at the unit's own element of the first gate or state. */
 struct unit {
     const GLOBAL float *from_x, *from_hidden, *peepholes;

@@ -1,20 +1,6 @@
 /* The functions of one float that may be fused into the node before them. OpenCL's loosest exp, tanh and division
  * keep each within the verifier's bound. */
-
-/* `enum unary_kind` of ops/ops.h, as far as UNARY_LAST_ACTIVATION. */
-enum {
-    UNARY_IDENTITY,
-    UNARY_CLIP,
-    UNARY_LEAKY_RELU,
-    UNARY_HARD_SIGMOID,
-    UNARY_HARD_SWISH,
-    UNARY_SIGMOID,
-    UNARY_SILU,
-    UNARY_TANH,
-    UNARY_GELU,
-    UNARY_GELU_TANH,
-    UNARY_ELU
-};
+#include "ops/kinds.h"
 
 /* The includer may ask for a vector of floats instead. */
 #ifndef ACTIVATED
