@@ -1,6 +1,6 @@
 /* The quantised operators on a device, where the families of test_kernels_integer.c do not reach. */
 #include "backends/gpu/integers.h"
-#include "backends/gpu/kernels/integer_products_params.h"
+#include "backends/gpu/kernels/integer/products_params.h"
 #include "ops/recurrent.h"
 #include "support/devices.h"
 #include "support/quantized_cases.h"

@@ -1,10 +1,10 @@
-/* The host's side of kernels/axes.cl. */
+/* The host's side of kernels/common/axes.cl. */
 #ifndef BACKENDS_GPU_AXES_H
 #define BACKENDS_GPU_AXES_H
 
 #include "graph/type.h"
 
-#include "backends/gpu/kernels/axes_params.h"
+#include "backends/gpu/kernels/common/axes_params.h"
 
 enum { MOST_STRIDED_OPERANDS = 5 };
 

@@ -3,7 +3,7 @@
 #define BACKENDS_GPU_INTEGERS_H
 
 #include "backends/common/node_shapes.h"
-#include "backends/gpu/kernels/codes_params.h"
+#include "backends/gpu/kernels/integer/codes_params.h"
 #include "backends/gpu/lower.h"
 #include "base/arithmetic.h"
 #include "ops/quantized/integer_ops.h"

@@ -4,7 +4,7 @@
 
 #include "backends/gpu/lower.h"
 
-#include "backends/gpu/kernels/reduce_params.h"
+#include "backends/gpu/kernels/reductions/reduce_params.h"
 
 /* A team for each line, of which there must be one. */
 struct lines whole_lines(const struct lowering *lowering, struct axis_split split);

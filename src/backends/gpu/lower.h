@@ -23,7 +23,7 @@ extern const struct widening GPU_WIDENING;
 
 /* Each distinct text costs a compilation, so whatever follows from shapes belongs in the parameters. */
 struct gpu_launch {
-    const char *file;    /* in kernels/, whose `#include "name"` lines bring in others from there, each once */
+    const char *file;    /* below kernels/; it may include others from there and ops/kinds.h, and gets each once */
     const char *prelude; /* or NULL: text before the file's, such as macros that choose a type or a tile */
     const char *entry;
     const void *params; /* of four-byte members alone, so that host and device lay them out alike */

@@ -4,7 +4,7 @@
 #include "base/arithmetic.h"
 #include "ops/attention.h"
 
-#include "backends/gpu/kernels/attention_params.h"
+#include "backends/gpu/kernels/products/attention_params.h"
 
 #include <stdio.h>
 
@@ -65,7 +65,7 @@ static void launch_weighing(struct lowering *lowering, struct place scores, int3
     struct prelude prelude;
     (void)snprintf(prelude.text, sizeof prelude.text, "#define LANES %d\n#define ITEMS %zu\n", vector_lanes(lowering),
                    items);
-    gpu_launch(lowering, (struct gpu_launch){"attention.cl",
+    gpu_launch(lowering, (struct gpu_launch){"products/attention.cl",
                                              prelude.text,
                                              "weigh_scores",
                                              &params,

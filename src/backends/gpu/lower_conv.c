@@ -108,7 +108,7 @@ static void launch_depthwise(struct lowering *lowering, const struct window_geom
     struct product_operands operands = phase.operands;
     /* A CPU's items are few and long, and a group of them would not divide evenly among its cores. */
     struct grid grid = is_cpu ? (struct grid){{(size_t)params.items}, {1}} : flat_grid(lowering, (size_t)params.items);
-    gpu_launch(lowering, (struct gpu_launch){"depthwise.cl",
+    gpu_launch(lowering, (struct gpu_launch){"products/depthwise.cl",
                                              prelude.text,
                                              "depthwise",
                                              &params,

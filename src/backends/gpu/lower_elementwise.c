@@ -1,6 +1,6 @@
 /* Element-wise operators. A node on its own is a chain of one or two links. */
 #include "backends/gpu/axes.h"
-#include "backends/gpu/kernels/chain_params.h"
+#include "backends/gpu/kernels/elementwise/chain_params.h"
 #include "backends/gpu/lower.h"
 #include "ops/chain.h"
 
@@ -101,7 +101,7 @@ static bool is_broadcast(const struct chain_params *params, int tensor) {
 
 static void print_chain(struct prelude *prelude, const struct chain_params *params) {
     const int32_t *types = params->types;
-    print(prelude, "#include \"links.cl\"\n"
+    print(prelude, "#include \"backends/gpu/kernels/elementwise/links.cl\"\n"
                    "INLINED void run_chain(const struct chain_params *p, GLOBAL char *y, struct tensors x, int i) {\n");
     for (int k = 0; k < params->tensor_count; k++) {
         print(prelude, "    word s%d = load_element(x.elements[%d], %d, ", k, k, types[k]);
@@ -128,14 +128,18 @@ static void print_chain(struct prelude *prelude, const struct chain_params *para
 static void launch_chain(struct lowering *lowering, const struct chain_attrs *chain) {
     struct chain_params params = {0};
     struct prelude prelude = {0};
-    struct gpu_launch launch = {"chain.cl", prelude.text,  "chain",
-                                &params,    sizeof params, .operands = {lowering_output(lowering, 0)}};
+    struct gpu_launch launch = {"elementwise/chain.cl",
+                                prelude.text,
+                                "chain",
+                                &params,
+                                sizeof params,
+                                .operands = {lowering_output(lowering, 0)}};
     int32_t slots[CHAIN_INPUTS] = {0};
     describe_inputs(lowering, &params, slots, launch.operands + 1);
     describe_links(chain, slots, &params);
     print(&prelude, "#define DIVIDES_EXACTLY %d\n", limits_of(lowering)->divides_exactly);
     if (params.count < FEWEST_PRINTED_ELEMENTS)
-        print(&prelude, "#include \"interpreted_chain.cl\"\n");
+        print(&prelude, "#include \"backends/gpu/kernels/elementwise/interpreted_chain.cl\"\n");
     else
         print_chain(&prelude, &params);
     launch.grid = flat_grid(lowering, (size_t)params.count);
@@ -170,7 +174,7 @@ static bool lower_range(struct lowering *lowering) {
     struct range_params params = {(int32_t)shape_count(&y->shape), type_code(y->dtype), word_of(node->inputs[START]),
                                   word_of(node->inputs[DELTA])};
     lowering->step->kernel = "range";
-    gpu_launch(lowering, (struct gpu_launch){"range.cl",
+    gpu_launch(lowering, (struct gpu_launch){"elementwise/range.cl",
                                              NULL,
                                              "range",
                                              &params,
@@ -194,8 +198,12 @@ const struct gpu_lowering GPU_ELEMENTWISE[] = {
 
 static struct gpu_launch widening_launch(const struct lowering *lowering, const struct widening_params *params,
                                          struct place to, struct place from) {
-    return (struct gpu_launch){"widening.cl", NULL,           "widening",
-                               params,        sizeof *params, flat_grid(lowering, (size_t)params->count),
+    return (struct gpu_launch){"elementwise/widening.cl",
+                               NULL,
+                               "widening",
+                               params,
+                               sizeof *params,
+                               flat_grid(lowering, (size_t)params->count),
                                {to, from}};
 }
 

@@ -1,6 +1,6 @@
 /* TFLite's integer LSTM, as a launch for each time step. Layer normalisation and projections are left to the host. */
 #include "backends/gpu/integers.h"
-#include "backends/gpu/kernels/integer_lstm_params.h"
+#include "backends/gpu/kernels/integer/lstm_params.h"
 #include "ops/recurrent/lstm.h"
 
 #include <string.h>
@@ -74,7 +74,7 @@ static struct place pack_constants(struct lowering *lowering, size_t features, s
 static void launch_steps(struct lowering *lowering, struct byte_lstm_params params, const struct sequence *sequence) {
     size_t cells = (size_t)params.cells, states = sequence->batches * cells, outputs = lowering->node->output_count;
     struct code_prelude prelude = code_prelude(lowering, GATE_LANES);
-    struct gpu_launch launch = {.file = "integer_lstm.cl",
+    struct gpu_launch launch = {.file = "integer/lstm.cl",
                                 .prelude = prelude.text,
                                 .entry = "advance_byte_lstm",
                                 .params = &params,

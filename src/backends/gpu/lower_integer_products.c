@@ -1,6 +1,6 @@
 /* Convolution and matmul of bytes: the recipes, which have a rounding and give bytes, and the integer products. */
 #include "backends/gpu/integers.h"
-#include "backends/gpu/kernels/integer_products_params.h"
+#include "backends/gpu/kernels/integer/products_params.h"
 #include "ops/matmul.h"
 #include "ops/quantized/linear.h"
 #include "passes/linear.h"
@@ -110,7 +110,7 @@ static bool prepare_product(struct lowering *lowering, const struct byte_product
     packing.count = (int32_t)bytes;
     packing.matrix_rows = 1 + (int32_t)product->runs * packing.padded_run;
     packing.sign = plain_format(&node->inputs[LINEAR_WEIGHTS]->type).sign;
-    struct gpu_launch pack = {"integer_packing.cl",
+    struct gpu_launch pack = {"integer/packing.cl",
                               NULL,
                               "pack_bytes",
                               &packing,
@@ -162,7 +162,7 @@ static bool launch_product(struct lowering *lowering, struct byte_product_params
     define_in_prelude(&prelude, "ITEMS_ACROSS", tile->items_across);
     define_in_prelude(&prelude, "ITEM_ROWS", tile->item_rows);
     define_in_prelude(&prelude, "CHUNK", tile->chunk);
-    struct gpu_launch launch = {.file = "integer_products.cl",
+    struct gpu_launch launch = {.file = "integer/products.cl",
                                 .prelude = prelude.text,
                                 .entry = is_thin ? "multiply_byte_row" : "multiply_bytes",
                                 .params = &params,
@@ -233,7 +233,7 @@ static bool lower_depthwise(struct lowering *lowering, const struct window_geome
     params.items = (int32_t)items;
     struct code_prelude prelude = product_prelude(lowering);
     define_in_prelude(&prelude, "ITEM_ROWS", DEPTHWISE_STRIP);
-    struct gpu_launch launch = {"integer_depthwise.cl",
+    struct gpu_launch launch = {"integer/depthwise.cl",
                                 prelude.text,
                                 "convolve_byte_channels",
                                 &params,

@@ -1,12 +1,12 @@
 /* Pooling, reductions, softmax and resizing of quantised tensors. */
 #include "backends/gpu/integers.h"
-#include "backends/gpu/kernels/integer_reductions_params.h"
+#include "backends/gpu/kernels/integer/reductions_params.h"
 #include "ops/quantized/recipes.h"
 
 static void launch_summary(struct lowering *lowering, const char *entry, const void *params, size_t params_size,
                            struct grid grid, struct place table) {
     struct code_prelude prelude = code_prelude(lowering, code_lanes(lowering));
-    gpu_launch(lowering, (struct gpu_launch){"integer_reductions.cl",
+    gpu_launch(lowering, (struct gpu_launch){"integer/reductions.cl",
                                              prelude.text,
                                              entry,
                                              params,
@@ -136,7 +136,7 @@ bool gpu_lower_code_resize(struct lowering *lowering) {
                                         .ties_away = node->rounding != ROUNDING_SINGLE};
     lowering->step->kernel = params.format.is_wide ? "resize_int16" : "resize_int8";
     struct code_prelude prelude = code_prelude(lowering, code_lanes(lowering));
-    gpu_launch(lowering, (struct gpu_launch){"integer_resize.cl",
+    gpu_launch(lowering, (struct gpu_launch){"integer/resize.cl",
                                              prelude.text,
                                              "resize_codes",
                                              &params,

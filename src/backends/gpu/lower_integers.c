@@ -1,14 +1,14 @@
 /* The quantised operators that a device has, and those of them that work element by element. */
 #include "backends/common/tabulate.h"
 #include "backends/gpu/integers.h"
-#include "backends/gpu/kernels/integer_maps_params.h"
+#include "backends/gpu/kernels/integer/maps_params.h"
 #include "ops/quantized/recipes.h"
 #include "ops/recurrent.h"
 
 /* `launch` has all but its text. */
 static void launch_map(struct lowering *lowering, struct gpu_launch launch) {
     struct code_prelude prelude = code_prelude(lowering, 1);
-    launch.file = "integer_maps.cl";
+    launch.file = "integer/maps.cl";
     launch.prelude = prelude.text;
     gpu_launch(lowering, launch);
 }
@@ -140,7 +140,7 @@ static bool lower_pair(struct lowering *lowering) {
     offer_to_overwrite(lowering, 0);
     offer_to_overwrite(lowering, 1);
     struct code_prelude prelude = code_prelude(lowering, lanes);
-    gpu_launch(lowering, (struct gpu_launch){"integer_pairs.cl",
+    gpu_launch(lowering, (struct gpu_launch){"integer/pairs.cl",
                                              prelude.text,
                                              "pair_codes",
                                              &params,

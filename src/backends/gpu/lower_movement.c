@@ -1,7 +1,7 @@
 /* Operators that only move elements, of any type. */
 #include "backends/common/copies.h"
 #include "backends/gpu/axes.h"
-#include "backends/gpu/kernels/movement_params.h"
+#include "backends/gpu/kernels/movement/movement_params.h"
 #include "backends/gpu/lower.h"
 #include "base/arithmetic.h"
 #include "ops/indexing.h"
@@ -70,7 +70,7 @@ static void launch_tiled_transpose(struct lowering *lowering, const struct copy 
     struct grid grid = flat_grid(lowering, 1);
     grid.groups[0] = shape_count(&copy->shape) / (size_t)(params.rows * params.columns) *
                      (size_t)(params.row_tiles.value * params.column_tiles.value);
-    gpu_launch(lowering, (struct gpu_launch){"tiled_transpose.cl",
+    gpu_launch(lowering, (struct gpu_launch){"movement/tiled_transpose.cl",
                                              element_type(lowering),
                                              "tiled_transpose",
                                              &params,
@@ -92,7 +92,7 @@ static void launch_copy(struct lowering *lowering, const struct copy *copy) {
     divide_rows(lowering, axes.extents, axes.rank, &params.lanes, &params.rows);
     memcpy(params.to_strides, axes.strides[TO], sizeof axes.strides[TO]);
     memcpy(params.from_strides, axes.strides[FROM], sizeof axes.strides[FROM]);
-    gpu_launch(lowering, (struct gpu_launch){"strided_copy.cl",
+    gpu_launch(lowering, (struct gpu_launch){"movement/strided_copy.cl",
                                              element_type(lowering),
                                              "strided_copy",
                                              &params,
@@ -150,7 +150,7 @@ static bool lower_pad(struct lowering *lowering) {
     int rank = describe_padding(lowering->node, &params, extents);
     divide_rows(lowering, extents, rank, &params.lanes, &params.rows);
     lowering->step->kernel = "pad";
-    gpu_launch(lowering, (struct gpu_launch){"padding.cl",
+    gpu_launch(lowering, (struct gpu_launch){"movement/padding.cl",
                                              element_type(lowering),
                                              "padding",
                                              &params,
@@ -197,7 +197,7 @@ static bool launch_gathering(struct lowering *lowering, const struct gathering *
     if (gathering->tuple_length > 0)
         lowering->step->indices = (struct index_guard){
             INDICES, x->dims[gathering->first_axis], x->dims + gathering->first_axis, (size_t)gathering->tuple_length};
-    gpu_launch(lowering, (struct gpu_launch){"indexed_copy.cl",
+    gpu_launch(lowering, (struct gpu_launch){"movement/indexed_copy.cl",
                                              element_type(lowering),
                                              "indexed_copy",
                                              &params,

@@ -1,7 +1,7 @@
 /* Softmax and the normalisations. */
 #include "backends/gpu/lower_reductions.h"
 
-#include "backends/gpu/kernels/normalize_params.h"
+#include "backends/gpu/kernels/reductions/normalize_params.h"
 #include "base/arithmetic.h"
 #include "ops/window.h"
 
@@ -13,7 +13,7 @@ bool gpu_lower_softmax(struct lowering *lowering) {
     lowering->step->kernel = attrs->log ? "log_softmax" : "softmax";
     lowering->step->overwritable = INPUT(0);
     launch_teams(lowering, &lines,
-                 (struct gpu_launch){"softmax.cl", NULL, lowering->step->kernel, &lines, sizeof lines,
+                 (struct gpu_launch){"reductions/softmax.cl", NULL, lowering->step->kernel, &lines, sizeof lines,
                                      .operands = {lowering_output(lowering, 0), lowering_input(lowering, 0)}});
     return true;
 }
@@ -58,7 +58,7 @@ bool gpu_lower_layer_norm(struct lowering *lowering) {
         return false;
     params.lines =
         whole_lines(lowering, (struct axis_split){shape_span(x, 0, first), shape_span(x, first, x->rank), 1});
-    struct gpu_launch launch = {"normalize.cl",
+    struct gpu_launch launch = {"reductions/normalize.cl",
                                 NULL,
                                 "layer_norm",
                                 &params,
@@ -87,7 +87,7 @@ static void launch_scale_shift(struct lowering *lowering, struct place affines, 
     struct run_prelude prelude = run_prelude(lowering, "");
     lowering->step->overwritable = INPUT(0);
     gpu_launch(lowering,
-               (struct gpu_launch){"scale_shift.cl", prelude.text, "scale_shift", &params, sizeof params,
+               (struct gpu_launch){"reductions/scale_shift.cl", prelude.text, "scale_shift", &params, sizeof params,
                                    flat_grid(lowering, divide_up(count, run_length(lowering))),
                                    .operands = {lowering_output(lowering, 0), lowering_input(lowering, 0), affines}});
 }
@@ -99,8 +99,9 @@ bool gpu_lower_batch_norm(struct lowering *lowering) {
     size_t channels = shape_count(input_shape(lowering->node, 1));
     struct batch_affines_params params = {(int32_t)channels, attrs->epsilon};
     struct run_prelude prelude = run_prelude(lowering, "");
-    struct gpu_launch launch = {"scale_shift.cl", prelude.text,  "batch_affines",
-                                &params,          sizeof params, .grid = flat_grid(lowering, channels)};
+    struct gpu_launch launch = {
+        "reductions/scale_shift.cl",          prelude.text, "batch_affines", &params, sizeof params,
+        .grid = flat_grid(lowering, channels)};
     for (size_t i = 1; i < lowering->node->input_count; i++)
         launch.operands[i] = lowering_input(lowering, i);
     lowering->step->kernel = "scale_shift";
@@ -125,7 +126,7 @@ bool gpu_lower_group_norm(struct lowering *lowering) {
                                                                   : (struct axis_split){images, pixels, channels});
     struct place moments = lowering_scratch(lowering, (size_t)planes.teams * sizeof(struct moments));
     launch_teams(lowering, &planes,
-                 (struct gpu_launch){"normalize.cl", NULL, "piece_moments", &planes, sizeof planes,
+                 (struct gpu_launch){"reductions/normalize.cl", NULL, "piece_moments", &planes, sizeof planes,
                                      .operands = {moments, lowering_input(lowering, 0)}});
 
     struct axis_split by_group = {images * groups, channels / groups * (size_t)planes.pieces, 1};
@@ -140,7 +141,7 @@ bool gpu_lower_group_norm(struct lowering *lowering) {
     struct place affines = lowering_scratch(lowering, images * channels * sizeof(struct affine));
     launch_teams(
         lowering, &params.lines,
-        (struct gpu_launch){"normalize.cl", NULL, "group_affines", &params, sizeof params,
+        (struct gpu_launch){"reductions/normalize.cl", NULL, "group_affines", &params, sizeof params,
                             .operands = {affines, moments, lowering_input(lowering, 1), lowering_input(lowering, 2)}});
     lowering->step->kernel = "group_norm";
     launch_scale_shift(lowering, affines, axis, images, (struct unary_attrs){.kind = UNARY_IDENTITY});
@@ -162,8 +163,8 @@ bool gpu_lower_lrn(struct lowering *lowering) {
                                 .bias = attrs->bias,
                                 .exponent = -attrs->beta};
     lowering->step->kernel = "lrn";
-    gpu_launch(lowering,
-               (struct gpu_launch){"lrn.cl", NULL, "lrn", &params, sizeof params, flat_grid(lowering, shape_count(x)),
-                                   .operands = {lowering_output(lowering, 0), lowering_input(lowering, 0)}});
+    gpu_launch(lowering, (struct gpu_launch){"reductions/lrn.cl", NULL, "lrn", &params, sizeof params,
+                                             flat_grid(lowering, shape_count(x)),
+                                             .operands = {lowering_output(lowering, 0), lowering_input(lowering, 0)}});
     return true;
 }

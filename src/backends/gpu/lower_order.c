@@ -1,7 +1,7 @@
 /* What hangs on the order along an axis: the place of an extreme, the best few, and running sums. */
 #include "backends/gpu/lower_reductions.h"
 
-#include "backends/gpu/kernels/order_params.h"
+#include "backends/gpu/kernels/reductions/order_params.h"
 #include "base/arithmetic.h"
 #include "ops/indexing.h"
 
@@ -24,7 +24,7 @@ bool gpu_lower_arg_reduce(struct lowering *lowering) {
                                  ? lowering_output(lowering, 0)
                                  : lowering_scratch(lowering, (size_t)params.lines.teams * sizeof(int64_t));
         launch_teams(lowering, &params.lines,
-                     (struct gpu_launch){"order.cl", NULL, "arg_reduce", &params, sizeof params,
+                     (struct gpu_launch){"reductions/order.cl", NULL, "arg_reduce", &params, sizeof params,
                                          .operands = {found, lowering_input(lowering, 0), candidates}});
         candidates = found;
     }
@@ -34,8 +34,8 @@ bool gpu_lower_arg_reduce(struct lowering *lowering) {
 static void launch_ranking(struct lowering *lowering, const char *entry, struct top_k_params params, size_t items,
                            const struct place operands[4]) {
     params.items = (int32_t)items;
-    gpu_launch(lowering, (struct gpu_launch){"order.cl", "#define HAS_TEAMS 0\n", entry, &params, sizeof params,
-                                             flat_grid(lowering, items),
+    gpu_launch(lowering, (struct gpu_launch){"reductions/order.cl", "#define HAS_TEAMS 0\n", entry, &params,
+                                             sizeof params, flat_grid(lowering, items),
                                              .operands = {operands[0], operands[1], operands[2], operands[3]}});
 }
 
@@ -91,7 +91,7 @@ bool gpu_lower_cumulate(struct lowering *lowering) {
     struct running_sum_params params = {whole_lines(lowering, split), attrs->exclusive != 0, attrs->reverse};
     lowering->step->kernel = "running_sum";
     launch_teams(lowering, &params.lines,
-                 (struct gpu_launch){"running_sum.cl", type, "running_sum", &params, sizeof params,
+                 (struct gpu_launch){"reductions/running_sum.cl", type, "running_sum", &params, sizeof params,
                                      .operands = {lowering_output(lowering, 0), lowering_input(lowering, 0)}});
     return true;
 }

@@ -79,7 +79,7 @@ bool gpu_lower_pool(struct lowering *lowering) {
                    type->name, attrs->kind == POOL_MAX ? type->lowest : "0",
                    has_indices ? "MAXIMUM_AND_INDEX" : KINDS[attrs->kind].pooling);
     struct run_prelude prelude = run_prelude(lowering, choices.text);
-    struct gpu_launch launch = {"pool.cl",
+    struct gpu_launch launch = {"windows/pool.cl",
                                 prelude.text,
                                 "pool",
                                 &params,

@@ -4,7 +4,7 @@
 
 #include "ops/window.h"
 
-#include "backends/gpu/kernels/pool_params.h"
+#include "backends/gpu/kernels/windows/pool_params.h"
 
 /* False if a coordinate would not fit. */
 bool narrow_axes(const struct window_geometry *geometry, struct pool_axis axes[POOL_AXES]);

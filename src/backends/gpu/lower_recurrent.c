@@ -4,7 +4,7 @@
 #include "base/arithmetic.h"
 #include "ops/recurrent/cell.h"
 
-#include "backends/gpu/kernels/recurrent_params.h"
+#include "backends/gpu/kernels/products/recurrent_params.h"
 
 #include <math.h>
 
@@ -121,7 +121,7 @@ static void launch_stage(const struct recurrence *cell, const struct gate_produc
     params.stage = (int32_t)stage;
     product_launch(lowering, &gates->product, gates->operands);
     gpu_launch(lowering,
-               (struct gpu_launch){"recurrent.cl",
+               (struct gpu_launch){"products/recurrent.cl",
                                    NULL,
                                    "advance_cell",
                                    &params,
@@ -133,7 +133,7 @@ static void launch_stage(const struct recurrence *cell, const struct gate_produc
 
 static void copy_state(const struct recurrence *cell, struct place to, struct place from) {
     struct state_copy_params params = {(int32_t)state_size(cell)};
-    gpu_launch(cell->lowering, (struct gpu_launch){"recurrent.cl",
+    gpu_launch(cell->lowering, (struct gpu_launch){"products/recurrent.cl",
                                                    NULL,
                                                    "copy_state",
                                                    &params,

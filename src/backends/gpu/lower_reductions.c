@@ -53,13 +53,13 @@ static const struct recipe {
 static const struct reducing_kernel {
     const char *file, *entry;
     size_t partial_bytes;
-} INTEGER_KERNEL = {"reduce_integers.cl", "reduce_integers", sizeof(int64_t)},
+} INTEGER_KERNEL = {"reductions/reduce_integers.cl", "reduce_integers", sizeof(int64_t)},
   FLOAT_KERNELS[] = {
-      [REDUCER_SUM] = {"reduce.cl", "reduce_sum", sizeof(float)},
-      [REDUCER_MAX] = {"reduce.cl", "reduce_extreme", sizeof(float)},
-      [REDUCER_MIN] = {"reduce.cl", "reduce_extreme", sizeof(float)},
-      [REDUCER_PRODUCT] = {"reduce_product.cl", "reduce_product", 2 * sizeof(float)},
-      [REDUCER_EXPONENTIALS] = {"reduce.cl", "reduce_exponentials", 2 * sizeof(float)},
+      [REDUCER_SUM] = {"reductions/reduce.cl", "reduce_sum", sizeof(float)},
+      [REDUCER_MAX] = {"reductions/reduce.cl", "reduce_extreme", sizeof(float)},
+      [REDUCER_MIN] = {"reductions/reduce.cl", "reduce_extreme", sizeof(float)},
+      [REDUCER_PRODUCT] = {"reductions/reduce_product.cl", "reduce_product", 2 * sizeof(float)},
+      [REDUCER_EXPONENTIALS] = {"reductions/reduce.cl", "reduce_exponentials", 2 * sizeof(float)},
 };
 
 /* The last run of adjacent reduced axes. `shape` is left with 1 for each, and `last` is the last of them. */

@@ -2,7 +2,7 @@
 #include "backends/gpu/lower_reductions.h"
 
 #include "backends/common/resample_tables.h"
-#include "backends/gpu/kernels/resample_params.h"
+#include "backends/gpu/kernels/windows/resample_params.h"
 #include "base/arithmetic.h"
 #include "ops/sampling.h"
 
@@ -67,7 +67,7 @@ static void launch_resampling(struct lowering *lowering, const struct resampling
         .items = (int32_t)items,
         .fill = ((const struct resize_attrs *)lowering->node->attrs)->extrapolation_value};
     struct run_prelude prelude = run_prelude(lowering, choices);
-    struct gpu_launch launch = {"resample.cl",
+    struct gpu_launch launch = {"windows/resample.cl",
                                 prelude.text,
                                 "resample",
                                 &params,
@@ -136,8 +136,8 @@ bool gpu_lower_grid_sample(struct lowering *lowering) {
     }
     struct run_prelude prelude = run_prelude(lowering, "");
     lowering->step->kernel = "grid_sample";
-    gpu_launch(lowering, (struct gpu_launch){"grid_sample.cl", prelude.text, "grid_sample", &params, sizeof params,
-                                             flat_grid(lowering, items),
+    gpu_launch(lowering, (struct gpu_launch){"windows/grid_sample.cl", prelude.text, "grid_sample", &params,
+                                             sizeof params, flat_grid(lowering, items),
                                              .operands = {lowering_output(lowering, 0), lowering_input(lowering, 0),
                                                           lowering_input(lowering, 1)}});
     return true;

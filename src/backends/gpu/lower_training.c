@@ -6,8 +6,8 @@
 #include "ops/indexing.h"
 #include "ops/random.h"
 
-#include "backends/gpu/kernels/gradients_params.h"
-#include "backends/gpu/kernels/scatter_params.h"
+#include "backends/gpu/kernels/training/gradients_params.h"
+#include "backends/gpu/kernels/training/scatter_params.h"
 
 #include <string.h>
 
@@ -138,7 +138,7 @@ static bool lower_filter_gradient(struct lowering *lowering) {
     struct place sums =
         params.blocks > 1 ? lowering_scratch(lowering, (size_t)params.blocks * count * sizeof(float)) : result;
     lowering->step->kernel = launch.entry;
-    launch.file = "filter_gradient.cl";
+    launch.file = "training/filter_gradient.cl";
     launch.params = &params;
     launch.params_size = sizeof params;
     launch.operands[0] = sums;
@@ -147,7 +147,7 @@ static bool lower_filter_gradient(struct lowering *lowering) {
     gpu_launch(lowering, launch);
     struct block_sum_params adding = {(int32_t)count, params.blocks};
     if (params.blocks > 1)
-        LAUNCH_FLAT(lowering, "add_blocks.cl", "add_blocks", adding, count, result, sums);
+        LAUNCH_FLAT(lowering, "training/add_blocks.cl", "add_blocks", adding, count, result, sums);
     return true;
 }
 
@@ -171,12 +171,12 @@ static bool lower_pool_gradient(struct lowering *lowering) {
     struct place incoming = lowering_input(lowering, 1), settled = lowering_scratch(lowering, windows * sizeof(float));
     lowering->step->kernel = params.is_max ? "max_pool_gradient" : "average_pool_gradient";
     if (params.is_max)
-        LAUNCH_FLAT(lowering, "pool_gradient.cl", "find_winners", params, windows, settled,
+        LAUNCH_FLAT(lowering, "training/pool_gradient.cl", "find_winners", params, windows, settled,
                     lowering_input(lowering, 0));
     else
-        LAUNCH_FLAT(lowering, "pool_gradient.cl", "divide_shares", params, windows, settled, incoming);
+        LAUNCH_FLAT(lowering, "training/pool_gradient.cl", "divide_shares", params, windows, settled, incoming);
     params.count = (int32_t)count;
-    LAUNCH_FLAT(lowering, "pool_gradient.cl", "collect_shares", params, count, lowering_output(lowering, 0),
+    LAUNCH_FLAT(lowering, "training/pool_gradient.cl", "collect_shares", params, count, lowering_output(lowering, 0),
                 params.is_max ? incoming : settled, settled);
     return true;
 }
@@ -189,7 +189,7 @@ static bool lower_clip_gradient(struct lowering *lowering) {
         return false;
     lowering->step->kernel = "clip_gradient";
     lowering->step->overwritable = INPUT(0) | INPUT(1);
-    LAUNCH_FLAT(lowering, "pool_gradient.cl", "clip_gradient", params, count, lowering_output(lowering, 0),
+    LAUNCH_FLAT(lowering, "training/pool_gradient.cl", "clip_gradient", params, count, lowering_output(lowering, 0),
                 lowering_input(lowering, 0), lowering_input(lowering, 1));
     return true;
 }
@@ -201,7 +201,7 @@ static bool lower_descent(struct lowering *lowering) {
     if (!gives_float32(node))
         return false;
     lowering->step->kernel = node->op->name;
-    LAUNCH_FLAT(lowering, "optimizers.cl", node->op->name, params, count, lowering_output(lowering, 0),
+    LAUNCH_FLAT(lowering, "training/optimizers.cl", node->op->name, params, count, lowering_output(lowering, 0),
                 lowering_input(lowering, 0), lowering_input(lowering, 1), lowering_input(lowering, 2));
     return true;
 }
@@ -216,7 +216,7 @@ static bool lower_random(struct lowering *lowering) {
     if (!gives_float32(node) || attrs->distribution != RANDOM_UNIFORM)
         return false;
     lowering->step->kernel = "random_uniform";
-    LAUNCH_FLAT(lowering, "random.cl", "random_uniform", params, count, lowering_output(lowering, 0),
+    LAUNCH_FLAT(lowering, "training/random.cl", "random_uniform", params, count, lowering_output(lowering, 0),
                 lowering_input(lowering, 1));
     return true;
 }
@@ -245,11 +245,12 @@ static struct place sorted_keys(struct lowering *lowering, struct scatter_key_pa
     size_t count = (size_t)keying.updates;
     struct place keys = lowering_scratch(lowering, count * sizeof(uint64_t));
     struct place spare = lowering_scratch(lowering, count * sizeof(uint64_t));
-    LAUNCH_FLAT(lowering, "scatter.cl", "make_keys", keying, count, keys, lowering_input(lowering, SCATTER_INDICES));
+    LAUNCH_FLAT(lowering, "training/scatter.cl", "make_keys", keying, count, keys,
+                lowering_input(lowering, SCATTER_INDICES));
     for (uint64_t length = 1; length < count; length *= MERGED_RUNS) {
         struct scatter_merge_params merging = {keying.updates, (int32_t)length};
         struct place merged = spare;
-        LAUNCH_FLAT(lowering, "scatter.cl", "merge_keys", merging, count, merged, keys);
+        LAUNCH_FLAT(lowering, "training/scatter.cl", "merge_keys", merging, count, merged, keys);
         spare = keys;
         keys = merged;
     }
@@ -275,8 +276,8 @@ static bool lower_scatter(struct lowering *lowering) {
     lowering->step->indices =
         (struct index_guard){SCATTER_INDICES, x->shape.dims[keying.axis], x->shape.dims, (size_t)keying.tuple_length};
     lowering->step->overwritable = INPUT(SCATTER_X);
-    LAUNCH_FLAT(lowering, "scatter.cl", "find_starts", params, slices + 1, starts, keys);
-    LAUNCH_FLAT(lowering, "scatter.cl", adds ? "add_updates" : "take_last_updates", params, words,
+    LAUNCH_FLAT(lowering, "training/scatter.cl", "find_starts", params, slices + 1, starts, keys);
+    LAUNCH_FLAT(lowering, "training/scatter.cl", adds ? "add_updates" : "take_last_updates", params, words,
                 lowering_output(lowering, 0), lowering_input(lowering, SCATTER_X),
                 lowering_input(lowering, SCATTER_UPDATES), keys, starts);
     return true;

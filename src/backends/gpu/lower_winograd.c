@@ -46,7 +46,7 @@ static struct gpu_launch transform(const struct lowering *lowering, const char *
     *prelude = is_cpu ? lanes_prelude(lowering) : (struct prelude){"#define LANES 1\n"};
     struct grid grid =
         is_cpu ? (struct grid){{floats / (size_t)vector_lanes(lowering)}, {1}} : flat_grid(lowering, floats);
-    return (struct gpu_launch){"winograd.cl", prelude->text, entry, params, sizeof *params, .grid = grid};
+    return (struct gpu_launch){"products/winograd.cl", prelude->text, entry, params, sizeof *params, .grid = grid};
 }
 
 /* The recipe leaves out the picture's size, so that plans for other sizes share the result. */

@@ -128,7 +128,7 @@ struct place pack_panels(struct lowering *lowering, struct weight_source source)
     size_t across = params->column_stride == 1 ? panels : 1;
     struct prelude prelude = lanes_prelude(lowering);
     struct gpu_launch launch = {
-        "product_pack.cl",
+        "products/product_pack.cl",
         prelude.text,
         "product_pack",
         params,
@@ -199,7 +199,7 @@ static void launch_join(struct lowering *lowering, const struct product *product
     size_t vectors = divide_up((size_t)params->columns, (size_t)vector_lanes(lowering));
     struct prelude prelude = lanes_prelude(lowering);
     gpu_launch(lowering,
-               (struct gpu_launch){"product_join.cl",
+               (struct gpu_launch){"products/product_join.cl",
                                    prelude.text,
                                    "product_join",
                                    params,
@@ -218,7 +218,7 @@ void product_launch(struct lowering *lowering, const struct product *product, st
                    vector_lanes(lowering), tile->items_down, tile->items_across, tile->item_rows, tile->item_vectors,
                    STAGE_TERMS);
     struct gpu_launch launch = {
-        .file = tile->is_staged ? "product_tiled.cl" : "product_direct.cl",
+        .file = tile->is_staged ? "products/product_tiled.cl" : "products/product_direct.cl",
         .prelude = prelude.text,
         .entry = tile->is_staged ? "product_tiled" : "product_direct",
         .params = &params,

@@ -5,7 +5,7 @@
 #include "backends/gpu/lower.h"
 #include "ops/window.h"
 
-#include "backends/gpu/kernels/product_params.h"
+#include "backends/gpu/kernels/products/product_params.h"
 
 /* Weights where they lie. `packing` is given up to its strides and taps. */
 struct weight_source {
@@ -44,7 +44,7 @@ void product_launch(struct lowering *lowering, const struct product *product, st
 /* For a `packing` that is complete but for its panels and its present parts. */
 struct place pack_panels(struct lowering *lowering, struct weight_source source);
 
-/* The floats in a vector of kernels/lanes.cl, and a prelude that says so. */
+/* The floats in a vector of kernels/common/lanes.cl, and a prelude that says so. */
 int32_t vector_lanes(const struct lowering *lowering);
 struct prelude {
     char text[192];

@@ -22,6 +22,9 @@ static const char *after(const char *text) {
 }
 
 static const char *find_file(struct piece name) {
+    static const char FOLDER[] = "backends/gpu/kernels/";
+    if (strncmp(name.start, FOLDER, strlen(FOLDER)) == 0)
+        name = (struct piece){name.start + strlen(FOLDER), name.length - strlen(FOLDER)};
     for (const char *entry = DEVICE_SOURCES; *entry; entry = after(after(entry)))
         if (strncmp(entry, name.start, name.length) == 0 && entry[name.length] == 0)
             return after(entry);
