@@ -15,6 +15,7 @@ PAGES = [
 # A block is matched by its start.
 NOT_CODE = {
     "file ─► formats": "a diagram",
+    "/* src/": "an excerpt, which test_layout.py finds in that file",
     "assay run     MODEL": "a synopsis",
     "step  operator": "output",
     "0: pthread-": "output",
