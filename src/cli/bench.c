@@ -1,18 +1,16 @@
 /* assay bench */
+#include "clock.h"
 #include "job.h"
 #include "steps.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { WARMUP_MS = 200, TIMED_MS = 1000, FEWEST_RUNS = 3, MOST_RUNS = 100000 };
 
 static double now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+    return seconds_now() * 1e3;
 }
 
 /* 0 if unknown. getrusage would report the parent process's peak where that was higher. */

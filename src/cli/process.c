@@ -1,6 +1,5 @@
 #include "process.h"
 
-#include "../base/process.h"
 #include "clock.h"
 #include "files.h"
 #include "text.h"

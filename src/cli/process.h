@@ -2,6 +2,8 @@
 #ifndef CLI_PROCESS_H
 #define CLI_PROCESS_H
 
+#include "../base/process.h"
+
 #include <stdbool.h>
 
 /* The words of a command, ending with NULL and followed by `room` more NULLs. Blanks part them, except within single

@@ -1,7 +1,6 @@
 /* Two runtimes differ on a piece: the reference tells which is wrong, or that both round honestly. */
 #include "diagnose/contest.h"
 
-#include "backends/backends.h"
 #include "verify/replay.h"
 
 /* Through more nodes than a fusion has, a bound on rounding grows until it passes anything. */

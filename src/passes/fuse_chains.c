@@ -3,7 +3,6 @@
  * rounding may honestly change the result altogether. So such a function gets only operands that are exact: the chain's
  * inputs, or what follows from them without rounding. A rounded one ends its own chain, and is judged there. */
 #include "ops/chain.h"
-#include "ops/rules.h"
 #include "passes/passes.h"
 
 struct chain {

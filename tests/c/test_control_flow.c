@@ -1,4 +1,4 @@
-/* Branches, loops, shapes that depend on data, and state: run against values worked out by hand, and verified. */
+/* Branches, loops, shapes that depend on data, and state: run against stated values, and verified. */
 #include "support/devices.h"
 #include "support/faults.h"
 #include "support/layers.h"

@@ -1,4 +1,4 @@
-/* What a trainer computes, against arithmetic by hand. */
+/* What a trainer computes, against the formulas written out. */
 #include "support/training.h"
 
 #include <string.h>

@@ -108,7 +108,7 @@ def test_exif_orientation(tmp_path: Path, orientation: int, name: str, byte_orde
 @pytest.mark.parametrize("kind", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(
     ("size", "target", "flags", "scaled", "corner"),
-    [  # each pair is (width, height); the last two are torchvision's, worked out by hand
+    [  # each pair is (width, height); the last two are torchvision's, worked out from its rule
         ((100, 75), (32, 32), [], (42, 32), (5, 0)),
         ((75, 103), (32, 32), [], (32, 43), (0, 6)),
         ((10, 7), (32, 32), [], (45, 32), (6, 0)),

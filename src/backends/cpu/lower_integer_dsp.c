@@ -1,7 +1,6 @@
 /* Choosing a microcontroller's own kernels, which do the common cases from bytes to bytes. */
 #include "backends/cpu/kernels/integer/dsp/params.h"
 #include "backends/cpu/lower_integer.h"
-#include "passes/linear.h"
 
 static bool is_in_fixed_point(const struct byte_result *result) {
     return result->scaling == SCALE_FIXED || result->scaling == SCALE_FIXED_AWAY;

@@ -1,6 +1,5 @@
 /* When Winograd's algorithm serves a convolution of bytes, and how its work is divided. */
 #include "backends/cpu/lower_integer.h"
-#include "passes/linear.h"
 
 /* A task's transformed tiles and their products stay in the second-level cache. */
 enum { TASK_TILES = 3 * TILE_ROWS };

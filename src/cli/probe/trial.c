@@ -1,6 +1,5 @@
 #include "trial.h"
 
-#include "../base/process.h"
 #include "backends.h"
 #include "files.h"
 #include "piece_runner.h"

@@ -1,6 +1,5 @@
 #include "reduce.h"
 
-#include "../base/process.h"
 #include "files.h"
 #include "process.h"
 #include "runner.h"

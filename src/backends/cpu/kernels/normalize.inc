@@ -141,8 +141,8 @@ INLINE void normalize_lanes(float *y, const float *x, const float *gamma, const 
 /* Each stage goes over all rows before the next, so that one short row's waiting overlaps another's work. */
 enum { MOST_NORMALIZED_ROWS = 8, NORMALIZED_BLOCK_FLOATS = 2048 };
 
-/* The mean is found in two rounds, as in mean_of_strip. The second also gives the variance about the first's estimate,
- * which lies so near the mean that little cancels in correcting it. */
+/* The mean is found in two rounds. The second also gives the variance about the first's estimate, which lies
+ * so near the mean that little cancels in correcting it. */
 static void normalize_rows(const struct layer_norm_params *p, float *y, const float *x, const float *gamma,
                            const float *beta, size_t rows) {
     const size_t length = p->axis.length;
