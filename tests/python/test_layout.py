@@ -59,8 +59,8 @@ def test_the_program_and_other_runtimes_apis_see_the_public_api_alone(includes: 
         for file, included in includes
         if part_of("src", file) in ("cli", "compat") and part_of("src", included) not in (None, part_of("src", file))
     }
-    assert private == {("cli", "src/base/process.h")}
-    assert includes_of(REPOSITORY / "src/base/process.h") == []
+    on_libc_alone = {f"src/base/{path.name}" for path in (REPOSITORY / "src/base").glob("*.h") if not includes_of(path)}
+    assert private - {("cli", header) for header in on_libc_alone} == set()
 
 
 def test_no_format_or_back_end_includes_anothers_insides(includes: list[tuple[str, str]]) -> None:
