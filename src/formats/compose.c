@@ -1,5 +1,7 @@
 #include "formats/compose.h"
 
+#include <math.h>
+
 static struct value *part(struct builder *builder, struct value *list, int64_t start, int64_t end) {
     return BUILD(builder, &op_slice, NULL, list, INTEGERS(builder, start), INTEGERS(builder, end));
 }
@@ -14,4 +16,22 @@ struct value *compose_move_axis(struct builder *builder, struct value *x, int32_
     struct value *order =
         JOIN(builder, part(builder, others, 0, cut), INTEGERS(builder, from), part(builder, others, cut, INT64_MAX));
     return BUILD(builder, &op_transpose, NULL, x, order);
+}
+
+static bool may_be_negative(const struct value *indices) {
+    if (dtype_traits(indices->type.dtype)->kind != KIND_SIGNED)
+        return false;
+    for (size_t i = 0; indices->data && i < shape_count(&indices->type.shape); i++)
+        if (constant_integer(indices, i) < 0)
+            return true;
+    return !indices->data;
+}
+
+struct value *compose_forbid_negative(struct builder *builder, struct value *indices) {
+    if (!indices || !may_be_negative(indices) || indices->type.quantization)
+        return indices;
+    if (indices->type.dtype != ASSAY_INT64)
+        indices = compose_cast(builder, indices, ASSAY_INT32);
+    return compose_select(builder, compose_with_scalar(builder, BINARY_LESS, indices, 0),
+                          compose_scalar_like(builder, indices, -INFINITY), indices);
 }

@@ -99,6 +99,20 @@ static inline struct value *compose_select(struct builder *builder, struct value
     return BUILD(builder, &op_select, NULL, condition, then, otherwise);
 }
 
+/* Our gathers and scatters count a negative index from the end. For a label, a position or a token, which has no such
+ * meaning, this puts one that no axis has in its place. */
+struct value *compose_forbid_negative(struct builder *builder, struct value *indices);
+
+static inline struct value *compose_look_up(struct builder *builder, struct value *table, struct value *rows) {
+    return BUILD(builder, &op_gather, NULL, table, compose_forbid_negative(builder, rows));
+}
+
+/* The same indices, in the dtype of `count`; the run fails unless they lie in [0, count). For indices that arithmetic
+ * would otherwise bring back into range. */
+static inline struct value *compose_check_below(struct builder *builder, struct value *indices, struct value *count) {
+    return compose_look_up(builder, compose_iota(builder, count), indices);
+}
+
 /* From `start` to `end`, which are vectors of one, along one axis. */
 static inline struct value *compose_slice(struct builder *builder, struct value *x, int64_t axis, struct value *start,
                                           struct value *end) {

@@ -54,6 +54,8 @@ assay_status check_not_quantized(const struct node *node, assay_error *error) {
 assay_status check_index(int64_t index, int64_t extent, assay_error *error) {
     if (index >= -extent && index < extent)
         return ASSAY_OK;
+    if (index == INT32_MIN || index == INT64_MIN) /* which importers put for any that is negative and may not be */
+        return FAIL(error, ASSAY_BAD_INPUT, "a negative index is out of range for an axis of size %" PRId64, extent);
     return FAIL(error, ASSAY_BAD_INPUT, "index %" PRId64 " is out of range for an axis of size %" PRId64, index,
                 extent);
 }

@@ -4,7 +4,6 @@
 #include "ops/rules.h"
 #include "ops/terms.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* ---- The dense tensor's shape ---- */
@@ -50,9 +49,7 @@ typedef void visit_fn(const struct evaluation *evaluation, size_t place, size_t 
 
 static assay_status read_index(const struct evaluation *evaluation, size_t at, int axis, int64_t *index) {
     int64_t given = evaluation->inputs[1].cells[at].integer, length = evaluation->inputs[0].type.shape.dims[axis];
-    if (given < -length || given >= length)
-        return FAIL(evaluation->error, ASSAY_BAD_INPUT,
-                    "index %" PRId64 " is out of range for an axis of size %" PRId64, given, length);
+    TRY(check_index(given, length, evaluation->error));
     *index = given < 0 ? given + length : given;
     return ASSAY_OK;
 }

@@ -172,7 +172,8 @@ static struct value *import_scatter_assign(struct caffe2_node *node) {
     struct value *rows = compose_reshape(builder, node->inputs[SCATTER_INDICES], INTEGERS(builder, -1, 1));
     struct value *shape = JOIN(builder, compose_dim(builder, rows, 0), compose_shape(builder, x, 1));
     struct value *updates = compose_reshape(builder, node->inputs[SCATTER_UPDATES], shape);
-    return BUILD(builder, &op_scatter, &(struct scatter_attrs){.by_tuples = true}, x, rows, updates);
+    return BUILD(builder, &op_scatter, &(struct scatter_attrs){.by_tuples = true}, x,
+                 compose_forbid_negative(builder, rows), updates);
 }
 
 const struct caffe2_operator CAFFE2_MOVEMENTS[] = {

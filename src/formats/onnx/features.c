@@ -14,7 +14,8 @@ static struct value *float_input(struct node_import *node) {
 static struct value *import_array_feature_extractor(struct node_import *node) {
     struct builder *builder = node->builder;
     struct value *columns = compose_reshape(builder, node->inputs[1], INTEGERS(builder, -1));
-    return BUILD(builder, &op_gather, &(struct axis_attrs){-1}, as_rows(builder, node->inputs[0]), columns);
+    return BUILD(builder, &op_gather, &(struct axis_attrs){-1}, as_rows(builder, node->inputs[0]),
+                 compose_forbid_negative(builder, columns));
 }
 
 static struct value *import_binarizer(struct node_import *node) {

@@ -65,6 +65,8 @@ static struct value *import_tensor_scatter(struct node_import *node) {
         places = compose_binary(builder, BINARY_ADD, places, one_for_each(builder, starts, cache, 0));
     if (onnx_choice(node, "mode", MODES))
         places = compose_binary(builder, BINARY_FLOOR_MOD, places, compose_dim(builder, cache, attrs.axis));
+    else if (starts)
+        places = compose_forbid_negative(builder, places);
     return BUILD(builder, &op_scatter, &attrs, cache, expand_like(builder, places, update), update);
 }
 
@@ -74,8 +76,9 @@ static struct value *import_reverse_sequence(struct node_import *node) {
     if (!(batch_axis == 0 && time_axis == 1) && !(batch_axis == 1 && time_axis == 0))
         builder_fail(builder, ASSAY_BAD_MODEL, "of the batch axis and the time axis, one must be 0 and the other 1");
     struct value *x = node->inputs[0], *times = coordinates(builder, x, time_axis);
-    struct value *lasts =
-        compose_with_scalar(builder, BINARY_SUB, one_for_each(builder, node->inputs[1], x, batch_axis), 1);
+    struct value *choices = compose_with_scalar(builder, BINARY_ADD, compose_dim(builder, x, time_axis), 1);
+    struct value *lengths = compose_check_below(builder, node->inputs[1], choices);
+    struct value *lasts = compose_with_scalar(builder, BINARY_SUB, one_for_each(builder, lengths, x, batch_axis), 1);
     struct value *sources = BUILD(builder, &op_select, NULL, compose_binary(builder, BINARY_LESS_EQUAL, times, lasts),
                                   compose_binary(builder, BINARY_SUB, lasts, times), times);
     return BUILD(builder, &op_gather_elements, &(struct axis_attrs){time_axis}, x, expand_like(builder, sources, x));

@@ -31,7 +31,7 @@ static struct value *likelihood_loss(struct node_import *node, struct value *log
     struct value *shape = JOIN(builder, compose_dim(builder, x, 0), compose_shape(builder, x, 2));
     struct value *labels = compose_reshape(builder, compose_cast(builder, node->inputs[1], ASSAY_INT64), shape);
     struct value *is_ignored = find_ignored(node, labels);
-    labels = zero_where(builder, is_ignored, labels);
+    labels = compose_forbid_negative(builder, zero_where(builder, is_ignored, labels));
     struct value *picked = BUILD(builder, &op_gather_elements, &(struct axis_attrs){1}, log_probabilities,
                                  compose_unsqueeze(builder, labels, 1));
 

@@ -262,6 +262,7 @@ static void rotate_group(struct node_import *node, struct projections *heads, st
     struct value *given = onnx_input(node, GROUP_POSITIONS), *cosines = onnx_input(node, GROUP_COSINES);
     struct value *rows = given ? given_positions(builder, given, compose_dim(builder, heads->query, 2), total)
                                : compose_squeeze(builder, positions, -1);
+    rows = compose_forbid_negative(builder, rows);
     rotation.cosines = compose_widen(builder, BUILD(builder, &op_gather, NULL, cosines, rows));
     rotation.sines = compose_widen(builder, BUILD(builder, &op_gather, NULL, onnx_input(node, GROUP_SINES), rows));
     rotation.width = compose_with_scalar(builder, BINARY_MUL, compose_dim(builder, cosines, -1), 2);
@@ -319,7 +320,7 @@ static struct value *import_group_query_attention(struct node_import *node) {
     struct value *total = compose_cast(builder, onnx_input(node, GROUP_TOTAL_LENGTH), ASSAY_INT64);
     total = compose_reshape(builder, total, INTEGERS(builder, 1));
     struct value *ends = attention_per_sequence(builder, onnx_input(node, GROUP_LAST_POSITIONS));
-    ends = compose_with_scalar(builder, BINARY_ADD, ends, 1);
+    ends = compose_with_scalar(builder, BINARY_ADD, compose_check_below(builder, ends, total), 1);
     /* A first prompt may be padded on the right, and so end before its last query. */
     struct value *kept = compose_binary(builder, BINARY_SUB, ends, compose_dim(builder, heads.query, 2));
     kept = compose_binary(builder, BINARY_MAX, kept, zero);

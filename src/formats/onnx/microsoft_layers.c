@@ -101,11 +101,10 @@ static struct value *import_embed_layer_norm(struct node_import *node) {
     struct value *places = onnx_input(node, POSITION_IDS);
     if (!places)
         places = microsoft_default_positions(builder, node->inputs[IDS]);
-    struct token_embeddings rows = {.words =
-                                        BUILD(builder, &op_gather, NULL, onnx_input(node, WORDS), node->inputs[IDS])};
-    rows.positions = BUILD(builder, &op_gather, NULL, onnx_input(node, POSITIONS), places);
+    struct token_embeddings rows = {.words = compose_look_up(builder, onnx_input(node, WORDS), node->inputs[IDS])};
+    rows.positions = compose_look_up(builder, onnx_input(node, POSITIONS), places);
     if (onnx_input(node, SEGMENT_IDS) || onnx_input(node, SEGMENTS))
-        rows.segments = BUILD(builder, &op_gather, NULL, onnx_input(node, SEGMENTS), onnx_input(node, SEGMENT_IDS));
+        rows.segments = compose_look_up(builder, onnx_input(node, SEGMENTS), onnx_input(node, SEGMENT_IDS));
     return microsoft_embed_layer_norm(node, rows, onnx_input(node, GAMMA), onnx_input(node, BETA),
                                       onnx_input(node, MASK));
 }

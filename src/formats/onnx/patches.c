@@ -58,7 +58,7 @@ static struct value *import_max_unpool(struct node_import *node) {
     if (!shape)
         shape = JOIN(builder, compose_dims(builder, x, 0, 2), image);
     struct value *y = BUILD(builder, &op_scatter, NULL, flat(builder, zeros(builder, x, shape)),
-                            flat(builder, node->inputs[1]), flat(builder, x));
+                            compose_forbid_negative(builder, flat(builder, node->inputs[1])), flat(builder, x));
     return compose_reshape(builder, y, shape);
 }
 

@@ -28,7 +28,7 @@ enum {
 /* The rows of a table, or without any the whole of it, as floats. */
 static struct value *read_table(struct node_import *node, size_t table, struct value *rows) {
     struct value *values = qlinear_input(node, table);
-    return qlinear_dequantize(node, rows ? BUILD(node->builder, &op_gather, NULL, values, rows) : values,
+    return qlinear_dequantize(node, rows ? compose_look_up(node->builder, values, rows) : values,
                               (struct qlinear){table, FIRST_SCALE + table - WORDS, FIRST_ZERO_POINT + table - WORDS});
 }
 

@@ -151,6 +151,7 @@ static struct value *import_rotary_embedding(struct node_import *node) {
     struct builder *builder = node->builder;
     struct value *cosines = node->inputs[1], *sines = node->inputs[2], *positions = onnx_input(node, 3);
     if (positions) {
+        positions = compose_forbid_negative(builder, positions);
         cosines = BUILD(builder, &op_gather, NULL, cosines, positions);
         sines = BUILD(builder, &op_gather, NULL, sines, positions);
     }
@@ -168,7 +169,7 @@ static struct value *import_microsoft_rotary_embedding(struct node_import *node)
     /* Anything but a matrix of positions is the first one. */
     struct value *steps = compose_unsqueeze(builder, compose_iota(builder, compose_dim(builder, x, -2)), 0);
     steps = compose_select(builder, compose_has_rank(builder, given, 2), INTEGERS(builder, 0), steps);
-    struct value *positions = compose_binary(builder, BINARY_ADD, given, steps);
+    struct value *positions = compose_forbid_negative(builder, compose_binary(builder, BINARY_ADD, given, steps));
 
     int32_t count = onnx_int(node, "num_heads", 0);
     struct value *heads = INTEGERS(builder, count);
@@ -206,8 +207,8 @@ static struct value *import_grouped_matmul(struct node_import *node) {
     if (bias)
         all = compose_binary(builder, BINARY_ADD, all, compose_unsqueeze(builder, bias, 1));
     struct value *rows = compose_dim(builder, x, 0);
-    struct value *starts =
-        compose_binary(builder, BINARY_MUL, compose_cast(builder, node->inputs[2], ASSAY_INT64), rows);
+    struct value *groups = compose_check_below(builder, node->inputs[2], compose_dim(builder, all, 0));
+    struct value *starts = compose_binary(builder, BINARY_MUL, groups, rows);
     struct value *chosen =
         compose_binary(builder, BINARY_ADD, starts, compose_unsqueeze(builder, compose_iota(builder, rows), 1));
     return BUILD(builder, &op_gather, NULL, BUILD(builder, &op_flatten, &(struct axis_attrs){2}, all), chosen);

@@ -151,6 +151,7 @@ static struct value *gather_batches(struct tflite_node *node, int32_t axis, int3
     struct value *offsets = FOLD(builder, &op_range, NULL, operand_list_of(builder, 0), total, length);
     offsets =
         FOLD(builder, &op_unsqueeze, NULL, value_fold(builder, compose_reshape(builder, offsets, outer)), trailing);
+    indices = compose_check_below(builder, indices, length);
     indices = operand_binary(builder, BINARY_ADD, offsets, FOLD(builder, &op_unsqueeze, NULL, indices, spread));
     struct value *rows = FOLD(builder, &op_concat, NULL, total, dims_between(builder, x, axis + 1, INT32_MAX));
     return BUILD(builder, &op_gather, NULL, compose_reshape(builder, x, rows), indices);
@@ -161,14 +162,15 @@ static struct value *import_gather(struct tflite_node *node) {
     int32_t batch_rank = tflite_integer_option(node, 1);
     if (batch_rank)
         return gather_batches(node, attrs.axis, batch_rank);
-    return BUILD(node->builder, &op_gather, &attrs, node->inputs[0], node->inputs[1]);
+    return BUILD(node->builder, &op_gather, &attrs, node->inputs[0],
+                 compose_forbid_negative(node->builder, node->inputs[1]));
 }
 
 static struct value *import_embedding_lookup(struct tflite_node *node) {
     struct value *table = node->inputs[1];
     if (tflite_output_type(node, 0)->dtype == ASSAY_FLOAT32)
         table = operand_dequantize(node->builder, table);
-    return BUILD(node->builder, &op_gather, NULL, table, node->inputs[0]);
+    return compose_look_up(node->builder, table, node->inputs[0]);
 }
 
 /* ---- Padding and reordering ---- */

@@ -71,7 +71,8 @@ static struct value *import_gather_nd(struct tflite_node *node) {
     struct value *indices = tflite_input(node, 1);
     if (tflite_input_type(node, 1)->dtype == ASSAY_INT16)
         indices = compose_cast(node->builder, indices, ASSAY_INT32);
-    return BUILD(node->builder, &op_gather_nd, NULL, tflite_input(node, 0), indices);
+    return BUILD(node->builder, &op_gather_nd, NULL, tflite_input(node, 0),
+                 compose_forbid_negative(node->builder, indices));
 }
 
 static struct value *import_cumsum(struct tflite_node *node) {

@@ -150,6 +150,13 @@ static struct operand write_split(struct draft *draft, const struct node *node) 
 }
 
 /* TFLite's indices cannot count from the end. */
+/* `number` must outlive the draft. */
+static struct operand index_like(struct draft *draft, struct operand indices, const int64_t *number) {
+    struct operand scalar = indices.dtype == ASSAY_INT32 ? draft_ints(draft, number, 1)
+                                                         : (struct operand){.dtype = ASSAY_INT64, .data = number};
+    return shaped(scalar, &(assay_shape){0});
+}
+
 static struct operand write_gather(struct draft *draft, const struct node *node) {
     int axis = node_axis(node);
     const int64_t *length = &input_shape(node, 0)->dims[axis];
@@ -163,9 +170,12 @@ static struct operand write_gather(struct draft *draft, const struct node *node)
         }
         indices = shaped(draft_ints(draft, resolved, resolved ? count : 0), &indices.shape);
     } else {
-        struct operand divisor = indices.dtype == ASSAY_INT32 ? draft_ints(draft, length, 1)
-                                                              : (struct operand){.dtype = ASSAY_INT64, .data = length};
-        indices = draft_binary(draft, TFLITE_FLOOR_MOD, indices, shaped(divisor, &(assay_shape){0}));
+        static const int64_t zero = 0, minus_one = -1;
+        /* A remainder would also bring in the indices that are out of range. */
+        struct operand sign = draft_binary(draft, TFLITE_MINIMUM, indices, index_like(draft, indices, &zero));
+        sign = draft_binary(draft, TFLITE_MAXIMUM, sign, index_like(draft, indices, &minus_one));
+        struct operand shift = draft_binary(draft, TFLITE_MUL, sign, index_like(draft, indices, length));
+        indices = draft_binary(draft, TFLITE_SUB, indices, shift);
     }
     return DRAFT(draft, TFLITE_GATHER, OPTIONS(axis), result_of(node), first_input(draft, node), indices);
 }

@@ -1,0 +1,88 @@
+"""An index that comes from data is refused, or has a defined result, on every back end and in compiled code."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import helper
+
+import assay
+from cli_models import make_model
+from compile_support import Guarded, Workshop, assert_same_run, generate
+from device_support import default_device
+from index_cases import INDICES, SIZES, Case, ramp
+from onnx_support import TOLERANCE, Arrays
+from support import assert_all_agree
+from tflite_models import run_litert
+
+CASES = {**INDICES, **SIZES}
+SANITIZE = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
+IS_SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
+# One for each way in which compiled code checks: a guard before a kernel, a composition, and a carried reference.
+QUICK = ("Gather", "GATHER-batched", "ScatterND")
+
+
+def outcome(session: assay.Session, feeds: Arrays) -> list[np.ndarray] | None:
+    try:
+        return session.run(None, feeds)
+    except (assay.BadInputError, assay.BadModelError) as refusal:
+        message = str(refusal)
+    assert "node " in message
+    return None
+
+
+def assert_withstands(name: str, backend: str) -> None:
+    case = CASES[name]
+    with assay.Session(case.model, "reference", threads=1) as reference, assay.Session(case.model, backend) as session:
+        harmless = reference.run(None, case.inputs)
+        for value, attack in case.data.attacks():
+            feeds = {**case.inputs, case.attacked: attack}
+            expected, actual = outcome(reference, feeds), outcome(session, feeds)
+            assert (actual is None) == (expected is None), (name, value)
+            if case.data.valid is not None:
+                assert (actual is not None) == (value in case.data.valid), (name, value)
+            if actual and expected:
+                assert_all_agree(actual, expected, TOLERANCE)
+        assert_all_agree(session.run(None, case.inputs), harmless, TOLERANCE)
+
+
+@pytest.mark.parametrize("family", [INDICES, SIZES], ids=["indices", "sizes"])
+@pytest.mark.parametrize("back_end", ["cpu", pytest.param("opencl", marks=pytest.mark.opencl)])
+def test_back_ends(family: dict[str, Case], back_end: str) -> None:
+    """One test for a family, so that the sanitizers' run, which samples long lists, meets every case."""
+    if back_end == "opencl":
+        default_device()
+    for name in family:
+        assert_withstands(name, back_end)
+
+
+@pytest.fixture(scope="module")
+def workshop(tmp_path_factory: pytest.TempPathFactory) -> Workshop:
+    return Workshop(tmp_path_factory.mktemp("objects"))
+
+
+@pytest.mark.parametrize(
+    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.exhaustive) for name in INDICES]
+)
+def test_compiled_code(workshop: Workshop, tmp_path: Path, name: str) -> None:
+    case = INDICES[name]
+    code = generate(case.model, case.inputs, tmp_path / "code")
+    library = workshop.load(code, "gcc", "-O0", "-ffp-contract=off", *(SANITIZE if IS_SANITIZED else ()))
+    arena = Guarded(code.arena_bytes)
+    with assay.Session(case.model, threads=1) as session:
+        for _, attack in case.data.attacks():
+            assert_same_run(session, code, library["model_run"], arena, {**case.inputs, case.attacked: attack})
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_gather_written_as_tflite_keeps_its_range(tmp_path: Path, dtype: type) -> None:
+    table = ramp(4, 3)
+    nodes = [helper.make_node("Gather", ["table", "rows"], ["y"])]
+    model = make_model(nodes, {"rows": (dtype, [1])}, {"y": (np.float32, [1, 3])}, table=table)
+    assay.convert(model.SerializeToString(), tmp_path / "model.tflite")
+    for row in range(-4, 4):
+        assert_all_agree(run_litert(tmp_path / "model.tflite", [np.array([row], dtype)]), [table[[row]]])
+    for row in (-5, 4):
+        with pytest.raises(RuntimeError, match="GATHER"):
+            run_litert(tmp_path / "model.tflite", [np.array([row], dtype)])
