@@ -58,18 +58,6 @@ void mappings_give_back(const struct mapping_list *mappings, struct bytes bytes)
     }
 }
 
-assay_status check_location(const char *location, assay_error *error) {
-    if (*location == '/')
-        return FAIL(error, ASSAY_BAD_MODEL, "the location is an absolute path, but must lie in the model's folder");
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && memcmp(part, "..", 2) == 0)
-            return FAIL(error, ASSAY_BAD_MODEL, "the location may not climb out of the model's folder with \"..\"");
-        part += length;
-    }
-    return ASSAY_OK;
-}
-
 static bool write_pieces(int descriptor, const struct bytes *pieces, size_t piece_count) {
     for (size_t i = 0; i < piece_count; i++)
         if (!write_all(descriptor, pieces[i].data, pieces[i].length))

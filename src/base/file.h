@@ -19,10 +19,6 @@ struct mapping_list LIST_OF(struct bytes);
  * fetches them from the file again. */
 void mappings_give_back(const struct mapping_list *mappings, struct bytes bytes);
 
-/* For a path that a model names. Judges the text alone: symbolic links, which download caches are made of, are the
- * folder's owner's choice. */
-MUST_USE assay_status check_location(const char *location, assay_error *error);
-
 /* Writes the pieces to a temporary file and renames it, so that `path` is either whole or untouched. */
 MUST_USE assay_status file_write(const char *path, const struct bytes *pieces, size_t piece_count, assay_error *error);
 /* A new file in a temporary folder, which need not reach the disk. */

@@ -1,6 +1,7 @@
 #include "formats/nnpackage.h"
 
 #include "base/file.h"
+#include "formats/location.h"
 
 #include <unistd.h>
 
@@ -61,6 +62,9 @@ assay_status nnpackage_resolve(const char **path, struct arena *arena, assay_err
         return fail_no_memory(error);
     if (access(model, F_OK) != 0)
         return FAIL(error, ASSAY_BAD_FILE, "the package lacks \"%s\", which its manifest lists", name);
+    status = check_links(model, *path, manifest, error);
+    if (status != ASSAY_OK)
+        error_prefix(error, "its model \"%s\"", name);
     *path = model;
-    return ASSAY_OK;
+    return status;
 }

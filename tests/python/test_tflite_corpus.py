@@ -67,7 +67,7 @@ def test_a_custom_operator_is_refused_by_name(corpus: Path) -> None:
 
 def make_package(folder: Path, case: Case, **manifest: object) -> Path:
     (folder / "metadata").mkdir()
-    (folder / case.model.name).symlink_to(case.model)
+    (folder / case.model.name).write_bytes(case.model.read_bytes())
     fields = {"major-version": "1", "models": [case.model.name], "model-types": [case.model.suffix[1:]], **manifest}
     (folder / "metadata" / "MANIFEST").write_text(json.dumps(fields))
     return folder

@@ -7,6 +7,7 @@
 #include "formats/caffe2/pair.h"
 #include "formats/caffe2/picture_size.h"
 #include "formats/foreign.h"
+#include "formats/location.h"
 
 #include <string.h>
 
@@ -222,7 +223,10 @@ static assay_status import_nets(struct workspace *workspace, struct bytes file, 
     const char *init_path = workspace->model->init_net;
     if (!init_path && path)
         TRY(caffe2_find_init_net(path, workspace->scratch, &init_path, workspace->error));
-    assay_status status = init_path ? read_init_net(workspace, init_path, init_file) : ASSAY_OK;
+    bool is_found = init_path && !workspace->model->init_net;
+    assay_status status = is_found ? check_links(init_path, NULL, path, workspace->error) : ASSAY_OK;
+    if (status == ASSAY_OK && init_path)
+        status = read_init_net(workspace, init_path, init_file);
     if (status != ASSAY_OK) {
         error_prefix(workspace->error, "its init net %s", init_path);
         return status;

@@ -1,6 +1,7 @@
 #include "formats/onnx/external.h"
 
 #include "formats/foreign.h"
+#include "formats/location.h"
 #include "formats/onnx/fields.h"
 #include "formats/protobuf.h"
 
@@ -59,6 +60,7 @@ static assay_status map_once(struct external_files *files, const char *location,
         return fail_no_memory(error);
     if (access(path, F_OK) != 0 && errno == ENOENT)
         return FAIL(error, ASSAY_BAD_FILE, "it is missing; it belongs beside the model, at %s", path);
+    TRY(check_links(path, NULL, files->model_path, error));
     TRY(file_map(path, *file, error));
     if (!LIST_PUSH(arena, &files->model->mappings, **file)) {
         file_unmap(*file);
