@@ -133,6 +133,22 @@ static bool is_batch_axis(const assay_model_info *model, const assay_value_info 
     return axis == 0 || (name ? strcasestr(name, "batch") != NULL : is_recurrent_state(model, &input->shape));
 }
 
+static bool is_named(const char *dim_name, const char *part) {
+    return dim_name && strcasestr(dim_name, part);
+}
+
+/* A decoder's mask covers its cached tokens and its new ones: "total_length", or "past_sequence_length + 1". */
+static bool spans_past_and_present(const assay_model_info *model, const char *dim_name) {
+    if (!is_named(dim_name, "total") && !(is_named(dim_name, "past") && is_named(dim_name, "+")))
+        return false;
+    for (size_t i = 0; i < model->input_count; i++)
+        for (int axis = 0; axis < model->inputs[i]->shape.rank; axis++)
+            if (is_named(model->inputs[i]->dim_names[axis], "past") &&
+                !is_named(model->inputs[i]->dim_names[axis], "+"))
+                return true;
+    return false;
+}
+
 static assay_status settle_shape(const assay_model *model, size_t index, struct arena *arena, assay_shape *shape,
                                  assay_error *error) {
     const struct graph *graph = model->imported.graph;
@@ -145,6 +161,8 @@ static assay_status settle_shape(const assay_model *model, size_t index, struct 
         int64_t *dim = &shape->dims[axis];
         if (*dim == ASSAY_OPEN && graph)
             *dim = size_from_weights(graph, graph->inputs.items[index], axis, shape->rank);
+        if (*dim == ASSAY_OPEN && spans_past_and_present(&model->info, model->info.inputs[index]->dim_names[axis]))
+            *dim = 2 * open_size;
         if (*dim == ASSAY_OPEN)
             *dim = is_batch_axis(&model->info, model->info.inputs[index], axis) ? 1 : open_size;
     }

@@ -14,6 +14,8 @@ struct tap {
     /* No layer lies between it and an output. Its rare extremes are the answer (the winning class, the one detection),
      * so they are never clipped. */
     bool is_result;
+    /* Its NaNs and infinities were counted where they arose, or are constants, as in the padding of a max pool. */
+    bool is_moved;
     bool was_seen;
     uint64_t per_channel; /* the elements of each channel so far */
     struct histogram *histogram;
@@ -39,6 +41,8 @@ static void describe_taps(const struct graph *graph, struct tap *taps) {
         taps[graph->outputs.items[i]->id].is_result = true;
     for (size_t n = graph->nodes.count; n-- > 0;) {
         const struct node *node = graph->nodes.items[n];
+        for (size_t i = 0; i < node->output_count; i++)
+            taps[node->outputs[i]->id].is_moved = node->op->moved_inputs || node->op->is_view;
         if (is_convolution(node) && ((const struct conv_attrs *)node->attrs)->layout == CHANNELS_FIRST)
             taps[node->inputs[LINEAR_X]->id].has_channels_first = taps[node->outputs[0]->id].has_channels_first = true;
         if (is_convolution(node) || node->op == &op_matmul || node->op->reads_only_type)
@@ -149,19 +153,18 @@ static bool watch_extremes(struct run *run, struct tap *tap, const assay_tensor 
     if (!tap->was_seen && !start_channels(&run->quantizer->arena, calibration, axis, channels))
         return false;
     tap->was_seen = true;
+    uint64_t *not_finite = tap->is_moved ? &(uint64_t){0} : &run->quantizer->not_finite;
     if (calibration->channel_count != channels) {
         for (size_t c = 0; c < calibration->channel_count; c++)
             calibration->seen = range_union(calibration->seen, calibration->channel_ranges[c]);
         calibration->channel_count = 0;
-        run->quantizer->not_finite +=
-            take_in(tensor->data, count, &calibration->seen, &(double){0}, &calibration->has_infinities);
+        *not_finite += take_in(tensor->data, count, &calibration->seen, &(double){0}, &calibration->has_infinities);
         return true;
     }
     size_t length = shape_span(shape, axis + 1, shape->rank);
     for (size_t first = 0, c = 0; first < count; first += length, c = c + 1 < channels ? c + 1 : 0)
-        run->quantizer->not_finite +=
-            take_in((const float *)tensor->data + first, length, &calibration->channel_ranges[c],
-                    &calibration->channel_means[c], &calibration->has_infinities);
+        *not_finite += take_in((const float *)tensor->data + first, length, &calibration->channel_ranges[c],
+                               &calibration->channel_means[c], &calibration->has_infinities);
     tap->per_channel += count / channels;
     return true;
 }

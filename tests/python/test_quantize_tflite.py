@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
+from onnx import helper
 
 import tflite_models as tflite
+from cli_models import make_model, save
 from support import assay, assay_json, run_model
 from tflite_corpus import CASES, as_tflite
 from tflite_models import Operator, Subgraph, Tensor, constant, options
@@ -364,3 +366,18 @@ def test_lenet_keeps_its_accuracy(corpus: Path, tmp_path: Path) -> None:
     written = quantize(lenet, tmp_path, samples[:, None], "--shape", "data=100x1x28x28", to=".tflite")
     digits = [written.run([batch]).reshape(-1, 10).argmax(1) for batch in batches]
     assert np.mean(digits == labels) >= 0.9847 - 0.002  # what it gets in float
+
+
+def test_the_padding_of_a_max_pool_raises_no_warning(tmp_path: Path) -> None:
+    samples = normal(4, 2, 8, 8)
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["features"]),
+        helper.make_node(
+            "MaxPool", ["features"], ["y"], kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1
+        ),
+    ]
+    model = make_model(nodes, {"x": (np.float32, [1, 2, 8, 8])}, {"y": (np.float32, None)}, w=normal(4, 2, 1, 1))
+    np.save(tmp_path / "samples.npy", samples)
+    assay("convert", save(tmp_path, model), tmp_path / "float.tflite")
+    flags = "--data", tmp_path / "samples.npy", "-o", tmp_path / "int8.tflite"
+    assert "NaN" not in assay("quantize", tmp_path / "float.tflite", *flags).stderr
