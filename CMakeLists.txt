@@ -53,10 +53,10 @@ if(NOT SKBUILD) # a wheel cannot hold the symbolic links
   set_target_properties(assay PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()
 
-# The program sees the public headers alone, and has its own copy of the code that writes files and starts processes.
+# The program sees the public headers alone, and has its own copy of the code for files, processes and printable text.
 file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(FILTER program_sources EXCLUDE REGEX "/src/cli/(main[.]c$|manual/|mpi/)")
-add_library(assay_commands OBJECT ${program_sources} src/base/draft.c src/base/process.c)
+add_library(assay_commands OBJECT ${program_sources} src/base/draft.c src/base/printable.c src/base/process.c)
 target_include_directories(assay_commands PUBLIC src/cli)
 target_link_libraries(assay_commands PUBLIC assay m ${CMAKE_DL_LIBS})
 add_executable(assay_program src/cli/main.c)

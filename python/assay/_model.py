@@ -65,7 +65,7 @@ class Model:
             rounding=0 if rounding is None else index_of("rounding", rounding, ROUNDINGS),
             signature=library.encode(signature),
             init_net=library.encode(init_net),
-            allow_library=isinstance(source, str) and source.endswith(".so"),
+            allow_library=isinstance(source, str) and source.lower().endswith(".so"),
             max_memory=max_memory or 0,
         )
         self.handle = c_void_p()

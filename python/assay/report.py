@@ -90,7 +90,8 @@ class Fault(Step):
     reduced: ReducedCase | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        place = f"{', '.join(self.nodes) or self.tensor} ({self.kernel or 'output'})"
+        names = "".join(letter if letter.isprintable() else "?" for letter in ", ".join(self.nodes) or self.tensor)
+        place = f"{names} ({self.kernel or 'output'})"
         if not self.comparable:
             return f"{place}: {self.where}"
         return f"{place}: {self.differing} of {self.count} elements differ {self.where}, by up to {self.max_error:.3g}"

@@ -91,5 +91,8 @@ assay_status input_check(const assay_value_info *declared, const assay_tensor *g
                      shape_text(&declared->shape).text);
         hint_at_cause(&declared->shape, &given->shape, error);
     }
+    if (!right_type)
+        error_append(error, "\nhint: inputs are never converted; cast it to %s first, as with NumPy's astype",
+                     assay_dtype_name(declared->dtype));
     return ASSAY_BAD_INPUT;
 }

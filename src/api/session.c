@@ -206,8 +206,9 @@ static assay_status blame_open_shapes(const assay_session *session, assay_status
     for (size_t i = 0; i < info->input_count && status == ASSAY_BAD_MODEL; i++) {
         if (shape_is_known(&info->inputs[i]->shape))
             continue;
-        error_append(error, "%s\"%s\" has shape %s", blamed == status ? "\nthe model cannot run when input " : " and ",
-                     info->inputs[i]->name, shape_text(&executor_inputs(&session->executor)[i].type.shape).text);
+        error_append(error, "%s", blamed == status ? "\nthe model cannot run when input " : " and ");
+        error_append(error, "\"%s\" has shape %s", info->inputs[i]->name,
+                     shape_text(&executor_inputs(&session->executor)[i].type.shape).text);
         blamed = ASSAY_BAD_INPUT;
     }
     if (error && blamed != ASSAY_OK)

@@ -1,19 +1,39 @@
 #include "base/error.h"
 
+#include "base/printable.h"
+
 #include <stdio.h>
 #include <string.h>
 
-/* Names come from model files: keep their control characters away from the user's terminal. */
+/* Tells the format's own line breaks from those of its arguments, by printing it once more without them. */
+static void remove_foreign_breaks(char *text, size_t room, const char *format, va_list arguments) {
+    char flat_format[sizeof(assay_error)], flat_text[sizeof(assay_error)];
+    (void)snprintf(flat_format, sizeof flat_format, "%s", format);
+    for (char *c = flat_format; (c = strchr(c, '\n'));)
+        *c = ' ';
+    if (vsnprintf(flat_text, room, flat_format, arguments) < 0)
+        return;
+    for (size_t i = 0; text[i] && flat_text[i]; i++)
+        if (flat_text[i] == '\n')
+            text[i] = '?';
+}
+
+/* Names come from model files: keep their control characters away from the user's terminal. A format that is nothing
+ * but a string passes on another message, or a log, which keeps its lines. */
 static void write_at(assay_error *error, size_t offset, const char *format, va_list arguments) {
+    char *text = error->message + offset;
     size_t room = sizeof error->message - offset;
-    int length = vsnprintf(error->message + offset, room, format, arguments);
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(text, room, format, arguments);
     if (length < 0)
-        error->message[offset] = '\0';
-    else if ((size_t)length >= room)
+        *text = '\0';
+    if (strchr(text, '\n') && strcmp(format, "%s") != 0 && strcmp(format, "%.*s") != 0)
+        remove_foreign_breaks(text, room, format, again);
+    va_end(again);
+    if (length >= 0 && (size_t)length >= room)
         memcpy(error->message + sizeof error->message - sizeof "...", "...", sizeof "...");
-    for (char *c = error->message + offset; *c; c++)
-        if (((unsigned char)*c < ' ' && *c != '\n') || *c == 0x7f)
-            *c = '?';
+    make_printable(text, "\n");
 }
 
 void error_set_v(assay_error *error, assay_status status, const char *format, va_list arguments) {
@@ -48,7 +68,9 @@ void error_prefix(assay_error *error, const char *format, ...) {
     write_at(error, 0, format, arguments);
     va_end(arguments);
     error->message[sizeof error->message / 4] = '\0'; /* a long name must not crowd out the cause */
-    error_append(error, ": %s", cause.message);
+    make_printable(error->message, "");
+    error_append(error, ": ");
+    error_append(error, "%s", cause.message);
 }
 
 assay_status options_copy(void *ours, size_t our_size, const void *theirs, assay_error *error) {

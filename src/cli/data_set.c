@@ -18,7 +18,7 @@ void data_set_open(struct job *job) {
     for (size_t i = 0; i < job->info->input_count; i++)
         if (job->info->inputs[i]->container != ASSAY_PLAIN_TENSOR)
             quit(EXIT_BAD_INPUT, "--data cannot feed \"%s\", which is a sequence or an optional value",
-                 job->info->inputs[i]->name);
+                 printable(job->info->inputs[i]->name, ""));
     job_apply_shapes(job);
     job->data = keep(1, sizeof *job->data);
     job->data->set = sample_set_open(job, settings->data, settings->sample_limit);

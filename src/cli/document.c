@@ -51,17 +51,32 @@ struct json *document_start(void) {
     return (struct json *)root;
 }
 
-static char *dump(const struct json *root, size_t layout, const char *ending) {
+/* For ASCII characters that JSON has only within strings. */
+static const char *escaped(const char *json, char unwanted) {
+    const char *escape = text("\\u%04x", (unsigned)unwanted);
+    size_t length = 0;
+    for (const char *letter = json; *letter; letter++)
+        length += *letter == unwanted ? strlen(escape) : 1;
+    char *result = keep(length + 1, 1), *end = result;
+    for (; *json; json++)
+        if (*json == unwanted)
+            end = stpcpy(end, escape);
+        else
+            *end++ = *json;
+    return result;
+}
+
+static const char *dump(const struct json *root, size_t layout, const char *ending) {
     size_t length = json_dumpb((const json_t *)root, NULL, 0, layout | JSON_ENSURE_ASCII);
     char *dumped = keep(length + strlen(ending) + 1, 1);
     if (length == 0 || json_dumpb((const json_t *)root, dumped, length, layout | JSON_ENSURE_ASCII) != length)
         quit_out_of_memory();
     stpcpy(dumped + length, ending);
-    return dumped;
+    return strchr(dumped, '\177') ? escaped(dumped, '\177') : dumped; /* the one control that Jansson lets through */
 }
 
 const char *document_text(const struct json *root) {
-    return dump(root, JSON_COMPACT, "");
+    return escaped(dump(root, JSON_COMPACT, ""), '<');
 }
 
 static void write_document(const struct json *root, const char *path) {

@@ -8,7 +8,7 @@
 struct json;
 
 struct json *document_start(void);
-/* On one line, in ASCII. */
+/* On one line, in ASCII, and without a `<`, so that no name can end the script element that holds it. */
 const char *document_text(const struct json *root);
 /* Writes the document, to standard output if the path is "-" and nowhere if it is NULL, and releases it. */
 void document_finish(struct json *root, const char *path);

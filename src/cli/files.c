@@ -32,13 +32,16 @@ bool has_extension(const char *path, const char *extension) {
 }
 
 bool is_library_name(const char *path) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcmp(dot, ".so") == 0;
+    return has_extension(path, ".so");
 }
 
 const char *path_join(const char *folder, const char *name) {
     size_t length = strlen(folder);
     return text("%s%s%s", folder, length == 0 || folder[length - 1] == '/' ? "" : "/", name);
+}
+
+const char *as_operand(const char *path) {
+    return *path == '-' ? path_join(".", path) : path;
 }
 
 const char *file_name(const char *path) {

@@ -15,6 +15,8 @@ bool has_extension(const char *path, const char *extension);
 bool is_library_name(const char *path);
 const char *path_join(const char *folder, const char *name);
 /* What follows the last slash, and what comes before that. */
+/* So that no program takes it for a flag. */
+const char *as_operand(const char *path);
 const char *file_name(const char *path);
 const char *folder_of(const char *path);
 /* Ends the program if the file could not be written, so that no long work is done in vain. */

@@ -62,7 +62,8 @@ static bool read_tensor(struct job *job, struct input *input, const char *path, 
     if (status == ASSAY_BAD_ARGUMENT && member)
         return false;
     if (status == ASSAY_BAD_ARGUMENT)
-        quit(EXIT_BAD_INPUT, "%s; none is named after input \"%s\"", job->error.message, input->info->name);
+        quit(EXIT_BAD_INPUT, "%s; none is named after input \"%s\"", job->error.message,
+             printable(input->info->name, ""));
     check(status, &job->error);
     if (input->shape_given && !same_shape(&input->shape, &input->tensor->shape))
         quit(EXIT_BAD_INPUT, "%s has shape %s, but --shape asks for %s", path, shape_string(&input->tensor->shape),
@@ -79,7 +80,8 @@ static bool read_from_archive(struct job *job, struct input *input, const char *
 
 static void read_file(struct job *job, struct input *input, const char *path) {
     if (input->tensor)
-        quit(EXIT_BAD_INPUT, "input \"%s\" is given twice: %s and %s", input->info->name, input->file, path);
+        quit(EXIT_BAD_INPUT, "input \"%s\" is given twice: %s and %s", printable(input->info->name, ""), input->file,
+             path);
     if (assay_is_image(path)) {
         assay_image_options options = job->settings->image;
         options.dtype = input->info->dtype;
@@ -157,7 +159,7 @@ const char **job_assign_files(const struct job *job, struct words words) {
     for (size_t i = 0; i < words.count; i++) {
         const struct input *input = named_input(job, words.items[i]);
         if (input && paths[input - job->inputs])
-            quit(EXIT_BAD_INPUT, "input \"%s\" is given twice", input->info->name);
+            quit(EXIT_BAD_INPUT, "input \"%s\" is given twice", printable(input->info->name, ""));
         if (input)
             paths[input - job->inputs] = after_name(input, words.items[i]);
     }
@@ -178,7 +180,7 @@ const char **job_assign_files(const struct job *job, struct words words) {
         paths[i] = paths[i] ? paths[i] : archive;
         if (!paths[i])
             quit(EXIT_BAD_INPUT, "there is no data for input \"%s\"; the model's inputs are %s",
-                 job->inputs[i].info->name, input_names(job));
+                 printable(job->inputs[i].info->name, ""), input_names(job));
     }
     return paths;
 }
@@ -228,7 +230,8 @@ void job_complete_inputs(struct job *job) {
     for (size_t i = job->info->input_count; i-- > 0;)
         *(job->inputs[i].tensor ? &given : &missing) = &job->inputs[i];
     if (given && missing)
-        quit(EXIT_BAD_INPUT, "input \"%s\" (%s %s) is missing; the model's inputs are %s", missing->info->name,
-             assay_dtype_name(missing->info->dtype), declared_shape_string(missing->info), input_names(job));
+        quit(EXIT_BAD_INPUT, "input \"%s\" (%s %s) is missing; the model's inputs are %s",
+             printable(missing->info->name, ""), assay_dtype_name(missing->info->dtype),
+             declared_shape_string(missing->info), input_names(job));
     job_check(job, job_invent_inputs(job));
 }

@@ -239,7 +239,8 @@ static enum exit_code inspect(const struct settings *settings, struct json *json
 
     const char *unsupported = report_unsupported(model, json);
     if (unsupported) {
-        report_error("%s: the model cannot run, since these operators are unsupported: %s", job.path, unsupported);
+        report_error("%s: the model cannot run, since these operators are unsupported: %s", job.path,
+                     printable(unsupported, ""));
     } else if (!settings->dot || json) {
         if (settings->graph) {
             say_heading("Graph");

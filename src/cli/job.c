@@ -54,7 +54,7 @@ void job_check(const struct job *job, assay_status status) {
     const struct input *input = job_suspect_guess(job, status);
     if (input)
         quit(EXIT_BAD_INPUT, "%s\nThe model leaves the shape of \"%s\" open%s: settle it with --shape or -i.",
-             job->error.message, input->info->name,
+             job->error.message, printable(input->info->name, ""),
              input->tensor ? text(", and %s was a guess", shape_string(&input->tensor->shape)) : "");
     check(status, &job->error);
 }

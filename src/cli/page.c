@@ -14,24 +14,9 @@ void page_check_path(const char *path) {
     check_can_write(path);
 }
 
-/* In JSON a `<` can only be part of a string. Without any, no name can end the script element that holds it. */
-static const char *escaped(const char *json) {
-    static const char ESCAPE[] = "\\u003c";
-    size_t length = 0;
-    for (const char *letter = json; *letter; letter++)
-        length += *letter == '<' ? strlen(ESCAPE) : 1;
-    char *result = keep(length + 1, 1), *end = result;
-    for (; *json; json++)
-        if (*json == '<')
-            end = stpcpy(end, ESCAPE);
-        else
-            *end++ = *json;
-    return result;
-}
-
 void page_write(const struct json *root, const char *path) {
     const char *place = strstr(PAGE_TEMPLATE, PLACE_OF_REPORT);
-    const char *page = text("%.*s%s%s", (int)(place - PAGE_TEMPLATE), PAGE_TEMPLATE, escaped(document_text(root)),
+    const char *page = text("%.*s%s%s", (int)(place - PAGE_TEMPLATE), PAGE_TEMPLATE, document_text(root),
                             place + strlen(PLACE_OF_REPORT));
     write_file(path, page, strlen(page));
 }

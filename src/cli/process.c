@@ -50,7 +50,7 @@ void release_interrupts(void) {
 
 const char *create_temporary_folder(void) {
     const char *parent = getenv("TMPDIR");
-    const char *path = mkdtemp(text("%s", path_join(parent && *parent ? parent : "/tmp", "assay-XXXXXX")));
+    const char *path = mkdtemp(text("%s", path_join(parent && *parent ? as_operand(parent) : "/tmp", "assay-XXXXXX")));
     if (path)
         hold_interrupts();
     return path;

@@ -3,38 +3,9 @@
 #include "table.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { ROWS_PRINTED = 8 };
-
-struct words read_labels(const char *path) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    FILE *file = fopen(path, "r");
-    if (!file)
-        quit_on_file(path, "open");
-    char *contents = NULL;
-    size_t capacity = 0;
-    ssize_t length = getdelim(&contents, &capacity, '\0', file);
-    if (ferror(file))
-        quit_on_file(path, "read");
-    if (length <= 0 || contents[length - 1] == '\0')
-        quit(EXIT_BAD_INPUT, "%s: the file of labels is %s", path, length <= 0 ? "empty" : "not UTF-8 text");
-    fclose(file);
-
-    while (length > 0 && strchr("\r\n", contents[length - 1]))
-        contents[--length] = '\0';
-    size_t skipped = strncmp(contents, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
-    struct words labels = {.items = keep((size_t)length + 1, sizeof *labels.items)};
-    for (char *rest = text("%s", contents + skipped); rest;) {
-        char *line = strsep(&rest, "\n");
-        line[strcspn(line, "\r")] = '\0';
-        labels.items[labels.count++] = line;
-    }
-    free(contents);
-    return labels;
-}
 
 size_t class_count(const assay_tensor *scores) {
     for (int axis = scores->shape.rank - 1; axis >= 0; axis--)

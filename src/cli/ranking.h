@@ -5,9 +5,6 @@
 #include "document.h"
 #include "settings.h"
 
-/* One for each line of the file. */
-struct words read_labels(const char *path);
-
 /* The length of the last axis that is longer than 1. The axes before it count rows, which are ranked apart. */
 size_t class_count(const assay_tensor *scores);
 /* Prints the `top` largest of each row and adds them to `entry`. Labels are used if there is one for each class. */

@@ -1,6 +1,7 @@
 /* assay run */
 #include "files.h"
 #include "job.h"
+#include "labels.h"
 #include "ranking.h"
 #include "table.h"
 
@@ -109,7 +110,7 @@ static void check_labels_fit(const struct job *job, struct words labels) {
             return;
     if (session->output_count > 0)
         quit(EXIT_BAD_INPUT, "%s has %s, but output \"%s\" has %s", job->settings->labels,
-             counted(labels.count, "label"), session->output_names[0],
+             counted(labels.count, "label"), printable(session->output_names[0], ""),
              counted(class_count(assay_session_output(job->session, 0)), "score"));
 }
 

@@ -120,11 +120,11 @@ static assay_status exchange(const struct runner_request *request, const char **
     const char **arguments = words;
     while (*arguments)
         arguments++;
-    arguments[0] = *request->model == '-' ? text("./%s", request->model) : request->model;
+    arguments[0] = as_operand(request->model);
     arguments[1] = in;
     arguments[2] = out;
 
-    show_progress("Waiting for %s%s", printable(request->runner, ""), request->task ? text(": %s", request->task) : "");
+    show_progress("Waiting for %s%s", request->runner, request->task ? text(": %s", request->task) : "");
     double start = seconds_now();
     const char *fault = run_process(words, log, seconds);
     reply->seconds = seconds_now() - start;

@@ -237,8 +237,8 @@ struct sample_set *sample_set_open(const struct job *job, struct words data, siz
     for (size_t i = 0; i < input_count; i++)
         if (set->feeds[i].count != 1 && set->feeds[i].count != set->available)
             quit(EXIT_BAD_INPUT, "%s has %s of input \"%s\", but %s has %zu of \"%s\"", paths[i],
-                 counted(set->feeds[i].count, "sample"), job->inputs[i].info->name, paths[longest], set->available,
-                 job->inputs[longest].info->name);
+                 counted(set->feeds[i].count, "sample"), printable(job->inputs[i].info->name, ""), paths[longest],
+                 set->available, printable(job->inputs[longest].info->name, ""));
     set->samples = (assay_samples){.size = sizeof set->samples,
                                    .count = limit && limit < set->available ? limit : set->available,
                                    .read = read_sample,

@@ -1,6 +1,7 @@
 #include "terminal.h"
 
 #include "../base/draft.h"
+#include "../base/printable.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -107,6 +108,7 @@ void show_progress(const char *format, ...) {
     va_start(arguments, format);
     char line[PROGRESS_WIDTH + 1]; /* not kept, since it may be shown for days */
     vsnprintf(line, sizeof line, format, arguments);
+    make_printable(line, "");
     fprintf(stderr, "\r%-*s\r", PROGRESS_WIDTH, line);
     va_end(arguments);
     progress_shown = true;

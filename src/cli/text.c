@@ -1,5 +1,6 @@
 #include "text.h"
 
+#include "../base/printable.h"
 #include "terminal.h"
 
 #include <inttypes.h>
@@ -44,50 +45,20 @@ static bool is_continuation(char byte) {
     return ((unsigned char)byte & 0xc0) == 0x80;
 }
 
-/* The length of the well-formed UTF-8 sequence that starts the string, or 0. */
-static size_t decode(const char *string, uint32_t *code) {
-    static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
-    *code = (unsigned char)string[0];
-    if (*code < 0x80)
-        return 1;
-    size_t length = (size_t)__builtin_clz(~(*code << 24)); /* the leading ones */
-    if (length < 2 || length > 4)
-        return 0;
-    *code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if (!is_continuation(string[i]))
-            return 0;
-        *code = *code << 6 | ((unsigned char)string[i] & 0x3fU);
-    }
-    bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code >= smallest[length] && *code <= 0x10ffff && !is_surrogate ? length : 0;
-}
-
-/* Those that reorder text count too: they could make a line read as another. */
-static bool is_control(uint32_t code) {
-    return code < ' ' || (code >= 0x7f && code < 0xa0) || (code >= 0x202a && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069);
-}
-
-/* `allowed_controls` is NULL to allow all. */
-static const char *repaired(const char *string, const char *allowed_controls, const char *replacement) {
-    char *result = keep(strlen(string) + 1, strlen(replacement)), *end = result;
-    while (*string) {
-        uint32_t code;
-        size_t length = decode(string, &code);
-        bool good = length > 0 && (!allowed_controls || !is_control(code) || strchr(allowed_controls, *string));
-        end = good ? mempcpy(end, string, length) : stpcpy(end, replacement);
-        string += length ? length : 1;
-    }
+const char *printable(const char *string, const char *allowed) {
+    char *result = text("%s", string);
+    make_printable(result, allowed);
     return result;
 }
 
-const char *printable(const char *string, const char *allowed) {
-    return repaired(string, allowed, "?");
-}
-
 const char *valid_utf8(const char *string) {
-    return repaired(string, NULL, "\xef\xbf\xbd");
+    static const char replacement[] = "\xef\xbf\xbd";
+    char *result = keep(strlen(string) + 1, strlen(replacement)), *end = result;
+    for (struct character next; *string; string += next.length) {
+        next = first_character(string);
+        end = next.is_valid ? mempcpy(end, string, next.length) : stpcpy(end, replacement);
+    }
+    return result;
 }
 
 size_t character_count(const char *utf8) {

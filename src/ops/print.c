@@ -1,5 +1,6 @@
 #include "ops/print.h"
 
+#include "base/printable.h"
 #include "ops/ops.h"
 
 #include <stdio.h>
@@ -25,10 +26,11 @@ PRINTF_LIKE(2) static void print(const struct printer *printer, const char *form
 }
 
 static void print_name(const struct printer *printer, const char *name) {
-    for (; *name; name++) {
+    for (struct character next; *name; name += next.length) {
+        next = first_character(name);
         if (printer->for_dot && (*name == '"' || *name == '\\'))
             printer->write(printer->user, "\\", 1);
-        printer->write(printer->user, (unsigned char)*name < ' ' || *name == 0x7f ? "?" : name, 1);
+        printer->write(printer->user, next.is_printable ? name : "?", next.is_printable ? next.length : 1);
     }
 }
 

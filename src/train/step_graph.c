@@ -46,11 +46,13 @@ static struct value *class_scores(struct builder *builder, struct value *output,
     }
     bool shares_suit =
         shape_count(&labels->shape) == shape_count(shape) && shape_span(shape, axis + 1, shape->rank) == 1;
-    const char *hint = are_shares    ? "\nhint: class numbers must be of an integer type"
-                       : shares_suit ? "\nhint: one-hot labels must be of a float type"
+    const char *hint = are_shares    ? "class numbers must be of an integer type"
+                       : shares_suit ? "one-hot labels must be of a float type"
                                      : "";
     if (are_shares ? !shares_suit : !labels_suit(&labels->shape, shape, axis))
-        builder_fail(builder, ASSAY_BAD_INPUT, "a batch of %s labels of shape %s does not suit scores of shape %s%s",
+        builder_fail(builder, ASSAY_BAD_INPUT,
+                     *hint ? "a batch of %s labels of shape %s does not suit scores of shape %s\nhint: %s"
+                           : "a batch of %s labels of shape %s does not suit scores of shape %s%s",
                      assay_dtype_name(labels->dtype), shape_text(&labels->shape).text, shape_text(shape).text, hint);
     struct permutation to_end = {.rank = shape->rank};
     for (int i = 0; i < shape->rank; i++)

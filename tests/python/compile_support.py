@@ -90,7 +90,7 @@ class Workshop:
 
     def load(self, code: Generated, *words: str) -> ctypes.CDLL:
         library = code.folder / "built.so"
-        run_tool(words[0], "-shared", "-Wl,-z,defs", *self.objects(code, *words), "-o", library, "-lm", "-pthread")
+        run_tool(*words, "-shared", "-Wl,-z,defs", *self.objects(code, *words), "-o", library, "-lm", "-pthread")
         return ctypes.CDLL(str(library))
 
 

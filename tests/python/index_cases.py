@@ -177,16 +177,12 @@ INDICES = {
     "OneHot-float": case("OneHot", Data(reals(0, 1), ANYTHING), number(3), reals(0, 1)),
     "Trilu": case("Trilu", TABLE, Data(number(1), ANYTHING)),
     "Trilu-lower": case("Trilu", TABLE, Data(number(1), ANYTHING), upper=0),
-    "CumSum": case("CumSum", TABLE, Data(number(1), AXIS)),
     "ReverseSequence": case("ReverseSequence", TABLE, Data(integers(1, 2, 3), range(5))),
     "NegativeLogLikelihoodLoss": case("NegativeLogLikelihoodLoss", TABLE, Data(integers(0, 1, 2, 0), range(3))),
     "SoftmaxCrossEntropyLoss": case(
         "SoftmaxCrossEntropyLoss", TABLE, Data(integers(0, 1, 2, 0), (0, 1, 2, -5)), ramp(3) + 2, ignore_index=-5
     ),
     "GroupedMatMul": case("GroupedMatMul", TABLE, ramp(2, 3, 2), Data(integers(0, 1, 1, 0)[:, None], range(2))),
-    "RNN": cell("RNN", 1),
-    "GRU": cell("GRU", 3),
-    "LSTM": cell("LSTM", 4),
     "RotaryEmbedding": case("RotaryEmbedding", HEADS, *ANGLES, Data(integers(0, 1)[None], range(5))),
     "RotaryEmbedding-microsoft": case(
         "RotaryEmbedding", HEADS, Data(integers(0, 1)[None], range(5)), *ANGLES, domain=MICROSOFT
@@ -205,15 +201,6 @@ INDICES = {
     "MaxRoiPool": case("MaxRoiPool", PICTURE, Data(reals(0, 0, 0, 2, 2)[None], ANYTHING), pooled_shape=[2, 2]),
     "MaxRoiPool-images": case("MaxRoiPool", PICTURE, Data(reals(0, 0, 0, 2, 2)[None], (), 0), pooled_shape=[2, 2]),
     "DeformConv": case("DeformConv", PICTURE, ramp(1, 2, 2, 2), Data(ramp(1, 8, 3, 3), ANYTHING)),
-    "GATHER": tflite_case("GATHER", [TABLE, Data(narrow(0, 1), range(4))], [2, 3]),
-    "GATHER-batched": tflite_case(
-        "GATHER",
-        [TABLE, Data(narrow(0, 1, 2, 0)[:, None], range(3), 1)],
-        [4, 1],
-        tflite.options("GatherOptions", axis=1, batchDims=1),
-    ),
-    "GATHER_ND": tflite_case("GATHER_ND", [TABLE, Data(integers(1)[None], range(4))], [1, 3]),
-    "EMBEDDING_LOOKUP": tflite_case("EMBEDDING_LOOKUP", [Data(narrow(0, 1), range(4)), TABLE], [2, 3]),
     **{
         f"GridSample-{mode}-{padding}": case(
             "GridSample", PICTURE, Data(ramp(1, 2, 2, 2) / 2, ANYTHING), mode=mode, padding_mode=padding
@@ -223,7 +210,24 @@ INDICES = {
     },
 }
 
+TFLITE_INDICES = {
+    "GATHER": tflite_case("GATHER", [TABLE, Data(narrow(0, 1), range(4))], [2, 3]),
+    "GATHER-batched": tflite_case(
+        "GATHER",
+        [TABLE, Data(narrow(0, 1, 2, 0)[:, None], range(3), 1)],
+        [4, 1],
+        tflite.options("GatherOptions", axis=1, batchDims=1),
+    ),
+    "GATHER_ND": tflite_case("GATHER_ND", [TABLE, Data(integers(1)[None], range(4))], [1, 3]),
+    "EMBEDDING_LOOKUP": tflite_case("EMBEDDING_LOOKUP", [Data(narrow(0, 1), range(4)), TABLE], [2, 3]),
+}
+
+# These values settle a plan.
 SIZES = {
+    "CumSum": case("CumSum", TABLE, Data(number(1), AXIS)),
+    "RNN": cell("RNN", 1),
+    "GRU": cell("GRU", 3),
+    "LSTM": cell("LSTM", 4),
     "Reshape": case("Reshape", TABLE, Data(integers(3, 4), (4, -1))),
     "Expand": case("Expand", ramp(4, 1), Data(integers(4, 2), range(8))),
     "Tile": case("Tile", TABLE, Data(integers(1, 2), range(8))),

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
@@ -11,16 +12,14 @@ import assay
 from cli_models import make_model
 from compile_support import Guarded, Workshop, assert_same_run, generate
 from device_support import default_device
-from index_cases import INDICES, SIZES, Case, ramp
+from index_cases import INDICES, SIZES, TFLITE_INDICES, Case, ramp
 from onnx_support import TOLERANCE, Arrays
 from support import assert_all_agree
 from tflite_models import run_litert
 
-CASES = {**INDICES, **SIZES}
+CASES = {**INDICES, **TFLITE_INDICES, **SIZES}
 SANITIZE = ("-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all")
 IS_SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
-# One for each way in which compiled code checks: a guard before a kernel, a composition, and a carried reference.
-QUICK = ("Gather", "GATHER-batched", "ScatterND")
 
 
 def outcome(session: assay.Session, feeds: Arrays) -> list[np.ndarray] | None:
@@ -47,7 +46,7 @@ def assert_withstands(name: str, backend: str) -> None:
         assert_all_agree(session.run(None, case.inputs), harmless, TOLERANCE)
 
 
-@pytest.mark.parametrize("family", [INDICES, SIZES], ids=["indices", "sizes"])
+@pytest.mark.parametrize("family", [INDICES, TFLITE_INDICES, SIZES], ids=["indices", "tflite", "sizes"])
 @pytest.mark.parametrize("back_end", ["cpu", pytest.param("opencl", marks=pytest.mark.opencl)])
 def test_back_ends(family: dict[str, Case], back_end: str) -> None:
     """One test for a family, so that the sanitizers' run, which samples long lists, meets every case."""
@@ -57,22 +56,35 @@ def test_back_ends(family: dict[str, Case], back_end: str) -> None:
         assert_withstands(name, back_end)
 
 
-@pytest.fixture(scope="module")
-def workshop(tmp_path_factory: pytest.TempPathFactory) -> Workshop:
-    return Workshop(tmp_path_factory.mktemp("objects"))
+def side_by_side(cases: dict[str, Case]) -> bytes:
+    """One model of them all, which is compiled in the time of a few."""
+    models = [onnx.compose.add_prefix(onnx.load_from_string(case.model), f"{name}/") for name, case in cases.items()]
+    for model in models[1:]:
+        models[0].graph.MergeFrom(model.graph)
+    return models[0].SerializeToString()
 
 
-@pytest.mark.parametrize(
-    "name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.exhaustive) for name in INDICES]
-)
-def test_compiled_code(workshop: Workshop, tmp_path: Path, name: str) -> None:
-    case = INDICES[name]
-    code = generate(case.model, case.inputs, tmp_path / "code")
-    library = workshop.load(code, "gcc", "-O0", "-ffp-contract=off", *(SANITIZE if IS_SANITIZED else ()))
+def assert_compiled_alike(folder: Path, model: bytes, cases: dict[str, Case]) -> None:
+    """The keys of `cases` are what the names of their inputs start with."""
+    feeds = {prefix + name: array for prefix, case in cases.items() for name, array in case.inputs.items()}
+    code = generate(model, feeds, folder / "code")
+    library = Workshop(folder).load(code, "gcc", "-O0", "-ffp-contract=off", *(SANITIZE if IS_SANITIZED else ()))
     arena = Guarded(code.arena_bytes)
-    with assay.Session(case.model, threads=1) as session:
-        for _, attack in case.data.attacks():
-            assert_same_run(session, code, library["model_run"], arena, {**case.inputs, case.attacked: attack})
+    with assay.Session(model, threads=1) as session:
+        for prefix, case in cases.items():
+            for _, attack in case.data.attacks():
+                assert_same_run(session, code, library["model_run"], arena, {**feeds, prefix + case.attacked: attack})
+
+
+@pytest.mark.slow
+def test_compiled_onnx(tmp_path: Path) -> None:
+    assert_compiled_alike(tmp_path, side_by_side(INDICES), {f"{name}/": case for name, case in INDICES.items()})
+
+
+@pytest.mark.parametrize("name", ["GATHER-batched", "GATHER_ND"])
+def test_compiled_tflite(tmp_path: Path, name: str) -> None:
+    """These have a guard before a kernel, and a carried reference."""
+    assert_compiled_alike(tmp_path, TFLITE_INDICES[name].model, {"": TFLITE_INDICES[name]})
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])

@@ -57,7 +57,8 @@ static void quote_log(const struct job *job, const char *folder, assay_error *er
     }
     while (length > 0 && quote[length - 1] == '\n')
         length--;
-    error_append(error, ":\n%.*s", (int)length, quote);
+    error_append(error, ":\n");
+    error_append(error, "%.*s", (int)length, quote);
     file_unmap(&log);
 }
 

@@ -6,10 +6,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 bool has_extension(const char *name, const char *extension) {
     const char *dot = strrchr(name, '.');
-    return dot && strcmp(dot, extension) == 0;
+    return dot && strcasecmp(dot, extension) == 0;
 }
 
 static const char *choose(const char *option, const char *variable, const char *usual) {

@@ -82,7 +82,7 @@ static void save(const struct search *search, uint64_t index, const assay_probe_
                  struct json *entry) {
     const struct settings *settings = search->settings;
     const char *parent = settings->output_folder ? settings->output_folder : "probe-faults";
-    const char *folder = path_join(parent, text("seed%" PRIu64 "-case%" PRIu64, settings->seed, index));
+    const char *folder = path_join(as_operand(parent), text("seed%" PRIu64 "-case%" PRIu64, settings->seed, index));
     const char *path = path_join(folder, text("model.%s", trial_format(settings, subject)));
     make_folder(folder);
     const char *inputs = save_inputs(subject, folder);

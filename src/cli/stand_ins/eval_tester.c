@@ -68,8 +68,8 @@ static assay_tensor *read_input(const char *path, const assay_value_info *input)
         quit_on_file(path, "read");
     fclose(file);
     if (length < needed)
-        quit(EXIT_BAD_INPUT, "%s has %zu bytes, but input \"%s\" (%s %s) takes %zu", path, length, input->name,
-             assay_dtype_name(input->dtype), shape_string(&shape), needed);
+        quit(EXIT_BAD_INPUT, "%s has %zu bytes, but input \"%s\" (%s %s) takes %zu", path, length,
+             printable(input->name, ""), assay_dtype_name(input->dtype), shape_string(&shape), needed);
     uint8_t *bytes = tensor->data;
     for (size_t i = 0; input->dtype == ASSAY_BOOL && i < needed; i++)
         bytes[i] = bytes[i] != 0;

@@ -168,7 +168,7 @@ static void check_weights_are_finite(const struct training *training) {
             if (!isfinite(((const float *)weight->tensor.data)[j]))
                 quit(EXIT_BAD_INPUT,
                      "weight \"%s\" is NaN or infinite after step %" PRIu64 "\nhint: lower the learning rate",
-                     weight->name, info->steps);
+                     printable(weight->name, ""), info->steps);
     }
 }
 

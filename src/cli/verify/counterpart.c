@@ -20,7 +20,7 @@ void open_counterpart(struct job *job, const char *path, struct job *library) {
     for (size_t i = 0; i < ours->input_count; i++) {
         const assay_value_info *declared = ours->inputs[i], *compiled = theirs->inputs[i];
         if (declared->dtype != compiled->dtype || !shape_settles(&compiled->shape, &declared->shape))
-            quit(EXIT_BAD_INPUT, "input \"%s\" is %s %s, but %s was compiled for %s %s", declared->name,
+            quit(EXIT_BAD_INPUT, "input \"%s\" is %s %s, but %s was compiled for %s %s", printable(declared->name, ""),
                  assay_dtype_name(declared->dtype), declared_shape_string(declared), path,
                  assay_dtype_name(compiled->dtype), shape_string(&compiled->shape));
         job->inputs[i].shape = compiled->shape;

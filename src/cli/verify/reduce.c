@@ -79,6 +79,7 @@ static const char **command_words(const struct job *job, const struct fault_case
     const assay_case *smallest = found->smallest;
     size_t input_count = assay_model_describe(smallest->model)->input_count;
     struct words words = {keep(MOST_FIXED_WORDS + 2 * input_count, sizeof(const char *)), 0};
+    folder = as_operand(folder);
     add_flag(&words, program, "verify");
     words.items[words.count++] = path_join(folder, model_file("model", smallest->model));
     for (size_t i = 0; i < input_count; i++)
@@ -109,9 +110,9 @@ static bool still_fails(const struct job *job, const struct fault_case *found, c
     const char *scratch = create_temporary_folder();
     if (!scratch)
         quit(EXIT_TROUBLE, "cannot create a temporary folder: %s", strerror(errno));
-    const char *log = path_join(scratch, "log"), *files = *folder == '-' ? path_join(".", folder) : folder;
+    const char *log = path_join(scratch, "log");
     bool fails =
-        process_exits_with(command_words(job, found, "/proc/self/exe", files), log, CHECK_SECONDS, EXIT_DIFFERENT);
+        process_exits_with(command_words(job, found, "/proc/self/exe", folder), log, CHECK_SECONDS, EXIT_DIFFERENT);
     *report = read_ending(log, REPORT_BYTES);
     remove_temporary_folder(scratch);
     return fails;
@@ -174,7 +175,7 @@ void write_fault_case(const struct job *job, const struct fault_case *found, str
         say_unreduced(error.message, fault);
         return;
     }
-    show_progress("Checking %s", printable(folder, ""));
+    show_progress("Checking %s", folder);
     bool fails = still_fails(job, found, folder, &report);
     const char *note = printable(note_text(job, found, fails, report), "\n");
     write_file(path_join(folder, "README.txt"), note, strlen(note));

@@ -112,7 +112,7 @@ static struct expectation read_expected(struct job *job, const char *folder) {
         const char *path = find_numbered_file(folder, "output", i);
         if (!path)
             quit(EXIT_BAD_INPUT, "%s has no output_%zu.npy or output_%zu.pb for output \"%s\"", folder, i, i,
-                 assay_session_describe(job->session)->output_names[i]);
+                 printable(assay_session_describe(job->session)->output_names[i], ""));
         check(assay_tensor_read(path, NULL, &tensors[i], &job->error), &job->error);
     }
     const char *surplus = find_numbered_file(folder, "output", count);
@@ -298,7 +298,7 @@ static void refuse_lists(const assay_value_info *const *values, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (values[i]->container != ASSAY_PLAIN_TENSOR)
             quit(EXIT_BAD_INPUT, "\"%s\" is a sequence or an optional value, which only --against reference can judge",
-                 values[i]->name);
+                 printable(values[i]->name, ""));
 }
 
 /* `folder` has the expected outputs, and perhaps their inputs; it may be NULL. */

@@ -39,9 +39,9 @@ static void append_log(const struct opencl_compiler *compiler, struct opencl_pro
         size_t length = strnlen(log, size);
         while (length && log[length - 1] == '\n')
             length--;
-        if (length)
-            error_append(error, "\n%.*s%s", length > LOG_HEAD ? LOG_HEAD : (int)length, log,
-                         length > LOG_HEAD ? " ..." : "");
+        error_append(error, "%s", length ? "\n" : "");
+        error_append(error, "%.*s", length > LOG_HEAD ? LOG_HEAD : (int)length, log);
+        error_append(error, "%s", length > LOG_HEAD ? " ..." : "");
     }
     memory_release(&system_allocator, log);
 }
