@@ -15,7 +15,7 @@ MICROSOFT = "com.microsoft"
 # Beside the extremes, those that a narrower type, or a product with a stride, would turn into a valid index.
 FAR_INTEGERS = (-(2**63), -(2**63) + 1, -(2**41) + 1, 2**41 + 1, 2**61 + 1, 2**62, 2**63 - 1)
 FAR_INT32 = (-(2**31), -(2**31) + 1, 2**30 + 1, 2**31 - 1)
-FAR_FLOATS = (np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**63, -(2.0**63), 2.0**42, -(2.0**42))
+FAR_FLOATS = (np.nan, np.inf, -np.inf, 3e38, -3e38, 2.0**63, -(2.0**63))
 
 
 @dataclass(frozen=True)

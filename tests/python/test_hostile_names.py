@@ -40,7 +40,7 @@ def assert_inert(printed: bytes) -> None:
 
 
 def run(folder: Path, *arguments: str, expect: int = 0) -> bytes:
-    environment = {**os.environ, "TMPDIR": str(Path(arguments[1]).parent)}
+    environment = {**os.environ, "TMPDIR": str((folder / arguments[1]).parent)}
     result = subprocess.run([PROGRAM, *arguments], cwd=folder, env=environment, capture_output=True, check=False)
     assert result.returncode == expect, (arguments, result.stderr)
     assert_inert(result.stdout + result.stderr)
@@ -84,6 +84,8 @@ def test_every_command(tmp_path: Path, name: str) -> None:
         assert_inert((tmp_path / name / "report.json").read_bytes())
         assert json.loads((tmp_path / name / "report.json").read_bytes())["version"]
     run(tmp_path, "run", f"./{name}/model.so", "-i", x)
+    runner = shlex.join([sys.executable, f"./{name}/runner.py"])
+    run(tmp_path, "verify", model, "-i", x, "--against", f"exec:{runner}", expect=1)
     assert_inert((tmp_path / name / "model.h").read_bytes())
     assert CONTROLS[:4].encode() not in (tmp_path / name / "page.html").read_bytes()
 
