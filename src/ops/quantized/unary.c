@@ -150,7 +150,7 @@ static int64_t apply_hard_swish(const struct mapping *mapping, int64_t steps) {
     /* x / 3, saturated to [-1, 1]. The last doubling waits for the product, which would undo a saturation. */
     int32_t third =
         multiply16(saturate16(fixed_shift_left(x, (int)max_int(exponent - 1, 0))), &mapping->second_rescale);
-    third = exponent > 0 ? saturate16(2 * third) : fixed_shift_right(third, -exponent);
+    third = exponent > 0 ? saturate16(2 * (int64_t)third) : fixed_shift_right(third, -exponent);
     int32_t gate = (third + 32768) / 2, product = gate * multiply16(x, &mapping->rescale) / 32768;
     exponent = mapping->rescale.exponent;
     return exponent > 0 ? fixed_shift_left(product, exponent) : fixed_shift_right(product, -exponent);
