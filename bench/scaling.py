@@ -1,8 +1,9 @@
 """Whether cost is linear: the CPU time to load, plan and verify graphs of two sizes, the second ten times the first."""
 
 import argparse
+import resource
+import statistics
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, c_void_p
 from pathlib import Path
@@ -15,6 +16,7 @@ from bench.models import default_folder
 
 PHASES = ("load", "plan", "verify")
 GROWTH = 10
+SHORTEST_SECONDS = 0.01  # the system counts in ticks
 
 
 def write_files(folder: Path, count: int, pattern: str) -> Iterator[Path]:
@@ -38,9 +40,10 @@ def write_files(folder: Path, count: int, pattern: str) -> Iterator[Path]:
 
 
 def timed(function: Callable[..., int], *arguments: object) -> float:
-    start = time.process_time()
+    """Without the system's time, which goes into clearing the pages that only the larger graph gets anew."""
+    start = resource.getrusage(resource.RUSAGE_SELF).ru_utime
     library.call(function, *arguments)
-    return time.process_time() - start
+    return resource.getrusage(resource.RUSAGE_SELF).ru_utime - start
 
 
 def measure(file: Path) -> tuple[float, float, float]:
@@ -62,20 +65,23 @@ def measure(file: Path) -> tuple[float, float, float]:
     return load, plan, verify
 
 
+def cells(short: float, long: float) -> str:
+    return f"{1e3 * long:.0f} | {long / short:.0f} |" if min(GROWTH * short, long) > SHORTEST_SECONDS else "| |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
     parser.add_argument("--nodes", type=int, default=10_000, help="of the smaller graphs")
     parser.add_argument("--only", default="*", metavar="PATTERN", help="of the files' names, as in 'chain.*'")
-    parser.add_argument("--repeats", type=int, default=3, help="of which the least time counts")
     parser.add_argument("--folder", type=Path, default=default_folder() / "large", help="for the files")
     options = parser.parse_args()
     counts = (options.nodes, GROWTH * options.nodes)
     print("| Graph |", *(f"{phase}, ms | ratio |" for phase in PHASES))
     print("|---|" + "--:|--:|" * len(PHASES))
-    for pair in zip(*(write_files(options.folder / str(count), count, options.only) for count in counts), strict=True):
-        small, large = (map(min, zip(*(measure(file) for _ in range(options.repeats)), strict=True)) for file in pair)
-        cells = (f"{1e3 * long:.0f} | {long / short:.0f} |" for short, long in zip(small, large, strict=True))
-        print(f"| `{pair[0].name}` |", *cells, flush=True)
+    files = (write_files(options.folder / str(count), count, options.only) for count in counts)
+    for small, large in zip(*files, strict=True):
+        means = map(statistics.fmean, zip(*(measure(small) for _ in range(GROWTH)), strict=True))
+        print(f"| `{small.name}` |", *map(cells, means, measure(large)), flush=True)
 
 
 if __name__ == "__main__":

@@ -109,3 +109,11 @@ float protobuf_float(uint64_t scalar) {
     memcpy(&value, &bits, sizeof value);
     return value;
 }
+
+size_t protobuf_count(struct bytes message, uint32_t number) {
+    struct protobuf_reader reader = protobuf_open(message);
+    size_t count = 0;
+    for (struct protobuf_field field; protobuf_next(&reader, &field);)
+        count += field.number == number;
+    return count;
+}

@@ -52,4 +52,7 @@ bool protobuf_next_scalar(struct protobuf_repeated *repeated, uint64_t *scalar);
 
 float protobuf_float(uint64_t scalar);
 
+/* How often the field occurs before any damage. */
+size_t protobuf_count(struct bytes message, uint32_t number);
+
 #endif

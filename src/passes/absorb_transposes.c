@@ -37,7 +37,7 @@ static void merge_reshapes(struct builder *builder, struct node *node) {
         return;
     const assay_shape *shape = output_shape(node, 0);
     bool is_same = shape_equal(shape, &source->type.shape);
-    value_replace(builder, node->outputs[0], is_same ? source : reshaped(builder, source, shape));
+    value_merge(builder, node->outputs[0], is_same ? source : reshaped(builder, source, shape));
 }
 
 /* flatten(transpose(x)) * weights is flatten(x) * the weights with their rows put in the order of x. */

@@ -244,7 +244,7 @@ static void rule(struct builder *builder, struct node *node, void *state) {
     if (node->op == &op_transpose) {
         struct permutation permutation = transpose_permutation(node);
         if (value_made_by(node->inputs[0], &op_transpose))
-            value_replace(builder, node->outputs[0], transposed(builder, node->inputs[0], &permutation));
+            value_merge(builder, node->outputs[0], transposed(builder, node->inputs[0], &permutation));
         return;
     }
     if (node->op == &op_reshape) {

@@ -133,7 +133,7 @@ static struct value *build_integer_form(struct builder *builder, const struct no
 static void group_rule(struct builder *builder, struct node *node) {
     const struct node *earlier = node->op == &op_reinterpret ? value_made_by(node->inputs[0], &op_reinterpret) : NULL;
     if (earlier && is_stored_like(earlier->inputs[0], &node->outputs[0]->type))
-        value_replace(builder, node->outputs[0], earlier->inputs[0]);
+        value_merge(builder, node->outputs[0], earlier->inputs[0]);
     /* Ties away from zero are TFLite's, whose float islands keep their exact bits. */
     if (node->op != &op_quantize || node->rounding || ((const struct quantize_attrs *)node->attrs)->ties_away ||
         !is_byte_activation(&node->outputs[0]->type))

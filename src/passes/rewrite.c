@@ -114,6 +114,11 @@ void value_replace(struct builder *builder, struct value *old, struct value *rep
     old->replacement = replacement;
 }
 
+void value_merge(struct builder *builder, struct value *old, struct value *equal) {
+    if (builder->status == ASSAY_OK && values_may_merge(old, equal))
+        value_replace(builder, old, equal);
+}
+
 void node_become(struct builder *builder, struct node *node, const struct op *op, const void *attrs,
                  struct value *const *inputs, size_t input_count) {
     void *own_attrs = builder_allocate(builder, 1, op->attrs_size);

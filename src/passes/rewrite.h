@@ -25,6 +25,8 @@ void value_replace(struct builder *builder, struct value *old, struct value *rep
 /* Whether one may replace the other where both exist already. Without a limit, a value could gather any number of
  * origins. */
 bool values_may_merge(const struct value *a, const struct value *b);
+/* value_replace if they may merge; otherwise the node that makes `old` stays. */
+void value_merge(struct builder *builder, struct value *old, struct value *equal);
 /* Records that `heir` is `original` permuted by `layout`. */
 void value_inherit_origins(struct builder *builder, struct value *heir, const struct value *original,
                            const struct permutation *layout);

@@ -83,8 +83,8 @@ static void rule(struct builder *builder, struct node *node, void *state) {
         absorb_padding(builder, node);
     else if (node->op == &op_matmul)
         absorb_transpose(builder, node);
-    else if (node_input(node, 0) && changes_nothing(node) && values_may_merge(node->outputs[0], node->inputs[0]))
-        value_replace(builder, node->outputs[0], node->inputs[0]);
+    else if (node_input(node, 0) && changes_nothing(node))
+        value_merge(builder, node->outputs[0], node->inputs[0]);
 }
 
 static void run(struct builder *builder) {

@@ -77,7 +77,6 @@ static assay_status read_argument(struct bytes message, struct arena *arena, str
 
 static assay_status read_operator(struct bytes message, struct arena *arena, struct caffe2_net *net,
                                   assay_error *error) {
-    TRY(check_node_count(net->ops.count + 1, error));
     struct caffe2_op op = {.type = "", .name = ""};
     struct protobuf_reader reader = protobuf_open(message);
     for (struct protobuf_field field; protobuf_next(&reader, &field);) {
@@ -102,6 +101,7 @@ assay_status caffe2_read_net(struct bytes file, struct arena *arena, struct caff
     *net = (struct caffe2_net){0};
     if (!is_binary_net(file) && caffe2_is_text(file))
         TRY(caffe2_encode_text(file, arena, &file, error));
+    TRY(check_node_count(protobuf_count(file, NET_OP), error));
     struct protobuf_reader reader = protobuf_open(file);
     for (struct protobuf_field field; protobuf_next(&reader, &field);) {
         if (protobuf_is(&reader, &field, NET_OP, WIRE_BYTES))

@@ -350,17 +350,10 @@ static assay_status parse_node(const struct onnx_parser *parser, struct bytes me
     return parse_meaning(parser, message, node);
 }
 
-static size_t count_nodes(struct bytes graph) {
-    struct protobuf_reader reader = protobuf_open(graph);
-    size_t count = 0;
-    for (struct protobuf_field field; protobuf_next(&reader, &field);)
-        count += field.number == GRAPH_NODE;
-    return count;
-}
-
 assay_status onnx_parse_graph(const struct onnx_parser *parser, struct bytes message, struct onnx_graph *graph) {
     *graph = (struct onnx_graph){0};
-    TRY(check_node_count(count_nodes(message), parser->error)); /* sooner than parse_node would find it */
+    TRY(check_node_count(protobuf_count(message, GRAPH_NODE),
+                         parser->error)); /* sooner than parse_node would find it */
     struct protobuf_reader reader = protobuf_open(message);
     for (struct protobuf_field field; protobuf_next(&reader, &field);) {
         if (protobuf_is(&reader, &field, GRAPH_NODE, WIRE_BYTES))
