@@ -20,7 +20,7 @@ static const struct signature BINARY[] = {
     {SIGNATURE("\3757zXZ\0"), 0, "an xz file", UNPACK},
     {SIGNATURE("ustar"), 257, "a tar archive", UNPACK},
     {SIGNATURE("PK\3\4"), 0, "a zip archive", "unpack it or, if it is a PyTorch or Keras file, export it"},
-    {SIGNATURE("\x89HDF\r\n"), 0, "an HDF5 file", NULL},
+    {SIGNATURE("\x89HDF\r\n"), 0, "an HDF5 file", "if Keras saved it, export it to TFLite or ONNX"},
     {SIGNATURE("\x93NUMPY"), 0, "a NumPy array", NULL},
     {SIGNATURE("\x89PNG\r\n"), 0, "a PNG picture", NULL},
     {SIGNATURE("\xff\xd8\xff\xe0"), 0, "a JPEG picture", NULL},

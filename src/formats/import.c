@@ -8,6 +8,7 @@
 #include "formats/tflite/model.h"
 
 static const char EXPORT[] = "export the network to ONNX";
+static const char NO_MODEL_IN_JSON[] = "perhaps a configuration or a server's error message, but not a model";
 
 /* What only someone who is after a model would mistake for one. */
 static const struct lookalike {
@@ -16,7 +17,12 @@ static const struct lookalike {
     const char *name, *advice;
 } LOOKALIKES[] = {
     {0, "\x80\x02\x8a\x0a", "a pickled PyTorch checkpoint", EXPORT},
+    {0, "\x80\x04\x95", "a Python pickle", EXPORT},
+    {0, "\x80\x05\x95", "a Python pickle", EXPORT},
     {8, "{\"", "a safetensors file, with weights but no graph", EXPORT},
+    {0, "Entry not found", "a server's error message", "check the address, and download it again"},
+    {0, "{\"", "JSON", NO_MODEL_IN_JSON},
+    {0, "{\n", "JSON", NO_MODEL_IN_JSON},
     {0, "GGUF", "a GGUF file, with weights but no graph", EXPORT},
     {0, "P5\n", "a PGM picture, not a model", "pictures are given as inputs"},
     {0, "P6\n", "a PPM picture, not a model", "pictures are given as inputs"},

@@ -81,6 +81,7 @@ static assay_status read_unmarked(struct bytes file, const assay_read_options *o
 static assay_status read_tensor(struct bytes file, const char *path, const assay_read_options *options,
                                 assay_tensor **tensor, assay_error *error) {
     static const char *const signed_formats[] = {".npy", ".npz", ".png", ".jpg", ".jpeg", ".ppm", ".pgm"};
+    static const char *const never_raw[] = {".csv", ".tsv", ".txt", ".json", ".bmp", ".tif", ".tiff", ".wav"};
     if (is_npz(file))
         return npz_read(file, options->name, options->dtype, tensor, error);
     if (options->name)
@@ -94,6 +95,11 @@ static assay_status read_tensor(struct bytes file, const char *path, const assay
         if (has_extension(path, signed_formats[i]))
             return FAIL(error, ASSAY_BAD_FILE, "the file is truncated or misnamed: it does not start as %s files do",
                         signed_formats[i]);
+    for (size_t i = 0; i < COUNT_OF(never_raw); i++)
+        if (has_extension(path, never_raw[i]))
+            return FAIL(error, ASSAY_BAD_FILE,
+                        "%s files are not read: save numbers as .npy and pictures as PNG, or name raw bytes .bin",
+                        never_raw[i]);
     return has_extension(path, ".pb") ? read_proto(file, tensor, error) : read_unmarked(file, options, tensor, error);
 }
 

@@ -48,11 +48,10 @@ static struct value *class_scores(struct builder *builder, struct value *output,
         shape_count(&labels->shape) == shape_count(shape) && shape_span(shape, axis + 1, shape->rank) == 1;
     const char *hint = are_shares    ? "class numbers must be of an integer type"
                        : shares_suit ? "one-hot labels must be of a float type"
-                                     : "";
+                                     : "give one class number for each set of scores";
     if (are_shares ? !shares_suit : !labels_suit(&labels->shape, shape, axis))
         builder_fail(builder, ASSAY_BAD_INPUT,
-                     *hint ? "a batch of %s labels of shape %s does not suit scores of shape %s\nhint: %s"
-                           : "a batch of %s labels of shape %s does not suit scores of shape %s%s",
+                     "a batch of %s labels of shape %s does not suit scores of shape %s\nhint: %s",
                      assay_dtype_name(labels->dtype), shape_text(&labels->shape).text, shape_text(shape).text, hint);
     struct permutation to_end = {.rank = shape->rank};
     for (int i = 0; i < shape->rank; i++)

@@ -9,11 +9,12 @@ import pytest
 from onnx import helper
 
 import assay
-from cli_models import make_model
+from cli_models import make_model, save
 from compile_support import Guarded, Workshop, assert_same_run, generate
 from device_support import default_device
 from index_cases import INDICES, SIZES, TFLITE_INDICES, Case, ramp
 from onnx_support import TOLERANCE, Arrays
+from support import assay as run_program
 from support import assert_all_agree
 from tflite_models import run_litert
 
@@ -98,3 +99,14 @@ def test_a_gather_written_as_tflite_keeps_its_range(tmp_path: Path, dtype: type)
     for row in (-5, 4):
         with pytest.raises(RuntimeError, match="GATHER"):
             run_litert(tmp_path / "model.tflite", [np.array([row], dtype)])
+
+
+@pytest.mark.parametrize("label", [-1, 3, 2**32, -(2**63), np.nan])
+def test_training_labels(tmp_path: Path, label: float) -> None:
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    model = make_model(nodes, {"x": (np.float32, ["n", 4])}, {"y": (np.float32, ["n", 3])}, w=ramp(4, 3))
+    np.save(tmp_path / "x.npy", ramp(2, 4))
+    np.save(tmp_path / "y.npy", np.float32([[1, 0, 0], [1, 0, label]]) if np.isnan(label) else np.array([0, label]))
+    data = "--data", tmp_path / "x.npy", "--labels", tmp_path / "y.npy", "--batch", 2
+    result = run_program("train", save(tmp_path, model), *data, "-o", tmp_path / "out.onnx", expect=2)
+    assert "label of sample 1" in result.stderr

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import pickle
 import struct
 import zipfile
 from pathlib import Path
@@ -42,6 +43,10 @@ NOT_MODELS = {
     "html": (b"\n\n<!DOCTYPE html>\n<html><body>Not found</body></html>", "HTML page"),
     "checkpoint": (checkpoint(), "PyTorch"),
     "pickle": (b"\x80\x02\x8a\x0a" + bytes(20), "PyTorch checkpoint"),
+    "python_pickle": (pickle.dumps({"w": [1.0]}, protocol=4), "Python pickle"),
+    "keras": (b"\x89HDF\r\n\x1a\n" + bytes(20), "Keras"),
+    "configuration": (json.dumps({"model_type": "bert"}, indent=2).encode(), "JSON"),
+    "server_error": (b"Entry not found", "error message"),
     "safetensors": (safetensors(64), "safetensors"),
     "safetensors_starting_like_onnx": (safetensors(0x108), "safetensors"),
     "gzip": (gzip.compress(adder().SerializeToString(), mtime=0), "gzip"),

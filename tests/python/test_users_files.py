@@ -71,6 +71,12 @@ def test_an_input_is_known_by_its_content(tmp_path: Path, name: str) -> None:
     assert_identical(output_of(echo_model([1, 3]), "-i", tmp_path / name), SCORES)
 
 
+def test_numbers_in_text_are_not_taken_for_raw_bytes(tmp_path: Path) -> None:
+    np.savetxt(tmp_path / "X.CSV", SCORES, "%.1f", ",")
+    assert (tmp_path / "X.CSV").stat().st_size == SCORES.nbytes
+    assert ".csv files are not read" in refusal(echo_model([1, 3]), [], "-i", tmp_path / "X.CSV")
+
+
 def test_extensions_of_outputs_in_upper_case(tmp_path: Path) -> None:
     model = save(tmp_path, echo_model([1, 3]))
     assay("convert", model, tmp_path / "A.ONNX")
