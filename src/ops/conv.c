@@ -61,8 +61,11 @@ static int64_t group_start(const struct convolution *conv, size_t batch, const s
     return image * strides->batch + group * channels * strides->channel;
 }
 
+/* A filter without channels takes no memory, however many taps it has, so neither function may walk through those. */
 static void gather_patch(const void *context, size_t batch, size_t row, const union cell *x, union cell *to) {
     const struct convolution *conv = context;
+    if (conv->group_inputs == 0)
+        return;
     const struct window_axis *axes = conv->geometry.axes;
     int64_t pixel[MAX_SPATIAL], at[MAX_SPATIAL], start = group_start(conv, batch, &conv->x, conv->group_inputs);
     locate_pixel(conv, row, pixel);
@@ -83,6 +86,8 @@ static void gather_patch(const void *context, size_t batch, size_t row, const un
 
 static void gather_filter(const void *context, size_t batch, size_t column, const union cell *filter, union cell *to) {
     const struct convolution *conv = context;
+    if (conv->group_inputs == 0)
+        return;
     const struct spatial_strides *strides = &conv->filter;
     int64_t group = (int64_t)batch % conv->geometry.groups;
     int64_t start = conv->transposed ? group * conv->group_inputs * strides->batch + (int64_t)column * strides->channel

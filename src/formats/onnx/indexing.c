@@ -3,6 +3,7 @@
 
 #include "formats/compose.h"
 #include "formats/onnx/node.h"
+#include "ops/rules.h"
 
 /* A vector of `length` elements, reshaped so that it broadcasts along an axis of x. */
 static struct value *lay_along(struct builder *builder, struct value *vector, struct value *length, struct value *x,
@@ -15,6 +16,8 @@ static struct value *lay_along(struct builder *builder, struct value *vector, st
 
 /* The coordinate of each element of x along an axis, as a tensor that broadcasts to x. */
 static struct value *coordinates(struct builder *builder, struct value *x, int32_t axis) {
+    if (builder->status == ASSAY_OK && x->type.shape.rank != ASSAY_OPEN)
+        builder->status = check_axis(axis, x->type.shape.rank, builder->error);
     struct value *length = compose_dim(builder, x, axis);
     return lay_along(builder, compose_iota(builder, length), length, x, axis);
 }
