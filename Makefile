@@ -91,6 +91,8 @@ lint: ## check all code with clang-format, ruff, mypy and clang-tidy
 	.venv/bin/mypy
 	cmake --preset clang
 	scripts/clang-tidy.sh build-clang
+	cmake --preset fuzz
+	scripts/clang-tidy.sh build-fuzz ^tests/fuzz/
 
 format: ## format all code in place
 	@scripts/install-packages.sh python clang

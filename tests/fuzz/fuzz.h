@@ -62,6 +62,7 @@ mutate_fn mutate_text;
 
 /* Near `old`, small, or at the edge of some integer type. */
 int64_t tricky_integer(struct random *random, int64_t old);
+int64_t vast_size(struct random *random);
 float tricky_float(struct random *random);
 /* A copy in which one aligned number of one, four or eight bytes is tricky. */
 struct bytes with_tricky_element(struct mutation *mutation, struct bytes data);

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <ftw.h>
-#include <sanitizer/asan_interface.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -84,6 +83,7 @@ struct random choices_for(struct bytes file) {
 /* ---- What the linker and the sanitizers call ---- */
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
+const char *__asan_default_options(void);
 const char *__ubsan_default_options(void);
 int __real_posix_memalign(void **memory, size_t alignment, size_t bytes);
 int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes);

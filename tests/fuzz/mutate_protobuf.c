@@ -104,14 +104,27 @@ static void transplant(struct mutation *mutation, struct branch *branch, const s
 }
 
 /* Sizes that must agree with each other do so only if they change together. */
+static void change_everywhere(const struct tree *tree, struct protobuf_field old, int64_t new) {
+    for (size_t i = 0; i < tree->branches.count; i++) {
+        struct protobuf_field *field = &tree->branches.items[i]->field;
+        if (field->wire == WIRE_VARINT && field->number == old.number && field->scalar == old.scalar)
+            field->scalar = (uint64_t) new;
+    }
+}
+
 static void change_integer(struct random *random, const struct tree *tree, struct branch *branch) {
-    uint64_t old = branch->field.scalar;
-    branch->field.scalar = (uint64_t)tricky_integer(random, (int64_t)old);
-    bool changes_all = random_one_in(random, 3);
-    for (size_t i = 0; changes_all && i < tree->branches.count; i++) {
-        struct protobuf_field *other = &tree->branches.items[i]->field;
-        if (other->wire == WIRE_VARINT && other->number == branch->field.number && other->scalar == old)
-            other->scalar = branch->field.scalar;
+    int64_t new = tricky_integer(random, (int64_t)branch->field.scalar);
+    const struct branch *kin = random_one_in(random, 4) ? random_kin(random, tree, branch) : NULL;
+    if (kin) { /* only beside an empty axis does a vast one fit in memory */
+        change_everywhere(tree, branch->field, vast_size(random));
+        if (kin->field.scalar == branch->field.scalar)
+            branch->field.scalar = 0;
+        else
+            change_everywhere(tree, kin->field, 0);
+    } else if (random_one_in(random, 3)) {
+        change_everywhere(tree, branch->field, new);
+    } else {
+        branch->field.scalar = (uint64_t) new;
     }
 }
 

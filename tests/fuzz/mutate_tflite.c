@@ -1,6 +1,7 @@
 /* Mutates a TFLite or Circle file between Assay's own parser and writer. */
 #include "fuzz.h"
 
+#include "base/arithmetic.h"
 #include "formats/tflite/schema.h"
 
 enum { LONGEST_DATA = 8 << 10, LAST_TYPE = 20, LAST_CODE = 210, CIRCLE_CODES = 8 };
@@ -49,11 +50,10 @@ static void open_shape(const struct site *site) {
 }
 
 /* Sizes that must agree with each other do so only if they change together. */
-static void change_size_everywhere(const struct site *site) {
+static void replace_size(const struct site *site, int32_t new) {
     if (site->tensor->shape.count == 0)
         return;
     int32_t old = site->tensor->shape.items[random_index(site->random, site->tensor->shape.count)];
-    int32_t new = (int32_t)tricky_integer(site->random, old);
     for (size_t t = 0; t < site->subgraph->tensors.count; t++) {
         struct tflite_tensor *tensor = &site->subgraph->tensors.items[t];
         for (size_t i = 0; i < tensor->shape.count; i++)
@@ -61,6 +61,16 @@ static void change_size_everywhere(const struct site *site) {
                 ((int32_t *)tensor->shape.items)[i] = new;
         fit_buffer(site, tensor);
     }
+}
+
+static void change_size(const struct site *site) {
+    replace_size(site, (int32_t)tricky_integer(site->random, 2));
+}
+
+/* Only beside an empty axis does a vast one fit in memory. */
+static void hollow_out(const struct site *site) {
+    replace_size(site, 0);
+    replace_size(site, (int32_t)min_int(vast_size(site->random), INT32_MAX));
 }
 
 static void change_type(const struct site *site) {
@@ -135,10 +145,10 @@ static void change_code(const struct site *site) {
     site->op->has_options = false;
 }
 
-static change_fn *const CHANGES[] = {change_shape,        change_shape,        open_shape,    change_size_everywhere,
-                                     change_type,         change_data,         change_data,   change_storage,
-                                     change_quantization, change_quantization, change_wiring, change_option,
-                                     change_option,       change_code};
+static change_fn *const CHANGES[] = {change_shape,   change_shape,        open_shape,          change_size,
+                                     hollow_out,     change_type,         change_data,         change_data,
+                                     change_storage, change_quantization, change_quantization, change_wiring,
+                                     change_option,  change_option,       change_code};
 
 static bool choose_site(struct mutation *mutation, struct bytes file, struct site *site) {
     struct random *random = &mutation->random;

@@ -20,6 +20,10 @@ int64_t tricky_integer(struct random *random, int64_t old) {
     return (int64_t)(random_one_in(random, 4) ? -edge : edge);
 }
 
+int64_t vast_size(struct random *random) {
+    return (int64_t)1 << ONE_OF(random, 18, 30, 30, 34);
+}
+
 float tricky_float(struct random *random) {
     static const float EDGES[] = {0, 0.5F, 1, 2, 0x1p31F, 0x1p63F, FLT_MAX, FLT_MIN, FLT_TRUE_MIN, INFINITY, NAN};
     if (random_one_in(random, 2))
