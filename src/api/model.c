@@ -121,7 +121,8 @@ assay_status model_check_supported(const assay_model *model, assay_error *error)
     struct map by_cause = {0};
     struct refusal *refusals = ARENA_ARRAY(&arena, struct refusal, model->info.node_count);
     size_t count = 0;
-    for (size_t i = 0; refusals && i < model->info.node_count; i++) {
+    bool has_memory = refusals;
+    for (size_t i = 0; has_memory && i < model->info.node_count; i++) {
         const assay_node_info *node = model->info.nodes[i];
         const char *cause = node->unsupported ? arena_format(&arena, "%s %s", node->op_type, node->unsupported) : NULL;
         struct refusal *refusal = cause ? map_get(&by_cause, cause, strlen(cause)) : NULL;
@@ -129,6 +130,8 @@ assay_status model_check_supported(const assay_model *model, assay_error *error)
             refusal->count++;
         else if (cause && map_put(&by_cause, &arena, cause, strlen(cause), &refusals[count]))
             refusals[count++] = (struct refusal){node, 1};
+        else
+            has_memory = !node->unsupported;
     }
     error_set(error, ASSAY_UNSUPPORTED, "the model has unsupported operators:");
     bool any_unknown = false;
@@ -144,7 +147,7 @@ assay_status model_check_supported(const assay_model *model, assay_error *error)
     if (any_unknown)
         error_append(error, "\nhint: a custom operator can be registered through the C API (assay/custom.h)");
     arena_release(&arena);
-    return ASSAY_UNSUPPORTED;
+    return has_memory ? ASSAY_UNSUPPORTED : fail_no_memory(error);
 }
 
 assay_status model_check_graph(const assay_model *model, const char *treated, assay_error *error) {

@@ -136,6 +136,15 @@ static const char *scratch_folder(void) {
     return folder;
 }
 
+/* A full disk says nothing about the case, and ends the probe. */
+static bool succeeds_in(struct trial *trial, const char *folder, assay_status status, int kind) {
+    if (status == ASSAY_NO_RESOURCES) {
+        remove_temporary_folder(folder);
+        check(status, &trial->error);
+    }
+    return succeeds(trial, status, kind);
+}
+
 static void hold_compiled(struct trial *trial, const assay_session *session, size_t threads) {
     const char *folder = scratch_folder(), *path = path_join(folder, "model.so");
     const assay_compile_options compiling = {.size = sizeof compiling, .threads = threads};
@@ -184,8 +193,8 @@ static void hold_to_runner(struct trial *trial) {
     assay_model *written = NULL;
     assay_session *session = NULL;
     bool is_answered =
-        succeeds(trial, assay_model_write(trial->subject->model, path, NULL, &trial->error), UNWRITABLE) &&
-        succeeds(trial, ask_runner(&request, &reply, &trial->error), REFUSED);
+        succeeds_in(trial, folder, assay_model_write(trial->subject->model, path, NULL, &trial->error), UNWRITABLE) &&
+        succeeds_in(trial, folder, ask_runner(&request, &reply, &trial->error), REFUSED);
     /* Both sides run the file, so that the writer has no part in a difference. */
     const assay_model_options opening = {
         .size = sizeof opening, .rounding = reply.rounding.given ? reply.rounding.value : trial->subject->rounding};

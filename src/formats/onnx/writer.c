@@ -213,7 +213,9 @@ static const struct written_node *find_heir(const struct onnx_writer *writer) {
 /* Of the nodes that one of the user's became, the last has its name, and the others are named after it. */
 static const char *inherited_name(struct onnx_writer *writer, const struct written_node *heir) {
     const char *name = writer->node->source->info.name;
-    return writer->is_last_part ? name : arena_format(writer->builder->arena, "%s/%s", name, heir->op_type);
+    if (!writer->is_last_part)
+        name = arena_format(writer->builder->arena, "%s/%s", name, heir->op_type);
+    return allocated(writer, name != NULL) ? name : "";
 }
 
 void writer_flush(struct onnx_writer *writer) {

@@ -4,11 +4,17 @@
 #include <inttypes.h>
 #include <string.h>
 
+static const char *allocated(struct tflite_scope *scope, const char *text) {
+    if (!text)
+        builder_fail(&scope->builder, ASSAY_NO_RESOURCES, "out of memory");
+    return text ? text : "";
+}
+
 const char *tflite_tensor_name(struct tflite_scope *scope, int32_t tensor) {
     const char *name = scope->subgraph->tensors.items[tensor].name;
-    const char *made_up =
-        *name ? NULL : arena_format(scope->builder.arena, "tensor_%zu_%" PRId32, scope->index, tensor);
-    return made_up ? made_up : name;
+    if (*name)
+        return name;
+    return allocated(scope, arena_format(scope->builder.arena, "tensor_%zu_%" PRId32, scope->index, tensor));
 }
 
 /* Converters leave scales on floats, and a scale of zero on plain integers. */
@@ -39,21 +45,19 @@ static const struct quantization *read_quantization(struct builder *builder, con
     return quantization;
 }
 
-static const char *describe_unsupported(struct arena *arena, const char *what, const char *which) {
-    const char *reason = arena_format(arena, "%s%s is not supported", what, which);
-    return reason ? reason : "a tensor is not supported";
+static const char *describe_unsupported(struct tflite_scope *scope, const char *what, const char *which) {
+    return allocated(scope, arena_format(scope->builder.arena, "%s%s is not supported", what, which));
 }
 
 void tflite_declare_tensor(struct tflite_scope *scope, int32_t tensor) {
     const struct tflite_tensor *parsed = &scope->subgraph->tensors.items[tensor];
     struct tflite_binding *binding = &scope->bindings[tensor];
     struct type *type = &binding->type;
-    struct arena *arena = scope->builder.arena;
     *type = (struct type){.dtype = tflite_dtype(parsed->type), .shape = OPEN_SHAPE};
     if (parsed->unsupported)
-        binding->unsupported = describe_unsupported(arena, "a tensor with ", parsed->unsupported);
+        binding->unsupported = describe_unsupported(scope, "a tensor with ", parsed->unsupported);
     else if (type->dtype == ASSAY_NO_DTYPE)
-        binding->unsupported = describe_unsupported(arena, "element type ", tflite_type_name(parsed->type));
+        binding->unsupported = describe_unsupported(scope, "element type ", tflite_type_name(parsed->type));
     else if (parsed->shape.count > ASSAY_MAX_RANK)
         binding->unsupported = "a tensor has too many axes";
     else if (parsed->is_variable && scope->caller)

@@ -89,6 +89,11 @@ static assay_status digest_file(struct work *work, const char *path) {
 
 static assay_status open_model(struct work *work) {
     INSIST(work, assay_model_open(work->path, NULL, &work->model, work->error));
+    const assay_model_info *info = assay_model_describe(work->model);
+    for (size_t i = 0; i < info->input_count; i++)
+        digest_name(work, info->inputs[i]->name);
+    for (size_t i = 0; i < info->node_count; i++)
+        digest_name(work, info->nodes[i]->name);
     return ASSAY_OK;
 }
 

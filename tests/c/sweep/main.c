@@ -55,8 +55,9 @@ static const char *judge(const struct outcome *outcome, const struct outcome *us
         return outcome->status == ASSAY_OK ? "a job that fails has succeeded" : outcome->error.message;
     if (outcome->digest != usual->digest)
         return "the results differ";
-    /* A job that is bound to fail may as well say why. */
-    return outcome->reported_refusal || usual->status != ASSAY_OK ? NULL : "no call reported it";
+    if (usual->status != ASSAY_OK) /* a job that is bound to fail may as well say why */
+        return strcmp(outcome->error.message, usual->error.message) == 0 ? NULL : outcome->error.message;
+    return outcome->reported_refusal ? NULL : "no call reported it";
 }
 
 static size_t sweep(const char *name, const struct job *job, const char *path) {
