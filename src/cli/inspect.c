@@ -126,7 +126,8 @@ static const char *report_unsupported(const assay_model_info *model, struct json
 }
 
 static void write_to_stream(void *stream, const char *piece, size_t length) {
-    fwrite(piece, 1, length, stream);
+    if (fwrite(piece, 1, length, stream) != length)
+        quit_out_of_memory();
 }
 
 /* Gathered first, because a piece may end within a character. */
@@ -137,7 +138,7 @@ static void report_graph(struct job *job, assay_graph_style style, const char *k
     if (!stream)
         quit_out_of_memory();
     check(assay_model_print(job->model, style, write_to_stream, stream, &job->error), &job->error);
-    if (ferror(stream) || fclose(stream) != 0)
+    if (fclose(stream) != 0 || !listing)
         quit_out_of_memory();
     say_block(listing);
     add_string(json, key, listing);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #ifdef ASSAY_HAVE_JANSSON
+#include <errno.h>
 #include <jansson.h>
 
 static assay_status first_model(const json_t *manifest, struct arena *arena, const char **name, assay_error *error) {
@@ -21,7 +22,10 @@ static assay_status first_model(const json_t *manifest, struct arena *arena, con
 
 static assay_status parse_manifest(struct bytes text, struct arena *arena, const char **name, assay_error *error) {
     json_error_t fault;
+    errno = 0;
     json_t *manifest = json_loadb(text.data ? (const char *)text.data : "", text.length, 0, &fault);
+    if (!manifest && errno == ENOMEM)
+        return fail_no_memory(error);
     if (!manifest)
         return FAIL(error, ASSAY_BAD_FILE, "line %d is not JSON: %s", fault.line, fault.text);
     assay_status status = first_model(manifest, arena, name, error);

@@ -22,6 +22,8 @@ static bool is_affordable(const struct node *node) {
 
 struct value *add_node(struct generator *generator, const struct node_spec *spec) {
     struct builder *builder = &generator->builder;
+    if (builder->status != ASSAY_OK)
+        return NULL;
     const char *name = arena_format(builder->arena, "%s%zu", spec->op->name, generator->model->nodes.count);
     built_add_source(generator->model, builder, name, spec->op->name);
     struct node *node = builder->status == ASSAY_OK ? builder_node(builder, spec) : NULL;

@@ -10,7 +10,20 @@ struct png_reader {
     struct bytes unread;
     struct arena *arena;
     assay_error *error;
+    bool out_of_memory; /* libpng calls that damage, or goes on without a chunk such as the orientation's */
 };
+
+static png_voidp allocate(png_structp png, png_alloc_size_t bytes) {
+    struct png_reader *reader = png_get_mem_ptr(png);
+    void *memory = memory_allocate(reader->arena->allocator, bytes);
+    reader->out_of_memory |= !memory;
+    return memory;
+}
+
+static void release(png_structp png, png_voidp memory) {
+    const struct png_reader *reader = png_get_mem_ptr(png);
+    memory_release(reader->arena->allocator, memory);
+}
 
 /* libpng's own handlers print, and abort if they find nowhere to jump. */
 static void on_error(png_structp png, png_const_charp message) {
@@ -79,11 +92,12 @@ static assay_status read_guarded(png_structp png, png_infop info, struct png_rea
 
 assay_status decode_png(struct bytes file, struct arena *arena, struct picture *picture, assay_error *error) {
     struct png_reader reader = {.unread = file, .arena = arena, .error = error};
-    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &reader, on_error, ignore_warning);
+    png_structp png =
+        png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &reader, on_error, ignore_warning, &reader, allocate, release);
     png_infop info = png ? png_create_info_struct(png) : NULL;
     assay_status status = info ? read_guarded(png, info, &reader, picture) : fail_no_memory(error);
     png_destroy_read_struct(&png, &info, NULL);
-    return status;
+    return reader.out_of_memory ? fail_no_memory(error) : status;
 }
 
 #else
