@@ -18,15 +18,19 @@
 
 static char fault;
 static long fault_at, calls;
+static pid_t victim; /* the programs that it starts, and its forks, are spared */
 
 __attribute__((constructor)) static void start(void) {
     const char *kind = getenv("FAULT"), *number = getenv("FAULT_AT");
     fault = kind ? *kind : '\0';
     fault_at = number ? strtol(number, NULL, 10) : 0;
-    unsetenv("LD_PRELOAD"); /* the programs that it starts are spared */
+    victim = getpid();
+    unsetenv("LD_PRELOAD");
 }
 
 static bool is_due(const char *call) {
+    if (getpid() != victim)
+        return false;
     if (!fault_at)
         syscall(SYS_write, STDERR_FILENO, call, strlen(call));
     return ++calls >= fault_at && fault_at;
@@ -42,7 +46,7 @@ static bool disk_fails(const char *call) {
 }
 
 ssize_t write(int descriptor, const void *bytes, size_t length) {
-    if (calls + 1 == fault_at && fault != 'm')
+    if (calls + 1 == fault_at && fault != 'm' && getpid() == victim)
         syscall(SYS_write, descriptor, bytes, length / 2);
     return disk_fails("@write\n") ? -1 : syscall(SYS_write, descriptor, bytes, length);
 }

@@ -78,8 +78,8 @@ static size_t sweep(const char *name, const struct job *job, const char *path) {
         (void)fprintf(stderr, "FAULT %s %s, request %zu: %s\n", name, path, refusals[i], fault);
         shortage_print_origin();
     }
-    printf("%s\t%s\t%zu\t%.*s\n", name, path, refusal_count, (int)strcspn(usual.error.message, "\n"),
-           usual.error.message);
+    const char *message = usual.status == ASSAY_OK ? "" : usual.error.message;
+    printf("%s\t%s\t%zu\t%.*s\n", name, path, refusal_count, (int)strcspn(message, "\n"), message);
     (void)fflush(stdout);
     return faults;
 }
