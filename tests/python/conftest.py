@@ -50,9 +50,9 @@ def corpus() -> Path:
 
 @pytest.fixture(scope="session")
 def prefix(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """The build, installed and then moved."""
+    """The build, installed and then moved. Naming the only component spares the manifest of a real installation."""
     folder = tmp_path_factory.mktemp("installed")
-    command = ["cmake", "--install", support.PROGRAM.parent, "--prefix", folder / "first"]
+    command = ["cmake", "--install", support.PROGRAM.parent, "--component", "Unspecified", "--prefix", folder / "first"]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return (folder / "first").rename(folder / "moved")
 

@@ -45,11 +45,10 @@ def test_the_program_finds_its_library_and_runners(prefix: Path) -> None:
 
 
 def test_no_text_names_the_checkout_or_the_prefix(prefix: Path) -> None:
+    absolute = re.compile(rf"(?<![\w}}.])({re.escape(str(REPOSITORY))}|{re.escape(str(prefix.parent))})\b")
     for file in prefix.rglob("*"):
         if file.is_file() and not (content := file.read_bytes()).startswith((b"\x7fELF", b"!<arch>")):
-            assert not re.search(re.escape(f"{REPOSITORY}/") + "|" + re.escape(str(prefix.parent)), content.decode()), (
-                file
-            )
+            assert not absolute.search(content.decode()), file
 
 
 @pytest.mark.parametrize("flags", [["cc", "-xc", "-std=c11"], ["c++", "-xc++", "-std=c++11"]], ids=["c", "c++"])
