@@ -21,6 +21,7 @@ NOT_PROBED = {
     "their state and settings belong together, and the trainer's tests hold them to formulas": "sgd adamw",
     "they are reached through QDQ groups and the pattern dynamic_product": "look_up integer_matmul",
     "it is reached through the pattern transition": "pooled_conv",
+    "a pass makes it for a device, of the element-wise nodes that the probe draws": "chain",
     "only importers and passes make them, around their own quantisation parameters": "integer_conv reinterpret",
 }
 KERNELS = """conv_direct conv_pointwise conv_depthwise conv_transposed conv_winograd_4x4 matmul max_pool layer_norm gelu
