@@ -15,6 +15,7 @@ from ai_edge_litert import schema_py_generated as schema
 from PIL import Image
 
 import tflite_models as tflite
+from assay import BadArgumentError, Trainer
 from bench import large_graphs
 from bench.large_graphs import WIDTH, declare, model_of, names, node
 from onnx_support import floats, integers, make_graph, make_model, onnx_runtime, single_node
@@ -137,6 +138,27 @@ def test_too_many_samples_of_a_region():
 
 def test_too_many_threads():
     assert "more than the limit of 1024" in refusal(large_graphs.chain(1), X, "--threads", 1025)
+
+
+def test_too_large_a_batch():
+    model = large_graphs.layers(2).SerializeToString()
+    with pytest.raises(BadArgumentError, match="at most 16777216 samples"):
+        Trainer(model, batch_size=(1 << 24) + 1)
+
+
+def test_functions_that_expand_to_too_many_bytes():
+    def function(name, nodes):
+        opsets = [onnx.helper.make_opsetid("", 18), onnx.helper.make_opsetid("local", 1)]
+        return onnx.helper.make_function("local", name, ["x"], ["y"], nodes, opsets)
+
+    def calls(name):
+        return [node(name, ["x"], [result], domain="local") for result in [*names("unused", 19), "y"]]
+
+    model = model_of([node("outer", ["t0"], ["y"], domain="local")])
+    model.opset_import.append(onnx.helper.make_opsetid("local", 1))
+    wordy = function("wordy", [node("Tanh", ["x"], ["y"], doc_string="." * (1 << 20))])
+    model.functions.extend([wordy, function("inner", calls("wordy")), function("outer", calls("inner"))])
+    assert "more than 256 MiB beyond 16 times its size" in refusal(model, X)
 
 
 def on_a_small_stack(*arguments):

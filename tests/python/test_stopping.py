@@ -47,7 +47,7 @@ LONG_STEPS = {
     "Conv": lambda **more: long_step("Conv", [(1, 1, 600, 600), (2, 1, 600, 600)], **WIDE, **more),
     "MaxPool": lambda: long_step("MaxPool", [(1, 1, 700, 700)], kernel_shape=[601, 601], **WIDE),
     "LRN": lambda: long_step("LRN", [(1, 400000, 1, 1)], size=399999),
-    "RNN": lambda: long_step("RNN", [(4000, 1, 1), (1, 1000, 1), (1, 1000, 1000)], hidden_size=1000),
+    "RNN": lambda: long_step("RNN", [(8000, 1, 1), (1, 1500, 1), (1, 1500, 1500)], hidden_size=1500),
     "RoiAlign": lambda: long_step(
         "RoiAlign", [(1, 50000, 2, 2), (1, 4)], constants={"images": integers(0)}, sampling_ratio=4000
     ),
@@ -209,3 +209,27 @@ def test_the_memory_flag_exits_3(tmp_path, size, said):
 @pytest.mark.parametrize("size", ["0", "-1", "12Q", "1e30", "G"])
 def test_a_bad_size_is_refused(size):
     assert "a size such as 512M" in command("run", "model.onnx", "--max-memory", size, expect=2).stderr
+
+
+def long_attention():
+    nodes = [node("Expand", ["x", "shape"], ["q"]), node("Transpose", ["q"], ["k"], perm=[0, 1, 3, 2])]
+    nodes += [node("MatMul", ["q", "k"], ["s"]), node("Softmax", ["s"], ["p"]), node("MatMul", ["p", "q"], ["y"])]
+    x = {"x": np.ones(1, np.float32)}
+    return make_model(nodes, x, {"shape": integers(1, 1, 100000, 16)}).SerializeToString(), x
+
+
+@pytest.mark.parametrize("make", [long_attention, LONG_STEPS["RNN"]])
+def test_a_kernel_that_one_thread_could_take_whole_times_out(make):
+    model, feeds = make()
+    with pytest.raises(assay.CancelledError, match="timed out"):
+        assay.Session(model, threads=1, timeout=0.1).run(None, feeds)
+
+
+def test_a_recurrence_in_several_launches_is_whole():
+    """Each step adds one to every unit, and there are more than one launch may take."""
+    steps, units = 1100, 2048
+    constants = {"w": np.ones((1, units, 1), np.float32), "r": np.eye(units, dtype=np.float32)[None]}
+    inputs = {"x": np.ones((steps, 1, 1), np.float32)}
+    cell = node("RNN", ["x", "w", "r"], ["y"], hidden_size=units, activations=["Relu"], direction="reverse")
+    (y,) = assay.Session(make_model([cell], inputs, constants).SerializeToString()).run(None, inputs)
+    assert (y.reshape(steps, units) == np.arange(steps, 0, -1)[:, None]).all()

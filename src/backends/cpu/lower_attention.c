@@ -26,7 +26,9 @@ static struct attention_strides strides_of(const struct attention_layout *layout
 static size_t divide_queries(const struct lowering *lowering, struct attention_params *params, size_t heads) {
     size_t threads = pool_size(lowering->pool), tiles = divide_up(params->queries, TILE_ROWS);
     size_t parts = threads == 1 ? 1 : divide_up(threads * TASKS_PER_THREAD, heads);
-    params->task_queries = max_size(divide_up(tiles, parts) * TILE_ROWS, FEWEST_BLOCK_QUERIES);
+    size_t tile_cost = TILE_ROWS * params->keys * (params->depth + params->width) / kernels_of(lowering)->lanes;
+    size_t task_tiles = min_size(divide_up(tiles, parts), most_items_per_task(tile_cost));
+    params->task_queries = max_size(task_tiles * TILE_ROWS, FEWEST_BLOCK_QUERIES);
     size_t fitting = SCORE_BLOCK_BYTES / (params->score_stride * sizeof(float));
     size_t most = min_size(max_size(fitting, FEWEST_BLOCK_QUERIES), MOST_BLOCK_QUERIES);
     params->block_queries = even_part(min_size(params->task_queries / TILE_ROWS, tiles), most / TILE_ROWS) * TILE_ROWS;

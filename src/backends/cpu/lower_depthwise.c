@@ -31,10 +31,10 @@ static size_t divide_bands(const struct lowering *lowering, struct depthwise_rin
     /* Threads keep to the same part of the picture from step to step, if that repeats little. */
     size_t even = round_up(images * bands, pool_size(lowering->pool)) / images;
     bands = (even - 1) * fewest <= height ? even : bands;
-    p->band_lines = divide_up(height, bands);
+    size_t line_sums = input_pixels * p->expansion_depth + (size_t)(p->across.output * p->down.size * p->across.size);
+    p->band_lines = min_size(divide_up(height, bands), most_items_per_task(line_sums));
     bands = images * divide_up(height, p->band_lines);
 
-    size_t line_sums = input_pixels * p->expansion_depth + (size_t)(p->across.output * p->down.size * p->across.size);
     size_t panel_cost = p->band_lines * line_sums * kernels->panel_width / kernels->lanes / 2;
     p->task_panels = even_part(panels, items_per_task(lowering, bands * panels, panel_cost));
     return bands * divide_up(panels, p->task_panels);

@@ -75,6 +75,19 @@ static void copy_floats(struct lowering *lowering, struct place to, struct place
     lowering_launch(lowering, LAUNCH(kernels_of(lowering)->unary, params, 1, to, from));
 }
 
+/* A very long sequence takes several launches, between which a run can be stopped. */
+static void launch_in_stretches(struct lowering *lowering, struct launch launch, struct recurrence_params params) {
+    enum { MOST_LAUNCHES = 1024 };
+    size_t step_cost =
+        params.task_batches * params.gates * params.gate_stride * params.units / kernels_of(lowering)->lanes;
+    size_t stretch = max_size(most_items_per_task(step_cost), divide_up(params.steps, MOST_LAUNCHES));
+    launch.params = &params;
+    for (; params.first_step < params.steps; params.first_step = params.end_step) {
+        params.end_step = min_size(params.first_step + stretch, params.steps);
+        lowering_launch(lowering, launch);
+    }
+}
+
 static bool lower_cell(struct lowering *lowering, const struct cell_operands *operands) {
     const struct node *node = lowering->node;
     const struct cell_attrs *attrs = node->attrs;
@@ -111,7 +124,7 @@ static bool lower_cell(struct lowering *lowering, const struct cell_operands *op
                                   lowering_output(lowering, 0), projected, weights, states, extras,
                                   lowering_input(lowering, node->op->max_inputs - 1));
     launch.thread_scratch_bytes = params.task_batches * RECORD_ROWS * params.gate_stride * sizeof(float);
-    lowering_launch(lowering, launch);
+    launch_in_stretches(lowering, launch, params);
     for (size_t i = 0; i + 1 < node->output_count; i++)
         copy_floats(lowering, lowering_output(lowering, 1 + i), place_at(states, i * state_size * sizeof(float)),
                     state_size);

@@ -11,6 +11,7 @@ static void launch_channelwise(struct lowering *lowering, kernel_fn *kernel, str
     params.lines = (size_t)(geometry->batch * params.axes[DEPTH].output * params.axes[HEIGHT].output);
     size_t line_vectors = (size_t)params.axes[WIDTH].output * divide_up(params.channels, kernels_of(lowering)->lanes);
     params.lines_per_task = items_per_task(lowering, params.lines, line_vectors * min_size(window_taps(geometry), 64));
+    params.lines_per_task = min_size(params.lines_per_task, most_items_per_task(line_vectors * window_taps(geometry)));
     lowering_launch(lowering, LAUNCH(kernel, params, divide_up(params.lines, params.lines_per_task),
                                      lowering_output(lowering, 0), lowering_input(lowering, LINEAR_X), weights,
                                      lowering_input(lowering, LINEAR_BIAS), lowering_input(lowering, LINEAR_RESIDUAL)));

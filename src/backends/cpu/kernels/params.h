@@ -340,6 +340,7 @@ struct recurrence_params {
     enum gate_coupling coupling;
     size_t gates, units, gate_stride;
     size_t batches, steps, task_batches;
+    size_t first_step, end_step;  /* of this launch, in the order in which they are taken */
     size_t batch_rows, step_rows; /* strides, in rows of y */
     struct function gate, candidate, output, cell_clip;
     float gate_clip;

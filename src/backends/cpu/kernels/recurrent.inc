@@ -1,4 +1,4 @@
-/* The recurrence of an RNN, a GRU or an LSTM. A task takes a few sequences through all their steps, as one tile. */
+/* The recurrence of an RNN, a GRU or an LSTM. A task takes a few sequences through their steps, as one tile. */
 
 static void pack_gates_kernel(const void *params, void *const *operands, size_t task, void *scratch) {
     const struct pack_gates_params *p = params;
@@ -209,7 +209,7 @@ static void recurrence_kernel(const void *params, void *const *operands, size_t 
     __builtin_memset(scratch, 0, task.sequences * task.record_stride * sizeof(float));
     float *states = (float *)operands[RECURRENCE_STATES] + first * p->units;
     exchange_states(&task, states, true);
-    for (size_t taken = 0; taken < p->steps; taken++)
+    for (size_t taken = p->first_step; taken < p->end_step; taken++)
         take_step(&task, operands, first, p->reversed ? p->steps - 1 - taken : taken);
     exchange_states(&task, states, false);
 }
