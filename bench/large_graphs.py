@@ -146,7 +146,7 @@ def branches(count: int) -> onnx.ModelProto:
             side: helper.make_graph([node(kind, [f"t{2 * index}"], ["r"])], side, [], [declare("r", None)])
             for side, kind in (("then_branch", "Tanh"), ("else_branch", "Neg"))
         }
-        nodes.append(node("If", ["which"], [f"t{2 * index + 1}"], None, **sides))  # type: ignore[arg-type]
+        nodes.append(node("If", ["which"], [f"t{2 * index + 1}"], None, **sides))
         nodes.append(node("Softmax", [f"t{2 * index + 1}"], [f"t{2 * index + 2}"]))
     return model_of(nodes)
 
