@@ -264,6 +264,8 @@ static void add_incoming(struct draft *draft, const struct op *forward, const as
     if (filter)
         inputs[1] = builder_input(&aside, "filter", &(struct type){draft->x->type.dtype, *filter, NULL});
     const struct value *result = builder_apply(&aside, forward, draft->attrs, inputs, filter ? 2 : 1);
+    if (aside.status == ASSAY_NO_RESOURCES)
+        builder_fail(&draft->generator->builder, aside.status, "out of memory");
     draft->inputs[1] = result ? draft_parameter(draft, result->type.shape, 1) : NULL;
 }
 

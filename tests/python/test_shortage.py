@@ -81,8 +81,9 @@ def test_other_formats(tmp_path: Path, corpus: Path, depth: str, pattern: str) -
     assert len(sweep(tmp_path, depth, "run", small)) < len(small)
 
 
-def test_probes_cases(tmp_path: Path) -> None:
-    assert not sweep(tmp_path, QUICK, "probe", range(10))
+@pytest.mark.parametrize(("depth", "count"), [(QUICK, 30), pytest.param(DEEP, 300, marks=pytest.mark.exhaustive)])
+def test_probes_cases(tmp_path: Path, depth: str, count: int) -> None:
+    assert not sweep(tmp_path, depth, "probe", range(count))
 
 
 def save_data_files(folder: Path) -> None:
