@@ -121,7 +121,7 @@ static void *arena_take(struct arena *arena, size_t bytes, size_t alignment) {
     size_t block_size = max_size(grown, SMALLEST_BLOCK) - CACHE_LINE;
     if (arena->wants_huge_pages && is_worth_huge_pages(arena->allocator, arena->reserved + bytes))
         block_size = fill_huge_pages(arena->allocator, max_size(CACHE_LINE + bytes, largest - CACHE_LINE)) - CACHE_LINE;
-    else if (!share_blocks || bytes > block_size / 4)
+    else if (bytes > block_size / 4 || !share_blocks)
         return add_block(arena, bytes);
     char *memory = add_block(arena, block_size);
     if (memory) {
