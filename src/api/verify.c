@@ -60,6 +60,20 @@ static bool list_uncovered(struct owned_report *owned, const assay_model_info *m
     return true;
 }
 
+struct verification {
+    struct verifier verifier; /* which starts with its observer */
+    struct owned_report *owned;
+    const assay_model_info *model;
+};
+
+static assay_status finish_report(struct observer *observer, assay_error *error) {
+    const struct verification *job = (const struct verification *)observer;
+    const struct journal *journal = &job->verifier.journal;
+    bool is_listed = list_verdicts(job->owned, journal->entries.items, journal->entries.count) &&
+                     list_uncovered(job->owned, job->model);
+    return is_listed ? ASSAY_OK : fail_no_memory(error);
+}
+
 assay_status assay_verify(assay_session *session, const assay_verify_options *given, assay_report **report,
                           assay_error *error) {
     if (report)
@@ -73,14 +87,12 @@ assay_status assay_verify(assay_session *session, const assay_verify_options *gi
                       start_report(&session->model->allocator, given, &options, &owned, error), error));
     options.roundings_flip = session->model->info.roundings_flip;
 
-    struct verifier verifier;
-    assay_status status = verifier_start(&verifier, &owned->arena, &session->executor, &options, error);
+    struct verification job = {.owned = owned, .model = &session->model->info};
+    assay_status status = verifier_start(&job.verifier, &owned->arena, &session->executor, &options, error);
+    job.verifier.observer.finish = finish_report;
     if (status == ASSAY_OK)
-        status = session_run(session, &verifier.observer, error);
-    verifier_release(&verifier);
-    if (status == ASSAY_OK && !(list_verdicts(owned, verifier.journal.entries.items, verifier.journal.entries.count) &&
-                                list_uncovered(owned, &session->model->info)))
-        status = fail_no_memory(error);
+        status = session_run(session, &job.verifier.observer, error);
+    verifier_release(&job.verifier);
     return model_explain(session->model, "verifying", hand_over(owned, status, report), error);
 }
 

@@ -383,6 +383,8 @@ assay_status executor_plan(struct executor *executor, struct observer *observer,
 
 assay_status executor_run(struct executor *executor, struct observer *observer, assay_error *error) {
     TRY(call_main(executor, observer, false, error));
+    if (observer && observer->finish)
+        TRY(observer->finish(observer, error));
     const struct routine *main = executor->program->main;
     size_t count = main->source->state.count, first = main->graph->outputs.count - count;
     for (size_t i = 0; i < count; i++)

@@ -25,6 +25,8 @@ struct observer {
                           assay_error *error);
     assay_status (*step)(struct observer *self, const struct step_event *event, assay_error *error);
     bool reads_results; /* otherwise they have no data, and absorbed steps do not run */
+    /* May be NULL. It comes before the state moves on, so that a run which fails can be made again. */
+    assay_status (*finish)(struct observer *self, assay_error *error);
 };
 
 struct executor {

@@ -56,6 +56,10 @@ def test_each_request_of_a_small_model(tmp_path: Path) -> None:
     assert not sweep(tmp_path, EVERY, "run,verify", ["dense.onnx"])
 
 
+def test_a_call_that_fails_leaves_the_state_alone(tmp_path: Path, corpus: Path) -> None:
+    assert not sweep(tmp_path, EVERY, "run,verify,cumulative", [corpus / "circle-ops/svdf_float/model.circle"])
+
+
 @pytest.mark.parametrize("takes_all", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 def test_onnx_operators(tmp_path: Path, takes_all: bool) -> None:
     """With branches, loops, sequences and functions. The quick form takes one case of each operator."""
