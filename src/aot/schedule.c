@@ -54,11 +54,8 @@ assay_status schedule_copies(const struct scheduler *scheduler, const struct loc
 /* SPACE_NONE unless it is an output of the model. */
 static struct place output_place(const struct scheduler *scheduler, const struct call *call,
                                  const struct value *value) {
-    const struct program *program = scheduler->program;
-    for (size_t i = 0; i < program->outputs.count && call->routine == program->main; i++)
-        if (call->routine->graph->outputs.items[i] == value)
-            return (struct place){.space = SPACE_OUTPUT, .index = i};
-    return (struct place){.space = SPACE_NONE};
+    size_t number = call->routine == scheduler->program->main ? scheduler->output_number[value->id] : 0;
+    return number ? (struct place){.space = SPACE_OUTPUT, .index = number - 1} : (struct place){.space = SPACE_NONE};
 }
 
 assay_status call_settle(const struct scheduler *scheduler, const struct call *call, const struct value *value,
@@ -149,7 +146,13 @@ assay_status schedule_create(struct schedule *schedule, struct program *program,
         return fail_no_memory(error);
     for (size_t i = 0; i < input_count; i++)
         arguments[i] = (struct located){inputs[i], {.space = SPACE_INPUT, .index = i}, NULL};
-    struct scheduler scheduler = {.schedule = schedule, .program = program, .pool = pool, .error = error};
+    size_t *output_number = ARENA_ARRAY(schedule->arena, size_t, program->main->graph->values.count);
+    if (!output_number)
+        return fail_no_memory(error);
+    for (size_t i = 0; i < program->outputs.count; i++)
+        output_number[program->main->graph->outputs.items[i]->id] = i + 1;
+    struct scheduler scheduler = {
+        .schedule = schedule, .program = program, .pool = pool, .error = error, .output_number = output_number};
     struct call call;
     TRY(start_state(&scheduler, arguments + input_count));
     TRY(schedule_call(&scheduler, program->main, arguments, &call));

@@ -81,9 +81,8 @@ static struct located find_existing(const struct planning *planning, size_t inde
     const void *content = viewed->data ? viewed->data : planning->folded[index];
     if (content)
         return located_constant(type, content);
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (graph->inputs.items[i] == viewed)
-            return (struct located){type, planning->inputs[i].place, planning->inputs[i].content};
+    if (viewed->id < graph->inputs.count) /* a plan's inputs are its first values */
+        return (struct located){type, planning->inputs[viewed->id].place, planning->inputs[viewed->id].content};
     return (struct located){.type = type};
 }
 

@@ -9,8 +9,9 @@ struct scheduler {
     struct program *program;
     struct thread_pool *pool;
     assay_error *error;
-    size_t repeated_calls; /* that unrolling has made, in vain or not */
-    size_t unrolling;      /* loops that are being unrolled now */
+    const size_t *output_number; /* by the id of a value of the main routine, counting from 1; 0 for none */
+    size_t repeated_calls;       /* that unrolling has made, in vain or not */
+    size_t unrolling;            /* loops that are being unrolled now */
 };
 
 /* One call of a routine. */

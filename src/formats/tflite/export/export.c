@@ -1,6 +1,7 @@
 /* From a model to a TFLite or Circle file: the one that it came from, or one drafted from its graph. */
 #include "formats/export.h"
 
+#include "base/map.h"
 #include "formats/tflite/export/draft.h"
 #include "formats/tflite/weights.h"
 
@@ -83,14 +84,16 @@ static void write_inputs(struct draft *draft, const struct imported_model *model
 /* Each output needs a tensor of its own, to bear its name. */
 static void write_outputs(struct draft *draft, const struct imported_model *model, const struct graph *graph) {
     int32_t *tensors = draft_allocate(draft, graph->outputs.count, sizeof *tensors);
+    struct map taken = {0};
     for (size_t i = 0; tensors && i < graph->outputs.count; i++) {
         struct operand output = draft_value(draft, graph->outputs.items[i]);
-        bool is_taken = output.data || (size_t)output.tensor < graph->inputs.count;
-        for (size_t earlier = 0; earlier < i; earlier++)
-            is_taken |= tensors[earlier] == output.tensor;
+        bool is_taken = output.data || (size_t)output.tensor < graph->inputs.count ||
+                        map_get(&taken, &output.tensor, sizeof output.tensor);
         draft->name = model->outputs.items[i]->name;
         check_type(draft, &graph->outputs.items[i]->type);
         tensors[i] = is_taken ? draft_copy(draft, output, &output.shape).tensor : output.tensor;
+        if (draft->status == ASSAY_OK && !map_put(&taken, draft->arena, &tensors[i], sizeof *tensors, tensors))
+            draft->status = fail_no_memory(draft->error);
         if (draft->status != ASSAY_OK)
             return;
         draft->subgraph.tensors.items[tensors[i]].name = draft->name;
