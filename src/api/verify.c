@@ -83,12 +83,13 @@ assay_status assay_verify(assay_session *session, const assay_verify_options *gi
     assay_verify_options options;
     struct owned_report *owned;
     TRY(model_check_graph(session->model, "verified step by step", error));
-    TRY(model_explain(session->model, "verifying",
-                      start_report(&session->model->allocator, given, &options, &owned, error), error));
+    assay_status status = start_report(&session->model->allocator, given, &options, &owned, error);
+    if (status != ASSAY_OK)
+        return model_explain(session->model, "verifying", status, error);
     options.roundings_flip = session->model->info.roundings_flip;
 
     struct verification job = {.owned = owned, .model = &session->model->info};
-    assay_status status = verifier_start(&job.verifier, &owned->arena, &session->executor, &options, error);
+    status = verifier_start(&job.verifier, &owned->arena, &session->executor, &options, error);
     job.verifier.observer.finish = finish_report;
     if (status == ASSAY_OK)
         status = session_run(session, &job.verifier.observer, error);
