@@ -27,8 +27,12 @@ target_link_libraries(fault_campaign PRIVATE test_support)
 
 # Refuses each allocation in turn, for tests/python/test_shortage.py. Its own arenas ask the system for every object.
 file(GLOB sweep_sources CONFIGURE_DEPENDS sweep/*.c)
-add_executable(allocation_sweep ${sweep_sources} ${PROJECT_SOURCE_DIR}/src/base/memory.c)
-target_compile_definitions(allocation_sweep PRIVATE ASSAY_UNSHARED_BLOCKS)
+add_library(unshared_arenas OBJECT ${PROJECT_SOURCE_DIR}/src/base/memory.c)
+target_compile_definitions(unshared_arenas PRIVATE ASSAY_UNSHARED_BLOCKS)
+target_link_libraries(unshared_arenas PRIVATE assay_objects)
+# clang-tidy 14 loses track of va_start in a file that it is given twice.
+set_target_properties(unshared_arenas PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_executable(allocation_sweep ${sweep_sources} $<TARGET_OBJECTS:unshared_arenas>)
 target_link_libraries(allocation_sweep PRIVATE test_support)
 target_link_options(allocation_sweep PRIVATE
                     LINKER:--wrap=posix_memalign,--wrap=calloc,--wrap=free,--wrap=mmap,--wrap=munmap,--wrap=pthread_create)

@@ -217,14 +217,14 @@ static assay_status read_init_net(struct workspace *workspace, const char *path,
     return caffe2_read_net(*file, workspace->scratch, &workspace->init_net, workspace->error);
 }
 
-static assay_status import_nets(struct workspace *workspace, struct bytes file, const char *path,
+static assay_status import_nets(struct workspace *workspace, struct bytes file, const char *predict_path,
                                 struct bytes *init_file) {
     TRY(caffe2_read_net(file, workspace->scratch, &workspace->predict_net, workspace->error));
     const char *init_path = workspace->model->init_net;
-    if (!init_path && path)
-        TRY(caffe2_find_init_net(path, workspace->scratch, &init_path, workspace->error));
+    if (!init_path && predict_path)
+        TRY(caffe2_find_init_net(predict_path, workspace->scratch, &init_path, workspace->error));
     bool is_found = init_path && !workspace->model->init_net;
-    assay_status status = is_found ? check_links(init_path, NULL, path, workspace->error) : ASSAY_OK;
+    assay_status status = is_found ? check_links(init_path, NULL, predict_path, workspace->error) : ASSAY_OK;
     if (status == ASSAY_OK && init_path)
         status = read_init_net(workspace, init_path, init_file);
     if (status != ASSAY_OK) {
