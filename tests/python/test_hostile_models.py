@@ -1,4 +1,4 @@
-"""Small models that once hung or overflowed. The stage `asan` of CI is what sees an overflow."""
+"""Small models that once hung, overflowed or read out of bounds. Some of that shows only under the sanitizers."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import pytest
 import caffe2_wire as wire
 from onnx_support import single_node
 from support import refusal, run_model
+from tflite_models import Operator, Subgraph, Tensor, constant, options, save
 
 VAST = 2**30
 LAST_INT32 = 2**31 - 1
@@ -32,3 +33,11 @@ def test_the_last_int32_is_no_axis(tmp_path):
     joined = wire.operator("Concat", ["x", "x"], ["y", "sizes"], axis=LAST_INT32)
     (tmp_path / "net.pb").write_bytes(wire.net([joined], ["x"], ["y", "sizes"]))
     assert str(LAST_INT32) in refusal(tmp_path / "net.pb", [x])
+
+
+def test_an_output_shape_without_elements_is_not_read(tmp_path):
+    x, weights = Tensor((1, 2, 2, 1)), constant(np.ones((1, 1, 1, 1), np.float32))
+    settings = options("TransposeConvOptions", strideW=1, strideH=1)
+    operator = Operator("TRANSPOSE_CONV", [Tensor((4, 0), np.int32), weights, x], [Tensor(x.shape)], settings)
+    model = save(tmp_path, Subgraph([operator], inputs=[x]))
+    assert "must be a vector, not of shape 4x0" in refusal(model, [])

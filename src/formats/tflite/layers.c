@@ -170,6 +170,9 @@ static struct value *import_transpose_conv(struct tflite_node *node) {
     struct window *window = &attrs.window;
     if (window->stride[0] < 1 || window->stride[1] < 1)
         builder_fail(builder, ASSAY_BAD_MODEL, "a stride must be at least 1");
+    if (sizes && sizes->data && sizes->type.shape.rank != 1)
+        builder_fail(builder, ASSAY_BAD_MODEL, "the output's shape must be a vector, not of shape %s",
+                     shape_text(&node->inputs[SHAPE]->type.shape).text);
     if (builder->status != ASSAY_OK)
         return NULL;
 
