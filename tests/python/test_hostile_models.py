@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 import caffe2_wire as wire
-from onnx_support import single_node
-from support import refusal, run_model
+from onnx_support import integers, single_node
+from support import assay, refusal, run_model
 from tflite_models import Operator, Subgraph, Tensor, constant, options, save
 
 VAST = 2**30
@@ -41,3 +42,12 @@ def test_an_output_shape_without_elements_is_not_read(tmp_path):
     operator = Operator("TRANSPOSE_CONV", [Tensor((4, 0), np.int32), weights, x], [Tensor(x.shape)], settings)
     model = save(tmp_path, Subgraph([operator], inputs=[x]))
     assert "must be a vector, not of shape 4x0" in refusal(model, [])
+
+
+def test_a_vast_resize_is_written_without_a_walk_along_it(tmp_path):
+    x = np.broadcast_to(np.float32(0), (1, 2, VAST, 1))
+    model, _ = single_node("Resize", [x, None, None, integers(1, 4, VAST, 1)])
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    assay("convert", tmp_path / "model.onnx", tmp_path / "model.tflite")
+    written = schema.ModelT.InitFromPackedBuf((tmp_path / "model.tflite").read_bytes())
+    assert [code.builtinCode for code in written.operatorCodes] == [schema.BuiltinOperator.GATHER]

@@ -4,6 +4,8 @@
 #include <math.h>
 
 enum sampling { FROM_CORNER, ALIGN_CORNERS, HALF_PIXEL, SAMPLING_COUNT };
+/* Every position along a side is compared. That needs no memory, so nothing else would bound its time. */
+enum { LONGEST_SIDE = 1 << 20 };
 
 /* Where TFLite reads for an output position, in its own float arithmetic. */
 static double sampled_coordinate(enum sampling sampling, bool nearest, int64_t input, int64_t output,
@@ -74,7 +76,8 @@ struct operand draft_resize(struct draft *draft, const struct node *node) {
     if ((x.dtype != ASSAY_FLOAT32 && !x.quantization) || shape_count(&result.shape) == 0)
         return draft_refuse(draft, "a resize of plain integers, or to nothing");
     bool nearest = attrs->mode == RESIZE_NEAREST;
-    bool is_image = x.shape.rank == 4 && !resize_tap_limit(node, 0) && !resize_tap_limit(node, 3);
+    bool is_image = x.shape.rank == 4 && !resize_tap_limit(node, 0) && !resize_tap_limit(node, 3) &&
+                    result.shape.dims[1] <= LONGEST_SIDE && result.shape.dims[2] <= LONGEST_SIDE;
     for (int sampling = 0; is_image && attrs->mode != RESIZE_CUBIC && sampling < SAMPLING_COUNT; sampling++) {
         if (!samples_alike(node, 1, sampling, nearest) || !samples_alike(node, 2, sampling, nearest))
             continue;
