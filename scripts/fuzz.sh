@@ -17,7 +17,8 @@ echo "${*:-$(setarch --addr-no-randomize build-fuzz/fuzzer)}" |
         mkdir -p "$corpus"
         if build-fuzz/fuzzer --target="$0" --seeds="$corpus" 2>"$log" &&
             build-fuzz/fuzzer --target="$0" "$corpus" -max_total_time="$FUZZ_SECONDS" -max_len=24000 -timeout=60 \
-                -entropic=0 -use_counters=0 -mutate_depth=3 -artifact_prefix="build-fuzz/findings/$0-" 2>"$log"; then
+                -entropic=0 -use_counters=0 ${CI:+-seed=1} -mutate_depth=3 \
+                -artifact_prefix="build-fuzz/findings/$0-" 2>"$log"; then
             echo "$0: $(grep DONE "$log")"
         else
             grep -v "^#[0-9]" "$log"
