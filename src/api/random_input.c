@@ -1,6 +1,7 @@
 /* Inputs for a user who has none: the graph is searched for what their shapes and values must be for it to run. */
 #include "api/model.h"
 #include "base/arithmetic.h"
+#include "base/budget.h"
 #include "ops/indexing.h"
 #include "ops/sampling.h"
 
@@ -298,6 +299,20 @@ static assay_status wrap_in_list(assay_tensor **tensor, assay_error *error) {
     return status;
 }
 
+/* The tensor is the caller's and is not counted, but its size is the file's choice. */
+static assay_status check_memory_limit(const assay_model *model, assay_dtype dtype, const assay_shape *shape,
+                                       assay_error *error) {
+    size_t limit = budget_limit(&model->allocator);
+    if (!limit)
+        return ASSAY_OK;
+    double bytes = (double)assay_dtype_size(dtype);
+    for (int32_t i = 0; i < shape->rank && i < ASSAY_MAX_RANK; i++)
+        bytes *= (double)shape->dims[i];
+    if (bytes > (double)limit)
+        return FAIL(error, ASSAY_NO_RESOURCES, "its %.0f bytes exceed the memory limit of %zu", bytes, limit);
+    return ASSAY_OK;
+}
+
 assay_status assay_model_random_input(const assay_model *model, size_t index, const assay_shape *shape, uint64_t seed,
                                       assay_tensor **tensor, assay_error *error) {
     *tensor = NULL;
@@ -311,6 +326,8 @@ assay_status assay_model_random_input(const assay_model *model, size_t index, co
     if (status == ASSAY_OK)
         status = model_input_range(model, index, &arena, &range, error);
     arena_release(&arena);
+    if (status == ASSAY_OK)
+        status = check_memory_limit(model, input->dtype, &settled, error);
     if (status == ASSAY_OK)
         status = assay_tensor_create(input->dtype, &settled, tensor, error);
     if (status != ASSAY_OK) {

@@ -206,6 +206,13 @@ def test_the_memory_flag_exits_3(tmp_path, size, said):
     command("run", *arguments, "--max-memory", "6MB")
 
 
+def test_no_input_beyond_the_memory_limit_is_drawn(tmp_path):
+    model = make_model([node("Neg", ["x"], ["y"])], {"x": np.ones(1, np.float32)})
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1 << 31
+    said = command("run", *stage(tmp_path, model), "--max-memory", "1G", expect=3).stderr
+    assert 'input "x": its 8589934592 bytes exceed the memory limit' in said
+
+
 @pytest.mark.parametrize("size", ["0", "-1", "12Q", "1e30", "G"])
 def test_a_bad_size_is_refused(size):
     assert "a size such as 512M" in command("run", "model.onnx", "--max-memory", size, expect=2).stderr
