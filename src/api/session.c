@@ -2,6 +2,7 @@
 
 #include "backends/backends.h"
 #include "base/map.h"
+#include "base/watch.h"
 #include "graph/tensor.h"
 #include "plan/device.h"
 

@@ -1,6 +1,7 @@
 /* A trainer's steps, and its evaluation. */
 #include "api/trainer.h"
 #include "base/arithmetic.h"
+#include "base/watch.h"
 #include "ops/gradients.h"
 
 #include <inttypes.h>

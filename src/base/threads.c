@@ -1,6 +1,7 @@
 #include "base/threads.h"
 
 #include "base/arithmetic.h"
+#include "base/watch.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -4,7 +4,9 @@
 
 #include "base/memory.h"
 #include "base/processors.h"
-#include "base/watch.h"
+
+struct thread_pool;
+struct watch; /* not included, since compiled models take this header and must do without atomics */
 
 /* `thread` is below the pool's size, and no two tasks run under the same one at once. */
 typedef void task_fn(void *context, size_t task, size_t thread);
@@ -22,5 +24,11 @@ struct watch *pool_watch(struct thread_pool *pool);
 /* Runs tasks 0 to count - 1 and waits for them. Each thread starts on its own contiguous share, in order, and then
  * helps the others. A NULL pool is the calling thread alone. */
 void pool_run(struct thread_pool *pool, task_fn *function, void *context, size_t count);
+
+/* Long work asks this now and then, from any thread, and may leave its results unfinished if so. A NULL pool is never
+ * stopped. */
+bool pool_is_stopped(struct thread_pool *pool);
+/* Fails if the pool has been found stopped, or has been cancelled. It reads no clock. */
+MUST_USE assay_status pool_check(struct thread_pool *pool, assay_error *error);
 
 #endif

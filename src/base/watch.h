@@ -21,12 +21,4 @@ void watch_cancel(struct watch *watch);
 void watch_begin(struct watch *watch);
 MUST_USE assay_status watch_end(struct watch *watch, assay_status status);
 
-struct thread_pool;
-
-/* Long work asks this now and then, from any thread, and may leave its results unfinished if so. A NULL pool is never
- * stopped. */
-bool pool_is_stopped(struct thread_pool *pool);
-/* Fails if the pool has been found stopped, or has been cancelled. It reads no clock. */
-MUST_USE assay_status pool_check(struct thread_pool *pool, assay_error *error);
-
 #endif

@@ -1,5 +1,5 @@
 /* A compiled model runs to its end. */
-#include "base/watch.h"
+#include "base/threads.h"
 
 bool pool_is_stopped(struct thread_pool *pool) {
     (void)pool;
