@@ -173,7 +173,7 @@ static struct value *import_transpose_conv(struct tflite_node *node) {
     if (sizes && sizes->data && sizes->type.shape.rank != 1)
         builder_fail(builder, ASSAY_BAD_MODEL, "the output's shape must be a vector, not of shape %s",
                      shape_text(&node->inputs[SHAPE]->type.shape).text);
-    if (builder->status != ASSAY_OK)
+    if (!sizes || builder->status != ASSAY_OK)
         return NULL;
 
     x = activations_for(node, x, IMAGE_AXES, true);
