@@ -6,6 +6,7 @@ set -eu
 
 program() { command -v "$1" >/dev/null; }
 header() { printf '#include <%s>\n' "$1" | ${CC:-cc} -E - >/dev/null 2>&1; }
+library() { /sbin/ldconfig -p | grep -qF "$1"; }
 succeeds() { "$@" >/dev/null 2>&1; }
 
 # need PACKAGE PROBE...
@@ -67,6 +68,7 @@ find_missing() {
             ;;
         opencl)
             need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
+            need ocl-icd-libopencl1 library libOpenCL.so.1 # the loader, which no driver brings along
             need opencl-c-headers header CL/cl.h
             ;;
         manual)
