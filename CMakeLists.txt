@@ -28,6 +28,9 @@ if(ASSAY_SANITIZE)
   add_compile_definitions(ASSAY_SANITIZE)
   add_link_options(-fsanitize=${ASSAY_SANITIZE})
 endif()
+if(ASSAY_SANITIZE MATCHES "address")
+  set_source_files_properties(src/base/memory.c PROPERTIES COMPILE_DEFINITIONS ASSAY_UNSHARED_BLOCKS)
+endif()
 
 find_package(Threads REQUIRED)
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static size_t bytes_of(const nnfw_tensorinfo *info) {
     static const size_t element_bytes[] = {
@@ -37,14 +38,15 @@ static void check(NNFW_STATUS status, const char *action) {
     require(status == NNFW_STATUS_NO_ERROR, action);
 }
 
-/* Under another name first, so that a full disk or a kill spares the file that is there. */
+/* Under another name first, so that a full disk, a kill or a crash spares the file that is there. */
 static void write_output(const char *path, const void *bytes, size_t length) {
     struct stat old;
     char draft[FILENAME_MAX];
     int in_place = lstat(path, &old) == 0 && !S_ISREG(old.st_mode);
     require(snprintf(draft, sizeof draft, in_place ? "%s" : "%s.part", path) < FILENAME_MAX, "name the output");
     FILE *file = fopen(draft, "wb");
-    int written = file && fwrite(bytes, length, 1, file) == 1 && fclose(file) == 0;
+    int written = file && fwrite(bytes, length, 1, file) == 1 && fflush(file) == 0 &&
+                  (in_place || fsync(fileno(file)) == 0) && fclose(file) == 0;
     if (!in_place && !(written = written && rename(draft, path) == 0))
         remove(draft);
     require(written, "write the output");

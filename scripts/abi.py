@@ -81,13 +81,22 @@ def layouts() -> list[str]:
                 if "name" not in type_of(child).attributes:
                     yield from lines_of(f"{name}.{member}", type_of(child))
 
+    def padding_of(name: str, entry: Entry) -> Iterator[str]:
+        """In a struct that the caller fills in, padding may hold anything, so it can never become a member."""
+        if not entry.children or entry.children[0].attributes.get("name") != "size":
+            return
+        starts = [int(child.attributes["data_member_location"], 0) for child in entry.children] + [size_of(entry)]
+        for child, start, following in zip(entry.children, starts, starts[1:], strict=False):
+            if start + size_of(child) < following:
+                yield f"{name}: padding from {start + size_of(child)} to {following}"
+
     types = {
         entry.attributes["name"]: type_of(entry) if entry.tag == "typedef" else entry
         for entry in entries.values()
         if entry.tag in ("typedef", "structure_type", "enumeration_type")
         and PUBLIC_NAME.match(entry.attributes.get("name", ""))
     }
-    lines = [line for name in sorted(types) for line in lines_of(name, types[name])]
+    lines = [line for name in sorted(types) for line in (*lines_of(name, types[name]), *padding_of(name, types[name]))]
     constants = (line for entry in entries.values() if entry.tag == "enumeration_type" for line in lines_of("", entry))
     return lines + sorted({line for line in constants if PUBLIC_NAME.match(line)} - set(lines))
 

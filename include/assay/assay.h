@@ -6,7 +6,8 @@
  *   NULL options pointer asks for all defaults.
  * - A struct of yours that the library fills in, such as assay_score, starts with `size` too.
  * - A struct that the library hands out by pointer may grow at its end: do not copy it or index past it. An enumeration
- *   may gain values. assay_error, assay_allocator, assay_shape, assay_tensor and assay_attribute never change.
+ *   may gain values. assay_error, assay_allocator, assay_attribute and every struct that another holds by value,
+ *   such as assay_shape, assay_tensor and assay_wrong_element, never change.
  * - What comes back through a pointer to a pointer is yours: release a model, session, network or trainer with its
  *   _close, and anything else with its _free. Both accept NULL. A pointer that is returned, or that lies in a result,
  *   stays the library's.

@@ -1,4 +1,4 @@
-/* Statuses, errors and allocators. */
+/* Statuses, errors, allocators and callbacks. */
 #ifndef ASSAY_BASE_H
 #define ASSAY_BASE_H
 
@@ -50,6 +50,9 @@ typedef bool assay_poll_fn(void *user);
 /* While the calling thread runs, verifies or trains any model, it calls the function about ten times a second. That is
  * how an interpreter gets to handle its signals. NULL ends this. */
 ASSAY_API void assay_set_thread_poll(assay_poll_fn *function, void *user);
+
+/* `task` is for people: "calibrating". `total` is 0 where it is not known beforehand. */
+typedef void assay_progress_fn(void *user, const char *task, size_t done, size_t total);
 
 /* Receives text piece by piece. The library itself never prints. */
 typedef void assay_write_fn(void *user, const char *text, size_t length);

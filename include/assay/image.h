@@ -10,12 +10,6 @@ extern "C" {
 
 enum { ASSAY_MAX_CHANNELS = 4 };
 
-typedef enum assay_image_layout {
-    ASSAY_LAYOUT_FROM_SHAPE = 0, /* the channels lie where the shape has 1, 3 or 4 of them; first, if in doubt */
-    ASSAY_LAYOUT_NCHW = 1,
-    ASSAY_LAYOUT_NHWC = 2
-} assay_image_layout;
-
 typedef enum assay_image_filter { ASSAY_BILINEAR = 0, ASSAY_BICUBIC = 1 } assay_image_filter;
 
 /* No values, one for all channels, or one for each channel of the tensor, in the tensor's order. */
@@ -30,7 +24,7 @@ typedef struct assay_image_options {
     /* As the model declares it, with or without a batch axis; rank 2 is a batch of flattened pictures. The picture
      * settles what is open, and is repeated to fill a batch. */
     const assay_shape *shape;
-    assay_image_layout layout;
+    assay_layout layout; /* by default the channels lie where the shape has 1, 3 or 4 of them; first, if in doubt */
     bool bgr;
 
     /* By default the picture is scaled until it just covers the shape, and its centre is cut out. */

@@ -38,8 +38,8 @@ typedef struct assay_model_options {
     size_t max_memory;
 } assay_model_options;
 
-/* The format is recognised by content. The file is mapped, and must not change while the model is open. An
- * nnpackage folder stands for its first model, and a folder with a Caffe2 pair for its predict net. */
+/* The format is recognised by content. The file is mapped, and must not change while the model is open. A folder
+ * stands for the model.onnx in it, or else for an nnpackage's first model, or else for a Caffe2 pair's predict net. */
 ASSAY_API assay_status assay_model_open(const char *path, const assay_model_options *options, assay_model **model,
                                         assay_error *error);
 /* The model borrows `bytes` until it is closed. It cannot refer to external data. */
@@ -85,6 +85,7 @@ typedef struct assay_model_info {
     bool stateful; /* a session carries values from one run to the next */
     /* It quantises the floats that it computes, or keeps them in 16 bits or fewer: honest runtimes differ more. */
     bool roundings_flip;
+    const char *path; /* of the file that assay_model_open read, which a folder leads to; otherwise NULL */
 } assay_model_info;
 
 /* Valid until the model is closed. */
@@ -96,9 +97,12 @@ typedef enum assay_graph_style { ASSAY_GRAPH_TEXT = 0, ASSAY_GRAPH_DOT = 1 } ass
 ASSAY_API assay_status assay_model_print(const assay_model *model, assay_graph_style style, assay_write_fn *write,
                                          void *user, assay_error *error);
 
+/* The shape of input `index` with nothing left open: 1 for the batch, and a small size that fits the model elsewhere.
+ */
+ASSAY_API assay_status assay_model_guess_shape(const assay_model *model, size_t index, assay_shape *shape,
+                                               assay_error *error);
 /* Seeded random values that suit input `index`: indices stay within what they index, masks are ones. `shape` may be
- * NULL; open dimensions then become 1 for the batch and a small size that fits the model elsewhere. A sequence or
- * an optional gets one such tensor. */
+ * NULL for the guessed one. A sequence or an optional gets one such tensor. */
 ASSAY_API assay_status assay_model_random_input(const assay_model *model, size_t index, const assay_shape *shape,
                                                 uint64_t seed, assay_tensor **tensor, assay_error *error);
 

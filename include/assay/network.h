@@ -3,7 +3,7 @@
  * - A network remembers its first failure. From then on every call does nothing and returns NULL, so chain the calls
  *   and check the status of assay_network_finish alone.
  * - Names are unique within a network. NULL asks for one to be made up. A value has the name of what made it.
- * - Names, tensors and options are copied. Axes may count from the end.
+ * - Names, tensors and options are copied. Axes may count from the end. By default channels come first.
  * - A function that ends in _layer makes its own float32 parameters, "NAME.weight" and "NAME.bias".
  *   The one without that ending takes any values in their place. */
 #ifndef ASSAY_NETWORK_H
@@ -61,8 +61,6 @@ ASSAY_API assay_value *assay_network_parameter(assay_network *network, const cha
 /* ---- Windows over a batch of images, which have 1 to 3 spatial axes ---- */
 
 enum { ASSAY_MAX_SPATIAL = 3 };
-
-typedef enum assay_layout { ASSAY_CHANNELS_FIRST = 0, ASSAY_CHANNELS_LAST = 1 } assay_layout;
 
 typedef enum assay_padding {
     ASSAY_PADDING_EXPLICIT = 0,

@@ -42,7 +42,7 @@ ASSAY_API assay_status assay_probe_shrink(const assay_probe_case *failing, assay
                                           size_t max_trials, assay_probe_case **smallest, assay_error *error);
 
 /* Closes its model too, so close that model's sessions first. */
-ASSAY_API void assay_probe_free(assay_probe_case *probe_case);
+ASSAY_API void assay_probe_case_free(assay_probe_case *probe_case);
 
 #ifdef __cplusplus
 }

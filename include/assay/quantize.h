@@ -22,8 +22,7 @@ typedef struct assay_quantize_options {
     const char *const *keep_float; /* nodes that stay as they are, by their name or their operator's */
     size_t keep_float_count;
     const assay_session_options *session; /* its back end, instruction set and threads run the samples */
-    /* Called after each run of a sample. `task` is for people: "calibrating". */
-    void (*progress)(void *user, const char *task, size_t done, size_t total);
+    assay_progress_fn *progress;          /* called after each run of a sample */
     void *user;
     bool integer_io; /* for TFLite and Circle: float inputs and outputs become int8 too */
     bool rank;       /* also rank the layers, as assay_rank_layers does */
@@ -50,7 +49,7 @@ typedef struct assay_quantization {
     size_t output_count;
     const assay_output_error *const *outputs;
     /* With `rank` or a budget: of the model before the budget has kept any layer in float. It is freed with this. */
-    assay_ranking *ranking;
+    const assay_ranking *ranking;
     /* With a budget: the error of the model that was written. If no model with a layer on integers meets it, none is
      * written, and this is the least error that was reached. */
     double budget_error;

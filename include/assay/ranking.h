@@ -53,7 +53,7 @@ typedef struct assay_ranking_options {
     size_t size;
     size_t samples; /* how many to use, spread evenly; by default 4 to 64, the fewer the larger the model */
     const assay_session_options *session; /* its back end, instruction set and threads run the samples */
-    void (*progress)(void *user, const char *task, size_t done, size_t total);
+    assay_progress_fn *progress;
     void *user;
 } assay_ranking_options;
 

@@ -38,7 +38,7 @@ typedef struct assay_blame_options {
     size_t size;
     const assay_verify_options *rule; /* those that the fault was found with; may be NULL */
     const assay_recording *recording; /* of the session's model and inputs; without one, the whole model is run */
-    bool reduces;                     /* also find the smallest case */
+    bool reduce;                      /* also find the smallest case */
 } assay_blame_options;
 
 typedef struct assay_culprit {

@@ -1,4 +1,4 @@
-/* Many sets of inputs for a model. */
+/* Many sets of inputs for a model, which it runs one by one. A trainer makes batches, and takes an assay_dataset. */
 #ifndef ASSAY_SAMPLES_H
 #define ASSAY_SAMPLES_H
 

@@ -56,6 +56,9 @@ typedef struct assay_tensor {
     void *data;
 } assay_tensor;
 
+/* Where the channels lie among the axes that follow the batch: first in NCHW, and last in NHWC. */
+typedef enum assay_layout { ASSAY_DEFAULT_LAYOUT = 0, ASSAY_CHANNELS_FIRST = 1, ASSAY_CHANNELS_LAST = 2 } assay_layout;
+
 /* NumPy's or ml_dtypes' name for the type ("float32"), or "unknown". */
 ASSAY_API const char *assay_dtype_name(assay_dtype dtype);
 /* Bytes per element, or 0 for an unknown type. */

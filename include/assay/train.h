@@ -54,7 +54,8 @@ typedef struct assay_train_options {
     double timeout;     /* in seconds, for each pass over a batch; none */
 } assay_train_options;
 
-/* The first axis of each tensor counts samples. Labels of any integer type are class numbers. */
+/* Samples of one shape, from which batches are made. The first axis of each tensor counts them. Labels of any integer
+ * type are class numbers. */
 typedef struct assay_dataset {
     size_t size;
     const assay_tensor *inputs; /* one for each input of the model */
@@ -96,8 +97,9 @@ ASSAY_API void assay_trainer_close(assay_trainer *trainer);
 /* Stays up to date until the trainer is closed. A weight's data is valid until the trainer is next changed. Once a step
  * has changed it on a device, it is NULL until the weights are fetched. */
 ASSAY_API const assay_trainer_info *assay_trainer_describe(const assay_trainer *trainer);
-/* Gives every weight of the description its data. Without a device there is nothing to do. */
-ASSAY_API assay_status assay_trainer_fetch_weights(const assay_trainer *trainer, assay_error *error);
+/* Gives every weight of the description its data. Without a device there is nothing to do. Verifying, freezing and
+ * saving fetch them too. */
+ASSAY_API assay_status assay_trainer_fetch_weights(assay_trainer *trainer, assay_error *error);
 
 /* Takes `steps` steps. Batches go on from where the last call ended, and wrap round the end of the data. All labels are
  * checked first. A loss that is not finite is ASSAY_BAD_INPUT, and its step is not taken. `score` may be NULL. */
@@ -122,11 +124,11 @@ ASSAY_API assay_status assay_trainer_set_weight(assay_trainer *trainer, const ch
 
 /* A new model, which is `into` with the trainer's weights as its constants of the same names. `into` may be NULL for
  * the model that is being trained, and may be closed at any time afterwards. */
-ASSAY_API assay_status assay_trainer_freeze(const assay_trainer *trainer, const assay_model *into, assay_model **frozen,
+ASSAY_API assay_status assay_trainer_freeze(assay_trainer *trainer, const assay_model *into, assay_model **frozen,
                                             assay_error *error);
 
 /* Writes the weights, the optimiser's state and the place in the data to a checkpoint, whole or not at all. */
-ASSAY_API assay_status assay_trainer_save(const assay_trainer *trainer, const char *path, assay_error *error);
+ASSAY_API assay_status assay_trainer_save(assay_trainer *trainer, const char *path, assay_error *error);
 /* A trainer of the same model and options then goes on to the very bits that the saved one would have reached. One that
  * differs in its weights' names or shapes, in what is frozen, or in optimiser, batch, seed or shuffling is refused. */
 ASSAY_API assay_status assay_trainer_resume(assay_trainer *trainer, const char *path, assay_error *error);

@@ -62,8 +62,7 @@ typedef struct assay_verify_options {
     double rtol;
     /* Compare each step with the reference's own run from the model's inputs, so that errors add up. */
     bool cumulative;
-    /* Called after each step, with the number judged so far. */
-    void (*progress)(void *user, size_t steps);
+    assay_progress_fn *progress; /* called after each step, with the number judged so far */
     void *user;
     /* For assay_compare: the member of that name in the description of the model that gave the results. */
     bool roundings_flip;

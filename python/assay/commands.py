@@ -92,6 +92,7 @@ def verify(
             rounding=rounding,
             signature=signature,
             init_net=init_net,
+            timeout=timeout,
         ) as session:
             feeds = session.random_feeds(shapes, seed) if inputs is None else inputs
             return session.verify(feeds, atol=atol, rtol=rtol, cumulative=cumulative)

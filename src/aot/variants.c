@@ -26,8 +26,7 @@ static void print_enum_set(const char *set, const char *prefix, struct scanner s
             memcmp(token.start, prefix, strlen(prefix)) != 0)
             continue;
         size_t i = 0;
-        while (i < count &&
-               (members[i].length != token.length || memcmp(members[i].start, token.start, token.length) != 0))
+        while (i < count && !tokens_equal(members[i], token))
             i++;
         if (i < count)
             continue;

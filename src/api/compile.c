@@ -45,15 +45,6 @@ static assay_status settle_input(const assay_model *model, size_t index, const a
     return input_check(input, &(assay_tensor){.dtype = input->dtype, .shape = type->shape}, error);
 }
 
-static assay_status describe_library(struct compilation *job, assay_error *error) {
-    struct value_range *ranges = ARENA_ARRAY(&job->arena, struct value_range, job->model->info.input_count);
-    if (!ranges)
-        return fail_no_memory(error);
-    for (size_t i = 0; i < job->model->info.input_count; i++)
-        TRY(model_input_range(job->model, i, &job->arena, &ranges[i], error));
-    return add_library_files(&job->request, job->path, ranges, &job->arena, &job->code, error);
-}
-
 static assay_status generate(struct compilation *job, assay_error *error) {
     const assay_model *model = job->model;
     const assay_compile_options *options = &job->options;
@@ -76,8 +67,8 @@ static assay_status generate(struct compilation *job, assay_error *error) {
     const struct graph *graph = model->imported.graph;
     struct value_list outputs = {graph->outputs.items, model->info.output_count, 0};
     struct program *program;
-    TRY(program_cache_get(model->programs, graph, job->target.backend, &outputs, job->pool, &program, error));
     TRY(session_create_pool(model, max_size(options->threads, 1), 0, &job->pool, error));
+    TRY(program_cache_get(model->programs, graph, job->target.backend, &outputs, job->pool, &program, error));
     TRY(schedule_create(&job->schedule, program, inputs, job->pool, &job->arena, error));
     job->request = (struct generation_request){.name = name,
                                                .model = &model->info,
@@ -87,7 +78,8 @@ static assay_status generate(struct compilation *job, assay_error *error) {
                                                .threads = pool_size(job->pool),
                                                .is_shared = is_shared};
     TRY(generate_code(&job->request, &job->arena, &job->code, error));
-    return is_shared ? describe_library(job, error) : ASSAY_OK;
+    return is_shared ? add_library_files(&job->request, job->path, model->hints.ranges, &job->arena, &job->code, error)
+                     : ASSAY_OK;
 }
 
 static assay_status write_output(struct compilation *job, assay_error *error) {

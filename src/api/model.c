@@ -9,6 +9,7 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 const char *assay_version(void) {
     return ASSAY_VERSION;
@@ -55,6 +56,7 @@ assay_status model_twin(const assay_model *model, assay_model **created, assay_e
     twin->lender = model_retain(model);
     twin->imported.graph = model->imported.graph;
     twin->info = model->info;
+    twin->hints = model->hints;
     return ASSAY_OK;
 }
 
@@ -102,6 +104,7 @@ assay_status model_finish_for_running(assay_model *model, assay_error *error) {
 
 assay_status model_finish(assay_model *model, assay_error *error) {
     TRY(model_finish_for_running(model, error));
+    TRY(input_hints_find(&model->imported, &model->hints, error));
     return model->imported.graph && !model->library.handle ? model_find_topology(model, error) : ASSAY_OK;
 }
 
@@ -157,16 +160,35 @@ assay_status model_check_graph(const assay_model *model, const char *treated, as
     return model_check_supported(model, error);
 }
 
+static bool is_folder(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/* Points *path at the model's own file, by a name that lies in the arena. */
+static assay_status find_file(const char **path, struct arena *arena, assay_error *error) {
+    bool is_file = !is_folder(*path);
+    const char *inside = is_file ? "" : (*path)[strlen(*path) - 1] == '/' ? "model.onnx" : "/model.onnx";
+    const char *file = arena_format(arena, "%s%s", *path, inside);
+    if (!file)
+        return fail_no_memory(error);
+    if (is_file || access(file, F_OK) == 0) {
+        *path = file;
+        return ASSAY_OK;
+    }
+    TRY(nnpackage_resolve(path, arena, error));
+    TRY(caffe2_resolve_folder(path, arena, error));
+    if (is_folder(*path))
+        return FAIL(error, ASSAY_BAD_FILE,
+                    "this folder is no nnpackage, and has no model.onnx or Caffe2 predict net: name the model's file");
+    return ASSAY_OK;
+}
+
 static assay_status fill_model(assay_model *model, const char *path, struct bytes bytes,
                                const assay_model_options *options, assay_error *error) {
     const char *named = path; /* what a folder leads to is never taken for a library */
     if (path) {
-        TRY(nnpackage_resolve(&path, &model->arena, error));
-        TRY(caffe2_resolve_folder(&path, &model->arena, error));
-        struct stat status;
-        if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
-            return FAIL(error, ASSAY_BAD_FILE,
-                        "this folder is no nnpackage and has no Caffe2 predict net: name the model's file in it");
+        TRY(find_file(&path, &model->arena, error));
         TRY(file_map(path, &bytes, error));
         if (!LIST_PUSH(&model->arena, &model->imported.mappings, bytes)) {
             file_unmap(&bytes);
@@ -180,6 +202,7 @@ static assay_status fill_model(assay_model *model, const char *path, struct byte
         TRY(import_model(bytes, path, &model->imported, error));
     }
     TRY(model_finish(model, error));
+    model->info.path = path;
     return options->keep_unsupported ? ASSAY_OK : model_check_supported(model, error);
 }
 

@@ -3,6 +3,7 @@
 #define API_MODEL_H
 
 #include "aot/library_file.h"
+#include "api/input_hints.h"
 #include "formats/import.h"
 
 #include <assay/cut.h>
@@ -19,13 +20,14 @@ struct assay_model {
     struct imported_model imported;
     assay_model_info info;
     assay_topology topology;
+    struct input_hints hints;
     struct program_cache *programs; /* the only part that changes, under its own lock */
 };
 
 /* An empty model, whose `imported` member is to be filled in before model_finish. `allocator` may be NULL. */
 MUST_USE assay_status model_create(const assay_allocator *allocator, assay_model **model, assay_error *error);
 MUST_USE assay_status model_finish(assay_model *model, assay_error *error);
-/* Without a topology, for a model that no user sees. */
+/* Without a topology or hints, for a model that no user sees. */
 MUST_USE assay_status model_finish_for_running(assay_model *model, assay_error *error);
 
 /* What stands behind each node of a topology. */
@@ -57,10 +59,6 @@ MUST_USE assay_status model_new_weights(const assay_model *model, struct arena *
 
 /* The input's declared shape, or where its format has none the likely one. Dimensions may still be open. */
 assay_shape model_default_shape(const assay_model *model, size_t input);
-
-/* The random values that suit the input. `arena` is for working memory. */
-MUST_USE assay_status model_input_range(const assay_model *model, size_t index, struct arena *arena,
-                                        struct value_range *range, assay_error *error);
 
 /* Fails, listing every unsupported operator, unless the model can run. */
 MUST_USE assay_status model_check_supported(const assay_model *model, assay_error *error);

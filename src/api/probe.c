@@ -143,10 +143,10 @@ static bool attempt(struct shrinker *shrinker, const struct script *script) {
     bool is_tried = is_simpler(&candidate->generated, shrinker->best);
     shrinker->trials_left -= is_tried;
     if (!is_tried || !search->fails(search->user, &candidate->public)) {
-        assay_probe_free(&candidate->public);
+        assay_probe_case_free(&candidate->public);
         return false;
     }
-    assay_probe_free(&search->best->public);
+    assay_probe_case_free(&search->best->public);
     search->best = candidate;
     shrinker->best = &candidate->generated;
     return true;
@@ -166,7 +166,7 @@ assay_status assay_probe_shrink(const assay_probe_case *failing, assay_probe_fai
     return ASSAY_OK;
 }
 
-void assay_probe_free(assay_probe_case *probe_case) {
+void assay_probe_case_free(assay_probe_case *probe_case) {
     if (probe_case)
         assay_model_close((assay_model *)probe_case->model);
 }

@@ -1,4 +1,5 @@
 #include "api/session.h"
+#include "base/arithmetic.h"
 #include "verify/journal.h"
 
 #include <stdlib.h>
@@ -26,7 +27,8 @@ static assay_status record_step(struct observer *self, const struct step_event *
     if (!journal_open_step(&profiler->journal, event, &entry))
         return fail_no_memory(error);
     journal_close_step(&profiler->journal, event);
-    if (!entry->findings && !(entry->findings = ARENA_ARRAY(profiler->journal.arena, double, profiler->runs + 1)))
+    if (!entry->findings &&
+        !(entry->findings = ARENA_ARRAY(profiler->journal.arena, double, max_size(profiler->runs, 1))))
         return fail_no_memory(error);
     ((double *)entry->findings)[profiler->run] += event->seconds;
     return ASSAY_OK;

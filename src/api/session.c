@@ -131,6 +131,10 @@ assay_status session_create(const assay_model *model, const struct backend *back
                          error);
 }
 
+double session_timeout(const assay_session *session) {
+    return pool_watch(session->pool)->timeout;
+}
+
 assay_status session_create_on(const assay_model *model, const struct backend *backend, struct thread_pool *pool,
                                assay_session **session, assay_error *error) {
     return new_session(model, backend, pool, &(assay_session_options){0}, session, error);

@@ -31,6 +31,9 @@ MUST_USE assay_status session_select_backend(const char *name, const char *isa, 
 MUST_USE assay_status session_create_pool(const assay_model *model, size_t threads, double timeout,
                                           struct thread_pool **pool, assay_error *error);
 
+/* For the sessions that are made on its behalf. */
+double session_timeout(const assay_session *session);
+
 /* Fails unless every input has been set. */
 MUST_USE assay_status session_check_inputs(const assay_session *session, assay_error *error);
 /* assay_session_run and assay_session_prepare, under the eyes of an observer that may be NULL. */

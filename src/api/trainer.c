@@ -51,7 +51,7 @@ static struct mirror *mirror_of(const assay_trainer *trainer, const struct weigh
     return weight_is_statistic(weight) ? trainer->statistics : trainer->state;
 }
 
-void trainer_locate_weights(const assay_trainer *trainer) {
+void trainer_locate_weights(assay_trainer *trainer) {
     for (size_t i = 0; i < trainer->weights.list.count; i++) {
         struct weight *weight = &trainer->weights.list.items[i];
         const struct mirror *mirror = weight->is_frozen ? NULL : mirror_of(trainer, weight);
@@ -61,7 +61,7 @@ void trainer_locate_weights(const assay_trainer *trainer) {
     }
 }
 
-assay_status assay_trainer_fetch_weights(const assay_trainer *trainer, assay_error *error) {
+assay_status assay_trainer_fetch_weights(assay_trainer *trainer, assay_error *error) {
     if (!trainer)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "the trainer is NULL");
     if (!trainer->backend->device)
@@ -235,7 +235,7 @@ assay_status assay_trainer_set_weight(assay_trainer *trainer, const char *name, 
     return trainer_assign(trainer, weight, tensor->data, error);
 }
 
-assay_status assay_trainer_freeze(const assay_trainer *trainer, const assay_model *into, assay_model **frozen,
+assay_status assay_trainer_freeze(assay_trainer *trainer, const assay_model *into, assay_model **frozen,
                                   assay_error *error) {
     if (frozen)
         *frozen = NULL;

@@ -49,7 +49,7 @@ MUST_USE assay_status trainer_create(const assay_model *model, const struct back
                                      const assay_train_options *options, assay_trainer **trainer, assay_error *error);
 void compiled_release(struct compiled *compiled);
 /* Points the weights, and their descriptions, at the present state. */
-void trainer_locate_weights(const assay_trainer *trainer);
+void trainer_locate_weights(assay_trainer *trainer);
 /* Gives the weight a new value of its own size. */
 MUST_USE assay_status trainer_assign(assay_trainer *trainer, struct weight *weight, const void *data,
                                      assay_error *error);

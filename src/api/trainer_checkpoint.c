@@ -42,7 +42,7 @@ static bool is_sound(const struct weight *weight, const float *row) {
     return true;
 }
 
-static assay_status save(const assay_trainer *trainer, const char *path, struct arena *arena, assay_error *error) {
+static assay_status save(assay_trainer *trainer, const char *path, struct arena *arena, assay_error *error) {
     struct checkpoint checkpoint = describe_run(trainer);
     TRY(assay_trainer_fetch_weights(trainer, error));
     for (size_t i = 0; i < trainer->weights.list.count; i++) {
@@ -62,7 +62,7 @@ static assay_status save(const assay_trainer *trainer, const char *path, struct 
     return checkpoint_write(&checkpoint, path, arena, error);
 }
 
-assay_status assay_trainer_save(const assay_trainer *trainer, const char *path, assay_error *error) {
+assay_status assay_trainer_save(assay_trainer *trainer, const char *path, assay_error *error) {
     if (!trainer || !path)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "assay_trainer_save needs a trainer and a path");
     struct arena arena = {.allocator = &trainer->model->allocator};

@@ -133,13 +133,29 @@ bool draft_open(struct draft *draft, const char *path, unsigned mode) {
     return draft->descriptor >= 0;
 }
 
+static bool sync_descriptor(int descriptor) {
+    return fsync(descriptor) == 0 || errno == EINVAL; /* it has nothing of the kind */
+}
+
 bool draft_sync(struct draft *draft) {
-    return draft->is_stream || fsync(draft->descriptor) == 0 || errno == EINVAL; /* it has nothing of the kind */
+    return draft->is_stream || sync_descriptor(draft->descriptor);
+}
+
+/* Without this, a power cut could bring the old file back. A folder may be writable and yet not readable. */
+static bool sync_folder(const char *path) {
+    char folder[PATH_MAX];
+    int descriptor = find_folder(path, folder) ? open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (descriptor < 0)
+        return errno == EACCES;
+    bool is_synced = sync_descriptor(descriptor);
+    int cause = errno;
+    (void)close(descriptor);
+    return is_synced || fail_with(cause);
 }
 
 /* No call puts a file without a name in another's place, so it has one for a moment. */
-bool draft_publish(struct draft *draft) {
-    if (draft->is_stream || (!*draft->name && link_as(draft, draft->destination)))
+static bool take_place(struct draft *draft) {
+    if (!*draft->name && link_as(draft, draft->destination))
         return true;
     if (!*draft->name && (errno != EEXIST || !give_name(draft, 0)))
         return false;
@@ -147,6 +163,10 @@ bool draft_publish(struct draft *draft) {
         return false;
     draft->name[0] = '\0';
     return true;
+}
+
+bool draft_publish(struct draft *draft) {
+    return draft->is_stream || (take_place(draft) && sync_folder(draft->destination));
 }
 
 void draft_close(struct draft *draft) {

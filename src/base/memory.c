@@ -17,7 +17,7 @@ enum { HUGE_BLOCK = 32 << 20 };
 enum { BLOCKS_IN_A_LIMIT = 32 };
 
 /* AddressSanitizer sees an overrun, and a test can refuse each request, only if every object has a block of its own. */
-#if defined(ASSAY_SANITIZE) || defined(ASSAY_UNSHARED_BLOCKS)
+#ifdef ASSAY_UNSHARED_BLOCKS
 static const bool share_blocks = false;
 #else
 static const bool share_blocks = true;

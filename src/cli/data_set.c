@@ -170,8 +170,7 @@ void data_set_screen(struct job *job, const assay_verify_options *options, other
 
 /* The second model's classes are those of its output in the same place, or else of the first that is as large. */
 static void tally_pair_top1(struct job *job, const struct job *second, const assay_tensor *const *inputs) {
-    assay_session_options options = {
-        .size = sizeof options, .threads = job->settings->threads, .timeout = job->settings->timeout};
+    assay_session_options options = session_options(job->settings, NULL);
     assay_session *session;
     check(assay_session_create(second->model, &options, &session, &job->error), &job->error);
     assay_status status = assay_session_run(job->session, &job->error);

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 bool path_exists(const char *path) {
@@ -19,16 +18,33 @@ bool is_folder(const char *path) {
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
-bool is_same_file(const char *a, const char *b) {
+/* Whether two paths lead to one regular file, or are the same path to none as yet. */
+static bool is_same_file(const char *a, const char *b) {
     struct stat first, second;
     if (stat(a, &first) != 0 || stat(b, &second) != 0)
         return strcmp(a, b) == 0;
     return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
+void refuse_clash(const char *flag, const char *path, const char *role, const char *other) {
+    if (!path || !other)
+        return;
+    const char *equals = strchr(other, '=');
+    if (is_same_file(path, other) || (equals && is_same_file(path, equals + 1)))
+        quit(EXIT_BAD_INPUT, "%s %s would write over %s", flag, path, role);
+}
+
+void refuse_binary(const char *flag, const char *path) {
+    struct stat info;
+    FILE *file = path && stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file)
+        return;
+    unsigned char start[4096];
+    size_t length = fread(start, 1, sizeof start, file);
+    fclose(file);
+    for (size_t i = 0; i < length; i++)
+        if (start[i] < '\t')
+            quit(EXIT_BAD_INPUT, "%s %s would write over a binary file", flag, path);
 }
 
 bool is_library_name(const char *path) {
@@ -77,6 +93,11 @@ void make_folder(const char *path) {
         if (!is_folder(part) && mkdir(part, 0777) != 0 && !(errno == EEXIST && is_folder(part)))
             quit_on_file(part, "create this folder");
     }
+}
+
+/* An .npy header has no name for the types after bfloat16. */
+const char *tensor_file_name(const char *stem, const assay_tensor *tensor) {
+    return text("%s.%s", stem, tensor->dtype > ASSAY_BFLOAT16 ? "pb" : "npy");
 }
 
 const char *find_numbered_file(const char *folder, const char *stem, size_t number) {

@@ -5,12 +5,15 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/mman.h>
+
+enum { INPUTS_NAMED = 20, LONGEST_NAME = 200 };
 
 static const char *input_names(const struct job *job) {
-    const char *names = job->info->input_count ? "" : "none";
+    struct listing names = {.most = INPUTS_NAMED};
     for (size_t i = 0; i < job->info->input_count; i++)
-        names = text("%s%s\"%s\"", names, i ? ", " : "", printable(job->inputs[i].info->name, ""));
-    return names;
+        listing_add(&names, text("\"%s\"", shortened(job->inputs[i].info->name, LONGEST_NAME)));
+    return names.count ? listing_string(&names) : "none";
 }
 
 /* The input that `NAME=...` names, or NULL. Names may hold `=` themselves, so the longest that fits wins. */
@@ -209,6 +212,35 @@ void job_read_input_folder(struct job *job, const char *folder) {
         const char *path = find_numbered_file(folder, "input", i);
         if (path)
             read_file(job, &job->inputs[i], path);
+    }
+}
+
+/* NULL if it is small, or cannot be had. The values of a small input may settle a shape, so they must suit it. */
+static assay_tensor *blank_tensor(assay_dtype dtype, const assay_shape *shape) {
+    enum { SMALL_BYTES = 1 << 16 };
+    double bytes = (double)assay_dtype_size(dtype);
+    for (int axis = 0; axis < shape->rank; axis++)
+        bytes *= (double)shape->dims[axis];
+    if (!(bytes > SMALL_BYTES && bytes < (double)SIZE_MAX))
+        return NULL;
+    void *zeros = mmap(NULL, (size_t)bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (zeros == MAP_FAILED)
+        return NULL;
+    assay_tensor *tensor = keep(1, sizeof *tensor);
+    *tensor = (assay_tensor){dtype, *shape, zeros};
+    return tensor;
+}
+
+void job_blank_large_inputs(struct job *job) {
+    job_spread_shapes(job);
+    for (size_t i = 0; i < job->info->input_count; i++) {
+        struct input *input = &job->inputs[i];
+        assay_shape shape = input->shape;
+        if (input->tensor || input->info->container != ASSAY_PLAIN_TENSOR ||
+            (has_open_dimension(&shape) && assay_model_guess_shape(job->model, i, &shape, NULL) != ASSAY_OK))
+            continue;
+        input->tensor = blank_tensor(input->info->dtype, &shape);
+        input->is_blank = input->tensor != NULL;
     }
 }
 

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* For the error's one line; the table has them all. */
+enum { OPERATORS_NAMED = 50, LONGEST_OPERATOR = 200 };
+
 static void report_values(const char *title, const char *key, const assay_value_info *const *values, size_t count,
                           struct json *json) {
     static const char *const CONTAINERS[] = {"tensor", "sequence", "optional", "optional sequence"};
@@ -101,7 +104,7 @@ static const char *report_unsupported(const assay_model_info *model, struct json
     const struct group *groups = group_nodes(model, true, &count);
     struct json *operators = add_array(json, "unsupported"), *nodes = add_array(json, "unsupported_nodes");
     struct table table = {.alignment = "lll"};
-    const char *names = NULL;
+    struct listing names = {.most = OPERATORS_NAMED};
     for (size_t i = 0; i < count; i++) {
         const assay_node_info *node = groups[i].first;
         table_cell(&table, RED, node->op_type);
@@ -110,7 +113,7 @@ static const char *report_unsupported(const assay_model_info *model, struct json
         table_cell(&table, PLAIN, node->unsupported);
         if (i == 0 || compare_kinds(&groups[i - 1], &groups[i], false) != 0) {
             add_string(operators, NULL, node->op_type);
-            names = names ? text("%s, %s", names, node->op_type) : node->op_type;
+            listing_add(&names, shortened(node->op_type, LONGEST_OPERATOR));
         }
     }
     for (size_t i = 0; i < model->node_count; i++) {
@@ -122,7 +125,7 @@ static const char *report_unsupported(const assay_model_info *model, struct json
     if (count > 0)
         say_heading("Unsupported");
     table_print(&table);
-    return names;
+    return count ? listing_string(&names) : NULL;
 }
 
 static void write_to_stream(void *stream, const char *piece, size_t length) {
@@ -195,6 +198,7 @@ static void report_needs(const struct job *job, const assay_profile *plan, struc
 /* A model that fails on a shape which we guessed is none the worse for it. */
 static void plan_and_report(struct job *job, struct json *json) {
     assay_profile *plan = NULL;
+    job_blank_large_inputs(job);
     assay_status status = job_invent_inputs(job);
     if (status == ASSAY_OK)
         status = job_create_session(job, job->settings->backend, &job->session);
@@ -240,8 +244,7 @@ static enum exit_code inspect(const struct settings *settings, struct json *json
 
     const char *unsupported = report_unsupported(model, json);
     if (unsupported) {
-        report_error("%s: the model cannot run, since these operators are unsupported: %s", job.path,
-                     printable(unsupported, ""));
+        report_error("%s: the model cannot run, since these operators are unsupported: %s", job.path, unsupported);
     } else if (!settings->dot || json) {
         if (settings->graph) {
             say_heading("Graph");

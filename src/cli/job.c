@@ -7,27 +7,40 @@
 #include <inttypes.h>
 
 void job_open(struct job *job, const struct settings *settings, bool keep_unsupported) {
-    const char *inside = path_join(settings->model, "model.onnx");
     *job = (struct job){.settings = settings};
-    job->path = is_folder(settings->model) && path_exists(inside) ? inside : settings->model;
     assay_model_options options = {.size = sizeof options,
                                    .keep_unsupported = keep_unsupported,
                                    .rounding = settings->rounding.value,
                                    .signature = settings->signature,
                                    .init_net = settings->init_net,
                                    .max_memory = settings->max_memory,
-                                   .allow_library = is_library_name(job->path)};
-    check(assay_model_open(job->path, &options, &job->model, &job->error), &job->error);
+                                   .allow_library = is_library_name(settings->model)};
+    check(assay_model_open(settings->model, &options, &job->model, &job->error), &job->error);
     job->info = assay_model_describe(job->model);
+    job->path = text("%s", job->info->path);                        /* which outlasts the model */
+    refuse_clash("--json", settings->json, "the model", job->path); /* which may be Caffe2's text */
+    refuse_clash("--html", settings->html, "the model", job->path);
     job->inputs = keep(job->info->input_count, sizeof *job->inputs);
     for (size_t i = 0; i < job->info->input_count; i++)
         job->inputs[i] = (struct input){.info = job->info->inputs[i], .shape = job->info->inputs[i]->shape};
 }
 
+void job_open_beside(struct job *other, const struct job *job, const char *path, bool keep_unsupported) {
+    struct settings *settings = keep(1, sizeof *settings);
+    *settings = (struct settings){.model = path,
+                                  .json = job->settings->json,
+                                  .html = job->settings->html,
+                                  .max_memory = job->settings->max_memory,
+                                  .timeout = job->settings->timeout,
+                                  .rounding = job->settings->rounding,
+                                  .outputs = job->settings->outputs};
+    job_open(other, settings, keep_unsupported);
+}
+
 void job_close(struct job *job) {
     assay_session_close(job->session);
     for (size_t i = 0; i < job->info->input_count; i++)
-        assay_tensor_free(job->inputs[i].tensor);
+        assay_tensor_free(job->inputs[i].is_blank ? NULL : job->inputs[i].tensor);
     sample_set_close(job->data ? job->data->set : NULL);
     assay_model_close(job->model);
 }

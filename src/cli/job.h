@@ -11,11 +11,12 @@ struct input {
     bool shape_given;
     assay_tensor *tensor;
     const char *file; /* NULL for random values */
+    bool is_blank;    /* the tensor is not the library's, and lasts until the program ends */
 };
 
 struct job {
     const struct settings *settings;
-    const char *path;
+    const char *path; /* of the model's own file */
     assay_model *model;
     const assay_model_info *info;
     struct input *inputs;
@@ -30,6 +31,8 @@ bool input_shape_is_assumed(const struct input *input);
 
 /* Those that return no status quit on failure. */
 void job_open(struct job *job, const struct settings *settings, bool keep_unsupported);
+/* A model that the job's is held against, under the same limits. */
+void job_open_beside(struct job *other, const struct job *job, const char *path, bool keep_unsupported);
 void job_close(struct job *job);
 /* An input whose assumed shape may be the cause of that failure, or NULL. */
 const struct input *job_suspect_guess(const struct job *job, assay_status status);
@@ -49,6 +52,8 @@ const char **job_assign_files(const struct job *job, struct words words);
 void job_read_inputs(struct job *job);
 /* Reads input_N from the folder, if it has such files. */
 void job_read_input_folder(struct job *job, const char *folder);
+/* For planning alone: large inputs that have no tensor yet get zeros that take no memory. */
+void job_blank_large_inputs(struct job *job);
 /* Random values for the inputs that have none yet. */
 assay_status job_invent_inputs(struct job *job);
 /* Makes all inputs random if no file was read, and insists on a file for each otherwise. */

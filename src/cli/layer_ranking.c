@@ -97,12 +97,10 @@ static void advise(const assay_ranking *ranking, size_t rows) {
     if (!worst->repair_count || is_unexplained(ranking) || worst->error < NOTABLE_ERROR ||
         !(worst->error_without < WORTH_REPAIRING * ranking->explained_error))
         return;
-    const char *nodes = "";
-    for (size_t i = 0; i < worst->repair_count && i < LISTED_REPAIRS; i++)
-        nodes = text("%s%s%s", nodes, i ? ", " : "", shortened(worst->repair[i]->name, NAME_WIDTH));
-    if (worst->repair_count > LISTED_REPAIRS)
-        nodes = text("%s and %zu more", nodes, worst->repair_count - LISTED_REPAIRS);
-    say_wrapped("", text("To repair the first, keep in float: %s.", nodes));
+    struct listing nodes = {.most = LISTED_REPAIRS};
+    for (size_t i = 0; i < worst->repair_count; i++)
+        listing_add(&nodes, shortened(worst->repair[i]->name, NAME_WIDTH));
+    say_wrapped("", text("To repair the first, keep in float: %s.", listing_string(&nodes)));
 }
 
 void show_layer_ranking(const assay_ranking *ranking, size_t rows, struct json *json) {

@@ -44,21 +44,23 @@ static const struct command *find_command(const char *name) {
     quit(EXIT_BAD_INPUT, "unknown command \"%s\"%s", name, suggestion_string(&suggestion, "; see `assay help`"));
 }
 
-/* `other` may be NULL, or NAME=PATH. */
-static void refuse_clash(const char *flag, const char *path, const char *role, const char *other) {
-    const char *equals = other ? strchr(other, '=') : NULL;
-    if (other && (is_same_file(path, other) || (equals && is_same_file(path, equals + 1))))
-        quit(EXIT_BAD_INPUT, "%s %s would write over %s", flag, path, role);
+static void protect_each(const char *flag, const char *path, const char *role, struct words others) {
+    for (size_t i = 0; i < others.count; i++)
+        refuse_clash(flag, path, role, others.items[i]);
 }
 
+/* The file that a folder leads to is protected once it is known. */
 static void protect_sources(const struct settings *settings, const char *flag, const char *path) {
     refuse_clash(flag, path, "the model", settings->model);
     refuse_clash(flag, path, "the model", settings->init_net);
     refuse_clash(flag, path, "the second model", settings->against);
-    for (size_t i = 0; i < settings->inputs.count; i++)
-        refuse_clash(flag, path, "an input", settings->inputs.items[i]);
-    for (size_t i = 0; i < settings->data.count; i++)
-        refuse_clash(flag, path, "the samples", settings->data.items[i]);
+    refuse_clash(flag, path, "the labels", settings->labels);
+    refuse_clash(flag, path, "the labels", settings->train.validation_labels);
+    refuse_clash(flag, path, "the checkpoint", settings->train.resume);
+    protect_each(flag, path, "an input", settings->inputs);
+    protect_each(flag, path, "the samples", settings->data);
+    protect_each(flag, path, "the samples", settings->train.data);
+    protect_each(flag, path, "the samples", settings->train.validation_data);
 }
 
 /* A converted or trained model may take its source's place, but quantising loses what cannot be had back. */
@@ -67,10 +69,11 @@ static void protect_files(const struct command *command, const struct settings *
         protect_sources(settings, "--json", settings->json);
         refuse_clash("--json", settings->json, "the result", settings->destination);
         refuse_clash("--json", settings->json, "the page", settings->html);
+        refuse_binary("--json", settings->json); /* such as weights or tensors that a model or a folder leads to */
     }
-    if (settings->html)
-        protect_sources(settings, "--html", settings->html);
-    if (command->bit == QUANTIZE && settings->destination)
+    protect_sources(settings, "--html", settings->html);
+    refuse_binary("--html", settings->html);
+    if (command->bit == QUANTIZE)
         protect_sources(settings, "-o", settings->destination);
 }
 

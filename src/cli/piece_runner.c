@@ -4,7 +4,6 @@
 #include "process.h"
 #include "terminal.h"
 
-#include <errno.h>
 #include <math.h>
 #include <string.h>
 
@@ -27,8 +26,6 @@ assay_status run_piece(void *user, const assay_model *model, const assay_tensor 
     struct piece_runner *pieces = user;
     const assay_model_info *info = assay_model_describe(model);
     const char *folder = create_temporary_folder();
-    if (!folder)
-        quit(EXIT_TROUBLE, "cannot create a temporary folder: %s", strerror(errno));
     const struct runner_request request = {
         .runner = pieces->runner,
         .model = path_join(folder, text("piece.%s", own_extension(model))),

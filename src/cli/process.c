@@ -2,8 +2,9 @@
 
 #include "clock.h"
 #include "files.h"
-#include "text.h"
+#include "terminal.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,11 +49,18 @@ void release_interrupts(void) {
         raise(held_interrupt);
 }
 
-const char *create_temporary_folder(void) {
+const char *try_temporary_folder(void) {
     const char *parent = getenv("TMPDIR");
     const char *path = mkdtemp(text("%s", path_join(parent && *parent ? as_operand(parent) : "/tmp", "assay-XXXXXX")));
     if (path)
         hold_interrupts();
+    return path;
+}
+
+const char *create_temporary_folder(void) {
+    const char *path = try_temporary_folder();
+    if (!path)
+        quit(EXIT_TROUBLE, "cannot create a temporary folder: %s", strerror(errno));
     return path;
 }
 

@@ -16,6 +16,8 @@ void release_interrupts(void);
 
 /* NULL, with errno set, on failure. Until the folder is removed, an interrupt is held back, and ends only the process
  * that is being waited for. */
+const char *try_temporary_folder(void);
+/* Likewise, but a failure ends the program. */
 const char *create_temporary_folder(void);
 /* With all that it holds. An interrupt that was held back takes effect now. */
 void remove_temporary_folder(const char *path);

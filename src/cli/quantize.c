@@ -34,14 +34,12 @@ static void check_flags(const struct settings *settings) {
 }
 
 static const char *kept_names(const assay_quantization *result, struct json *json) {
-    const char *names = "";
+    struct listing names = {.most = KEPT_NAMES_SHOWN};
     for (size_t i = 0; i < result->kept_count; i++) {
         add_string(json, NULL, result->kept[i]->name);
-        if (i < KEPT_NAMES_SHOWN)
-            names = text("%s%s%s", names, i ? ", " : "", shortened(result->kept[i]->name, LONGEST_NAME));
+        listing_add(&names, shortened(result->kept[i]->name, LONGEST_NAME));
     }
-    return result->kept_count > KEPT_NAMES_SHOWN ? text("%s and %zu more", names, result->kept_count - KEPT_NAMES_SHOWN)
-                                                 : names;
+    return listing_string(&names);
 }
 
 static void report_file(const struct job *job, const struct sample_set *set, const assay_quantization *result,
@@ -49,7 +47,6 @@ static void report_file(const struct job *job, const struct sample_set *set, con
     const char *calibration = calibration_name(job->settings->quantize.options.calibration);
     say(BOLD, "Wrote %s", job->settings->destination);
     say_line(" (%s) from %s (%s)", result->format, job->path, job->info->format);
-    add_string(json, "model", job->path);
     add_string(json, "written", job->settings->destination);
     add_string(json, "format", result->format);
     add_string(json, "calibration", calibration);
@@ -152,6 +149,8 @@ static enum exit_code execute(const struct settings *settings, struct json *json
     check_flags(settings);
     struct job job;
     job_open(&job, settings, false);
+    refuse_clash("-o", settings->destination, "the model", job.path);
+    add_string(json, "model", job.path);
     job_apply_shapes(&job);
     struct sample_set *set = sample_set_open(&job, settings->data, settings->sample_limit);
     struct words kept = split_lists(settings->quantize.keep_float);

@@ -50,8 +50,7 @@ struct output_report {
 
 static const char *write_output(struct output_report *report, const char *stem, const assay_tensor *tensor) {
     struct job *job = report->job;
-    /* An .npy header has no name for the types after bfloat16. */
-    report->last_file = text("%s.%s", stem, tensor->dtype > ASSAY_BFLOAT16 ? "pb" : "npy");
+    report->last_file = tensor_file_name(stem, tensor);
     report->first_file = report->first_file ? report->first_file : report->last_file;
     const char *path = path_join(job->settings->output_folder, report->last_file);
     check(assay_tensor_write(path, tensor, &job->error), &job->error);

@@ -148,7 +148,7 @@ assay_status ask_runner(const struct runner_request *request, struct runner_repl
     const char **words = command_words(request->runner, error);
     if (!words)
         return error->status;
-    const char *folder = create_temporary_folder();
+    const char *folder = try_temporary_folder();
     if (!folder)
         return fail(error, ASSAY_NO_RESOURCES, text("cannot create a temporary folder: %s", strerror(errno)));
     assay_status status = exchange(request, words, seconds, folder, reply, error);

@@ -66,8 +66,9 @@ static void find_channels(struct sample_source *source, const assay_image_option
         size_t count = lists[i]->count;
         if (count < 2 || count == source->channels)
             continue;
-        bool are_first = image->layout != ASSAY_LAYOUT_NHWC && shape->rank > 1 && shape->dims[1] == (int64_t)count;
-        bool are_last = image->layout != ASSAY_LAYOUT_NCHW && shape->dims[shape->rank - 1] == (int64_t)count;
+        bool are_first = image->layout != ASSAY_CHANNELS_LAST && shape->rank > 1 && shape->dims[1] == (int64_t)count;
+        bool are_last =
+            image->layout != ASSAY_CHANNELS_FIRST && shape->rank > 0 && shape->dims[shape->rank - 1] == (int64_t)count;
         if (source->channels > 1 || !(are_first || are_last))
             quit(EXIT_BAD_INPUT, "%s: a mean or deviation of %zu values does not suit samples of shape %s",
                  source->path, count, shape_string(shape));

@@ -122,7 +122,10 @@ static void complain(enum style style, const char *label, const char *message) {
 
 void show_task(void *user, const char *task, size_t done, size_t total) {
     (void)user;
-    show_progress("%s: %zu of %zu", task, done, total);
+    if (total)
+        show_progress("%s: %zu of %zu", task, done, total);
+    else
+        show_progress("%s: %zu", task, done);
 }
 
 void warn(const char *format, ...) {

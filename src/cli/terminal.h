@@ -32,7 +32,7 @@ void say_block(const char *block);
 /* A line that the next one replaces, on standard error and only if that is a terminal. */
 PRINTF_LIKE(1) void show_progress(const char *format, ...);
 /* The same, as the library calls it. */
-void show_task(void *user, const char *task, size_t done, size_t total);
+assay_progress_fn show_task;
 PRINTF_LIKE(1) void warn(const char *format, ...);
 PRINTF_LIKE(1) void report_error(const char *format, ...);
 

@@ -132,6 +132,17 @@ const char *milliseconds_string(double milliseconds) {
     return text("%s ms", three_digits(milliseconds));
 }
 
+void listing_add(struct listing *listing, const char *item) {
+    if (listing->count++ < listing->most)
+        listing->shown = listing->shown ? text("%s, %s", listing->shown, item) : item;
+}
+
+const char *listing_string(const struct listing *listing) {
+    if (listing->count > listing->most)
+        return text("%s and %zu more", listing->shown, listing->count - listing->most);
+    return listing->shown ? listing->shown : "";
+}
+
 static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }

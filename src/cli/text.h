@@ -33,6 +33,15 @@ const char *bytes_string(uint64_t bytes);
 const char *flops_string(double flops);
 const char *milliseconds_string(double milliseconds);
 
+/* Items joined by commas, as in "a, b and 7 more". Initialise with {.most = ...}. */
+struct listing {
+    size_t most, count;
+    const char *shown;
+};
+void listing_add(struct listing *listing, const char *item);
+/* Empty without items. */
+const char *listing_string(const struct listing *listing);
+
 /* Finds what a mistyped word was meant to be. Initialise with {.typed = ...} and offer it every candidate. */
 struct suggestion {
     const char *typed, *best;

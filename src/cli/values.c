@@ -214,8 +214,7 @@ void parse_channel_order(const char *flag, const char *value, void *field) {
 }
 
 void parse_layout(const char *flag, const char *value, void *field) {
-    *(assay_image_layout *)field =
-        is_second_choice(flag, value, "nchw", "nhwc") ? ASSAY_LAYOUT_NHWC : ASSAY_LAYOUT_NCHW;
+    *(assay_layout *)field = is_second_choice(flag, value, "nchw", "nhwc") ? ASSAY_CHANNELS_LAST : ASSAY_CHANNELS_FIRST;
 }
 
 void parse_filter(const char *flag, const char *value, void *field) {

@@ -23,7 +23,7 @@ parse_fn parse_shape;          /* assay_shape */
 parse_fn parse_channel_values; /* assay_channel_values */
 parse_fn parse_range;          /* assay_image_options */
 parse_fn parse_channel_order;  /* bool: BGR */
-parse_fn parse_layout;         /* assay_image_layout */
+parse_fn parse_layout;         /* assay_layout */
 parse_fn parse_filter;         /* assay_image_filter */
 parse_fn parse_calibration;    /* assay_calibration */
 parse_fn parse_loss;           /* assay_loss */

@@ -46,7 +46,8 @@ static bool is_same_fault(const assay_step_verdict *known, const assay_step_verd
 static assay_status verify_subject(const struct inquiry *inquiry, const assay_case *subject, const assay_model *model,
                                    const struct switched_backend *switched, enum outcome *outcome) {
     const assay_session *original = inquiry->session;
-    assay_session_options options = {.threads = switched->switches.no_threads ? 1 : original->info.threads};
+    assay_session_options options = {.threads = switched->switches.no_threads ? 1 : original->info.threads,
+                                     .timeout = session_timeout(original)};
     if (subject->model == original->model) {
         options.outputs = original->info.output_names;
         options.output_count = original->info.output_count;
@@ -277,10 +278,10 @@ static void inquire(struct inquiry *inquiry, const assay_blame_options *options,
     if (reducer.best)
         inquiry->subject = *reducer.best;
     find_culprit(inquiry, culprit);
-    if (options->reduces && !inquiry->out_of_memory && reducer_shrink(&reducer, NULL) != ASSAY_OK)
+    if (options->reduce && !inquiry->out_of_memory && reducer_shrink(&reducer, NULL) != ASSAY_OK)
         inquiry->out_of_memory = true;
     assay_case *best = reducer_finish(&reducer);
-    if (options->reduces)
+    if (options->reduce)
         culprit->smallest = best;
     else
         assay_case_free(best);

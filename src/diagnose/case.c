@@ -1,4 +1,5 @@
 /* Test cases: a piece of a model that owns its inputs and expected outputs. */
+#include "api/session.h"
 #include "diagnose/reduce.h"
 
 #include <string.h>
@@ -69,8 +70,9 @@ static const assay_tensor *halve(struct arena *arena, const assay_tensor *whole,
     return half;
 }
 
-static assay_status record_half(const assay_case *whole, const assay_model *open, int rank, int axis, bool keeps_end,
-                                struct arena *arena, assay_recording **recording, assay_error *error) {
+static assay_status record_half(const struct reducer *reducer, const assay_model *open, int rank, int axis,
+                                bool keeps_end, struct arena *arena, assay_recording **recording, assay_error *error) {
+    const assay_case *whole = reducer->best;
     const assay_tensor **inputs = ARENA_ARRAY(arena, const assay_tensor *, open->info.input_count);
     bool is_smaller = false;
     for (size_t i = 0; inputs && i < open->info.input_count; i++) {
@@ -85,7 +87,8 @@ static assay_status record_half(const assay_case *whole, const assay_model *open
         return fail_no_memory(error);
     if (!is_smaller)
         return FAIL(error, ASSAY_BAD_INPUT, "there is nothing to halve");
-    const assay_session_options options = {.size = sizeof options, .backend = "reference"};
+    const assay_session_options options = {
+        .size = sizeof options, .backend = "reference", .timeout = session_timeout(reducer->recording->session)};
     return assay_model_record(open, inputs, &options, recording, error);
 }
 
@@ -107,11 +110,11 @@ static assay_status cut_whole(const assay_recording *recording, struct arena *ar
                        error);
 }
 
-assay_status case_halve(const assay_case *whole, const assay_model *open, int rank, int axis, bool keeps_end,
+assay_status case_halve(const struct reducer *reducer, const assay_model *open, int rank, int axis, bool keeps_end,
                         assay_case **half, assay_error *error) {
     struct arena arena = {.allocator = &open->allocator};
     assay_recording *recording = NULL;
-    assay_status status = record_half(whole, open, rank, axis, keeps_end, &arena, &recording, error);
+    assay_status status = record_half(reducer, open, rank, axis, keeps_end, &arena, &recording, error);
     if (status == ASSAY_OK)
         status = cut_whole(recording, &arena, half, error);
     assay_recording_free(recording);

@@ -211,7 +211,8 @@ assay_status assay_narrow(assay_session *session, const assay_narrow_options *gi
         return fail_no_memory(error);
     owned->arena = arena;
 
-    const assay_session_options recorder = {.size = sizeof recorder, .threads = session->info.threads};
+    const assay_session_options recorder = {
+        .size = sizeof recorder, .threads = session->info.threads, .timeout = session_timeout(session)};
     assay_recording *recording = NULL;
     assay_status status = assay_model_record(session->model, options.inputs, &recorder, &recording, error);
     struct search search = {{session, &options, assay_model_topology(session->model), recording, .error = error},

@@ -26,6 +26,19 @@ assay_shape without_unit_axes(const assay_shape *shape) {
     return squeezed;
 }
 
+struct permutation layout_between(const assay_shape *from, const assay_shape *to) {
+    if (from->rank < 3 || shape_settles(from, to))
+        return (struct permutation){0};
+    struct permutation to_last = permutation_to_channels_last(from->rank);
+    const struct permutation moves[] = {to_last, permutation_inverse(&to_last)};
+    for (size_t i = 0; i < COUNT_OF(moves); i++) {
+        assay_shape moved = shape_permute(from, &moves[i]);
+        if (shape_settles(&moved, to))
+            return moves[i];
+    }
+    return (struct permutation){0};
+}
+
 static size_t scale_index(const struct type *type, size_t index) {
     const struct quantization *quantization = type->quantization;
     int axis = resolve_axis(quantization->axis, type->shape.rank);

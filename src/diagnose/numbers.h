@@ -13,6 +13,8 @@ struct arrangement {
 struct arrangement arrangement_inverse(const struct arrangement *arrangement);
 
 assay_shape without_unit_axes(const assay_shape *shape);
+/* What takes one shape to the other, which may be partly open: moving the channels to the end or back, or nothing. */
+struct permutation layout_between(const assay_shape *from, const assay_shape *to);
 
 /* The distance between a type's neighbouring numbers at element `index`, if it is quantised; otherwise 0. */
 double step_at(const struct type *type, size_t index);

@@ -129,7 +129,7 @@ static assay_status try_to_link(struct pair *pair, struct value *result) {
 static assay_status get_past_failure(struct pair *pair, const struct node *node, assay_status failure) {
     assay_error first = pair->error ? *pair->error : (assay_error){0};
     bool found = false;
-    if (failure != ASSAY_NO_RESOURCES)
+    if (!ends_all_work(failure))
         TRY(search_fault(pair, &(struct fault_search){node->inputs, node->input_count, INT32_MAX, node, NULL}, &found));
     if (pair->error)
         *pair->error = first;

@@ -40,17 +40,10 @@ static int name_merit(const char *a, const char *b) {
 
 /* As it is, with its channels at the other end, or reshaped. */
 static bool fit_input(const assay_shape *given, const assay_shape *declared, struct arrangement *arrangement) {
-    struct permutation orders[3] = {{0}};
-    if (given->rank >= 3) {
-        orders[1] = permutation_to_channels_last(given->rank);
-        orders[2] = permutation_inverse(&orders[1]);
-    }
-    for (size_t i = 0; i < COUNT_OF(orders); i++) {
-        *arrangement = (struct arrangement){*given, orders[i]};
-        assay_shape shape = shape_permute(given, &orders[i]);
-        if (shape_settles(&shape, declared))
-            return true;
-    }
+    *arrangement = (struct arrangement){*given, layout_between(given, declared)};
+    assay_shape moved = shape_permute(given, &arrangement->order);
+    if (shape_settles(&moved, declared))
+        return true;
     *arrangement = (struct arrangement){.view = *declared};
     return shape_is_known(declared) && shape_count(declared) == shape_count(given);
 }

@@ -221,7 +221,7 @@ static assay_status add_drift(struct pair *pair, struct judgement *judgement, in
         double drift = shadow->cells[i].real - own->cells[i].real;
         squares[i] += isfinite(drift) ? drift * drift : 0;
     }
-    return status == ASSAY_NO_RESOURCES ? status : ASSAY_OK;
+    return ends_all_work(status) ? status : ASSAY_OK;
 }
 
 static assay_status compare_sides(struct pair *pair, struct judgement *judgement) {

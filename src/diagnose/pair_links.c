@@ -187,15 +187,15 @@ struct link guess_link(const struct pair *pair, const struct value *leading, con
     struct link link = {leading, following, .arrangement.view = *from};
     if (from->rank != to->rank || from->rank < 3)
         return link;
-    struct permutation to_last = permutation_to_channels_last(from->rank), to_first = permutation_inverse(&to_last);
-    assay_shape as_last = shape_permute(from, &to_last), as_first = shape_permute(from, &to_first);
+    struct permutation to_last = permutation_to_channels_last(from->rank);
     int was = pair->leader->stepper.known[leading->id].channel_axis, last = from->rank - 1;
     int is = pair->follower->stepper.known[following->id].channel_axis;
-    bool may_go_by_shape = (was < 0 || is < 0) && !shape_equal(from, to);
-    if ((was == 1 && is == last) || (may_go_by_shape && shape_equal(&as_last, to)))
+    if (was < 0 || is < 0)
+        link.arrangement.order = layout_between(from, to);
+    else if (was == 1 && is == last)
         link.arrangement.order = to_last;
-    else if ((was == last && is == 1) || (may_go_by_shape && shape_equal(&as_first, to)))
-        link.arrangement.order = to_first;
+    else if (was == last && is == 1)
+        link.arrangement.order = permutation_inverse(&to_last);
     return link;
 }
 

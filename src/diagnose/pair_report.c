@@ -1,6 +1,7 @@
 #include "diagnose/pair.h"
 
 #include "api/session.h"
+#include "base/watch.h"
 #include "verify/journal.h"
 
 #include <assay/pair.h>
@@ -140,32 +141,26 @@ static assay_status run_both(const assay_session *given, const assay_model *coun
                              assay_pair_report *report) {
     assay_session *sessions[2] = {0};
     assay_status status = ASSAY_OK;
-    assay_error ignored;
+    assay_error cause;
     for (size_t side = 0; side < 2 && status == ASSAY_OK; side++) {
         const assay_model *model = side ? counterpart : given->model;
-        status = session_create_on(model, given->executor.program->backend, given->pool, &sessions[side], &ignored);
+        status = session_create_on(model, given->executor.program->backend, given->pool, &sessions[side], &cause);
         for (size_t i = 0; i < model->info.input_count && status == ASSAY_OK; i++) {
             const struct tensor *input = side ? &pair->second_inputs[i] : &executor_inputs(&given->executor)[i];
             status = assay_session_set_input(
-                sessions[side], i, &(assay_tensor){input->type.dtype, input->type.shape, input->data}, &ignored);
+                sessions[side], i, &(assay_tensor){input->type.dtype, input->type.shape, input->data}, &cause);
         }
-        status = status == ASSAY_OK ? session_run(sessions[side], NULL, &ignored) : status;
+        status = status == ASSAY_OK ? session_run(sessions[side], NULL, &cause) : status;
     }
     report->output_error = status == ASSAY_OK ? largest_output_error(pair, sessions) : INFINITY;
     assay_session_close(sessions[0]);
     assay_session_close(sessions[1]);
-    return status == ASSAY_NO_RESOURCES ? fail_no_memory(pair->error) : ASSAY_OK;
+    return ends_all_work(status) ? FAIL(pair->error, status, "%s", cause.message) : ASSAY_OK;
 }
 
-static assay_status describe_side(const assay_model *model, struct arena *arena, struct pair_side *side,
-                                  assay_error *error) {
+static assay_status describe_side(const assay_model *model, struct pair_side *side, assay_error *error) {
     TRY(model_check_graph(model, "held against another model", error));
-    struct value_range *ranges = ARENA_ARRAY(arena, struct value_range, model->info.input_count);
-    if (!ranges)
-        return fail_no_memory(error);
-    for (size_t i = 0; i < model->info.input_count; i++)
-        TRY(model_input_range(model, i, arena, &ranges[i], error));
-    *side = (struct pair_side){.model = &model->imported, .input_ranges = ranges};
+    *side = (struct pair_side){.model = &model->imported, .input_ranges = model->hints.ranges};
     return ASSAY_OK;
 }
 
@@ -175,9 +170,11 @@ static assay_status verify_pair(const assay_session *session, const assay_model 
     if (pair->options.cumulative || !(pair->options.atol >= 0 && pair->options.rtol >= 0))
         return FAIL(pair->error, ASSAY_BAD_ARGUMENT, "two models are judged on equal inputs, by no negative tolerance");
     TRY(session_check_inputs(session, pair->error));
-    TRY(describe_side(session->model, pair->arena, &pair->sides[0], pair->error));
-    TRY(describe_side(counterpart, pair->arena, &pair->sides[1], pair->error));
-    TRY(pair_compare(pair, inputs));
+    TRY(describe_side(session->model, &pair->sides[0], pair->error));
+    TRY(describe_side(counterpart, &pair->sides[1], pair->error));
+    struct watch *watch = pool_watch(session->pool);
+    watch_begin(watch);
+    TRY(watch_end(watch, pair_compare(pair, inputs)));
     report->unpaired_outputs = counterpart->info.output_count - pair->outputs.count;
     return add_lost_outputs(pair) && list_steps(pair, report) && list_counterpart_inputs(pair, report)
                ? ASSAY_OK

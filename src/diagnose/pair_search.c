@@ -171,7 +171,7 @@ static assay_status run_behind(struct searcher *searcher, struct trial *trial, i
         pair->trial_budget -= is_product(node);
         assay_status status = stepper_run(&pair->follower->stepper, node, NULL);
         if (status != ASSAY_OK)
-            return status == ASSAY_NO_RESOURCES ? status : ASSAY_OK;
+            return ends_all_work(status) ? status : ASSAY_OK;
         for (size_t i = 0; i < node->output_count && !trial->is_over; i++)
             if (searcher->is_changed[node->outputs[i]->id])
                 TRY(look_for_confirmation(searcher, trial, node->outputs[i]));

@@ -60,7 +60,7 @@ assay_status record_step(struct pair *pair, const struct judgement *judgement) {
             pair->leader->trace.held[nodes->items[n]->outputs[0]->id] = KNOW_DATA;
     pair->leader->trace.held[step->link.leading->id] = KNOW_DATA;
     if (pair->options.progress)
-        pair->options.progress(pair->options.user, pair->steps.count);
+        pair->options.progress(pair->options.user, "steps judged", pair->steps.count, 0);
     return ASSAY_OK;
 }
 

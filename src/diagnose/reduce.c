@@ -155,7 +155,7 @@ static assay_status halve_axis(struct reducer *reducer, const assay_model *open,
                                assay_error *error) {
     for (int misses = 0; misses < 2 && has_trials_left(reducer);) {
         assay_case *half = NULL;
-        assay_status made = case_halve(reducer->best, open, rank, axis, misses == 1, &half, error);
+        assay_status made = case_halve(reducer, open, rank, axis, misses == 1, &half, error);
         bool fails;
         TRY(try_candidate(reducer, made, half, &fails));
         misses = fails ? 0 : misses + 1;

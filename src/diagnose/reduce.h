@@ -26,9 +26,9 @@ assay_case *reducer_finish(struct reducer *reducer);
 /* The piece, with copies of its tensors in the recording. */
 MUST_USE assay_status case_create(const assay_recording *recording, const assay_cut_options *options,
                                   assay_case **created, assay_error *error);
-/* Has the case's inputs halved along an axis, all those of that rank, and runs `open` on them, which is the case's
+/* Has the best case's inputs halved along an axis, all those of that rank, and runs `open` on them, which is the case's
  * model with its sizes left open. Fails if it cannot run so, or if there is nothing to halve. */
-MUST_USE assay_status case_halve(const assay_case *whole, const assay_model *open, int rank, int axis, bool keeps_end,
-                                 assay_case **half, assay_error *error);
+MUST_USE assay_status case_halve(const struct reducer *reducer, const assay_model *open, int rank, int axis,
+                                 bool keeps_end, assay_case **half, assay_error *error);
 
 #endif

@@ -34,6 +34,11 @@ struct shaking {
     bool moves_codes; /* quantised integers too, and not only floats */
 };
 
+/* A lack of memory or time says nothing about the model, so nothing goes on after it. */
+static inline bool ends_all_work(assay_status status) {
+    return status == ASSAY_NO_RESOURCES || status == ASSAY_CANCELLED;
+}
+
 /* After a failure too, the stepper must be released. */
 MUST_USE assay_status stepper_start(struct stepper *stepper, const struct graph *graph,
                                     const assay_allocator *allocator, struct thread_pool *pool, assay_error *error);

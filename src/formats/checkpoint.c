@@ -1,6 +1,7 @@
 #include "formats/checkpoint.h"
 
 #include "base/arithmetic.h"
+#include "base/bits.h"
 #include "formats/byte_order.h"
 
 #include <float.h>
@@ -63,10 +64,6 @@ static void put_weight(struct writer *writer, const struct saved_weight *weight)
     put_bytes(writer, weight->name, strlen(weight->name));
     for (size_t row = 0; row < MAX_SAVED_ROWS && weight->rows[row]; row++)
         put_bytes(writer, weight->rows[row], row_bytes(weight));
-}
-
-static uint64_t bits_of(double real) {
-    return (uint64_t)(union cell){.real = real}.integer;
 }
 
 assay_status checkpoint_write(const struct checkpoint *checkpoint, const char *path, struct arena *arena,
@@ -143,7 +140,7 @@ static uint64_t take_word(struct reader *reader, uint64_t largest) {
 
 /* Doubles that are finite and not negative have the lowest bit patterns. */
 static double take_rate(struct reader *reader) {
-    return (union cell){.integer = (int64_t)take_word(reader, bits_of(DBL_MAX))}.real;
+    return real_of(take_word(reader, bits_of(DBL_MAX)));
 }
 
 /* False if memory has run out. */

@@ -9,7 +9,7 @@ static struct value *part(struct builder *builder, struct value *list, int64_t s
 struct value *compose_move_axis(struct builder *builder, struct value *x, int32_t from, int32_t to) {
     if (from == to)
         return x;
-    struct value *axes = compose_iota(builder, compose_shape(builder, compose_shape(builder, x, 0), 0));
+    struct value *axes = compose_iota(builder, compose_rank(builder, x));
     int64_t after_from = from == -1 ? INT64_MAX : (int64_t)from + 1;
     struct value *others = JOIN(builder, part(builder, axes, 0, from), part(builder, axes, after_from, INT64_MAX));
     int64_t cut = to >= 0 ? to : to == -1 ? INT64_MAX : (int64_t)to + 1;

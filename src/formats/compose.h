@@ -47,6 +47,11 @@ static inline struct value *compose_shape(struct builder *builder, struct value 
     return compose_dims(builder, x, start, INT32_MAX);
 }
 
+/* As a vector of one. */
+static inline struct value *compose_rank(struct builder *builder, struct value *x) {
+    return compose_shape(builder, compose_shape(builder, x, 0), 0);
+}
+
 /* Where a range of dimensions that ends with `axis` stops. The axis may count from the end, and need not exist. */
 static inline int32_t axis_after(int32_t axis) {
     return axis == -1 || axis == INT32_MAX ? INT32_MAX : axis + 1;
@@ -70,6 +75,12 @@ static inline struct value *compose_iota(struct builder *builder, struct value *
     struct value *limit = compose_to_scalar(builder, count);
     return BUILD(builder, &op_range, NULL, compose_scalar_like(builder, count, 0), limit,
                  compose_scalar_like(builder, count, 1));
+}
+
+/* The same for a count that comes from data: the run fails if it is negative. */
+static inline struct value *compose_checked_iota(struct builder *builder, struct value *count) {
+    struct value *shape = compose_reshape(builder, compose_cast(builder, count, ASSAY_INT64), INTEGERS(builder, 1));
+    return BUILD(builder, &op_expand, NULL, compose_iota(builder, count), shape);
 }
 
 static inline struct value *compose_unsqueeze(struct builder *builder, struct value *x, int64_t axis) {
@@ -99,6 +110,11 @@ static inline struct value *compose_select(struct builder *builder, struct value
     return BUILD(builder, &op_select, NULL, condition, then, otherwise);
 }
 
+/* `x` itself if the condition is left out. */
+static inline struct value *compose_zero_where(struct builder *builder, struct value *condition, struct value *x) {
+    return condition ? compose_select(builder, condition, compose_scalar_like(builder, x, 0), x) : x;
+}
+
 /* Our gathers and scatters count a negative index from the end. For a label, a position or a token, which has no such
  * meaning, this puts one that no axis has in its place. */
 struct value *compose_forbid_negative(struct builder *builder, struct value *indices);
@@ -121,7 +137,7 @@ static inline struct value *compose_slice(struct builder *builder, struct value 
 
 /* As a vector of one bool. */
 static inline struct value *compose_has_rank(struct builder *builder, struct value *x, int rank) {
-    return compose_with_scalar(builder, BINARY_EQUAL, compose_shape(builder, compose_shape(builder, x, 0), 0), rank);
+    return compose_with_scalar(builder, BINARY_EQUAL, compose_rank(builder, x), rank);
 }
 
 /* `x` itself if the addend is left out. */

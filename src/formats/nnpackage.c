@@ -24,8 +24,10 @@ static assay_status parse_manifest(struct bytes text, struct arena *arena, const
     json_error_t fault;
     errno = 0;
     json_t *manifest = json_loadb(text.data ? (const char *)text.data : "", text.length, 0, &fault);
-    if (!manifest && errno == ENOMEM)
+    if (errno == ENOMEM) { /* Jansson may go on, without a character that it found no room for */
+        json_decref(manifest);
         return fail_no_memory(error);
+    }
     if (!manifest)
         return FAIL(error, ASSAY_BAD_FILE, "line %d is not JSON: %s", fault.line, fault.text);
     assay_status status = first_model(manifest, arena, name, error);

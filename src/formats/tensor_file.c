@@ -1,16 +1,11 @@
 /* Telling the kinds of tensor file apart, and reading those that have no signature. */
+#include "base/path.h"
+#include "formats/bools.h"
 #include "formats/foreign.h"
 #include "formats/idx.h"
 #include "formats/inflate.h"
 #include "formats/numpy/numpy.h"
 #include "formats/onnx/tensor.h"
-
-#include <strings.h>
-
-static bool has_extension(const char *path, const char *extension) {
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
 
 static assay_status copy_to_tensor(assay_dtype dtype, const assay_shape *shape, const void *data, assay_tensor **tensor,
                                    assay_error *error) {
@@ -72,8 +67,11 @@ static assay_status read_unmarked(struct bytes file, const assay_read_options *o
         if (as_idx != ASSAY_BAD_FILE || !certainly_raw)
             return as_idx;
     }
-    if (!certainly_raw && read_proto(file, tensor, NULL) == ASSAY_OK)
+    assay_status as_proto = certainly_raw ? ASSAY_BAD_FILE : read_proto(file, tensor, NULL);
+    if (as_proto == ASSAY_OK)
         return ASSAY_OK;
+    if (as_proto == ASSAY_NO_RESOURCES)
+        return fail_no_memory(error);
     TRY(as_raw);
     return copy_to_tensor(options->dtype, &shape, file.data, tensor, error);
 }
@@ -103,13 +101,6 @@ static assay_status read_tensor(struct bytes file, const char *path, const assay
     return has_extension(path, ".pb") ? read_proto(file, tensor, error) : read_unmarked(file, options, tensor, error);
 }
 
-/* Kernels count on a bool being 0 or 1. */
-static void normalise_bools(assay_tensor *tensor) {
-    uint8_t *bools = tensor->data;
-    for (size_t i = 0, count = shape_count(&tensor->shape); i < count; i++)
-        bools[i] = bools[i] != 0;
-}
-
 assay_status assay_tensor_read(const char *path, const assay_read_options *options, assay_tensor **tensor,
                                assay_error *error) {
     *tensor = NULL;
@@ -123,7 +114,7 @@ assay_status assay_tensor_read(const char *path, const assay_read_options *optio
     if (status != ASSAY_OK)
         error_prefix(error, "%s", path);
     else if (*tensor && (*tensor)->dtype == ASSAY_BOOL)
-        normalise_bools(*tensor);
+        copy_bools((*tensor)->data, (*tensor)->data, shape_count(&(*tensor)->shape));
     return status;
 }
 

@@ -1,3 +1,4 @@
+#include "base/bits.h"
 #include "graph/type.h"
 
 #include <float.h>
@@ -79,14 +80,6 @@ static const struct small_float {
 /* A normal code is the top of a double's bits, but for the exponent's bias. */
 enum { DOUBLE_FRACTION_BITS = DBL_MANT_DIG - 1, DOUBLE_BIAS = DBL_MAX_EXP - 1 };
 static const uint64_t DOUBLE_SIGN = (uint64_t)1 << 63, DOUBLE_INFINITY = (uint64_t)0x7ff << DOUBLE_FRACTION_BITS;
-
-static uint64_t bits_of(double real) {
-    return (uint64_t)(union cell){.real = real}.integer;
-}
-
-static double real_of(uint64_t bits) {
-    return (union cell){.integer = (int64_t)bits}.real;
-}
 
 static uint64_t bits_of_power(int exponent) {
     return (uint64_t)(exponent + DOUBLE_BIAS) << DOUBLE_FRACTION_BITS;

@@ -1,4 +1,5 @@
 /* The type rules of If and Loop. The executor runs their subgraphs. */
+#include "ops/loop.h"
 #include "ops/rules.h"
 
 static assay_status check_dtype(const struct value *value, assay_dtype expected, const char *what, size_t index,
@@ -53,22 +54,19 @@ const struct op op_if = {
     .infer_types = if_types,
 };
 
-/* The node's inputs and the body's line up. */
-enum { LOOP_COUNTER, LOOP_CONDITION, LOOP_FIRST_CARRIED };
-
 static assay_status loop_types(const struct node *node, assay_error *error) {
     const struct loop_attrs *attrs = node->attrs;
     const struct graph *body = node->subgraphs[0];
     size_t carried = (size_t)attrs->carried_count;
-    if (attrs->carried_count < 0 || LOOP_FIRST_CARRIED + carried > node->input_count || carried > node->output_count)
+    if (attrs->carried_count < 0 || LOOP_CARRIED + carried > node->input_count || carried > node->output_count)
         return FAIL(error, ASSAY_BAD_MODEL, "it needs an input and an output for each carried value");
-    if (attrs->sliced_count < 0 || LOOP_FIRST_CARRIED + carried + (size_t)attrs->sliced_count > node->input_count)
+    if (attrs->sliced_count < 0 || LOOP_CARRIED + carried + (size_t)attrs->sliced_count > node->input_count)
         return FAIL(error, ASSAY_BAD_MODEL, "it needs an input for each sliced value");
     TRY(check_counts(body, "body", node->input_count, 1 + node->output_count, error));
-    TRY(check_dtype(body->inputs.items[LOOP_COUNTER], ASSAY_INT64, "the body's input", LOOP_COUNTER, error));
+    TRY(check_dtype(body->inputs.items[LOOP_TRIP_COUNT], ASSAY_INT64, "the body's input", LOOP_TRIP_COUNT, error));
     TRY(check_dtype(body->inputs.items[LOOP_CONDITION], ASSAY_BOOL, "the body's input", LOOP_CONDITION, error));
     for (size_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i] || i >= LOOP_FIRST_CARRIED)
+        if (node->inputs[i] || i >= LOOP_CARRIED)
             TRY(check_dtype(node->inputs[i], body->inputs.items[i]->type.dtype, "input", i, error));
     for (size_t i = 0; i < 1 + carried; i++)
         TRY(check_dtype(body->outputs.items[i], body->inputs.items[LOOP_CONDITION + i]->type.dtype, "the body's output",

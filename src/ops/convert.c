@@ -1,5 +1,6 @@
 /* From one element type to another: casts and quantisation. */
 #include "ops/quantized/records.h"
+#include "ops/quantized/rescale.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
 #include "ops/terms.h"
@@ -64,7 +65,7 @@ static assay_status check_quantized(const struct type *type, assay_error *error)
         return FAIL(error, ASSAY_UNSUPPORTED, "%s cannot hold quantised values", assay_dtype_name(type->dtype));
     if (!type->quantization)
         return FAIL(error, ASSAY_BAD_MODEL, "the quantised tensor has no scale");
-    return ASSAY_OK;
+    return check_zero_points(type, "the quantised tensor", error);
 }
 
 static assay_status check_scale_count(const struct quantization *quantization, const assay_shape *shape,

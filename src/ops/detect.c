@@ -160,7 +160,7 @@ static size_t detect_by_best_class(const struct detector *detector) {
         if (box == detector->box_count)
             break;
         load_class_scores(detector, box);
-        for (size_t i = 0; i < places; i++) {
+        for (size_t i = 0; i < places && !pool_is_stopped(detector->evaluation->pool); i++) {
             size_t best = take_highest(detector->class_scores, classes);
             if (best == classes)
                 break;
@@ -182,7 +182,7 @@ static size_t keep_in_order(const struct detector *detector, size_t count, struc
 
 static size_t detect_per_class(const struct detector *detector) {
     size_t most = (size_t)detector->attrs->max_detections, count = 0;
-    for (size_t class_index = 0; class_index < detector->class_count; class_index++) {
+    for (size_t class_index = 0; class_index < detector->class_count && detector->box_count > 0; class_index++) {
         for (size_t box = 0; box < detector->box_count; box++)
             enter_box(detector, (struct detection){box, class_index});
         for (int32_t i = 0; i < detector->attrs->detections_per_class && !pool_is_stopped(detector->evaluation->pool);

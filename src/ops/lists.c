@@ -164,9 +164,6 @@ static struct type part_type(const struct part *part, bool drops_axis) {
     return type;
 }
 
-/* An empty tensor can have a long axis, whose parts would take a long time to count. */
-enum { MAX_PARTS = 1 << 26 };
-
 static assay_status split(struct list_call *call) {
     const struct tensor *x = &call->inputs[0], *sizes = node_input(call->node, 1) ? &call->inputs[1] : NULL;
     TRY(check_axis(call->attrs->axis, x->type.shape.rank, call->error));
@@ -176,11 +173,17 @@ static assay_status split(struct list_call *call) {
     if (even_size < 1 || (sizes && sizes->type.shape.rank > 1))
         return FAIL(call->error, ASSAY_BAD_INPUT, "the sizes must be a vector, or a scalar above zero");
     size_t count = is_even ? (size_t)(total / even_size + (total % even_size != 0)) : shape_count(&sizes->type.shape);
-    if (count > MAX_PARTS)
-        return FAIL(call->error, ASSAY_UNSUPPORTED, "it would give more than %d parts", MAX_PARTS);
 
     struct new_list list = start_list(call, count);
     size_t done = 0;
+    /* Even an empty tensor can have a long axis, so equal parts are measured without a walk along it. */
+    if (is_even && count > 1 && !call->result.data) {
+        done = count - 1;
+        part.size = even_size;
+        part.start = (int64_t)done * even_size;
+        struct type type = part_type(&part, call->attrs->stacked);
+        call->result.type.shape.dims[0] += (int64_t)(done * list_item_words(&type));
+    }
     for (; done < count; done++, part.start += part.size) {
         part.size = is_even ? min_int(even_size, total - part.start) : integer_at(sizes, done);
         if (part.size < 0 || part.size > total - part.start)

@@ -121,7 +121,7 @@ static struct value *convert_axes(struct builder *builder, const struct node *no
         for (int axis = 0; axis < back->rank; axis++)
             if (reduce_axes(node) >> axis & 1)
                 axes[count++] = back->axes[axis];
-    } else if (count > 0) {
+    } else if (count > 0 || (given && node->op != &op_resize)) { /* only there does an empty list stand for all */
         for (size_t i = 0; i < count; i++)
             axes[i] = back->axes[resolve_axis(constant_integer(given, i), back->rank)];
     } else {

@@ -43,9 +43,10 @@ static bool is_plain_product(const struct node *node) {
         node_input(node, LINEAR_BIAS) || node_input(node, LINEAR_RESIDUAL) ||
         node_activation(node)->kind != UNARY_IDENTITY)
         return false;
-    return shape_is_known(output_shape(node, 0)) && shape_count(output_shape(node, 0)) > 0 &&
-           !node->inputs[LINEAR_WEIGHTS]->data && input_shape(node, LINEAR_X)->rank >= 2 &&
-           input_shape(node, LINEAR_WEIGHTS)->rank >= 2 && shape_count(input_shape(node, LINEAR_X)) > 0;
+    return fits_strides(node->inputs[LINEAR_WEIGHTS]) && shape_is_known(output_shape(node, 0)) &&
+           shape_count(output_shape(node, 0)) > 0 && !node->inputs[LINEAR_WEIGHTS]->data &&
+           input_shape(node, LINEAR_X)->rank >= 2 && input_shape(node, LINEAR_WEIGHTS)->rank >= 2 &&
+           shape_count(input_shape(node, LINEAR_X)) > 0;
 }
 
 /* If the value is select(x != x, 0, x), and x has no other use: x. */
@@ -191,7 +192,7 @@ static bool take_result(struct match *match, const struct node *last) {
     match->attrs.rank = shape->rank;
     for (int axis = 0; axis < shape->rank; axis++)
         match->attrs.dims[axis] = (int32_t)shape->dims[axis];
-    return fits_strides(last->outputs[0]) && take_rows(match, ATTENTION_RESULT, &map, match->attrs.width);
+    return take_rows(match, ATTENTION_RESULT, &map, match->attrs.width);
 }
 
 static bool moves_on(const struct stride_map *rows) {
@@ -220,7 +221,7 @@ static bool is_moderate(double scale) {
 }
 
 static void fuse(struct builder *builder, struct node *last, const struct node *mixing) {
-    if (!is_plain_product(mixing))
+    if (!is_plain_product(mixing) || !fits_strides(mixing->outputs[0]))
         return;
     struct matmul_geometry mix = matmul_geometry(mixing);
     struct match match = {.attrs = {.keys = (int32_t)mix.depth, .width = (int32_t)mix.columns},

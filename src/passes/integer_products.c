@@ -152,6 +152,13 @@ static bool is_per_channel(const struct value *operand, const struct node *produ
            (own_axis >= 0 && (size_t)shape->dims[own_axis] == count && (size_t)result->dims[axis] == count);
 }
 
+/* A product with scales does not wrap its sums, as the file's int32 does. */
+static bool may_wrap(const struct node *product) {
+    const assay_shape *x = input_shape(product, LINEAR_X), *filter = input_shape(product, LINEAR_WEIGHTS);
+    size_t depth = product->op == &op_integer_conv ? shape_span(filter, 1, filter->rank) : (size_t)x->dims[x->rank - 1];
+    return depth > LONGEST_SAFE_SUM;
+}
+
 void fuse_integer_epilogue(struct builder *builder, struct node *node) {
     bool scales = is_binary(node, BINARY_MUL);
     if ((!scales && !is_binary(node, BINARY_ADD)) || node->outputs[0]->type.dtype != ASSAY_FLOAT32)
@@ -162,7 +169,8 @@ void fuse_integer_epilogue(struct builder *builder, struct node *node) {
         if (scales && (!value_made_by(sums, &op_cast) || sums->use_count != 1))
             continue;
         const struct node *product = lone_integer_product(scales ? sums->producer->inputs[0] : sums);
-        if (!product || node_input(product, slot) || !is_per_channel(node->inputs[1 - side], product))
+        if (!product || node_input(product, slot) || !is_per_channel(node->inputs[1 - side], product) ||
+            (scales && may_wrap(product)))
             continue;
         struct value *inputs[INTEGER_INPUT_COUNT];
         for (size_t i = 0; i < INTEGER_INPUT_COUNT; i++)

@@ -180,6 +180,8 @@ struct value *value_fold(struct builder *builder, struct value *value) {
     if (!node || !is_foldable(node))
         return value;
     if (node->op->is_view) {
+        if (value->type.dtype != node->inputs[0]->type.dtype) /* only float32 may be misaligned */
+            builder_align(builder, node->inputs[0]);
         value->data = node->inputs[0]->data;
         value->data_is_shared = node->inputs[0]->data_is_shared;
         value->producer = NULL;

@@ -2,9 +2,8 @@
 #ifndef PLAN_CONTROL_FLOW_H
 #define PLAN_CONTROL_FLOW_H
 
+#include "ops/loop.h"
 #include "plan/program.h"
-
-enum { LOOP_TRIP_COUNT, LOOP_CONDITION, LOOP_CARRIED };
 
 MUST_USE assay_status read_single(const struct tensor *tensor, const char *role, int64_t *number, assay_error *error);
 /* One of the two values that a loop makes up for its body, which may declare them as scalars or as vectors of one. */

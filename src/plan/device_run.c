@@ -88,6 +88,7 @@ assay_status device_run_begin(struct device_run *run, const struct plan *plan, c
                               assay_error *error) {
     run->plan = plan;
     run->host = host;
+    run->queued_work = 0;
     TRY(place_edges(run, error));
     size_t inputs = plan->graph->inputs.count;
     for (size_t i = 0; i < inputs + plan->graph->outputs.count; i++) {
@@ -125,6 +126,17 @@ static assay_status run_view(struct device_run *run, const struct step *step, as
     return run->device->copy(run->device, to, from, bytes, error);
 }
 
+/* A device cannot be stopped, so it is never given more than it does in a fraction of a second, but for one step. */
+static assay_status limit_queue(struct device_run *run, const struct node *node, assay_error *error) {
+    const double most_per_unit = 0x1p32, per_result = 32; /* in operations; moving an element is worth many */
+    run->queued_work += per_result * (double)shape_count(&node->outputs[0]->type.shape);
+    run->queued_work += node->op->flops ? node->op->flops(node) : 0;
+    if (run->queued_work < most_per_unit * (double)run->device->limits.units)
+        return ASSAY_OK;
+    run->queued_work = 0;
+    return run->device->finish(run->device, error);
+}
+
 assay_status device_run_step(struct device_run *run, const struct step *step, assay_error *error) {
     if (step->kind == STEP_VIEW)
         return run_view(run, step, error);
@@ -135,7 +147,7 @@ assay_status device_run_step(struct device_run *run, const struct step *step, as
             operands[j] = address_of(run, &launch->operands[j]);
         TRY(run->device->launch(run->device, launch, operands, error));
     }
-    return ASSAY_OK;
+    return step->launches.count ? limit_queue(run, step->node, error) : ASSAY_OK;
 }
 
 static size_t operand_bytes(const struct node *node, size_t index) {

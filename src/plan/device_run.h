@@ -18,6 +18,7 @@ struct device_run {
     const struct plan *plan;
     const struct run_memory *host;
     struct mirror *mirrors; /* an input or output within one of these is used there, and neither sent nor fetched */
+    double queued_work;     /* since the host last waited */
 };
 
 /* Makes room for the plan, and sends its inputs. */
@@ -27,7 +28,7 @@ MUST_USE assay_status device_run_begin(struct device_run *run, const struct plan
 MUST_USE assay_status device_run_end(struct device_run *run, assay_error *error);
 void device_run_release(struct device_run *run, const assay_allocator *allocator);
 
-/* Gives the device a step that is not on the host, without waiting for it. */
+/* Gives the device a step that is not on the host, and waits only if much work has piled up there. */
 MUST_USE assay_status device_run_step(struct device_run *run, const struct step *step, assay_error *error);
 
 /* These copy the step's operands from `first` up to `end`, counted as in its `places`, to or from the host's memory. */

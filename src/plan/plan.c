@@ -34,6 +34,18 @@ static void copy_stage(struct builder *builder, const struct routine *routine, c
         builder_output(builder, values[stage->outputs.items[i]->id]);
 }
 
+/* Whether the stage takes a size or an axis from data, and not from constants and shapes alone. */
+static bool is_sized_by_data(const struct routine *routine, const struct stage *stage, struct arena *arena) {
+    bool *is_fixed = ARENA_ARRAY(arena, bool, routine->graph->values.count);
+    if (!is_fixed)
+        return false;
+    graph_find_fixed_values(routine->graph, is_fixed);
+    for (size_t i = 0; i < stage->inputs.count; i++)
+        if (stage->inputs.items[i].by_content && !is_fixed[stage->inputs.items[i].value->id])
+            return true;
+    return false;
+}
+
 static assay_status build_graph(struct builder *builder, const struct backend *backend, const struct routine *routine,
                                 const struct stage *stage, const struct tensor *inputs) {
     const assay_allocator *allocator = builder->arena->allocator;
@@ -42,6 +54,11 @@ static assay_status build_graph(struct builder *builder, const struct backend *b
         return fail_no_memory(builder->error);
     copy_stage(builder, routine, stage, inputs, values);
     memory_release(allocator, values);
+    if (builder->status == ASSAY_BAD_MODEL && is_sized_by_data(routine, stage, builder->arena)) {
+        if (builder->error)
+            builder->error->status = ASSAY_BAD_INPUT;
+        return ASSAY_BAD_INPUT;
+    }
     TRY(builder->status);
     remove_dead_code(builder->graph);
     TRY(passes_run(builder, backend->plan_passes));

@@ -152,7 +152,7 @@ assay_status assay_quantize(const assay_model *model, const assay_samples *sampl
 void assay_quantization_free(assay_quantization *summary) {
     if (!summary)
         return;
-    assay_ranking_free(summary->ranking);
+    assay_ranking_free((assay_ranking *)summary->ranking);
     assay_model_close(((struct result *)summary)->converted);
     struct arena arena = ((struct result *)summary)->arena;
     arena_release(&arena);

@@ -156,7 +156,7 @@ static bool search_node(const struct search *search, const struct node *node) {
     return true;
 }
 
-/* A batch norm gathers statistics only if it learns too, and if both of them are plain weights. */
+/* A batch norm gathers statistics only if it learns too, and if both of them are plain weights of their own. */
 static void freeze_statistics(const struct search *search, const struct node *norm) {
     const size_t *number_of = search->number_of;
     struct weight *list = search->weights->list.items;
@@ -164,7 +164,9 @@ static void freeze_statistics(const struct search *search, const struct node *no
     bool gathers = scale && number_of[scale->id] && !list[number_of[scale->id] - 1].is_frozen;
     for (size_t i = 3; i < 5; i++) {
         size_t number = number_of[norm->inputs[i]->id];
-        gathers &= number && !list[number - 1].is_frozen && list[number - 1].layer == norm;
+        const struct weight *statistic = number ? &list[number - 1] : NULL;
+        gathers &= statistic && statistic->role == (i == 3 ? ROLE_MEAN : ROLE_VARIANCE) && !statistic->is_frozen &&
+                   statistic->layer == norm;
     }
     for (size_t i = 3; i < 5 && !gathers; i++) {
         const struct value *statistic = constant_behind(norm->inputs[i]);

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Up to so many nodes behind its folded constants are gone over anew for each step, which keeps no tensor alive. */
+enum { MOST_REPEATED_NODES = 64 };
+
 bool journal_start(struct journal *journal, struct arena *arena, const struct program *program) {
     *journal = (struct journal){.arena = arena,
                                 .routines = ARENA_ARRAY(arena, struct journal_routine, program->routine_count),
@@ -22,6 +25,7 @@ bool journal_enter(struct journal *journal, const struct routine *routine) {
     }
     memset(state->trace.held, KNOW_NOTHING, source->values.count);
     memset(state->is_lasting, false, source->values.count);
+    state->shared.count = 0;
     for (size_t i = 0; i < source->inputs.count; i++) {
         state->trace.held[source->inputs.items[i]->id] = KNOW_DATA;
         state->is_lasting[source->inputs.items[i]->id] = true;
@@ -167,16 +171,59 @@ static void hold_inputs(struct journal_routine *state, const struct step_event *
                 state->trace.held[origin->source->id] = (uint8_t)knowledge;
 }
 
+static bool has_fixed_origin(const struct journal_routine *state, const struct value *value) {
+    for (const struct origin *origin = value->origins; origin; origin = origin->next)
+        if (state->is_fixed[origin->source->id])
+            return true;
+    return false;
+}
+
+/* Whether the step makes or reads what could have been folded, and was not. */
+static bool has_unfolded_constants(const struct journal_routine *state, const struct step_event *event) {
+    const struct node *node = event->step->node;
+    bool found = false;
+    for (size_t i = 0; i < node->input_count; i++)
+        found |= is_passing(event, node->inputs[i]) && has_fixed_origin(state, node->inputs[i]);
+    for (size_t i = 0; i < node->output_count; i++)
+        found |= has_fixed_origin(state, node->outputs[i]);
+    return found;
+}
+
+static void hold_results(struct journal_routine *state, const struct node *node, enum knowledge knowledge) {
+    for (size_t i = 0; i < node->output_count; i++)
+        if (!state->is_lasting[node->outputs[i]->id])
+            state->trace.held[node->outputs[i]->id] = (uint8_t)knowledge;
+}
+
+static bool share_folded_nodes(struct journal *journal, struct journal_routine *state) {
+    for (size_t n = 0; n < state->trace.nodes.count; n++) {
+        struct node *node = state->trace.nodes.items[n];
+        if (state->trace.needed[node->id] == KNOW_DATA && state->is_fixed[node->outputs[0]->id] &&
+            !LIST_PUSH(journal->arena, &state->shared, node))
+            return false;
+    }
+    if (state->shared.count - state->first_new <= MOST_REPEATED_NODES)
+        state->shared.count = state->first_new;
+    for (size_t n = state->first_new; n < state->shared.count; n++)
+        hold_results(state, state->shared.items[n], KNOW_DATA);
+    return true;
+}
+
 bool journal_open_step(struct journal *journal, const struct step_event *event, struct journal_entry **entry) {
     struct journal_routine *state = &journal->routines[event->routine->index];
     const struct node *node = event->step->node;
+    /* A step that works out a constant itself rounds in its own way, so it neither takes nor gives shared ones. */
+    bool stands_alone = has_unfolded_constants(state, event);
+    while (stands_alone && state->shared.count > 0)
+        hold_results(state, state->shared.items[--state->shared.count], KNOW_TYPE);
+    state->first_new = state->shared.count;
     hold_inputs(state, event, KNOW_DATA);
     for (size_t i = 0; i < node->output_count; i++)
         for (const struct origin *origin = node->outputs[i]->origins; origin; origin = origin->next)
             if (!trace_value(&state->trace, origin->source))
                 return false;
     trace_sort(&state->trace);
-    return find_entry(journal, event, entry);
+    return find_entry(journal, event, entry) && (stands_alone || !event->plan || share_folded_nodes(journal, state));
 }
 
 static void hold_for_good(struct journal_routine *state, struct value *const *values, size_t count) {

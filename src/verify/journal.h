@@ -18,6 +18,10 @@ struct journal_routine {
     struct trace trace;
     bool *is_fixed;   /* by value id: it follows from constants and shapes alone */
     bool *is_lasting; /* by value id: it is an input of the routine or an output of a stage */
+    /* Long computations of folded constants, which only the first step that reads them stands for. Their results stay
+     * held. Those from `first_new` on are of the step in hand. */
+    struct node_list shared;
+    size_t first_new;
 };
 
 struct journal {

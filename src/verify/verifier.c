@@ -108,6 +108,22 @@ static struct tensor *keep_result(struct verified_routine *routine, const struct
     return &tap->tensor;
 }
 
+static assay_status keep_shared_results(struct verified_routine *routine, const struct replay *replay) {
+    const struct node_list *shared = &replay->routine->shared;
+    for (size_t n = replay->routine->first_new; n < shared->count; n++)
+        for (size_t i = 0; i < shared->items[n]->output_count; i++) {
+            const struct value *value = shared->items[n]->outputs[i];
+            const struct wide_tensor *wide = replay->values[value->id].wide;
+            struct tensor kept = {wide->type, arena_data(&routine->arena, type_bytes(&wide->type))};
+            struct binding binding = {.tensor = arena_copy(&routine->arena, &kept, sizeof kept)};
+            if (!kept.data || !binding.tensor || !narrow_into_binding(replay->arena, wide, binding))
+                return fail_no_memory(replay->error);
+            if (!replay->routine->is_lasting[value->id])
+                bind_lasting(routine, value, binding);
+        }
+    return ASSAY_OK;
+}
+
 static assay_status mark_folded_inputs(struct replay *replay, const struct node *node) {
     for (const struct origin *origin = node->outputs[0]->origins; origin; origin = origin->next)
         replay->step_is_fixed |= replay->routine->is_fixed[origin->source->id];
@@ -129,6 +145,7 @@ static assay_status judge_step(struct verifier *verifier, struct replay *replay,
                             (struct binding){&routine->taps[node->inputs[i]->id].tensor, origin->layout}));
     TRY(mark_folded_inputs(replay, node));
     TRY(replay_trace(replay));
+    TRY(keep_shared_results(routine, replay));
     for (size_t i = 0; i < node->output_count; i++)
         for (const struct origin *origin = node->outputs[i]->origins; origin; origin = origin->next)
             TRY(judge_origin(verifier, replay, &event->outputs[i], origin, finding));
@@ -215,7 +232,7 @@ static assay_status observe_step(struct observer *self, const struct step_event 
                     : accept_dynamic_step(verifier, event, entry, error));
     journal_close_step(&verifier->journal, event);
     if (verifier->options.progress)
-        verifier->options.progress(verifier->options.user, ++verifier->steps_judged);
+        verifier->options.progress(verifier->options.user, "steps judged", ++verifier->steps_judged, 0);
     return ASSAY_OK;
 }
 

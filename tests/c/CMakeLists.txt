@@ -25,7 +25,7 @@ endforeach()
 add_executable(fault_campaign fault_campaign.c)
 target_link_libraries(fault_campaign PRIVATE test_support)
 
-# Refuses each allocation in turn, for tests/python/test_shortage.py. Its own arenas ask the system for every object.
+# Refuses each allocation in turn, for test_shortage.py. Its own arenas ask the system for every object.
 file(GLOB sweep_sources CONFIGURE_DEPENDS sweep/*.c)
 add_library(unshared_arenas OBJECT ${PROJECT_SOURCE_DIR}/src/base/memory.c)
 target_compile_definitions(unshared_arenas PRIVATE ASSAY_UNSHARED_BLOCKS)

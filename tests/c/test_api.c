@@ -226,6 +226,33 @@ static void a_taken_output_outlives_its_session(void **state) {
     assay_tensor_free(taken);
 }
 
+static void a_list_gives_back_its_items_and_survives_damage(void **state) {
+    (void)state;
+    const assay_tensor items[] = {{ASSAY_INT8, SHAPE(3), (int8_t[]){1, -2, 3}},
+                                  {ASSAY_FLOAT32, SHAPE(2, 0), NULL},
+                                  {ASSAY_FLOAT64, {0}, (double[]){0.5}}};
+    assay_tensor *list, item;
+    ASSERT_OK(assay_list_create(items, COUNT_OF(items), &list, &test_error));
+    assert_int_equal(assay_list_length(list), 3);
+    assert_int_equal(assay_list_length(&items[0]), 0);
+    ASSERT_OK(assay_list_item(list, 0, &item, &test_error));
+    ASSERT_VALUES(&item, 1, -2, 3);
+    ASSERT_OK(assay_list_item(list, 1, &item, &test_error));
+    ASSERT_SHAPE(&item.shape, "2x0");
+    ASSERT_FAILS(assay_list_item(list, 3, &item, &test_error), ASSAY_BAD_ARGUMENT, "no item 3");
+
+    uint64_t *words = list->data;
+    const char *end = (const char *)(words + assay_tensor_count(list));
+    for (size_t bit = 0; bit < 64 * assay_tensor_count(list); bit++) {
+        words[bit / 64] ^= (uint64_t)1 << bit % 64;
+        for (size_t i = 0; i < assay_list_length(list); i++)
+            if (assay_list_item(list, i, &item, NULL) == ASSAY_OK)
+                assert_true((const char *)item.data + assay_tensor_count(&item) * assay_dtype_size(item.dtype) <= end);
+        words[bit / 64] ^= (uint64_t)1 << bit % 64;
+    }
+    assay_tensor_free(list);
+}
+
 static void any_tensor_can_be_read_by_name(void **state) {
     const char *names[] = {"shifted", "input0", "result", "scaled", "shifted"};
     assay_session *session = start(*state, (assay_session_options){.outputs = names, .output_count = COUNT_OF(names)});
@@ -288,7 +315,8 @@ static void a_model_in_memory_is_the_same_as_in_its_file(void **state) {
     file_unmap(&file);
 }
 
-static void count_step(void *user, size_t steps) {
+static void count_step(void *user, const char *task, size_t steps, size_t total) {
+    assert_true(*task && total == 0);
     assert_int_equal(steps, ++*(size_t *)user);
 }
 
@@ -330,6 +358,7 @@ int main(void) {
         cmocka_unit_test(a_shape_that_the_model_cannot_take_is_the_inputs_fault),
         cmocka_unit_test(outputs_go_to_the_users_buffer),
         cmocka_unit_test(a_taken_output_outlives_its_session),
+        cmocka_unit_test(a_list_gives_back_its_items_and_survives_damage),
         cmocka_unit_test(any_tensor_can_be_read_by_name),
         cmocka_unit_test(a_tensor_that_fusion_would_remove_comes_in_the_files_layout),
         cmocka_unit_test(a_model_in_memory_is_the_same_as_in_its_file),

@@ -1,6 +1,8 @@
 /* Fused attention: its bound is tight enough to catch a wrong kernel, and its edges agree with the nodes it replaces.
  */
 #include "ops/attention.h"
+#include "support/faults.h"
+#include "support/layers.h"
 #include "support/sessions.h"
 
 #include <float.h>
@@ -10,12 +12,7 @@ struct sizes {
     int64_t queries, keys, depth, width;
 };
 
-enum { HEADS = 2, MOST_KEYS = 300 };
-
-static struct value *heads(struct network *network, int64_t rows, int64_t columns) {
-    struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(1, rows, HEADS, columns));
-    return NODE(network, NULL, &op_transpose, (&(struct transpose_attrs){{4, {0, 2, 1, 3}}}), x);
-}
+enum { MOST_KEYS = 300 };
 
 /* Every third key is hidden by adding `hidden` to its score. */
 static struct network attention_network(struct sizes sizes, double hidden, enum fill fill) {
@@ -24,8 +21,9 @@ static struct network attention_network(struct sizes sizes, double hidden, enum 
     double mask[MOST_KEYS];
     for (int key = 0; key < MOST_KEYS; key++)
         mask[key] = key % 3 == 1 ? hidden : 0;
-    struct value *query = heads(&network, sizes.queries, sizes.depth), *key = heads(&network, sizes.keys, sizes.depth);
-    struct value *value = heads(&network, sizes.keys, sizes.width);
+    struct value *query = heads_input(&network, sizes.queries, sizes.depth),
+                 *key = heads_input(&network, sizes.keys, sizes.depth);
+    struct value *value = heads_input(&network, sizes.keys, sizes.width);
     struct value *x = NODE(&network, NULL, &op_matmul, &(struct matmul_attrs){.transpose_weights = true}, query, key);
     x = NODE(&network, NULL, &op_binary, &(struct binary_attrs){.kind = BINARY_MUL}, x, FLOATS(&network, 0.7));
     x = NODE(&network, NULL, &op_binary, &(struct binary_attrs){.kind = BINARY_ADD}, x,
@@ -33,15 +31,6 @@ static struct network attention_network(struct sizes sizes, double hidden, enum 
     x = NODE(&network, NULL, &op_softmax, &(struct softmax_attrs){.axis = -1}, x);
     network_finish(&network, NODE(&network, "mixed", &op_matmul, NULL, x, value));
     return network;
-}
-
-static bool passes(struct network *network, const struct backend *backend) {
-    assay_session *session = open_session(network, backend, (assay_session_options){0});
-    assay_report *report = verify_session(session, NULL);
-    bool blames = blamed_nodes(report).text[0];
-    assay_report_free(report);
-    assay_session_close(session);
-    return !blames;
 }
 
 static void edge_shapes_pass(void **state) {
@@ -54,8 +43,8 @@ static void edge_shapes_pass(void **state) {
         for (int fill = 0; fill < FILL_COUNT; fill++) {
             struct network network = attention_network(SIZES[i], -INFINITY, (enum fill)fill);
             for (const struct backend *const *backend = cpu_backends(); *backend; backend++)
-                assert_true(passes(&network, *backend));
-            assert_true(passes(&network, &unlowered));
+                assert_string_equal(blamed_on(&network, *backend).text, "");
+            assert_string_equal(blamed_on(&network, &unlowered).text, "");
             network_close(&network);
         }
 }
@@ -79,16 +68,10 @@ static void share_values(struct attention_attrs *attrs) {
 static void (*tamper)(struct attention_attrs *attrs);
 
 static bool lower_tampered(struct lowering *lowering) {
-    const struct node *healthy = lowering->node;
-    assert_ptr_equal(healthy->op, &op_attention);
-    struct attention_attrs attrs = *(const struct attention_attrs *)healthy->attrs;
-    struct node node = *healthy;
+    assert_ptr_equal(lowering->node->op, &op_attention);
+    struct attention_attrs attrs = *(const struct attention_attrs *)lowering->node->attrs;
     tamper(&attrs);
-    node.attrs = &attrs;
-    lowering->node = &node;
-    bool lowered = cpu_backend()->lower(lowering);
-    lowering->node = healthy;
-    return lowered;
+    return lower_with_attrs(lowering, cpu_backend(), &attrs);
 }
 
 static void faults_are_caught_under_any_mask(void **state) {
@@ -100,10 +83,10 @@ static void faults_are_caught_under_any_mask(void **state) {
     faulty.lower = lower_tampered;
     for (size_t i = 0; i < COUNT_OF(HIDDEN); i++) {
         struct network network = attention_network((struct sizes){8, 129, 64, 64}, HIDDEN[i], FILL_SIGNED);
-        assert_true(passes(&network, cpu_backend()));
+        assert_string_equal(blamed_on(&network, cpu_backend()).text, "");
         for (size_t j = 0; j < COUNT_OF(TAMPERS); j++) {
             tamper = TAMPERS[j];
-            assert_false(passes(&network, &faulty));
+            assert_string_not_equal(blamed_on(&network, &faulty).text, "");
         }
         network_close(&network);
     }

@@ -52,7 +52,7 @@ static struct outcome blame(struct network network, const struct backend *backen
     assay_session *session = open_session(&network, backend, (assay_session_options){.threads = threads});
     assay_report *report = verify_session(session, NULL);
     assay_recording *recording = cuts ? record(&network) : NULL;
-    const assay_blame_options options = {.size = sizeof options, .recording = recording, .reduces = true};
+    const assay_blame_options options = {.size = sizeof options, .recording = recording, .reduce = true};
     assay_culprit *culprit;
     ASSERT_OK(assay_blame_fault(session, first_fault(report), &options, &culprit, &test_error));
     struct outcome outcome = {text_of(culprit->cause),
@@ -81,10 +81,7 @@ static struct network classifier(void) {
 
 static struct outcome plant(struct fault fault, bool cuts) {
     struct faulty_backend faulty;
-    faulty_backend_start(&faulty, cpu_backend(), NULL);
-    faulty.faults = &fault;
-    faulty.fault_count = 1;
-    return blame(classifier(), &faulty.backend, 1, cuts);
+    return blame(classifier(), cpu_with_fault(&faulty, &fault), 1, cuts);
 }
 
 static void a_wrong_kernel_is_named(void **state) {
@@ -127,22 +124,8 @@ static void a_wrong_change_of_layout(void **state) {
     assert_int_equal(outcome.node_count, 1);
 }
 
-static struct node *find_node(const struct graph *graph, const char *name) {
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        if (graph->nodes.items[i]->source && strcmp(graph->nodes.items[i]->source->info.name, name) == 0)
-            return graph->nodes.items[i];
-    return NULL;
-}
-
-static void change_epsilon(struct builder *builder) {
-    struct node *node = find_node(builder->graph, "pointwise.norm");
-    if (node)
-        node_become(builder, node, node->op, &(struct batch_norm_attrs){.epsilon = 1e-3f, .axis = 1}, node->inputs,
-                    node->input_count);
-}
-
 static void change_epsilon_near_a_shortcut(struct builder *builder) {
-    if (find_node(builder->graph, "shortcut"))
+    if (node_named(builder->graph, "shortcut"))
         change_epsilon(builder);
 }
 
@@ -315,21 +298,20 @@ static void any_allocation_may_fail(void **state) {
     struct value *x = add_relu(&network, "relu", network_input(&network, ASSAY_FLOAT32, SHAPE(2, 2)));
     network_finish(&network, NODE(&network, "softmax", &op_softmax, &(struct softmax_attrs){.axis = 1}, x));
     struct faulty_backend faulty;
-    faulty_backend_start(&faulty, cpu_backend(), NULL);
-    faulty.faults = &(struct fault){"softmax", .kind = FAULT_NAN};
-    faulty.fault_count = 1;
-    assay_session *session = open_session(&network, &faulty.backend, (assay_session_options){0});
+    struct fault fault = {"softmax", .kind = FAULT_NAN};
+    assay_session *session = open_session(&network, cpu_with_fault(&faulty, &fault), (assay_session_options){0});
     assay_report *report = verify_session(session, NULL);
     assay_recording *recording = record(&network);
-    const assay_blame_options options = {.size = sizeof options, .recording = recording, .reduces = true};
-    for (size_t refused = 1, blocks = counter.live_blocks; counter.requests >= counter.refused_request; refused++) {
-        counter.refused_request = counter.requests + refused;
+    const assay_blame_options options = {.size = sizeof options, .recording = recording, .reduce = true};
+    size_t blocks = counter.live_blocks;
+    assay_status status;
+    do {
+        refuse_next_request(&counter);
         assay_culprit *culprit;
-        assay_status status = assay_blame_fault(session, first_fault(report), &options, &culprit, &test_error);
-        assert_int_equal(status, counter.requests >= counter.refused_request ? ASSAY_NO_RESOURCES : ASSAY_OK);
+        status = assay_blame_fault(session, first_fault(report), &options, &culprit, &test_error);
         assay_culprit_free(culprit);
         assert_int_equal(counter.live_blocks, blocks);
-    }
+    } while (met_refusal(&counter, status));
     assay_recording_free(recording);
     assay_report_free(report);
     assay_session_close(session);

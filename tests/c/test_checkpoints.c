@@ -1,29 +1,16 @@
 /* Saving a trainer, resuming it, and writing its model. */
 #include "support/counting_allocator.h"
+#include "support/scratch_file.h"
 #include "support/training.h"
 
 #include <assay/convert.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-static char path[] = "/tmp/assay-checkpoint-XXXXXX";
-
-static int make_file(void **state) {
-    (void)state;
-    return close(mkstemp(path));
-}
-
-static int remove_file(void **state) {
-    (void)state;
-    return unlink(path);
-}
 
 static void write_file(const void *data, size_t length) {
-    FILE *file = fopen(path, "wb");
+    FILE *file = fopen(scratch_path, "wb");
     if (!file)
-        FAIL_TEST("cannot write %s", path);
+        FAIL_TEST("cannot write %s", scratch_path);
     size_t written = fwrite(data, 1, length, file);
     assert_int_equal(fclose(file), 0);
     assert_int_equal(written, length);
@@ -100,7 +87,7 @@ static assay_train_options version_1_options(assay_optimizer optimizer) {
 
 static assay_status resume_from(assay_trainer *trainer, struct draft draft) {
     write_file(draft.bytes, draft.length);
-    return assay_trainer_resume(trainer, path, &test_error);
+    return assay_trainer_resume(trainer, scratch_path, &test_error);
 }
 
 static void version_1_is_read_and_written(void **state) {
@@ -121,8 +108,8 @@ static void version_1_is_read_and_written(void **state) {
         assert_int_equal(assay_trainer_describe(trainer)->steps, 3);
 
         struct bytes written;
-        ASSERT_OK(assay_trainer_save(trainer, path, &test_error));
-        ASSERT_OK(file_map(path, &written, &test_error));
+        ASSERT_OK(assay_trainer_save(trainer, scratch_path, &test_error));
+        ASSERT_OK(file_map(scratch_path, &written, &test_error));
         assert_int_equal(written.length, draft.length);
         assert_memory_equal(written.data, draft.bytes, draft.length);
         file_unmap(&written);
@@ -135,7 +122,7 @@ static void version_1_is_read_and_written(void **state) {
     network_close(&network);
 }
 
-static void assert_untouched(const assay_trainer *trainer, const assay_trainer *fresh) {
+static void assert_untouched(assay_trainer *trainer, assay_trainer *fresh) {
     assert_true(same_weights(trainer, fresh));
     assert_int_equal(assay_trainer_describe(trainer)->steps, 0);
     ASSERT_NEAR(assay_trainer_describe(trainer)->learning_rate, assay_trainer_describe(fresh)->learning_rate, 0);
@@ -229,9 +216,9 @@ static void a_resumed_run_reaches_the_same_bits(void **state) {
         ASSERT_OK(assay_trainer_set_weight(saved, "conv.1", &filter, &test_error));
         train(saved, &data, 3);
         ASSERT_OK(assay_trainer_set_learning_rate(saved, 0.003, &test_error));
-        ASSERT_OK(assay_trainer_save(saved, path, &test_error));
+        ASSERT_OK(assay_trainer_save(saved, scratch_path, &test_error));
         train(resumed, &data, 2);
-        ASSERT_OK(assay_trainer_resume(resumed, path, &test_error));
+        ASSERT_OK(assay_trainer_resume(resumed, scratch_path, &test_error));
         ASSERT_NEAR(train(resumed, &data, 4).loss, train(saved, &data, 4).loss, 0);
         assert_true(same_weights(saved, resumed));
         assay_trainer_close(saved);
@@ -248,10 +235,10 @@ static void weights_that_are_not_finite_leave_the_last_checkpoint(void **state) 
                                     (assay_tensor){ASSAY_FLOAT32, SHAPE(1, 2), targets});
     assay_train_options options = {.batch_size = 1, .loss = ASSAY_SQUARED_ERROR, .learning_rate = 1e30};
     assay_trainer *trainer = open_trainer(network.model, options), *fresh = open_trainer(network.model, options);
-    ASSERT_OK(assay_trainer_save(trainer, path, &test_error));
+    ASSERT_OK(assay_trainer_save(trainer, scratch_path, &test_error));
     train(trainer, &data, 1);
-    ASSERT_FAILS(assay_trainer_save(trainer, path, &test_error), ASSAY_BAD_INPUT, "\"dense.1\" is not finite");
-    ASSERT_OK(assay_trainer_resume(trainer, path, &test_error));
+    ASSERT_FAILS(assay_trainer_save(trainer, scratch_path, &test_error), ASSAY_BAD_INPUT, "\"dense.1\" is not finite");
+    ASSERT_OK(assay_trainer_resume(trainer, scratch_path, &test_error));
     assert_untouched(trainer, fresh);
     assay_trainer_close(trainer);
     assay_trainer_close(fresh);
@@ -274,8 +261,8 @@ static void a_built_model_is_written_with_its_new_weights(void **state) {
     const char *const formats[] = {"onnx", "tflite", "circle"};
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         assay_write_options how = {.size = sizeof how, .format = formats[i]};
-        ASSERT_OK(assay_model_write(frozen, path, &how, &test_error));
-        ASSERT_OK(assay_model_open(path, NULL, &written, &test_error));
+        ASSERT_OK(assay_model_write(frozen, scratch_path, &how, &test_error));
+        ASSERT_OK(assay_model_open(scratch_path, NULL, &written, &test_error));
         trainer = open_trainer(written, options);
         ASSERT_NEAR(evaluate(trainer, &data).loss, last, 1e-5);
         assay_trainer_close(trainer);
@@ -295,20 +282,19 @@ static void any_allocation_may_fail(void **state) {
     assay_tensor matrix = network_data(&network, SHAPE(200, 200)), bias = network_data(&network, SHAPE(200));
     ASSERT_OK(assay_trainer_set_weight(saved, "dense.1", &matrix, &test_error));
     ASSERT_OK(assay_trainer_set_weight(saved, "dense.2", &bias, &test_error));
-    size_t blocks = counter.live_blocks, refusals = 0;
-    for (assay_status status = ASSAY_NO_RESOURCES; status != ASSAY_OK;) {
+    size_t blocks = counter.live_blocks;
+    assay_status status;
+    do {
         assay_trainer *trainer = open_trainer(network.model, options);
-        counter.refused_request = counter.requests + ++refusals;
-        status = assay_trainer_save(saved, path, &test_error);
+        refuse_next_request(&counter);
+        status = assay_trainer_save(saved, scratch_path, &test_error);
         if (status == ASSAY_OK)
-            status = assay_trainer_resume(trainer, path, &test_error);
-        if (status != ASSAY_OK)
-            ASSERT_FAILS(status, ASSAY_NO_RESOURCES, "memory");
+            status = assay_trainer_resume(trainer, scratch_path, &test_error);
         assert_true(same_weights(trainer, status == ASSAY_OK ? saved : fresh));
         assay_trainer_close(trainer);
         assert_int_equal(counter.live_blocks, blocks);
-    }
-    assert_true(refusals > 3);
+    } while (met_refusal(&counter, status));
+    assert_true(counter.turn > 3);
     assay_trainer_close(saved);
     assay_trainer_close(fresh);
     network_close(&network);
@@ -325,5 +311,5 @@ int main(void) {
         cmocka_unit_test(a_built_model_is_written_with_its_new_weights),
         cmocka_unit_test(any_allocation_may_fail),
     };
-    return cmocka_run_group_tests(tests, make_file, remove_file);
+    return cmocka_run_group_tests(tests, make_scratch_file, remove_scratch_file);
 }

@@ -120,14 +120,8 @@ static void a_fault_in_a_loop_is_named_once(void **state) {
     (void)state;
     struct network network = loop_network();
     struct faulty_backend faulty;
-    faulty_backend_start(&faulty, cpu_backend(), NULL);
-    faulty.faults = &(struct fault){"product", .kind = FAULT_MOVED, .amount = 1e-3};
-    faulty.fault_count = 1;
-    assay_session *session = open_session(&network, &faulty.backend, (assay_session_options){0});
-    assay_report *report = verify_session(session, NULL);
-    assert_string_equal(blamed_nodes(report).text, "product");
-    assay_report_free(report);
-    assay_session_close(session);
+    struct fault fault = {"product", .kind = FAULT_MOVED, .amount = 1e-3};
+    assert_string_equal(blamed_on(&network, cpu_with_fault(&faulty, &fault)).text, "product");
     network_close(&network);
 }
 

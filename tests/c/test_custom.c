@@ -1,4 +1,4 @@
-/* Custom operators and lists, through the public API. */
+/* Custom operators, through the public API. */
 #include "formats/flexbuffer.h"
 #include "formats/onnx/fields.h"
 #include "formats/onnx/parse.h"
@@ -241,40 +241,12 @@ static void flexbuffer_options_are_read_by_name(void **state) {
     }
 }
 
-static void a_list_gives_back_its_items_and_survives_damage(void **state) {
-    (void)state;
-    const assay_tensor items[] = {{ASSAY_INT8, SHAPE(3), (int8_t[]){1, -2, 3}},
-                                  {ASSAY_FLOAT32, SHAPE(2, 0), NULL},
-                                  {ASSAY_FLOAT64, {0}, (double[]){0.5}}};
-    assay_tensor *list, item;
-    ASSERT_OK(assay_list_create(items, COUNT_OF(items), &list, &test_error));
-    assert_int_equal(assay_list_length(list), 3);
-    assert_int_equal(assay_list_length(&items[0]), 0);
-    ASSERT_OK(assay_list_item(list, 0, &item, &test_error));
-    ASSERT_VALUES(&item, 1, -2, 3);
-    ASSERT_OK(assay_list_item(list, 1, &item, &test_error));
-    ASSERT_SHAPE(&item.shape, "2x0");
-    ASSERT_FAILS(assay_list_item(list, 3, &item, &test_error), ASSAY_BAD_ARGUMENT, "no item 3");
-
-    uint64_t *words = list->data;
-    const char *end = (const char *)(words + assay_tensor_count(list));
-    for (size_t bit = 0; bit < 64 * assay_tensor_count(list); bit++) {
-        words[bit / 64] ^= (uint64_t)1 << bit % 64;
-        for (size_t i = 0; i < assay_list_length(list); i++)
-            if (assay_list_item(list, i, &item, NULL) == ASSAY_OK)
-                assert_true((const char *)item.data + assay_tensor_count(&item) * assay_dtype_size(item.dtype) <= end);
-        words[bit / 64] ^= (uint64_t)1 << bit % 64;
-    }
-    assay_tensor_free(list);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(runs_and_verifies_alone_and_in_a_subgraph),
         cmocka_unit_test(a_function_that_drifts_is_blamed),
         cmocka_unit_test(failures_name_their_cause),
         cmocka_unit_test(flexbuffer_options_are_read_by_name),
-        cmocka_unit_test(a_list_gives_back_its_items_and_survives_damage),
     };
     return cmocka_run_group_tests(tests, NULL, release_arena);
 }

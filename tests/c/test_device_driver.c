@@ -1,4 +1,4 @@
-/* What only a real driver can show of ours. tests/python/test_opencl_driver.py has the failures that need a fake. */
+/* What only a real driver can show of ours. test_opencl_driver.py has the failures that need a fake. */
 #include "support/devices.h"
 
 #include <pthread.h>

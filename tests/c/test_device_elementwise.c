@@ -2,6 +2,7 @@
 #include "ops/chain.h"
 #include "passes/passes.h"
 #include "support/devices.h"
+#include "support/faults.h"
 #include "support/random_cases.h"
 #include "support/sessions.h"
 
@@ -10,10 +11,6 @@
 static const assay_dtype DTYPES[] = {ASSAY_FLOAT32, ASSAY_FLOAT16, ASSAY_BFLOAT16, ASSAY_BOOL,  ASSAY_INT4,
                                      ASSAY_UINT2,   ASSAY_INT8,    ASSAY_UINT8,    ASSAY_INT16, ASSAY_UINT16,
                                      ASSAY_INT32,   ASSAY_UINT32,  ASSAY_INT64,    ASSAY_UINT64};
-
-static void *last_input(struct network *network) {
-    return network->inputs[network->builder.graph->inputs.count - 1].data;
-}
 
 /* The ends of every type's range, ties, every order of magnitude, and where functions bend. */
 static double awkward_real(struct random *random) {
@@ -50,7 +47,7 @@ static struct value *awkward_input(struct network *network, assay_dtype dtype, a
     for (size_t i = 0; i < shape_count(&shape) && dtype != ASSAY_BOOL; i++) {
         union cell cell = dtype_is_float(dtype) ? (union cell){.real = awkward_real(&network->random)}
                                                 : (union cell){.integer = awkward_integer(&network->random)};
-        cells_store(dtype, &cell, 1, (char *)last_input(network) + i * assay_dtype_size(dtype));
+        cells_store(dtype, &cell, 1, (char *)input_data(network, input) + i * assay_dtype_size(dtype));
     }
     return input;
 }
@@ -77,10 +74,6 @@ static struct value *random_unary(struct network *network, enum unary_kind kind,
     return NODE(network, NULL, &op_unary, &attrs, x);
 }
 
-static struct value *add_cast(struct network *network, const char *name, assay_dtype dtype, struct value *x) {
-    return NODE(network, name, &op_cast, &(struct cast_attrs){dtype}, x);
-}
-
 static struct value *every_function(struct network *network) {
     assay_dtype dtype = dtype_in_turn(network);
     struct value *x = awkward_input(network, dtype, SHAPE(2000));
@@ -104,11 +97,11 @@ static struct value *every_short_float(struct network *network) {
     enum { CODES = 1 << 16 };
     assay_dtype dtype = network->random.state % 2 ? ASSAY_FLOAT16 : ASSAY_BFLOAT16;
     struct value *stored = network_input(network, dtype, SHAPE(CODES));
-    uint16_t *codes = last_input(network);
+    uint16_t *codes = input_data(network, stored);
     for (size_t i = 0; i < CODES; i++)
         codes[i] = (uint16_t)i;
     struct value *wide = network_input(network, ASSAY_FLOAT32, SHAPE(CODES - 1, 3));
-    float *near_ties = last_input(network);
+    float *near_ties = input_data(network, wide);
     for (size_t i = 0; i + 1 < CODES; i++) {
         union cell pair[2];
         cells_load(dtype, codes + i, 2, pair);
@@ -128,7 +121,7 @@ static struct value *ranges(struct network *network) {
     /* A limit that is an input keeps the range from being folded with the model. */
     struct value *limit = network_input(network, dtype, SCALAR);
     union cell cell = cell_from_real(dtype, ends[1]);
-    cells_store(dtype, &cell, 1, last_input(network));
+    cells_store(dtype, &cell, 1, input_data(network, limit));
     return NODE(network, NULL, &op_range, NULL, start, limit, network_constant(network, dtype, SCALAR, &delta));
 }
 
@@ -256,12 +249,7 @@ static bool lower_tampered(struct lowering *lowering) {
     struct chain_attrs chain = *(const struct chain_attrs *)node->attrs;
     for (int32_t i = 0; i < chain.count; i++)
         tamper(&chain.links[i]);
-    struct node tampered = *node;
-    tampered.attrs = &chain;
-    lowering->node = &tampered;
-    bool is_lowered = device_backends()[0]->lower(lowering);
-    lowering->node = lowering->step->node = node;
-    return is_lowered;
+    return lower_with_attrs(lowering, device_backends()[0], &chain);
 }
 
 static void perturb_slope(struct link *link) {
@@ -286,11 +274,7 @@ static void a_fault_in_one_link_is_caught(void **state) {
     for (size_t i = 0; i < COUNT_OF(FAULTS); i++) {
         tamper = FAULTS[i];
         struct network network = masked_network();
-        assay_session *session = open_session(&network, &faulty, (assay_session_options){0});
-        assay_report *report = verify_session(session, NULL);
-        assert_string_equal(blamed_nodes(report).text, "floor less exp gain shift leak select");
-        assay_report_free(report);
-        assay_session_close(session);
+        assert_string_equal(blamed_on(&network, &faulty).text, "floor less exp gain shift leak select");
         network_close(&network);
     }
 }

@@ -8,10 +8,6 @@
 
 #include <string.h>
 
-static struct value *float_input(struct network *network, assay_shape shape) {
-    return network_input(network, ASSAY_FLOAT32, shape);
-}
-
 struct filter_case {
     int32_t groups, inputs, outputs, size, batch, extent;
 };
@@ -46,20 +42,6 @@ static struct value *narrow_groups(struct network *network) {
     return build_filter_gradient(network, layer);
 }
 
-static struct value *random_indices(struct network *network, assay_shape shape, int32_t extent) {
-    bool are_short = random_one_in(&network->random, 2);
-    struct value *indices = network_input(network, are_short ? ASSAY_INT32 : ASSAY_INT64, shape);
-    void *data = network->inputs[network->builder.graph->inputs.count - 1].data;
-    for (size_t i = 0; i < shape_count(&shape); i++) {
-        int32_t index = random_int(&network->random, -extent, extent - 1);
-        if (are_short)
-            ((int32_t *)data)[i] = index;
-        else
-            ((int64_t *)data)[i] = index;
-    }
-    return indices;
-}
-
 static struct value *add_scatter(struct network *network, struct scatter_attrs attrs, assay_shape x,
                                  struct value *indices, assay_shape updates) {
     attrs.reduction = ONE_OF(&network->random, SCATTER_ADD, SCATTER_ADD, SCATTER_REPLACE);
@@ -76,7 +58,7 @@ static struct value *scattered_rows(struct network *network) {
     int32_t width = ONE_OF(random, 1, 5), length = ONE_OF(random, 1, 1, 2);
     return add_scatter(network, (struct scatter_attrs){.by_tuples = true},
                        length == 1 ? SHAPE(rows, width) : SHAPE(rows + 2, rows, width),
-                       random_indices(network, SHAPE(count, length), rows), SHAPE(count, width));
+                       random_index_input(network, SHAPE(count, length), &(int64_t){rows}, 1), SHAPE(count, width));
 }
 
 static struct value *scattered_elements(struct network *network) {
@@ -88,7 +70,7 @@ static struct value *scattered_elements(struct network *network) {
         updates.dims[i] = random_int(random, 1, i == axis ? 20 : (int32_t)x.dims[i]);
     }
     struct scatter_attrs attrs = {.axis = random_one_in(random, 2) ? axis : axis - rank};
-    return add_scatter(network, attrs, x, random_indices(network, updates, (int32_t)x.dims[axis]), updates);
+    return add_scatter(network, attrs, x, random_index_input(network, updates, &x.dims[axis], 1), updates);
 }
 
 /* Their bound is zero, so they pass only with the reference's bits. */

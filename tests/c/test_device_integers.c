@@ -7,7 +7,6 @@
 #include "support/sessions.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static assay_dtype random_code_type(struct network *network) {
     return random_one_in(&network->random, 3) ? ASSAY_INT16 : random_byte_type(network);
@@ -30,7 +29,7 @@ static struct value *apply_to(struct network *network, const struct op *op, cons
 static struct value *wild_floats(struct network *network, assay_shape shape, double typical) {
     struct random *random = &network->random;
     struct value *x = network_input(network, ASSAY_FLOAT32, shape);
-    float *data = network->inputs[network->model->imported.inputs.count - 1].data;
+    float *data = input_data(network, x);
     for (size_t i = 0; i < shape_count(&shape); i++)
         data[i] = (float)(typical * (random_one_in(random, 2) ? random_int(random, -300, 300) / 2.0
                                                               : random_magnitude(random, 1e-3, 150)));
@@ -275,18 +274,13 @@ static struct value *lstms(struct network *network) {
 }
 
 static void assert_same_outputs(const struct network *network, const struct backend *backend, size_t seed) {
-    const struct backend *reference;
-    ASSERT_OK(backend_select("reference", NULL, NULL, &reference, &test_error));
-    assay_session *sessions[] = {open_session(network, reference, (assay_session_options){0}),
+    assay_session *sessions[] = {open_session(network, &reference_backend, (assay_session_options){0}),
                                  open_session(network, backend, (assay_session_options){0})};
     for (size_t i = 0; i < COUNT_OF(sessions); i++)
         run_session(sessions[i]);
-    for (size_t i = 0; i < network->model->imported.outputs.count; i++) {
-        const assay_tensor *expected = assay_session_output(sessions[0], i);
-        size_t bytes = shape_count(&expected->shape) * assay_dtype_size(expected->dtype);
-        if (memcmp(expected->data, assay_session_output(sessions[1], i)->data, bytes) != 0)
+    for (size_t i = 0; i < network->model->imported.outputs.count; i++)
+        if (!same_bits(assay_session_output(sessions[0], i), assay_session_output(sessions[1], i)))
             FAIL_TEST("case %zu: output %zu has other bits than the reference's", seed, i);
-    }
     for (size_t i = 0; i < COUNT_OF(sessions); i++)
         assay_session_close(sessions[i]);
 }

@@ -39,20 +39,6 @@ static struct value *wild_pads(struct network *network) {
                 value);
 }
 
-/* An input of tuples, whose members lie within the extents. */
-static struct value *random_indices(struct network *network, assay_shape shape, const int64_t *extents,
-                                    int64_t length) {
-    assay_dtype dtype = ONE_OF(&network->random, ASSAY_INT32, ASSAY_INT64);
-    struct value *indices = network_input(network, dtype, shape);
-    char *data = network->inputs[network->builder.graph->inputs.count - 1].data;
-    for (size_t i = 0; i < shape_count(&shape); i++) {
-        int64_t extent = extents[(int64_t)i % length];
-        union cell index = {.integer = random_int(&network->random, -extent, extent - 1)};
-        cells_store(dtype, &index, 1, data + i * assay_dtype_size(dtype));
-    }
-    return indices;
-}
-
 static struct value *gathered_elements(struct network *network) {
     struct random *random = &network->random;
     assay_shape shape = random_shape(network, random_int(random, 1, 4), 2000);
@@ -61,7 +47,7 @@ static struct value *gathered_elements(struct network *network) {
     for (int i = 0; i < shape.rank; i++)
         shape.dims[i] = random_int(random, 1, shape.dims[i] + (i == axis ? 3 : 0));
     return NODE(network, NULL, &op_gather_elements, &(struct axis_attrs){axis}, x,
-                random_indices(network, shape, &x->type.shape.dims[axis], 1));
+                random_index_input(network, shape, &x->type.shape.dims[axis], 1));
 }
 
 static struct value *gathered_tuples(struct network *network) {
@@ -74,7 +60,7 @@ static struct value *gathered_tuples(struct network *network) {
     shape.dims[shape.rank++] = random_int(random, 1, 5);
     shape.dims[shape.rank++] = length;
     return NODE(network, NULL, &op_gather_nd, &attrs, x,
-                random_indices(network, shape, &x->type.shape.dims[attrs.batch_axes], length));
+                random_index_input(network, shape, &x->type.shape.dims[attrs.batch_axes], (size_t)length));
 }
 
 static assay_error refusal(const struct backend *backend, const struct op *op, const int64_t indices[2]) {

@@ -2,26 +2,17 @@
 #include "ops/attention.h"
 #include "ops/recurrent.h"
 #include "support/devices.h"
+#include "support/faults.h"
 #include "support/random_cases.h"
 #include "support/sessions.h"
 
 #include <stdlib.h>
 
-/* The residual is an inner tensor, so that the kernel may overwrite it. */
-static struct value *add_epilogue(struct network *network, struct value *y) {
-    if (random_one_in(&network->random, 2)) {
-        struct value *residual = network_input(network, ASSAY_FLOAT32, y->type.shape);
-        y = add_binary(network, NULL, BINARY_ADD, y, add_unary(network, NULL, UNARY_NEG, residual));
-    }
-    struct unary_attrs activation = random_activation(network);
-    return random_one_in(&network->random, 4) ? y : NODE(network, NULL, &op_unary, &activation, y);
-}
-
 static struct value *add_matmul(struct network *network, int64_t rows, int64_t columns, int64_t terms) {
     struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(rows, terms));
     struct value *weights = random_operand(network, SHAPE(terms, columns));
-    return add_epilogue(network,
-                        NODE(network, NULL, &op_matmul, NULL, x, weights, random_operand(network, SHAPE(columns))));
+    return add_random_epilogue(
+        network, NODE(network, NULL, &op_matmul, NULL, x, weights, random_operand(network, SHAPE(columns))));
 }
 
 /* A little below and above the sizes at which each tile is chosen. */
@@ -44,7 +35,8 @@ static struct value *thin_products(struct network *network) {
     struct random *random = &network->random;
     if (random_one_in(random, 3)) {
         struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(1, 3, 2, 2));
-        return add_epilogue(network, add_conv(network, NULL, x, (struct conv_layer){.outputs = 2045, .size = 3}));
+        return add_random_epilogue(network,
+                                   add_conv(network, NULL, x, (struct conv_layer){.outputs = 2045, .size = 3}));
     }
     if (random_one_in(random, 2))
         return add_matmul(network, random_int(random, 1, 4), random_int(random, 2040, 2050), 19);
@@ -66,7 +58,7 @@ static struct value *split_sums(struct network *network) {
         return add_matmul(network, random_int(random, 1, 9), random_int(random, 1, 20), ONE_OF(random, 3073, 20000));
     struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(1, 742, 3, 9));
     struct conv_layer layer = {.outputs = 6, .size = 3, .groups = random_int(random, 1, 2), .has_bias = true};
-    return add_epilogue(network, add_conv(network, NULL, x, layer));
+    return add_random_epilogue(network, add_conv(network, NULL, x, layer));
 }
 
 /* Lines long enough to have blocks of pixels that meet no padding. */
@@ -78,7 +70,7 @@ static struct value *depthwise_lines(struct network *network) {
                                .size = ONE_OF(random, 3, 5),
                                .stride = random_int(random, 1, 2),
                                .groups = channels};
-    return add_epilogue(network, add_conv(network, NULL, x, layer));
+    return add_random_epilogue(network, add_conv(network, NULL, x, layer));
 }
 
 static struct value *winograd_tiles(struct network *network) {
@@ -91,21 +83,14 @@ static struct value *winograd_tiles(struct network *network) {
     int64_t inputs = ONE_OF(random, 48, 64), outputs = ONE_OF(random, 48, 80), height = random_int(random, 6, 9);
     struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(2, inputs, height, random_int(random, 30, 34)));
     struct value *filter = network_weights(network, SHAPE(outputs, inputs, 3, 3), 1);
-    return add_epilogue(network,
-                        NODE(network, NULL, &op_conv, &attrs, x, filter, random_operand(network, SHAPE(outputs))));
-}
-
-enum { HEADS = 2 };
-
-static struct value *heads(struct network *network, int64_t rows, int64_t columns) {
-    struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(1, rows, HEADS, columns));
-    return NODE(network, NULL, &op_transpose, (&(struct transpose_attrs){{4, {0, 2, 1, 3}}}), x);
+    return add_random_epilogue(
+        network, NODE(network, NULL, &op_conv, &attrs, x, filter, random_operand(network, SHAPE(outputs))));
 }
 
 static struct value *add_attention(struct network *network, int64_t queries, int64_t keys, int64_t depth) {
     struct random *random = &network->random;
-    struct value *query = heads(network, queries, depth), *key = heads(network, keys, depth);
-    struct value *value = heads(network, keys, random_extent(network, 40));
+    struct value *query = heads_input(network, queries, depth), *key = heads_input(network, keys, depth);
+    struct value *value = heads_input(network, keys, random_extent(network, 40));
     struct value *x = NODE(network, NULL, &op_matmul, &(struct matmul_attrs){.transpose_weights = true}, query, key);
     x = add_binary(network, NULL, BINARY_MUL, x, FLOATS(network, 0.7));
     if (random_one_in(random, 2)) {
@@ -175,15 +160,6 @@ static struct value *cells(struct network *network) {
     return network_apply(network, NULL, op, &attrs, inputs, op->max_inputs);
 }
 
-static struct text blame(struct network *network, const struct backend *backend) {
-    assay_session *session = open_session(network, backend, (assay_session_options){0});
-    assay_report *report = verify_session(session, NULL);
-    struct text blamed = blamed_nodes(report);
-    assay_report_free(report);
-    assay_session_close(session);
-    return blamed;
-}
-
 /* More scores than are kept at a time, in an odd number of queries. The CPU's kernel is quicker than the reference. */
 static void attention_takes_queries_in_blocks(void **state) {
     (void)state;
@@ -206,16 +182,10 @@ static void attention_takes_queries_in_blocks(void **state) {
 }
 
 static bool lower_without_last_key(struct lowering *lowering) {
-    const struct node *healthy = lowering->node;
-    assert_ptr_equal(healthy->op, &op_attention);
-    struct attention_attrs attrs = *(const struct attention_attrs *)healthy->attrs;
-    struct node node = *healthy;
+    assert_ptr_equal(lowering->node->op, &op_attention);
+    struct attention_attrs attrs = *(const struct attention_attrs *)lowering->node->attrs;
     attrs.keys--;
-    node.attrs = &attrs;
-    lowering->node = &node;
-    bool lowered = device_backends()[0]->lower(lowering);
-    lowering->node = lowering->step->node = healthy;
-    return lowered;
+    return lower_with_attrs(lowering, device_backends()[0], &attrs);
 }
 
 static void a_dropped_key_is_caught(void **state) {
@@ -224,8 +194,8 @@ static void a_dropped_key_is_caught(void **state) {
     faulty.lower = lower_without_last_key;
     struct network network = network_start(1, NULL);
     network_finish(&network, add_attention(&network, 4, 129, 8));
-    assert_string_equal(blame(&network, device_backends()[0]).text, "");
-    assert_string_not_equal(blame(&network, &faulty).text, "");
+    assert_string_equal(blamed_on(&network, device_backends()[0]).text, "");
+    assert_string_not_equal(blamed_on(&network, &faulty).text, "");
     network_close(&network);
 }
 

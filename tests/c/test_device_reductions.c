@@ -3,16 +3,13 @@
 #include "ops/sampling.h"
 #include "support/random_cases.h"
 
-static float *floats_of_last_input(struct network *network) {
-    return network->inputs[network->builder.graph->inputs.count - 1].data;
-}
-
 static struct value *with_special_values(struct network *network, struct value *x) {
     static const float SPECIAL[] = {0, -0.0f, 1, 1, -1, NAN, INFINITY, -INFINITY};
     struct random *random = &network->random;
     size_t count = shape_count(&x->type.shape);
+    float *data = input_data(network, x);
     for (int i = ONE_OF(random, 0, 0, 2, 12); i > 0 && x->type.dtype == ASSAY_FLOAT32; i--)
-        floats_of_last_input(network)[random_bits(random) % count] = SPECIAL[random_bits(random) % COUNT_OF(SPECIAL)];
+        data[random_bits(random) % count] = SPECIAL[random_bits(random) % COUNT_OF(SPECIAL)];
     return x;
 }
 
@@ -56,7 +53,7 @@ static struct value *empty_reductions(struct network *network) {
 static struct value *balanced_products(struct network *network) {
     size_t half = (size_t)ONE_OF(&network->random, 40, 300, 9000);
     struct value *x = network_input(network, ASSAY_FLOAT32, SHAPE(1, 2 * (int64_t)half, 1));
-    float *data = floats_of_last_input(network);
+    float *data = input_data(network, x);
     for (size_t i = 0; i < half; i++) {
         data[i] = (float)exp2(random_real(&network->random, 0, 600) / (double)half);
         data[half + i] = -1 / data[i];
@@ -112,8 +109,9 @@ static struct value *running_sums(struct network *network) {
 static struct value *softmaxes(struct network *network) {
     assay_shape shape = random_lines(network);
     struct value *x = with_special_values(network, network_input(network, ASSAY_FLOAT32, shape));
+    float *data = input_data(network, x);
     for (int64_t i = 0; i < shape.dims[1] && shape.dims[0] > 1; i++) /* a line that is masked out whole */
-        floats_of_last_input(network)[i * shape.dims[2]] = -INFINITY;
+        data[i * shape.dims[2]] = -INFINITY;
     network_output(network, NODE(network, NULL, &op_softmax, (&(struct softmax_attrs){.axis = 1, .log = true}), x));
     return NODE(network, NULL, &op_softmax, &(struct softmax_attrs){.axis = 1}, x);
 }
@@ -122,7 +120,7 @@ static struct value *softmaxes(struct network *network) {
 static struct value *offset_input(struct network *network, assay_shape shape) {
     struct value *x = network_input(network, ASSAY_FLOAT32, shape);
     float scale = (float)ONE_OF(&network->random, 0, 1, 1), offset = (float)ONE_OF(&network->random, 0, 3, -10000) / 10;
-    float *data = floats_of_last_input(network);
+    float *data = input_data(network, x);
     for (size_t i = 0; i < shape_count(&shape); i++)
         data[i] = data[i] * scale + offset;
     return x;
@@ -220,7 +218,7 @@ static struct value *grid_samples(struct network *network) {
     struct value *grid = network_input(network, ASSAY_FLOAT32, points);
     float reach = (float)ONE_OF(random, 1, 2, 9);
     for (size_t i = 0; i < shape_count(&points); i++)
-        floats_of_last_input(network)[i] *= reach;
+        ((float *)input_data(network, grid))[i] *= reach;
     return NODE(network, NULL, &op_grid_sample, &attrs, x, with_special_values(network, grid));
 }
 

@@ -1,23 +1,19 @@
 /* What crosses between host and device, and when; steps on the host; a device that fails; many threads on one device.
  */
+#include "support/clients.h"
 #include "support/counting_allocator.h"
 #include "support/devices.h"
 #include "support/layers.h"
 #include "support/sessions.h"
-
-#include <pthread.h>
-
-static struct value *cast(struct network *network, assay_dtype dtype, struct value *x) {
-    return NODE(network, NULL, &op_cast, &(struct cast_attrs){dtype}, x);
-}
 
 /* No device has float64, so this goes back and forth: 2x, (2x)^2, and their sum. */
 static struct network mixed_network(const assay_allocator *allocator) {
     struct network network = network_start(1, allocator);
     struct value *x = network_input(&network, ASSAY_FLOAT32, SHAPE(3));
     struct value *twice = add_binary(&network, "twice", BINARY_MUL, x, FLOATS(&network, 2, 2, 2));
-    struct value *wide = cast(&network, ASSAY_FLOAT64, twice);
-    struct value *square = cast(&network, ASSAY_FLOAT32, add_binary(&network, "square", BINARY_MUL, wide, wide));
+    struct value *wide = add_cast(&network, NULL, ASSAY_FLOAT64, twice);
+    struct value *square =
+        add_cast(&network, NULL, ASSAY_FLOAT32, add_binary(&network, "square", BINARY_MUL, wide, wide));
     network_output(&network, square);
     network_finish(&network, add_binary(&network, "sum", BINARY_ADD, square, twice));
     static float data[] = {1, -2, 3};
@@ -90,7 +86,7 @@ static void a_computed_index_is_checked(void **state) {
     (void)state;
     const struct backend *backend = device_backends()[0];
     struct network network = network_start(1, NULL);
-    struct value *indices = cast(&network, ASSAY_INT64, network_input(&network, ASSAY_FLOAT32, SHAPE(2)));
+    struct value *indices = add_cast(&network, NULL, ASSAY_INT64, network_input(&network, ASSAY_FLOAT32, SHAPE(2)));
     network_finish(&network, NODE(&network, "pick", &op_gather, NULL, FLOATS(&network, 10, 20, 30), indices));
     float data[] = {2, -3};
     network.inputs[0].data = data;
@@ -182,42 +178,18 @@ static void a_session_recovers_from_any_failure_of_its_device(void **state) {
     network_close(&original);
 }
 
-struct client {
-    const struct network *network;
-    assay_session *session;
-    assay_status status;
-};
-
-static assay_status serve(struct client *client) {
-    assay_session_options options = {.size = sizeof options, .backend = "opencl", .threads = 1};
-    TRY(assay_session_create(client->network->model, &options, &client->session, NULL));
-    TRY(assay_session_set_input(client->session, 0, &client->network->inputs[0], NULL));
-    for (int run = 0; run < 10; run++)
-        TRY(assay_session_run(client->session, NULL));
-    return ASSAY_OK;
-}
-
-static void *client_main(void *client) {
-    ((struct client *)client)->status = serve(client);
-    return NULL;
-}
-
 static void several_threads_share_a_device(void **state) {
     (void)state;
     const struct backend *backend = device_backends()[0];
     struct network network = residual_network(FILL_SIGNED, FILL_SIGNED, NULL);
     struct client clients[4];
-    pthread_t threads[COUNT_OF(clients)];
-    for (size_t i = 0; i < COUNT_OF(clients); i++) {
-        clients[i] = (struct client){.network = &network};
-        assert_int_equal(pthread_create(&threads[i], NULL, client_main, &clients[i]), 0);
-    }
+    const assay_session_options options = {.size = sizeof options, .backend = "opencl", .threads = 1};
     for (size_t i = 0; i < COUNT_OF(clients); i++)
-        pthread_join(threads[i], NULL);
+        clients[i] = (struct client){&network, options, .runs = 10};
+    serve_clients(clients, COUNT_OF(clients));
     assay_session *alone = open_session(&network, backend, (assay_session_options){0});
     assert_verifies(alone, 0);
     for (size_t i = 0; i < COUNT_OF(clients); i++) {
-        assert_int_equal(clients[i].status, ASSAY_OK);
         assert_true(same_bits(assay_session_output(clients[i].session, 0), assay_session_output(alone, 0)));
         assay_session_close(clients[i].session);
     }

@@ -2,12 +2,11 @@
 #include "api/trainer.h"
 #include "ops/gradients.h"
 #include "support/devices.h"
+#include "support/scratch_file.h"
 #include "support/sessions.h"
 #include "support/training.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { BATCH = 4, SAMPLES = 12 };
 
@@ -15,18 +14,6 @@ static const assay_train_options SGD = {.learning_rate = 0.05, .momentum = 0.9, 
 /* The bias before a batch norm has only rounding for a gradient, which a small epsilon would blow up to a full step. */
 static const assay_train_options ADAMW = {
     .optimizer = ASSAY_ADAMW, .learning_rate = 0.01, .weight_decay = 0.1, .epsilon = 0.01};
-
-static char path[] = "/tmp/assay-checkpoint-XXXXXX";
-
-static int make_file(void **state) {
-    (void)state;
-    return close(mkstemp(path));
-}
-
-static int remove_file(void **state) {
-    (void)state;
-    return unlink(path);
-}
 
 struct pair {
     struct watched_device watched;
@@ -129,7 +116,7 @@ static void set_in_both(const struct pair *pair, const char *name, float value) 
     ASSERT_OK(assay_trainer_set_weight(pair->cpu, name, &tensor, &test_error));
 }
 
-static float frozen_output(const struct pair *pair, const assay_trainer *trainer) {
+static float frozen_output(const struct pair *pair, assay_trainer *trainer) {
     struct network frozen = pair->network;
     ASSERT_OK(assay_trainer_freeze(trainer, NULL, &frozen.model, &test_error));
     assay_session *session = open_session(&frozen, cpu_backend(), (assay_session_options){0});
@@ -169,8 +156,8 @@ static void checkpoints_pass_between_back_ends(void **state) {
         assay_trainer *writer = i ? pair.cpu : pair.device, *reader = i ? pair.device : pair.cpu;
         train(writer, &pair.data, 3);
         train(reader, &pair.data, 1);
-        ASSERT_OK(assay_trainer_save(writer, path, &test_error));
-        ASSERT_OK(assay_trainer_resume(reader, path, &test_error));
+        ASSERT_OK(assay_trainer_save(writer, scratch_path, &test_error));
+        ASSERT_OK(assay_trainer_resume(reader, scratch_path, &test_error));
         assert_true(same_weights(writer, reader));
         train_both(&pair, 2);
         assert_weights_agree(&pair);
@@ -232,7 +219,7 @@ static void a_lost_device_gives_no_old_weights(void **state) {
     assert_int_equal(assay_trainer_fetch_weights(pair.device, &test_error), ASSAY_INTERNAL);
     for (size_t i = 0; i < info->weight_count; i++)
         assert_true(!info->weights[i]->is_trained || !info->weights[i]->tensor.data);
-    assert_int_equal(assay_trainer_save(pair.device, path, &test_error), ASSAY_INTERNAL);
+    assert_int_equal(assay_trainer_save(pair.device, scratch_path, &test_error), ASSAY_INTERNAL);
     assert_int_equal(assay_trainer_freeze(pair.device, NULL, &frozen, &test_error), ASSAY_INTERNAL);
     finish(&pair);
 }
@@ -247,5 +234,5 @@ int main(void) {
         cmocka_unit_test(steps_on_the_host_see_the_present_weights),
         cmocka_unit_test(a_lost_device_gives_no_old_weights),
     };
-    return cmocka_run_group_tests(tests, make_file, remove_file);
+    return cmocka_run_group_tests(tests, make_scratch_file, remove_scratch_file);
 }

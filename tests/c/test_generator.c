@@ -143,22 +143,18 @@ static void any_allocation_may_fail(void **state) {
     enum { ALL_TRIED = 100 };
     char folder[] = "/tmp/assay-test-XXXXXX";
     assert_non_null(mkdtemp(folder));
-    size_t refused = 1;
-    for (bool failed = true; failed; refused += refused < ALL_TRIED ? 1 : refused / 8) {
-        struct counting_allocator counter;
-        counting_allocator_start(&counter);
+    struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    assay_status status;
+    do {
         struct network network = small_network(&counter.allocator);
-        counter.refused_request = counter.requests + refused;
-        assay_status status = assay_model_compile(network.model, folder, NULL, NULL, &test_error);
-        failed = counter.requests >= counter.refused_request;
-        if (failed)
-            ASSERT_FAILS(status, ASSAY_NO_RESOURCES, "memory");
-        else
-            ASSERT_OK(status);
+        counter.turn += counter.turn < ALL_TRIED ? 0 : counter.turn / 8;
+        refuse_next_request(&counter);
+        status = assay_model_compile(network.model, folder, NULL, NULL, &test_error);
         network_close(&network);
         assert_int_equal(counter.live_blocks, 0);
-    }
-    assert_true(refused > 10);
+    } while (met_refusal(&counter, status));
+    assert_true(counter.turn >= 10);
     remove_folder(folder);
 }
 

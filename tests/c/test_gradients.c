@@ -342,27 +342,18 @@ static struct value *blocks(struct gradient_case *test) {
 
 /* ---- Indexing ---- */
 
-/* Entry i addresses an axis of length lengths[i % period], and may count from its end. */
-static struct value *random_indices(struct gradient_case *test, assay_shape shape, const int64_t *lengths,
-                                    size_t period) {
-    double indices[625];
-    assert_true(shape_count(&shape) <= COUNT_OF(indices));
-    for (size_t i = 0; i < shape_count(&shape); i++)
-        indices[i] = random_int(test->random, -lengths[i % period], lengths[i % period] - 1);
-    return network_constant(&test->network, test->number % 3 ? ASSAY_INT64 : ASSAY_INT32, shape, indices);
-}
-
 static struct value *gathers(struct gradient_case *test) {
     struct value *x = any_variable(test, 1, 4);
     const assay_shape *shape = &x->type.shape;
     struct axis_attrs attrs = {random_axis(&test->network, shape->rank)};
     const int64_t *length = &shape->dims[(attrs.axis + shape->rank) % shape->rank];
     if (test->number % 2)
-        return APPLY(test, &op_gather, &attrs, x, random_indices(test, small_shape(test, 0, 2), length, 1));
+        return APPLY(test, &op_gather, &attrs, x,
+                     random_index_constant(&test->network, small_shape(test, 0, 2), length, 1));
     assay_shape picked = *shape;
     for (int i = 0; i < picked.rank; i++)
         picked.dims[i] = random_int(test->random, 1, &shape->dims[i] == length ? 5 : shape->dims[i]);
-    return APPLY(test, &op_gather_elements, &attrs, x, random_indices(test, picked, length, 1));
+    return APPLY(test, &op_gather_elements, &attrs, x, random_index_constant(&test->network, picked, length, 1));
 }
 
 static struct value *gathers_by_tuples(struct gradient_case *test) {
@@ -375,7 +366,7 @@ static struct value *gathers_by_tuples(struct gradient_case *test) {
         tuples.dims[tuples.rank++] = 4;
     tuples.dims[tuples.rank++] = width;
     return APPLY(test, &op_gather_nd, &attrs, x,
-                 random_indices(test, tuples, x->type.shape.dims + attrs.batch_axes, (size_t)width));
+                 random_index_constant(&test->network, tuples, x->type.shape.dims + attrs.batch_axes, (size_t)width));
 }
 
 /* No two updates replace the same element. */
@@ -384,8 +375,8 @@ static struct value *scatters(struct gradient_case *test) {
     int64_t count = attrs.reduction == SCATTER_ADD ? 4 : 1;
     struct value *x = add_operand(test, SHAPE(3, 4), -1, 1);
     struct value *updates = add_operand(test, attrs.by_tuples ? SHAPE(count, 4) : SHAPE(2, count), -1, 1);
-    struct value *indices =
-        random_indices(test, attrs.by_tuples ? SHAPE(count, 1) : SHAPE(2, count), x->type.shape.dims, 1);
+    struct value *indices = random_index_constant(&test->network, attrs.by_tuples ? SHAPE(count, 1) : SHAPE(2, count),
+                                                  x->type.shape.dims, 1);
     return APPLY(test, &op_scatter, &attrs, x, indices, updates);
 }
 

@@ -60,11 +60,7 @@ static void run_faulty_pass(struct builder *builder) {
 static void ties_raise_no_alarm(void **state) {
     (void)state;
     struct network network = quantized_convolution();
-    for (const struct backend *const *backend = cpu_backends(); *backend; backend++) {
-        assay_session *session = open_session(&network, *backend, (assay_session_options){0});
-        assert_verifies(session, 0);
-        assay_session_close(session);
-    }
+    assert_verifies_on_every_isa(&network);
     network_close(&network);
 }
 

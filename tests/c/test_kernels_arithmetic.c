@@ -8,19 +8,12 @@ static struct value *random_tensor(struct network *network, int lowest_rank, int
     return network_input(network, ASSAY_FLOAT32, random_shape(network, rank, limit));
 }
 
-static float *data_of(struct network *network, const struct value *input) {
-    size_t index = 0;
-    while (network->builder.graph->inputs.items[index] != input)
-        index++;
-    return network->inputs[index].data;
-}
-
 /* Every order of magnitude, the range where functions bend, and the values that need care. */
 static void spread_widely(struct network *network, const struct value *input) {
     static const float SPECIAL[] = {0,        -0.0f,   NAN,    INFINITY, -INFINITY, FLT_MAX,
                                     -FLT_MAX, FLT_MIN, 1e-42f, 88.72f,   -104};
     struct random *random = &network->random;
-    float *data = data_of(network, input);
+    float *data = input_data(network, input);
     for (size_t i = 0; i < shape_count(&input->type.shape); i++) {
         int choice = random_int(random, 0, 9);
         if (choice == 0)
@@ -33,7 +26,7 @@ static void spread_widely(struct network *network, const struct value *input) {
 /* Far from zero for its spread, now and then, which is what breaks a careless variance or exponential. */
 static void rescale(struct network *network, const struct value *input) {
     double scale = ONE_OF(&network->random, 0, 1, 1, 1, 30), offset = ONE_OF(&network->random, 0, 0, 0, 1, -1000);
-    float *data = data_of(network, input);
+    float *data = input_data(network, input);
     for (size_t i = 0; i < shape_count(&input->type.shape); i++)
         data[i] = (float)(data[i] * scale + offset);
 }
@@ -82,7 +75,7 @@ static struct value *reductions(struct network *network) {
     struct value *x = random_tensor(network, 1, 41000);
     rescale(network, x);
     if (random_one_in(random, 5))
-        data_of(network, x)[random_bits(random) % shape_count(&x->type.shape)] =
+        ((float *)input_data(network, x))[random_bits(random) % shape_count(&x->type.shape)] =
             random_one_in(random, 2) ? NAN : INFINITY;
     int rank = x->type.shape.rank, certain = random_int(random, 0, rank - 1), count = 0;
     int64_t axes[ASSAY_MAX_RANK];
@@ -120,7 +113,7 @@ static struct value *searches(struct network *network) {
 static struct value *softmaxes(struct network *network) {
     struct value *x = random_tensor(network, 1, 9000);
     rescale(network, x);
-    float *data = data_of(network, x);
+    float *data = input_data(network, x);
     bool is_masked = random_one_in(&network->random, 3);
     for (size_t i = 0; is_masked && i < shape_count(&x->type.shape); i++)
         data[i] = random_one_in(&network->random, 3) ? -INFINITY : data[i];
@@ -199,7 +192,7 @@ static struct value *casts(struct network *network) {
     static const assay_dtype STORED[] = {ASSAY_FLOAT16, ASSAY_BFLOAT16, ASSAY_BOOL, ASSAY_UINT8, ASSAY_INT8};
     struct value *x = random_tensor(network, 0, random_one_in(&network->random, 8) ? 41000 : 1300);
     spread_widely(network, x);
-    float *data = data_of(network, x);
+    float *data = input_data(network, x);
     for (size_t i = 0; i < shape_count(&x->type.shape); i += 3) /* ties of both 16-bit floats, subnormal ones too */
         data[i] = ldexpf((float)random_int(&network->random, -4096, 4096), random_int(&network->random, -25, 5));
     const struct cast_attrs widen = {ASSAY_FLOAT32};

@@ -18,10 +18,6 @@ struct convolved {
     assay_shape result;
 };
 
-static struct value *float_input(struct network *network, assay_shape shape) {
-    return network_input(network, ASSAY_FLOAT32, shape);
-}
-
 /* Of a node that is built aside, and so is no part of the network. */
 static assay_shape result_shape(struct network *network, const struct op *op, const void *attrs, const struct value *x,
                                 const struct value *filter) {
@@ -187,10 +183,7 @@ static void assert_caught(struct network *network, struct value *output, struct 
                           const char *guilty) {
     network_finish(network, output);
     struct faulty_backend faulty;
-    faulty_backend_start(&faulty, cpu_backend(), NULL);
-    faulty.faults = &fault;
-    faulty.fault_count = 1;
-    assay_session *session = open_session(network, &faulty.backend, (assay_session_options){0});
+    assay_session *session = open_session(network, cpu_with_fault(&faulty, &fault), (assay_session_options){0});
     assay_report *report = verify_session(session, NULL);
     assert_string_equal(blamed_nodes(report).text, guilty);
     for (size_t i = 0; i < report->step_count; i++)

@@ -76,11 +76,7 @@ static void a_fault_in_either_half_is_caught(void **state) {
     for (size_t i = 0; i < COUNT_OF(OPERANDS); i++) {
         spoilt_operand = OPERANDS[i];
         struct network network = block();
-        assay_session *session = open_session(&network, &faulty, (assay_session_options){0});
-        assay_report *report = verify_session(session, &(assay_verify_options){.size = sizeof(assay_verify_options)});
-        assert_string_equal(blamed_nodes(report).text, "depthwise");
-        assay_report_free(report);
-        assay_session_close(session);
+        assert_string_equal(blamed_on(&network, &faulty).text, "depthwise");
         network_close(&network);
     }
 }

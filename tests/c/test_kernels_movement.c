@@ -102,12 +102,8 @@ static struct value *gathers(struct network *network) {
     int rank = x->type.shape.rank;
     struct axis_attrs attrs = {random_axis(network, rank)};
     int64_t extent = x->type.shape.dims[(attrs.axis + rank) % rank];
-    double indices[12];
-    for (size_t i = 0; i < COUNT_OF(indices); i++)
-        indices[i] = random_int(&network->random, -extent, extent - 1);
-    assay_shape shape = random_shape(network, random_int(&network->random, 0, 2), COUNT_OF(indices));
-    assay_dtype dtype = ONE_OF(&network->random, ASSAY_INT32, ASSAY_INT64);
-    return NODE(network, NULL, &op_gather, &attrs, x, network_constant(network, dtype, shape, indices));
+    assay_shape shape = random_shape(network, random_int(&network->random, 0, 2), 12);
+    return NODE(network, NULL, &op_gather, &attrs, x, random_index_constant(network, shape, &extent, 1));
 }
 
 int main(void) {

@@ -10,16 +10,9 @@ struct conv_case {
     int64_t extents[MAX_SPATIAL];
 };
 
-/* Separate nodes, for the passes to fuse. The residual is an inner tensor, so that the kernel may overwrite it. */
-static struct value *add_random_epilogue(struct network *network, struct value *y) {
-    if (random_one_in(&network->random, 2)) {
-        struct value *residual = network_input(network, ASSAY_FLOAT32, y->type.shape);
-        y = add_binary(network, NULL, BINARY_ADD, y, add_unary(network, NULL, UNARY_NEG, residual));
-    }
-    if (random_one_in(&network->random, 2)) {
-        struct unary_attrs activation = random_activation(network);
-        y = NODE(network, NULL, &op_unary, &activation, y);
-    }
+/* Half of the time the result is an inner tensor. */
+static struct value *add_random_ending(struct network *network, struct value *y) {
+    y = add_random_epilogue(network, y);
     return random_one_in(&network->random, 2) ? add_binary(network, NULL, BINARY_MAX, y, y) : y;
 }
 
@@ -45,7 +38,7 @@ static struct value *build_conv(struct network *network, struct conv_case conv) 
     struct value *filter = random_operand(network, filter_shape);
     struct value *bias =
         random_one_in(&network->random, 3) ? NULL : random_operand(network, SHAPE(attrs->groups * conv.outputs));
-    return add_random_epilogue(network, NODE(network, NULL, conv.op, attrs, x, filter, bias));
+    return add_random_ending(network, NODE(network, NULL, conv.op, attrs, x, filter, bias));
 }
 
 static struct conv_case random_conv(struct network *network, int rank) {
@@ -164,7 +157,7 @@ static struct value *matrix_products(struct network *network) {
     struct value *x = network_input(network, ASSAY_FLOAT32, random_one_in(random, 10) ? SHAPE(depth) : x_shape);
     struct value *weights = random_operand(network, takes_vector ? SHAPE(depth) : weight_shape);
     struct value *bias = takes_vector || random_one_in(random, 2) ? NULL : random_operand(network, SHAPE(columns));
-    return add_random_epilogue(network, NODE(network, NULL, &op_matmul, &attrs, x, weights, bias));
+    return add_random_ending(network, NODE(network, NULL, &op_matmul, &attrs, x, weights, bias));
 }
 
 static struct value *pools(struct network *network) {

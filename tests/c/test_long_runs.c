@@ -1,14 +1,13 @@
 /* What a service does for months leaves memory, descriptors and mappings as they were. */
 #include "support/counting_allocator.h"
 #include "support/layers.h"
+#include "support/scratch_file.h"
 #include "support/sessions.h"
 
 #include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { RUNS = 100000, LOADS = 1000, BATCHES = 25, RUNS_PER_BATCH = 100 };
 
@@ -108,23 +107,20 @@ static void load_and_run(const char *path, const assay_allocator *allocator, boo
 static void a_thousand_loads(void **state) {
     (void)state;
     static const char *const FORMATS[] = {"onnx", "tflite", "circle"};
-    char path[] = "/tmp/assay-long-runs-XXXXXX";
-    assert_int_equal(close(mkstemp(path)), 0);
     struct network network = open_network(NULL);
     struct counting_allocator counter;
     counting_allocator_start(&counter);
     size_t descriptors = count_descriptors();
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++) {
         const assay_write_options options = {.size = sizeof options, .format = FORMATS[i]};
-        ASSERT_OK(assay_model_write(network.model, path, &options, &test_error));
+        ASSERT_OK(assay_model_write(network.model, scratch_path, &options, &test_error));
         for (int load = 0; load < LOADS; load++)
-            load_and_run(path, &counter.allocator, load == 0);
+            load_and_run(scratch_path, &counter.allocator, load == 0);
         assert_int_equal(counter.live_blocks, 0);
-        assert_int_equal(count_mappings(path), 0);
+        assert_int_equal(count_mappings(scratch_path), 0);
         assert_int_equal(count_descriptors(), descriptors);
     }
     network_close(&network);
-    assert_int_equal(unlink(path), 0);
 }
 
 int main(void) {
@@ -133,5 +129,5 @@ int main(void) {
         cmocka_unit_test(a_thousand_sessions),
         cmocka_unit_test(a_thousand_loads),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, make_scratch_file, remove_scratch_file);
 }

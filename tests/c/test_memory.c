@@ -56,26 +56,17 @@ static assay_status use_digits(const assay_allocator *allocator) {
     return status;
 }
 
-/* Refuses request 1, then request 2, and so on, until the job makes too few to meet the refusal. */
-static void refuse_each_request(assay_status (*job)(const assay_allocator *allocator)) {
-    for (size_t refused = 1;; refused++) {
-        struct counting_allocator counter;
-        counting_allocator_start(&counter);
-        counter.refused_request = refused;
-        assay_status status = job(&counter.allocator);
-        assert_int_equal(counter.live_blocks, 0);
-        if (counter.requests < refused) {
-            ASSERT_OK(status);
-            assert_true(refused > 10);
-            return;
-        }
-        ASSERT_FAILS(status, ASSAY_NO_RESOURCES, "memory");
-    }
-}
-
 static void any_allocation_may_fail(void **state) {
     (void)state;
-    refuse_each_request(use_digits);
+    struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    assay_status status;
+    do {
+        refuse_next_request(&counter);
+        status = use_digits(&counter.allocator);
+        assert_int_equal(counter.live_blocks, 0);
+    } while (met_refusal(&counter, status));
+    assert_true(counter.turn > 10);
 }
 
 /* A convolution whose input may have any width. */
@@ -92,20 +83,17 @@ static void a_session_recovers_from_a_failed_allocation(void **state) {
     (void)state;
     struct counting_allocator counter;
     counting_allocator_start(&counter);
-    size_t failures = 0;
-    for (bool failed = true; failed; failures++) {
+    for (bool failed = true; failed;) {
         struct network network = open_network(&counter.allocator);
         assay_session *session = open_cpu_session(&network);
-        counter.refused_request = counter.requests + 1 + failures;
-        failed = assay_session_run(session, NULL) == ASSAY_NO_RESOURCES;
-        assert_int_equal(failed, counter.requests >= counter.refused_request);
-        counter.refused_request = 0;
+        refuse_next_request(&counter);
+        failed = met_refusal(&counter, assay_session_run(session, &test_error));
         assert_verifies(session, 0);
         assay_session_close(session);
         network_close(&network);
         assert_int_equal(counter.live_blocks, 0);
     }
-    assert_true(failures > 3);
+    assert_true(counter.turn > 3);
 }
 
 /* Returns how many allocations that took. */

@@ -27,13 +27,9 @@ static struct network dense_network(void) {
     return network;
 }
 
-static struct text blamed_on(const struct backend *backend) {
+static struct text blame(const struct backend *backend) {
     struct network network = dense_network();
-    assay_session *session = open_session(&network, backend, (assay_session_options){0});
-    assay_report *report = verify_session(session, &(assay_verify_options){.size = sizeof(assay_verify_options)});
-    struct text blamed = blamed_nodes(report);
-    assay_report_free(report);
-    assay_session_close(session);
+    struct text blamed = blamed_on(&network, backend);
     network_close(&network);
     return blamed;
 }
@@ -69,7 +65,7 @@ static void a_write_into_the_neighbouring_piece_is_caught(void **state) {
     (void)state;
     struct backend faulty = *cpu_backend();
     faulty.lower = lower_with_overrun;
-    assert_string_equal(blamed_on(&faulty).text, "outer");
+    assert_string_equal(blame(&faulty).text, "outer");
 }
 
 static void faults_in_fused_steps_are_caught(void **state) {
@@ -86,10 +82,7 @@ static void faults_in_fused_steps_are_caught(void **state) {
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct faulty_backend faulty;
-        faulty_backend_start(&faulty, cpu_backend(), NULL);
-        faulty.faults = &cases[i].fault;
-        faulty.fault_count = 1;
-        assert_string_equal(blamed_on(&faulty.backend).text, cases[i].nodes);
+        assert_string_equal(blame(cpu_with_fault(&faulty, &cases[i].fault)).text, cases[i].nodes);
     }
 }
 

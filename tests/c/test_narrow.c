@@ -47,13 +47,6 @@ static void close_sides(struct sides *sides, struct network *network) {
     network_close(network);
 }
 
-static const struct backend *plant(struct faulty_backend *faulty, struct fault *fault) {
-    faulty_backend_start(faulty, cpu_backend(), NULL);
-    faulty->faults = fault;
-    faulty->fault_count = fault != NULL;
-    return &faulty->backend;
-}
-
 static void the_reference_tells_which_side_is_right(void **state) {
     (void)state;
     for (assay_side right = ASSAY_NEITHER_SIDE; right <= ASSAY_THEIR_SIDE; right++) {
@@ -62,8 +55,8 @@ static void the_reference_tells_which_side_is_right(void **state) {
         struct faulty_backend ours, theirs;
         struct network network = residual_network(FILL_SIGNED, FILL_SIGNED, NULL);
         struct sides sides;
-        start_sides(&sides, &network, plant(&ours, right == ASSAY_OUR_SIDE ? NULL : &raised),
-                    plant(&theirs, right == ASSAY_THEIR_SIDE ? NULL : &lowered));
+        start_sides(&sides, &network, cpu_with_fault(&ours, right == ASSAY_OUR_SIDE ? NULL : &raised),
+                    cpu_with_fault(&theirs, right == ASSAY_THEIR_SIDE ? NULL : &lowered));
         assay_narrowing *narrowing;
         ASSERT_OK(assay_narrow(sides.ours, &sides.options, &narrowing, &test_error));
         assert_int_equal(narrowing->fault_count, 1);
@@ -93,17 +86,18 @@ static void any_allocation_may_fail(void **state) {
     struct faulty_backend faulty;
     struct fault fault = {"softmax", .kind = FAULT_NAN};
     struct sides sides;
-    start_sides(&sides, &network, cpu_backend(), plant(&faulty, &fault));
+    start_sides(&sides, &network, cpu_backend(), cpu_with_fault(&faulty, &fault));
     assay_narrowing *narrowing;
     ASSERT_OK(assay_narrow(sides.ours, &sides.options, &narrowing, &test_error)); /* the model caches a program */
     assay_narrowing_free(narrowing);
-    for (size_t refused = 1, blocks = counter.live_blocks; counter.requests >= counter.refused_request; refused++) {
-        counter.refused_request = counter.requests + refused;
-        assay_status status = assay_narrow(sides.ours, &sides.options, &narrowing, &test_error);
-        assert_int_equal(status, counter.requests >= counter.refused_request ? ASSAY_NO_RESOURCES : ASSAY_OK);
+    size_t blocks = counter.live_blocks;
+    assay_status status;
+    do {
+        refuse_next_request(&counter);
+        status = assay_narrow(sides.ours, &sides.options, &narrowing, &test_error);
         assay_narrowing_free(narrowing);
         assert_int_equal(counter.live_blocks, blocks);
-    }
+    } while (met_refusal(&counter, status));
     close_sides(&sides, &network);
 }
 

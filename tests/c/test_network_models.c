@@ -1,11 +1,9 @@
 /* A built model is like any other: it verifies, trains and is written, and building it survives a lack of memory. */
 #include "support/check.h"
 #include "support/counting_allocator.h"
+#include "support/scratch_file.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 enum { SAMPLES = 3, SIDE = 6, CHANNELS = 4, CLASSES = 5 };
 
@@ -63,15 +61,13 @@ static assay_session *run(const assay_model *model, const assay_tensor *input) {
 
 static void assert_written_alike(const assay_model *model, const char *format, const assay_tensor *input,
                                  const assay_tensor *expected) {
-    char path[] = P_tmpdir "/assay-network-XXXXXX";
-    assert_int_equal(close(mkstemp(path)), 0);
     const assay_shape *shape = &input->shape;
     const assay_write_options options = {.size = sizeof options, .format = format, .input_shapes = &shape};
     assay_model *written;
-    ASSERT_OK(assay_model_write(model, path, &options, &test_error));
-    ASSERT_OK(assay_model_open(path, NULL, &written, &test_error));
-    unlink(path);
+    ASSERT_OK(assay_model_write(model, scratch_path, &options, &test_error));
+    ASSERT_OK(assay_model_open(scratch_path, NULL, &written, &test_error));
     assay_session *session = run(written, input);
+    assert_int_equal(assay_tensor_count(assay_session_output(session, 0)), assay_tensor_count(expected));
     for (size_t i = 0; i < assay_tensor_count(expected); i++)
         if (!(fabs(assay_tensor_get(assay_session_output(session, 0), i) - assay_tensor_get(expected, i)) < 1e-4))
             FAIL_TEST("as %s, element %zu differs", format, i);
@@ -162,20 +158,16 @@ static void what_is_declared_decides_what_is_trained(void **state) {
 
 static void each_allocation_may_fail(void **state) {
     (void)state;
-    for (size_t refused = 1;; refused++) {
-        struct counting_allocator counter;
-        counting_allocator_start(&counter);
-        counter.refused_request = refused;
+    struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    assay_status status;
+    do {
+        refuse_next_request(&counter);
         assay_model *model = NULL;
-        assay_status status = build(ASSAY_CHANNELS_LAST, &counter.allocator, &model);
+        status = build(ASSAY_CHANNELS_LAST, &counter.allocator, &model);
         assay_model_close(model);
         assert_int_equal(counter.live_blocks, 0);
-        if (counter.requests < refused) {
-            ASSERT_OK(status);
-            return;
-        }
-        ASSERT_FAILS(status, ASSAY_NO_RESOURCES, "out of memory");
-    }
+    } while (met_refusal(&counter, status));
 }
 
 int main(void) {
@@ -185,5 +177,5 @@ int main(void) {
         cmocka_unit_test(what_is_declared_decides_what_is_trained),
         cmocka_unit_test(each_allocation_may_fail),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, make_scratch_file, remove_scratch_file);
 }

@@ -1,4 +1,5 @@
 /* Each pass does what it says and no more. A plan is written as the file's nodes, with " | " between steps. */
+#include "ops/packing.h"
 #include "passes/passes.h"
 #include "support/layers.h"
 #include "support/sessions.h"
@@ -51,6 +52,18 @@ static void constants_are_folded_and_dead_code_is_dropped(void **state) {
     assert_verifies(bench.session, 2);
     assay_session_close(bench.session);
     network_close(&network);
+}
+
+static void the_bits_of_misaligned_floats_are_folded_into_aligned_integers(void **state) {
+    (void)state;
+    static const _Alignas(float) uint8_t FILE_BYTES[] = {0, 0, 0, 0x80, 0x3f};
+    struct arena arena = {.allocator = &system_allocator};
+    struct builder builder = builder_start(&arena, &test_error);
+    struct value *one = builder_constant(&builder, &(struct type){.dtype = ASSAY_FLOAT32}, FILE_BYTES + 1);
+    struct value *bits = value_fold(&builder, BUILD(&builder, &op_bit_cast, &(struct cast_attrs){ASSAY_INT32}, one));
+    assert_int_equal((uintptr_t)bits->data % sizeof(int32_t), 0);
+    assert_int_equal(constant_integer(bits, 0), 0x3f800000);
+    arena_release(&arena);
 }
 
 static void common_subexpressions_are_computed_once(void **state) {
@@ -259,6 +272,7 @@ static void group_norm_is_recognised(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(constants_are_folded_and_dead_code_is_dropped),
+        cmocka_unit_test(the_bits_of_misaligned_floats_are_folded_into_aligned_integers),
         cmocka_unit_test(common_subexpressions_are_computed_once),
         cmocka_unit_test(what_changes_nothing_is_dropped),
         cmocka_unit_test(only_zero_padding_moves_into_a_convolution),

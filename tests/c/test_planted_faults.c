@@ -63,11 +63,7 @@ static void healthy_runs_pass(void **state) {
     for (enum fill weights = 0; weights < FILL_COUNT; weights++)
         for (enum fill input = 0; input < FILL_COUNT; input++) {
             struct network network = residual_network(input, weights, NULL);
-            for (const struct backend *const *backend = cpu_backends(); *backend; backend++) {
-                assay_session *session = open_session(&network, *backend, (assay_session_options){0});
-                assert_verifies(session, 0);
-                assay_session_close(session);
-            }
+            assert_verifies_on_every_isa(&network);
             network_close(&network);
         }
 }
@@ -190,20 +186,6 @@ static void faults_in_unfused_kernels(void **state) {
         assert_string_equal(outcome.blamed.text, STEPS[i]);
         assert_int_equal(outcome.difference.differing, 1);
     }
-}
-
-static struct node *node_named(const struct graph *graph, const char *name) {
-    for (size_t i = 0; i < graph->nodes.count; i++)
-        if (strcmp(graph->nodes.items[i]->source->info.name, name) == 0)
-            return graph->nodes.items[i];
-    FAIL_TEST("there is no node \"%s\"", name);
-}
-
-/* Keras's default in place of PyTorch's. */
-static void change_epsilon(struct builder *builder) {
-    struct node *node = node_named(builder->graph, "pointwise.norm");
-    struct batch_norm_attrs attrs = {.epsilon = 1e-3f, .axis = 1};
-    node_become(builder, node, node->op, &attrs, node->inputs, node->input_count);
 }
 
 static void a_wrong_epsilon_in_the_folding(void **state) {

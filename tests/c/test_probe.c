@@ -27,7 +27,7 @@ static uint64_t fingerprint(assay_probe_case *subject) {
         const assay_tensor *input = subject->inputs[i];
         hash_text(&hash, input->data, assay_tensor_count(input) * assay_dtype_size(input->dtype));
     }
-    assay_probe_free(subject);
+    assay_probe_case_free(subject);
     return hash;
 }
 
@@ -56,7 +56,7 @@ static void bad_arguments_are_refused(void **state) {
     ASSERT_FAILS(assay_probe_generate(&options, 0, &generated, &test_error), ASSAY_BAD_ARGUMENT, "\"cnov\" is none");
     ASSERT_FAILS(assay_probe_generate(NULL, 0, NULL, &test_error), ASSAY_BAD_ARGUMENT, "needs a place");
     ASSERT_FAILS(assay_probe_shrink(NULL, never_fails, NULL, 1, &generated, &test_error), ASSAY_BAD_ARGUMENT, "needs");
-    assay_probe_free(NULL);
+    assay_probe_case_free(NULL);
 }
 
 /* On a back end whose convolutions are a little wrong just past the first eight channels. */
@@ -97,10 +97,10 @@ static void a_planted_fault_is_found_and_shrunk(void **state) {
             assert_string_equal(info->nodes[0]->op_type, "conv");
             assert_int_equal(shape_count(&info->outputs[0]->shape), WRONG_CHANNEL + 1);
             assert_in_range(assay_tensor_count(smallest->inputs[0]), 1, WRONG_CHANNEL + 1);
-            assay_probe_free(smallest);
+            assay_probe_case_free(smallest);
             found++;
         }
-        assay_probe_free(subject);
+        assay_probe_case_free(subject);
     }
     assert_int_equal(found, 3);
 }

@@ -11,11 +11,7 @@ static const struct type BYTES = {.dtype = ASSAY_INT8, .quantization = &QUANTIZA
 
 static void assert_network_verifies(struct network *network, struct value *output) {
     network_finish(network, output);
-    for (const struct backend *const *backend = cpu_backends(); *backend; backend++) {
-        assay_session *session = open_session(network, *backend, (assay_session_options){0});
-        assert_verifies(session, 0);
-        assay_session_close(session);
-    }
+    assert_verifies_on_every_isa(network);
     network_close(network);
 }
 

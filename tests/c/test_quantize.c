@@ -1,16 +1,15 @@
 /* assay_quantize from C: both kinds of samples, either layout, and a lack of memory. */
 #include "support/check.h"
 #include "support/counting_allocator.h"
+#include "support/scratch_file.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { SAMPLES = 3, SIDE = 4, ELEMENTS = SIDE * SIDE * SIDE };
 
 static const assay_session_options ONE_THREAD = {.size = sizeof ONE_THREAD, .threads = 1};
-static char path[] = P_tmpdir "/assay-quantize-XXXXXX";
 static float pixels[SAMPLES][ELEMENTS];
 static assay_tensor tensors[SAMPLES];
 static const assay_samples ARRAYS = {.size = sizeof ARRAYS, .count = SAMPLES, .tensors = tensors};
@@ -36,7 +35,7 @@ static void both_layouts_stay_close(void **state) {
     for (size_t i = 0; i < COUNT_OF(layouts); i++) {
         assay_model *model = build(layouts[i], NULL);
         assay_quantization *result;
-        ASSERT_OK(assay_quantize(model, &ARRAYS, path, &options, &result, &test_error));
+        ASSERT_OK(assay_quantize(model, &ARRAYS, scratch_path, &options, &result, &test_error));
         assert_true(result->outputs[0]->relative_error > 0 && result->outputs[0]->relative_error < 0.03);
         assay_quantization_free(result);
         assay_model_close(model);
@@ -53,60 +52,50 @@ static void bad_samples_are_reported(void **state) {
     (void)state;
     assay_model *model = build(ASSAY_CHANNELS_FIRST, NULL);
     assay_samples samples = {.size = sizeof samples, .read = fail_on_the_last};
-    ASSERT_FAILS(assay_quantize(model, &samples, path, NULL, NULL, &test_error), ASSAY_BAD_ARGUMENT, "one sample");
+    ASSERT_FAILS(assay_quantize(model, &samples, scratch_path, NULL, NULL, &test_error), ASSAY_BAD_ARGUMENT,
+                 "one sample");
     samples.count = SAMPLES;
-    ASSERT_FAILS(assay_quantize(model, &samples, path, NULL, NULL, &test_error), ASSAY_BAD_FILE,
+    ASSERT_FAILS(assay_quantize(model, &samples, scratch_path, NULL, NULL, &test_error), ASSAY_BAD_FILE,
                  "sample 2: the camera");
     assay_model_close(model);
 }
 
 static void refuse_each_allocation(const char *destination, const assay_quantize_options *options) {
-    for (size_t refused = 1;; refused++) {
-        struct counting_allocator counter;
-        counting_allocator_start(&counter);
+    struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    assay_status status;
+    do {
         assay_model *model = build(ASSAY_CHANNELS_FIRST, &counter.allocator);
-        counter.refused_request = counter.requests + refused;
-        assay_status status = assay_quantize(model, &ARRAYS, destination, options, NULL, &test_error);
+        refuse_next_request(&counter);
+        status = assay_quantize(model, &ARRAYS, destination, options, NULL, &test_error);
         assay_model_close(model);
         assert_int_equal(counter.live_blocks, 0);
-        if (counter.requests < counter.refused_request) {
-            ASSERT_OK(status);
-            return;
-        }
-        if (status != ASSAY_OK) /* a name that cannot be made is done without */
-            ASSERT_FAILS(status, ASSAY_NO_RESOURCES, "out of memory");
-    }
+    } while (met_refusal(&counter, status));
 }
 
 static void each_allocation_may_fail(void **state) {
     (void)state;
     const assay_quantize_options options = {
         .size = sizeof options, .calibration = ASSAY_CALIBRATION_PERCENTILE, .session = &ONE_THREAD, .budget = 0.5};
-    refuse_each_allocation(path, &options);
+    refuse_each_allocation(scratch_path, &options);
 }
 
 static void each_allocation_for_tflite_may_fail(void **state) {
     (void)state;
     const assay_quantize_options options = {.size = sizeof options, .session = &ONE_THREAD, .integer_io = true};
-    char destination[sizeof path + sizeof ".tflite"];
-    snprintf(destination, sizeof destination, "%s.tflite", path);
+    char destination[64];
+    snprintf(destination, sizeof destination, "%s.tflite", scratch_path);
     refuse_each_allocation(destination, &options);
     assert_int_equal(unlink(destination), 0);
 }
 
 static int set_up(void **state) {
-    (void)state;
     for (size_t sample = 0; sample < SAMPLES; sample++) {
         for (size_t i = 0; i < ELEMENTS; i++)
             pixels[sample][i] = sinf((float)(sample * ELEMENTS + i));
         tensors[sample] = (assay_tensor){ASSAY_FLOAT32, {4, {1, SIDE, SIDE, SIDE}}, pixels[sample]};
     }
-    return close(mkstemp(path));
-}
-
-static int tear_down(void **state) {
-    (void)state;
-    return unlink(path);
+    return make_scratch_file(state);
 }
 
 int main(void) {
@@ -116,5 +105,5 @@ int main(void) {
         cmocka_unit_test(each_allocation_may_fail),
         cmocka_unit_test(each_allocation_for_tflite_may_fail),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, set_up, remove_scratch_file);
 }

@@ -60,15 +60,8 @@ static void a_fault_in_the_last_step_is_caught(void **state) {
         struct network network = cell_network(CELLS[i], FILL_SIGNED, FILL_SIGNED);
         struct fault fault = {"cell", .kind = FAULT_MOVED, .at = {0, STEPS - 1, 7}, .amount = 1e-3};
         struct faulty_backend faulty;
-        faulty_backend_start(&faulty, cpu_backend(), NULL);
-        faulty.faults = &fault;
-        faulty.fault_count = 1;
-        assay_session *session = open_session(&network, &faulty.backend, (assay_session_options){0});
-        assay_report *report = verify_session(session, NULL);
+        assert_string_equal(blamed_on(&network, cpu_with_fault(&faulty, &fault)).text, "cell");
         assert_true(fault.planted);
-        assert_string_equal(blamed_nodes(report).text, "cell");
-        assay_report_free(report);
-        assay_session_close(session);
         network_close(&network);
     }
 }

@@ -1,14 +1,16 @@
 /* Many threads do different things with one model at once, and each gets what it would get alone. This is above all for
  * ThreadSanitizer. cmocka's assertions belong to the main thread. */
 #include "base/map.h"
+#include "support/clients.h"
 #include "support/counting_allocator.h"
 #include "support/layers.h"
+#include "support/sessions.h"
 
 #include <pthread.h>
 
 enum action { RUN, PLAN, VERIFY, PRINT, ACTION_COUNT };
 /* Errands differ in their action, back end, output, shape and threads. */
-enum { CLIENTS = 8, ERRANDS = ACTION_COUNT * 2 * 2 * 3, SHAPES_PER_SESSION = 2 };
+enum { RUNNERS = 8, ERRANDS = ACTION_COUNT * 2 * 2 * 3, SHAPES_PER_SESSION = 2 };
 
 struct subject {
     const assay_model *model;
@@ -68,7 +70,7 @@ static assay_status do_errand(const struct subject *subject, size_t errand, uint
     return status;
 }
 
-struct client {
+struct runner {
     const struct subject *subject;
     pthread_barrier_t *start;
     size_t number;
@@ -77,33 +79,33 @@ struct client {
     assay_error error;
 };
 
-static void *client_main(void *argument) {
-    struct client *client = argument;
-    pthread_barrier_wait(client->start);
-    for (size_t i = client->number; i < ERRANDS && client->status == ASSAY_OK; i += CLIENTS) {
-        size_t errand = i * 7 % ERRANDS; /* so that no client keeps to one kind */
-        client->status = do_errand(client->subject, errand, &client->digests[errand], &client->error);
+static void *runner_main(void *argument) {
+    struct runner *runner = argument;
+    pthread_barrier_wait(runner->start);
+    for (size_t i = runner->number; i < ERRANDS && runner->status == ASSAY_OK; i += RUNNERS) {
+        size_t errand = i * 7 % ERRANDS; /* so that no runner keeps to one kind */
+        runner->status = do_errand(runner->subject, errand, &runner->digests[errand], &runner->error);
     }
     return NULL;
 }
 
-/* The twin is the same model, opened again: the clients find nothing prepared. */
+/* The twin is the same model, opened again: the runners find nothing prepared. */
 static void assert_same_as_alone(struct subject subject, const assay_model *twin) {
     uint64_t digests[ERRANDS] = {0};
-    struct client clients[CLIENTS];
-    pthread_t threads[CLIENTS];
+    struct runner runners[RUNNERS];
+    pthread_t threads[RUNNERS];
     pthread_barrier_t start;
-    assert_int_equal(pthread_barrier_init(&start, NULL, CLIENTS), 0);
-    for (size_t i = 0; i < CLIENTS; i++) {
-        clients[i] = (struct client){.subject = &subject, .start = &start, .number = i, .digests = digests};
-        assert_int_equal(pthread_create(&threads[i], NULL, client_main, &clients[i]), 0);
+    assert_int_equal(pthread_barrier_init(&start, NULL, RUNNERS), 0);
+    for (size_t i = 0; i < RUNNERS; i++) {
+        runners[i] = (struct runner){.subject = &subject, .start = &start, .number = i, .digests = digests};
+        assert_int_equal(pthread_create(&threads[i], NULL, runner_main, &runners[i]), 0);
     }
-    for (size_t i = 0; i < CLIENTS; i++)
+    for (size_t i = 0; i < RUNNERS; i++)
         pthread_join(threads[i], NULL);
     pthread_barrier_destroy(&start);
-    for (size_t i = 0; i < CLIENTS; i++)
-        if (clients[i].status != ASSAY_OK)
-            FAIL_TEST("%s", clients[i].error.message);
+    for (size_t i = 0; i < RUNNERS; i++)
+        if (runners[i].status != ASSAY_OK)
+            FAIL_TEST("%s", runners[i].error.message);
     subject.model = twin;
     for (size_t errand = 0; errand < ERRANDS; errand++) {
         uint64_t alone = 0;
@@ -147,10 +149,49 @@ static void a_model_in_a_mapped_file(void **state) {
     assay_model_close(models[1]);
 }
 
+static uint64_t packed_bytes(assay_session *session) {
+    assay_profile *profile = describe_plan(session);
+    uint64_t bytes = profile->packed_bytes;
+    assay_profile_free(profile);
+    return bytes;
+}
+
+static void sessions_in_several_threads_share_packed_weights(void **state) {
+    (void)state;
+    struct network alone = residual_network(FILL_SIGNED, FILL_SIGNED, NULL);
+    assay_session_options options = {.size = sizeof options, .isa = "scalar", .threads = 1};
+    struct client first = {&alone, options, .runs = 3};
+    serve_clients(&first, 1);
+
+    struct counting_allocator counter;
+    counting_allocator_start(&counter);
+    struct network shared = residual_network(FILL_SIGNED, FILL_SIGNED, &counter.allocator);
+    struct client clients[4];
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        options.threads = 1 + i % 2;
+        clients[i] = (struct client){&shared, options, .runs = 3};
+    }
+    serve_clients(clients, COUNT_OF(clients));
+    for (size_t i = 0; i < COUNT_OF(clients); i++) {
+        assert_true(same_bits(assay_session_output(clients[i].session, 0), assay_session_output(first.session, 0)));
+        assert_ptr_equal(clients[i].session->executor.program, clients[0].session->executor.program);
+    }
+    assert_true(packed_bytes(first.session) > 0);
+    assert_int_equal(packed_bytes(clients[0].session), packed_bytes(first.session));
+
+    for (size_t i = 0; i < COUNT_OF(clients); i++)
+        assay_session_close(clients[i].session);
+    network_close(&shared);
+    assert_int_equal(counter.live_blocks, 0);
+    assay_session_close(first.session);
+    network_close(&alone);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_model_with_open_shapes),
         cmocka_unit_test(a_model_in_a_mapped_file),
+        cmocka_unit_test(sessions_in_several_threads_share_packed_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* What a stopped run leaves behind. tests/python/test_stopping.py has the runs that would never end. */
+/* What a stopped run leaves behind. test_stopping.py has the runs that would never end. */
 #include "support/counting_allocator.h"
 #include "support/sessions.h"
 #include "support/training.h"
@@ -95,8 +95,11 @@ static void a_cancelled_training_step_is_not_taken(void **state) {
         canceller.trainer = open_trainer(network.model, (assay_train_options){.batch_size = 2});
         canceller.countdown = turn;
         assay_status status = assay_trainer_run(canceller.trainer, &data, 2, NULL, &test_error);
-        if (canceller.countdown > 0)
+        if (canceller.countdown > 0) {
+            ASSERT_OK(status);
+            assert_true(turn > 2);
             break;
+        }
         assert_int_equal(status, ASSAY_CANCELLED);
         train(canceller.trainer, &data, 2 - assay_trainer_describe(canceller.trainer)->steps);
         assert_true(same_weights(canceller.trainer, calm));

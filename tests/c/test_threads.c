@@ -1,11 +1,12 @@
-/* The thread pool, and models that several threads share. cmocka's assertions belong to the main thread. */
+/* The thread pool. cmocka's assertions belong to the main thread. */
 #include "base/arithmetic.h"
-#include "support/counting_allocator.h"
-#include "support/layers.h"
-#include "support/sessions.h"
+#include "base/processors.h"
+#include "base/threads.h"
+#include "support/check.h"
 
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <time.h>
 
 enum { MAX_TASKS = 300, MAX_POOL = 7 };
@@ -101,75 +102,11 @@ static void working_threads_may_use_every_processor_of_the_caller(void **state) 
     pthread_barrier_destroy(&meeting.barrier);
 }
 
-struct client {
-    const struct network *network;
-    size_t threads;
-    assay_session *session;
-    assay_status status;
-    assay_error error;
-};
-
-static assay_status serve(struct client *client) {
-    assay_session_options options = {.size = sizeof options, .isa = "scalar", .threads = client->threads};
-    TRY(assay_session_create(client->network->model, &options, &client->session, &client->error));
-    TRY(assay_session_set_input(client->session, 0, &client->network->inputs[0], &client->error));
-    for (int run = 0; run < 3; run++)
-        TRY(assay_session_run(client->session, &client->error));
-    return ASSAY_OK;
-}
-
-static void *client_main(void *argument) {
-    struct client *client = argument;
-    client->status = serve(client);
-    return NULL;
-}
-
-static uint64_t packed_bytes(assay_session *session) {
-    assay_profile *profile = describe_plan(session);
-    uint64_t bytes = profile->packed_bytes;
-    assay_profile_free(profile);
-    return bytes;
-}
-
-static void sessions_in_several_threads_share_packed_weights(void **state) {
-    (void)state;
-    struct network alone = residual_network(FILL_SIGNED, FILL_SIGNED, NULL);
-    struct client first = {.network = &alone, .threads = 1};
-    assert_int_equal(serve(&first), ASSAY_OK);
-
-    struct counting_allocator counter;
-    counting_allocator_start(&counter);
-    struct network shared = residual_network(FILL_SIGNED, FILL_SIGNED, &counter.allocator);
-    struct client clients[4];
-    pthread_t threads[COUNT_OF(clients)];
-    for (size_t i = 0; i < COUNT_OF(clients); i++) {
-        clients[i] = (struct client){.network = &shared, .threads = 1 + i % 2};
-        assert_int_equal(pthread_create(&threads[i], NULL, client_main, &clients[i]), 0);
-    }
-    for (size_t i = 0; i < COUNT_OF(clients); i++)
-        pthread_join(threads[i], NULL);
-    for (size_t i = 0; i < COUNT_OF(clients); i++) {
-        assert_int_equal(clients[i].status, ASSAY_OK);
-        assert_true(same_bits(assay_session_output(clients[i].session, 0), assay_session_output(first.session, 0)));
-        assert_ptr_equal(clients[i].session->executor.program, clients[0].session->executor.program);
-    }
-    assert_true(packed_bytes(first.session) > 0);
-    assert_int_equal(packed_bytes(clients[0].session), packed_bytes(first.session));
-
-    for (size_t i = 0; i < COUNT_OF(clients); i++)
-        assay_session_close(clients[i].session);
-    network_close(&shared);
-    assert_int_equal(counter.live_blocks, 0);
-    assay_session_close(first.session);
-    network_close(&alone);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_task_runs_once),
         cmocka_unit_test(sleeping_threads_wake_up),
         cmocka_unit_test(working_threads_may_use_every_processor_of_the_caller),
-        cmocka_unit_test(sessions_in_several_threads_share_packed_weights),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

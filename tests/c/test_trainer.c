@@ -12,7 +12,7 @@ static const assay_train_options SHUFFLED = {.batch_size = 4, .momentum = 0.9, .
 /* ---- Weights ---- */
 
 /* The names of the weights that differ, each followed by a space. */
-static struct text changed_weights(const assay_trainer *a, const assay_trainer *b) {
+static struct text changed_weights(assay_trainer *a, assay_trainer *b) {
     struct text names = {{0}};
     const assay_trainer_info *info = assay_trainer_describe(a);
     for (size_t i = 0, length = 0; i < info->weight_count; i++)
@@ -76,7 +76,7 @@ static void a_frozen_weight_can_be_set(void **state) {
     network_close(&network);
 }
 
-static void assert_uniform(const assay_trainer *trainer, const char *name, double fan_in) {
+static void assert_uniform(assay_trainer *trainer, const char *name, double fan_in) {
     size_t count = shape_count(&weight_named(trainer, name)->tensor.shape);
     double reach = sqrt(3 / fan_in), lowest = 0, highest = 0;
     for (size_t i = 0; i < count; i++) {
@@ -326,15 +326,15 @@ static void any_allocation_may_fail(void **state) {
     struct network network = image_network(true, &counter.allocator);
     assay_dataset data = random_images(&network, 4);
     assay_trainer *undisturbed = train_with_retries(network.model, &data);
-    size_t blocks = counter.live_blocks, refusals = 0;
+    size_t blocks = counter.live_blocks;
     do {
-        counter.refused_request = counter.requests + ++refusals;
+        refuse_next_request(&counter);
         assay_trainer *trainer = train_with_retries(network.model, &data);
         assert_true(same_weights(trainer, undisturbed));
         assay_trainer_close(trainer);
         assert_int_equal(counter.live_blocks, blocks);
     } while (counter.requests >= counter.refused_request);
-    assert_true(refusals > 10);
+    assert_true(counter.turn > 10);
     assay_trainer_close(undisturbed);
     network_close(&network);
 }

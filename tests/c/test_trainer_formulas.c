@@ -73,7 +73,7 @@ static double step_by_hand(struct by_hand *hand, const assay_dataset *data) {
     return loss;
 }
 
-static double dense_weight(const assay_trainer *trainer, size_t i) {
+static double dense_weight(assay_trainer *trainer, size_t i) {
     return i < BIAS_AT ? floats_of(trainer, "dense.1")[i] : floats_of(trainer, "dense.2")[i - BIAS_AT];
 }
 

@@ -1,9 +1,9 @@
 #include "fuzz.h"
 
 #include "base/map.h"
+#include "base/process.h"
 
 #include <errno.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,13 +49,8 @@ struct path path_of(const char *format, ...) {
 
 static struct path scratch;
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place) {
-    (void)info, (void)kind, (void)place;
-    return remove(path);
-}
-
 static void remove_scratch(void) {
-    nftw(scratch.text, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    remove_folder(scratch.text);
 }
 
 struct path scratch_path(const char *name) {

@@ -163,7 +163,7 @@ static void write_probe_case(uint64_t index, const char *format, const char *pat
     require(assay_probe_generate(NULL, index, &generated, &error), &error);
     assay_write_options options = {.size = sizeof options, .format = format};
     succeeded(assay_model_write(generated->model, path, &options, &error), &error);
-    assay_probe_free(generated);
+    assay_probe_case_free(generated);
 }
 
 static void consume_manifest(struct bytes file) {

@@ -1,5 +1,6 @@
 #include "aot/text.h"
 #include "aot/toolchain/tools.h"
+#include "base/path.h"
 
 static void print_files(const struct generated_code *code, const char *variable, bool sources, struct text *text) {
     text_print(text, "%s =", variable);

@@ -2,6 +2,7 @@
 
 #include "aot/text.h"
 #include "base/draft.h"
+#include "base/path.h"
 #include "base/process.h"
 
 #include <errno.h>

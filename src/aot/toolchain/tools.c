@@ -3,15 +3,10 @@
 #include "aot/text.h"
 #include "aot/toolchain/cache.h"
 #include "aot/toolchain/jobs.h"
+#include "base/path.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-bool has_extension(const char *name, const char *extension) {
-    const char *dot = strrchr(name, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
 
 static const char *choose(const char *option, const char *variable, const char *usual) {
     const char *given = option ? option : getenv(variable);

@@ -33,6 +33,4 @@ MUST_USE assay_status tools_build(const struct tools *tools, const struct genera
 MUST_USE assay_status add_makefile(const struct generation_request *request, const struct tools *tools,
                                    struct arena *arena, struct generated_code *code, assay_error *error);
 
-bool has_extension(const char *name, const char *extension);
-
 #endif

@@ -20,7 +20,7 @@ struct resample_tables {
     bool extrapolates; /* some output has no taps */
 };
 
-/* False if an axis is too long for the tables, or memory has run out. */
+/* False if an axis is too long for the tables, a pass would leave far too much, or memory has run out. */
 bool tabulate_resize(struct lowering *lowering, struct resample_tables *tables);
 
 #endif

@@ -9,6 +9,10 @@ size_t most_items_per_task(size_t item_cost) {
     return max_size(LARGEST_TASK / max_size(item_cost, 1), 1);
 }
 
+bool is_too_long_for_a_task(double cost) {
+    return cost > 4.0 * LARGEST_TASK;
+}
+
 size_t items_per_task(const struct lowering *lowering, size_t items, size_t item_cost) {
     size_t threads = pool_size(lowering->pool);
     size_t even_share = threads == 1 ? items : divide_up(items, threads * TASKS_PER_THREAD);

@@ -1,5 +1,4 @@
-/* Choosing a kernel for a node, and dividing its work. Each lower_ function is a backend's `lower` for some operators.
- */
+/* Choosing a kernel for a node, and dividing its work. Each lower_ function is a backend's `lower` for some nodes. */
 #ifndef BACKENDS_CPU_LOWER_H
 #define BACKENDS_CPU_LOWER_H
 
@@ -72,6 +71,8 @@ static const struct place NO_OPERAND = {.space = SPACE_NONE};
 /* How many of `items`, each of which costs about `item_cost` vector instructions, make a task. */
 size_t items_per_task(const struct lowering *lowering, size_t items, size_t item_cost);
 size_t most_items_per_task(size_t item_cost);
+/* Of an item whose cost can outgrow its tensors. Such a node goes to a slower way, on which a run can be stopped. */
+bool is_too_long_for_a_task(double cost);
 
 /* False if there is no kernel for the function. */
 bool find_function(const struct unary_attrs *attrs, struct function *function);

@@ -180,9 +180,13 @@ bool lower_integer_matmul(struct lowering *lowering) {
 }
 
 static bool suits_depthwise_kernel(const struct window_geometry *geometry) {
+    enum { PATCH_SPANS = 3 * 3 }; /* what a patch of large windows meets, by patch_extent */
     const struct window_axis *deep = &geometry->axes[DEPTH], *down = &geometry->axes[HEIGHT];
+    const struct window_axis *across = &geometry->axes[WIDTH];
+    int64_t high = (down->size - 1) * down->dilation + 1;
+    double patch = PATCH_SPANS * (double)high * (double)across->size * (double)across->dilation;
     return is_depthwise(geometry) && deep->input == 1 && deep->output == 1 && deep->size == 1 && deep->pad_begin == 0 &&
-           (down->size - 1) * down->dilation < MOST_STAGED_LINES;
+           high <= MOST_STAGED_LINES && !is_too_long_for_a_task(patch * (double)window_taps(geometry));
 }
 
 /* The most outputs, in even parts, whose windows of `span` meet at most `limit` inputs, or else a few spans. */
@@ -209,7 +213,8 @@ static size_t divide_depthwise(const struct lowering *lowering, struct integer_d
         divide_up(height, round_up(bands, divide_up(min_size(wanted, pool_size(lowering->pool)), images)));
     params->staged_height = (params->patch_height - 1) * (size_t)down->stride + high;
     size_t patches = images * divide_up(height, params->patch_height) * divide_up(width, params->patch_width);
-    params->task_vectors = round_up(divide_up(vectors, max_size(wanted / patches, 1)), DOT_DEPTH);
+    size_t most = most_items_per_task(params->patch_height * params->patch_width * (size_t)(down->size * across->size));
+    params->task_vectors = round_up(min_size(divide_up(vectors, max_size(wanted / patches, 1)), most), DOT_DEPTH);
     return patches * divide_up(vectors, params->task_vectors);
 }
 

@@ -10,6 +10,13 @@ bool windows_meet_input(const struct window_geometry *geometry) {
     return true;
 }
 
+/* Of the pass along a line, after the lines of a window are merged. */
+static double cost_across(const struct lowering *lowering, const struct pool_params *params) {
+    const struct slide *across = &params->axes[WIDTH];
+    return (double)across->output * (double)min_int(across->size, across->input) *
+           (double)divide_up(params->channels, kernels_of(lowering)->lanes);
+}
+
 /* Of the node's first input. `params` has the slides, the channels and the result's stride. */
 static void launch_pool(struct lowering *lowering, kernel_fn *kernel, struct pool_params params, struct place y) {
     const struct slide *axes = params.axes;
@@ -17,7 +24,8 @@ static void launch_pool(struct lowering *lowering, kernel_fn *kernel, struct poo
     size_t line_cost = (merged_lines + 2) * width * divide_up(params.channels, kernels_of(lowering)->lanes);
     params.x_stride = lowering_input_stride(lowering, 0);
     params.lines = (size_t)(input_shape(lowering->node, 0)->dims[0] * axes[DEPTH].output * axes[HEIGHT].output);
-    params.lines_per_task = items_per_task(lowering, params.lines, line_cost);
+    params.lines_per_task = min_size(items_per_task(lowering, params.lines, line_cost),
+                                     most_items_per_task((size_t)cost_across(lowering, &params)));
     struct launch launch =
         LAUNCH(kernel, params, divide_up(params.lines, params.lines_per_task), y, lowering_input(lowering, 0));
     launch.thread_scratch_bytes = merged_lines > 1 ? width * params.channels * sizeof(float) : 0;
@@ -35,6 +43,8 @@ bool lower_pool(struct lowering *lowering) {
                                  .y_stride = lowering_output_stride(lowering, 0),
                                  .counts_padding = attrs->count_padding};
     find_slides(&geometry, params.axes);
+    if (is_too_long_for_a_task(cost_across(lowering, &params)))
+        return false;
     lowering->step->kernel = attrs->kind == POOL_MAX ? "max_pool" : "average_pool";
     launch_pool(lowering, attrs->kind == POOL_MAX ? kernels->max_pool : kernels->average_pool, params,
                 lowering_output(lowering, 0));

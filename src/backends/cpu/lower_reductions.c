@@ -173,11 +173,14 @@ bool lower_lrn(struct lowering *lowering) {
     const struct lrn_attrs *attrs = lowering->node->attrs;
     const assay_shape *shape = input_shape(lowering->node, 0);
     int axis = resolve_axis(attrs->axis, shape->rank);
-    struct lrn_params params = {along_axes(lowering, shape, axis, axis + 1, 24), (size_t)attrs->size,
+    size_t size = (size_t)attrs->size;
+    struct lrn_params params = {along_axes(lowering, shape, axis, axis + 1, max_size(size, 24)), size,
                                 attrs->alpha / (float)attrs->size, attrs->bias, attrs->beta == 0.75F};
     if (params.axis.inner != 1 || params.size > params.axis.length || (attrs->beta != 0.5F && !params.three_quarters))
         return false;
     const struct cpu_kernels *kernels = kernels_of(lowering);
+    if (is_too_long_for_a_task((double)size * (double)divide_up(params.axis.length, kernels->lanes)))
+        return false;
     struct launch launch = LAUNCH(kernels->lrn, params, axis_tasks(&params.axis), lowering_output(lowering, 0),
                                   lowering_input(lowering, 0));
     launch.thread_scratch_bytes = (params.axis.length + params.size + kernels->lanes) * sizeof(float);

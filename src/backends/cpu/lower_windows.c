@@ -66,6 +66,14 @@ static void launch_depthwise(struct lowering *lowering, const struct window_geom
                        (struct channelwise_params){.activation = activation}, geometry, weights);
 }
 
+/* The depthwise kernels do not divide a line of the result. */
+static bool has_short_lines(const struct lowering *lowering, const struct window_geometry *geometry) {
+    const struct window_axis *across = &geometry->axes[WIDTH];
+    double pixels = (double)(runs_transposed(lowering->node) ? across->input : across->output);
+    size_t vectors = divide_up((size_t)geometry->output_channels, kernels_of(lowering)->lanes);
+    return !is_too_long_for_a_task(pixels * (double)(vectors * window_taps(geometry)));
+}
+
 static enum row_source choose_row_source(const struct node *node, const struct window_geometry *geometry) {
     if (runs_transposed(node))
         return ROWS_TRANSPOSED_WINDOW;
@@ -137,7 +145,7 @@ bool lower_conv(struct lowering *lowering) {
     size_t tile = is_forward ? choose_winograd_tile(kernels_of(lowering), &geometry, is_constant) : 0;
     if (tile)
         launch_winograd(lowering, &geometry, tile, activation);
-    else if (is_depthwise(&geometry))
+    else if (is_depthwise(&geometry) && has_short_lines(lowering, &geometry))
         launch_depthwise(lowering, &geometry, activation);
     else
         launch_direct(lowering, &geometry, activation);

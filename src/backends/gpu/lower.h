@@ -9,6 +9,8 @@
 
 /* So that kernels can index with int, with room to spare for a tile that overhangs. */
 enum { MAX_DEVICE_ELEMENTS = 1 << 30 };
+/* Of a recurrent cell. Each has launches of its own in the plan. */
+enum { MOST_TIME_STEPS = 1 << 14 };
 
 /* Lowers the nodes of one operator, as a back end's `lower` does. No tensor of such a node has more than
  * MAX_DEVICE_ELEMENTS. Where it returns false the next row is tried, and at last the CPU. */

@@ -1,5 +1,4 @@
-/* Attention as two products with a softmax between them, for as many queries at a time as have room for their scores.
- */
+/* Attention as two products with a softmax between them, for as many queries at a time as their scores fit. */
 #include "backends/gpu/product.h"
 #include "base/arithmetic.h"
 #include "ops/attention.h"
@@ -61,7 +60,7 @@ static void launch_weighing(struct lowering *lowering, struct place scores, int3
         rows *= (size_t)params.extents[loop];
     }
     const struct device_limits *limits = limits_of(lowering);
-    size_t items = limits->is_cpu || limits->group_size < GPU_ROW_ITEMS ? 1 : GPU_ROW_ITEMS;
+    size_t items = limits->is_cpu ? 1 : GPU_ROW_ITEMS;
     struct prelude prelude;
     (void)snprintf(prelude.text, sizeof prelude.text, "#define LANES %d\n#define ITEMS %zu\n", vector_lanes(lowering),
                    items);

@@ -17,7 +17,8 @@ static bool suits_kernel(const struct node *node) {
         if (node_input(node, i) && !node->inputs[i]->data)
             return false;
     struct cell_sizes sizes = cell_sizes(node);
-    return GATE_LANES * sizes.cells * (sizes.sequence.features + sizes.cells) <= MAX_DEVICE_ELEMENTS;
+    return sizes.sequence.steps <= MOST_TIME_STEPS &&
+           GATE_LANES * sizes.cells * (sizes.sequence.features + sizes.cells) <= MAX_DEVICE_ELEMENTS;
 }
 
 static bool find_factors(const struct node *node, struct byte_lstm_params *params) {

@@ -8,8 +8,6 @@
 
 #include <math.h>
 
-enum { MOST_STEPS = 1 << 14 }; /* each has launches of its own in the plan */
-
 /* Where a cell's operands stand among its inputs: each is one for all gates, or the first of one for each. */
 struct cell_form {
     enum cell_stage stage;
@@ -174,7 +172,7 @@ bool gpu_lower_cell(struct lowering *lowering) {
                                   .gate_clip = limit_of(attrs->gate_clip),
                               }};
     size_t most_sums = form->gates * sizes.cells * max_size(sequence->batches * sequence->steps, sizes.cells);
-    if (!is_float_product(node, NULL) || sequence->steps > MOST_STEPS || most_sums > MAX_DEVICE_ELEMENTS ||
+    if (!is_float_product(node, NULL) || sequence->steps > MOST_TIME_STEPS || most_sums > MAX_DEVICE_ELEMENTS ||
         !find_function(&attrs->gate, &cell.params.gate) || !find_function(&attrs->candidate, &cell.params.candidate) ||
         (form == &LSTM && !describe_lstm(node, &cell.params)))
         return false;

@@ -59,7 +59,7 @@ static const char *save_inputs(const assay_probe_case *subject, const char *fold
     const char *flags = "";
     for (size_t i = 0; i < assay_model_describe(subject->model)->input_count; i++) {
         const assay_tensor *input = subject->inputs[i];
-        const char *path = path_join(folder, text("input_%zu.%s", i, input->dtype == ASSAY_BFLOAT16 ? "pb" : "npy"));
+        const char *path = path_join(folder, tensor_file_name(text("input_%zu", i), input));
         assay_error error;
         check(assay_tensor_write(path, input, &error), &error);
         flags = text("%s%s", flags, flag_words("-i", path));
@@ -123,8 +123,9 @@ static void add_outcome(struct json *entry, const struct outcome *outcome, const
     add_string(entry, outcome->kind == BREAKS ? "error" : "differs_from", outcome->message);
     if (outcome->kind == BREAKS)
         return;
-    if (*outcome->operators)
-        add_string(entry, "operators", outcome->operators);
+    struct json *operators = *outcome->operators ? add_array(entry, "operators") : NULL;
+    for (char *rest = text("%s", outcome->operators), *name; (name = strtok_r(rest, " +", &rest));)
+        add_string(operators, NULL, name);
     add_string(entry, "tensor", outcome->tensor);
     add_difference(entry, &outcome->difference);
 }
@@ -175,5 +176,5 @@ void report_finding(const struct settings *settings, uint64_t index, const assay
     end_line();
     table_print(&table);
     end_line();
-    assay_probe_free(smallest);
+    assay_probe_case_free(smallest);
 }

@@ -64,7 +64,7 @@ static void work_through_cases(void *context) {
         assay_probe_case *subject = generate(campaign, progress->done);
         progress->is_generating = false;
         judge(campaign->settings, subject, &progress->latest, &progress->kernels);
-        assay_probe_free(subject);
+        assay_probe_case_free(subject);
         if (is_fault(&progress->latest))
             return;
         progress->outcomes[progress->latest.kind]++;
@@ -98,7 +98,7 @@ static void run_campaign(struct campaign *campaign, struct json *faults) {
         assay_probe_case *subject = shrinks ? generate(campaign, progress->done) : NULL;
         report_finding(campaign->settings, campaign->settings->first_case + progress->done, subject, &progress->latest,
                        faults);
-        assay_probe_free(subject);
+        assay_probe_case_free(subject);
     }
 }
 
@@ -151,7 +151,7 @@ static void describe(const struct campaign *campaign, struct json *json) {
     struct json *operators = add_array(json, "operators");
     for (size_t i = 0; assay_probe_operator(i); i++)
         add_string(operators, NULL, assay_probe_operator(i));
-    assay_probe_free(subject);
+    assay_probe_case_free(subject);
 }
 
 static int by_name(const void *a, const void *b) {

@@ -129,13 +129,6 @@ static void hold_to_same_bits(struct trial *trial, const assay_session *first, c
     assay_session_close(second);
 }
 
-static const char *scratch_folder(void) {
-    const char *folder = create_temporary_folder();
-    if (!folder)
-        quit(EXIT_TROUBLE, "cannot create a temporary folder: %s", strerror(errno));
-    return folder;
-}
-
 /* A full disk says nothing about the case, and ends the probe. */
 static bool succeeds_in(struct trial *trial, const char *folder, assay_status status, int kind) {
     if (status == ASSAY_NO_RESOURCES) {
@@ -146,7 +139,7 @@ static bool succeeds_in(struct trial *trial, const char *folder, assay_status st
 }
 
 static void hold_compiled(struct trial *trial, const assay_session *session, size_t threads) {
-    const char *folder = scratch_folder(), *path = path_join(folder, "model.so");
+    const char *folder = create_temporary_folder(), *path = path_join(folder, "model.so");
     const assay_compile_options compiling = {.size = sizeof compiling, .threads = threads};
     const assay_model_options opening = {.size = sizeof opening, .allow_library = true};
     assay_model *library = NULL;
@@ -180,7 +173,7 @@ static void narrow_difference(struct trial *trial, assay_session *session, const
 }
 
 static void hold_to_runner(struct trial *trial) {
-    const char *folder = scratch_folder();
+    const char *folder = create_temporary_folder();
     const char *path = path_join(folder, text("model.%s", trial_format(trial->settings, trial->subject)));
     const assay_model_info *info = assay_model_describe(trial->subject->model);
     const struct runner_request request = {trial->settings->against,

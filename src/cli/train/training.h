@@ -9,7 +9,7 @@ struct training {
     const struct train_settings *settings;
     assay_train_options options;
     assay_trainer *trainer;
-    const assay_trainer_info *info;    /* not for the weights' data, which describing anew fetches from a device */
+    const assay_trainer_info *info;    /* its weights may lack their data until they are fetched */
     struct samples *data, *validation; /* the second may be NULL */
     bool leads;                        /* the first rank, which alone validates and writes */
 

@@ -53,8 +53,6 @@ static void settle_shapes_by_data(struct training *training) {
 /* Open dimensions stay so if the format lets them. */
 static void check_can_convert(struct training *training, const char *destination) {
     const char *folder = create_temporary_folder();
-    if (!folder)
-        quit_on_file("a temporary folder", "create");
     const char *trial = path_join(folder, file_name(destination));
     assay_status status = write_model(training, trial);
     if (job_suspect_guess(&training->job, status)) {

@@ -10,9 +10,7 @@ bool shape_settles(const assay_shape *settled, const assay_shape *declared) {
 }
 
 void open_counterpart(struct job *job, const char *path, struct job *library) {
-    struct settings *settings = keep(1, sizeof *settings);
-    *settings = (struct settings){.model = path, .outputs = job->settings->outputs};
-    job_open(library, settings, false);
+    job_open_beside(library, job, path, false);
     const assay_model_info *ours = job->info, *theirs = library->info;
     if (ours->input_count != theirs->input_count || ours->output_count != theirs->output_count)
         quit(EXIT_BAD_INPUT, "%s has %s and %s, but %s has %zu and %zu", job->path, counted(ours->input_count, "input"),

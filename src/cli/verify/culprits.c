@@ -14,8 +14,7 @@ static assay_recording *record_on_reference(const struct job *job) {
     const assay_tensor **inputs = keep(job->info->input_count, sizeof(const assay_tensor *));
     for (size_t i = 0; i < job->info->input_count; i++)
         inputs[i] = job->inputs[i].tensor;
-    const assay_session_options options = {
-        .size = sizeof options, .backend = "reference", .threads = job->settings->threads};
+    const assay_session_options options = session_options(job->settings, "reference");
     assay_recording *recording;
     return assay_model_record(job->model, inputs, &options, &recording, NULL) == ASSAY_OK ? recording : NULL;
 }
@@ -53,7 +52,7 @@ void report_culprits(struct job *job, const assay_report *report, const size_t *
     /* Where errors add up, the later faults may all be the first one's. */
     size_t limit = rule->cumulative ? 1 : reduces ? report->fault_count : FAULTS_BLAMED;
     assay_recording *recording = record_on_reference(job);
-    assay_blame_options options = {.size = sizeof options, .rule = rule, .recording = recording, .reduces = reduces};
+    assay_blame_options options = {.size = sizeof options, .rule = rule, .recording = recording, .reduce = reduces};
     for (size_t step = 0, count = 0; step < report->step_count && count < limit; step++) {
         if (report->steps[step]->difference->agrees)
             continue;

@@ -155,26 +155,30 @@ static void report_outputs(const assay_narrowing *narrowing, const assay_step_ve
     }
 }
 
+/* By the usual rule, whatever tolerance was asked for. */
+static bool resembles_output(struct job *job, const assay_tensor *tensor, size_t output) {
+    const assay_verify_options rule = {.size = sizeof rule, .roundings_flip = job->info->roundings_flip};
+    assay_report *report;
+    job_check(job, assay_compare(assay_session_output(job->session, output), tensor, &rule, &report, &job->error));
+    bool agrees = report->fault_count == 0;
+    assay_report_free(report);
+    return agrees;
+}
+
 /* A runner that mixes up its outputs does so for the pieces too, which looks like faults in the layers. */
 static void warn_of_other_order(struct job *job, const struct runner_reply *reply, const assay_step_verdict *outputs,
                                 size_t count) {
-    const assay_verify_options rule = {.size = sizeof rule, .roundings_flip = job->info->roundings_flip};
-    for (size_t theirs = 0; theirs < count; theirs++)
-        for (size_t ours = 0; ours < count && !outputs[theirs].difference->agrees; ours++) {
-            if (ours == theirs || outputs[ours].difference->agrees)
-                continue;
-            assay_report *report;
-            job_check(job, assay_compare(assay_session_output(job->session, ours), reply->outputs[theirs], &rule,
-                                         &report, &job->error));
-            bool agrees = report->fault_count == 0;
-            assay_report_free(report);
-            if (agrees) {
+    for (size_t theirs = 0; theirs < count; theirs++) {
+        if (outputs[theirs].difference->agrees || resembles_output(job, reply->outputs[theirs], theirs))
+            continue;
+        for (size_t ours = 0; ours < count; ours++)
+            if (!outputs[ours].difference->agrees && resembles_output(job, reply->outputs[theirs], ours)) {
                 warn("the runner's output_%zu is the model's output %zu, \"%s\": if it does not keep the model's "
                      "order, no layer named below is at fault",
                      theirs, ours, outputs[ours].tensor);
                 return;
             }
-        }
+    }
 }
 
 void report_disagreement(struct job *job, const struct runner_request *request, const struct runner_reply *reply,
@@ -193,10 +197,11 @@ void report_disagreement(struct job *job, const struct runner_request *request, 
         differing += !outputs[i].difference->agrees;
     }
     assay_recording *recording = NULL;
+    const assay_session_options options = session_options(job->settings, NULL);
     if (narrowing->fault_count > 0 && job->settings->reduce)
-        check(
-            assay_model_record(job->model, (const assay_tensor *const *)request->inputs, NULL, &recording, &job->error),
-            &job->error);
+        check(assay_model_record(job->model, (const assay_tensor *const *)request->inputs, &options, &recording,
+                                 &job->error),
+              &job->error);
     if (narrowing->fault_count > 0)
         report_faults(job, recording, piece_runner_after(request, reply), narrowing, json);
     else

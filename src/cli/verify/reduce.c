@@ -20,10 +20,8 @@ static const char *model_file(const char *stem, const assay_model *model) {
     return text("%s.%s", stem, own_extension(model));
 }
 
-/* NumPy's format has no place for the narrow types. */
 static const char *tensor_file(const char *stem, size_t index, const assay_tensor *tensor) {
-    bool is_narrow = tensor->dtype >= ASSAY_BFLOAT16;
-    return text("%s_%zu.%s", stem, index, is_narrow ? "pb" : "npy");
+    return tensor_file_name(text("%s_%zu", stem, index), tensor);
 }
 
 /* One that did not exist, so that nothing of the user's is written over. */
@@ -108,8 +106,6 @@ static const char *command_line(const char *const *words) {
 static bool still_fails(const struct job *job, const struct fault_case *found, const char *folder,
                         const char **report) {
     const char *scratch = create_temporary_folder();
-    if (!scratch)
-        quit(EXIT_TROUBLE, "cannot create a temporary folder: %s", strerror(errno));
     const char *log = path_join(scratch, "log");
     bool fails =
         process_exits_with(command_words(job, found, "/proc/self/exe", folder), log, CHECK_SECONDS, EXIT_DIFFERENT);

@@ -131,8 +131,7 @@ static void reduce_pair_fault(struct comparison *comparison, const assay_pair_st
     const assay_tensor **inputs = keep(job->info->input_count, sizeof(const assay_tensor *));
     for (size_t i = 0; i < job->info->input_count; i++)
         inputs[i] = job->inputs[i].tensor;
-    const assay_session_options options = {
-        .size = sizeof options, .threads = job->settings->threads, .timeout = job->settings->timeout};
+    const assay_session_options options = session_options(job->settings, NULL);
     assay_case *pieces[2] = {0};
     assay_status status = ASSAY_OK;
     for (size_t side = 0; side < 2 && status == ASSAY_OK; side++) {
@@ -276,9 +275,7 @@ void open_second_model(struct job *job, const char *path, struct job *second) {
     if (job->settings->cumulative || job->settings->outputs.count > 0)
         quit(EXIT_BAD_INPUT, "%s does not go with a second model: all its steps are judged, each on equal inputs",
              job->settings->cumulative ? "--cumulative" : "--output");
-    struct settings *settings = keep(1, sizeof *settings);
-    *settings = (struct settings){.model = path, .rounding = job->settings->rounding};
-    job_open(second, settings, true);
+    job_open_beside(second, job, path, true);
     for (size_t i = 0; i < job->info->input_count; i++) {
         for (size_t j = 0; j < second->info->input_count; j++)
             if (strcmp(second->inputs[j].info->name, job->inputs[i].info->name) == 0)

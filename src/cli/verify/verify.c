@@ -55,11 +55,6 @@ static enum oracle find_oracle(const char *against, bool has_data) {
          suggestion_string(&suggestion, choices));
 }
 
-static void show_steps_judged(void *user, size_t steps) {
-    (void)user;
-    show_progress("%s judged", counted(steps, "step"));
-}
-
 static const char *rule_string(const assay_verify_options *options, bool judges_each_step) {
     if (options->fixed_rule)
         return text("%g + %g * |expected|", options->atol, options->rtol);
@@ -335,7 +330,7 @@ static enum exit_code verify(const struct settings *settings, struct json *json)
         .atol = settings->atol.value,
         .rtol = settings->rtol.value,
         .cumulative = settings->cumulative,
-        .progress = show_steps_judged,
+        .progress = show_task,
     };
     struct job job, other; /* a compiled library, or a second model */
     job_open(&job, settings, false);

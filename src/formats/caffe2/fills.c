@@ -81,10 +81,10 @@ static struct value *import_constant(struct caffe2_node *node) {
     bool is_integer = value && value->field == ARGUMENT_INT;
     assay_dtype dtype = caffe2_dtype(node, "dtype", is_integer ? ASSAY_INT64 : ASSAY_FLOAT32);
     caffe2_argument(node, "value", is_integer ? ARGUMENT_INT : ARGUMENT_FLOAT);
-    struct value *scalar = builder_scalar(builder, dtype,
-                                          is_integer ? (double)value->integer
-                                          : value    ? value->real
-                                                     : 0);
+    double real = is_integer ? (double)value->integer : value ? value->real : 0;
+    struct value *scalar = is_integer && dtype == ASSAY_INT64 /* which a double would round */
+                               ? value_fold(builder, compose_to_scalar(builder, INTEGERS(builder, value->integer)))
+                               : builder_scalar(builder, dtype, real);
     return settle(node, BUILD(builder, &op_expand, NULL, scalar, fill_shape(node)));
 }
 

@@ -56,7 +56,7 @@ static bool is_filled_with(const struct blob *blob, float number) {
  * one zero there, which gives itself away. Others put zeros, ones or a sample; those count only in a net that has no
  * other input, where they are the data of a layer, or the first data of all. */
 static bool is_placeholder(const struct blob *blob, bool lacks_inputs, bool is_first) {
-    if (!blob->writer || !blob->writer->in_init_net || !blob->reader || is_used_as_weight(blob))
+    if (!blob->writer || !blob->writer->in_init_net || blob->writer->op->outputs.count != 1 || is_used_as_weight(blob))
         return false;
     assay_shape shape = filled_shape(blob);
     if (shape_equal(&shape, &(assay_shape){2, {1, 1}}) && is_filled_with(blob, 0))
@@ -72,7 +72,8 @@ static void mark_placeholders(const struct workspace *workspace, bool lacks_inpu
         const struct step *step = &workspace->steps[n];
         for (size_t i = 0; i < step->op->inputs.count; i++) {
             struct blob *blob = step->inputs[i];
-            blob->is_input |= blob->reader == step && is_placeholder(blob, lacks_inputs, is_first);
+            blob->is_input |=
+                blob->reader == step && blob->operand == i && is_placeholder(blob, lacks_inputs, is_first);
             is_first &= !blob->is_input;
         }
     }
@@ -165,7 +166,7 @@ static assay_dtype guess_dtype(const struct blob *input) {
         if (strcmp(USES[i].type, reader->op->type) == 0 &&
             (USES[i].operand == EITHER || USES[i].operand == input->operand))
             return USES[i].dtype;
-    if (integer_argument(reader, "input_as_shape", 0))
+    if (input->operand == 0 && integer_argument(reader, "input_as_shape", 0))
         return ASSAY_INT64;
     /* Arithmetic takes operands of one type. */
     bool has_partner = reader->op->inputs.count == 2 && has_trait(reader, KEEPS_SHAPE);

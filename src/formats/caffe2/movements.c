@@ -136,10 +136,10 @@ static struct value *integer_operand(struct caffe2_node *node, const char *name,
 
 static struct value *import_tile(struct caffe2_node *node) {
     struct builder *builder = node->builder;
-    struct value *x = node->inputs[0], *rank = compose_shape(builder, compose_shape(builder, x, 0), 0);
+    struct value *x = node->inputs[0], *axes = compose_iota(builder, compose_rank(builder, x));
     struct value *tiles = integer_operand(node, "tiles", 1, 1);
-    struct value *axis = compose_binary(builder, BINARY_FLOOR_MOD, integer_operand(node, "axis", 0, 2), rank);
-    struct value *is_tiled = compose_binary(builder, BINARY_EQUAL, compose_iota(builder, rank), axis);
+    struct value *axis = BUILD(builder, &op_gather, NULL, axes, integer_operand(node, "axis", 0, 2));
+    struct value *is_tiled = compose_binary(builder, BINARY_EQUAL, axes, axis);
     return BUILD(builder, &op_tile, NULL, x, compose_select(builder, is_tiled, tiles, INTEGERS(builder, 1)));
 }
 
@@ -149,16 +149,20 @@ static struct value *import_shape(struct caffe2_node *node) {
     return axes && axes->type.shape.dims[0] ? BUILD(node->builder, &op_gather, NULL, shape, axes) : shape;
 }
 
-/* The variant is the default axis. */
+enum { GATHER, BATCH_GATHER };
+
 static struct value *import_gather(struct caffe2_node *node) {
-    struct axis_attrs attrs = {caffe2_int(node, "axis", node->variant)};
-    caffe2_dismiss(node, "wrap_indices"); /* which only allows what is otherwise an error */
+    struct axis_attrs attrs = {node->variant == GATHER ? caffe2_int(node, "axis", 0) : 1};
+    bool wraps = node->variant == GATHER && caffe2_flag(node, "wrap_indices", attrs.axis == 0);
+    caffe2_dismiss(node, "axis"); /* BatchGather overlooks both */
+    caffe2_dismiss(node, "wrap_indices");
     caffe2_dismiss(node, "dense_gradient");
     if (caffe2_flag(node, "match_outer", false))
         return caffe2_refuse(node, "match_outer is not supported");
     if (node->input_ranks[1] != ASSAY_OPEN)
         change_rank(node, node->input_ranks[1] - 1);
-    return builder_apply(node->builder, &op_gather, &attrs, node->inputs, 2);
+    struct value *indices = wraps ? node->inputs[1] : compose_forbid_negative(node->builder, node->inputs[1]);
+    return BUILD(node->builder, &op_gather, &attrs, node->inputs[0], indices);
 }
 
 static struct value *import_gather_nd(struct caffe2_node *node) {
@@ -177,14 +181,14 @@ static struct value *import_scatter_assign(struct caffe2_node *node) {
 }
 
 const struct caffe2_operator CAFFE2_MOVEMENTS[] = {
-    {"BatchGather", import_gather, 2, 2, 1, 0},
+    {"BatchGather", import_gather, 2, 2, BATCH_GATHER, 0},
     {"ChannelShuffle", import_channel_shuffle, 1, 1, 0, KEEPS_SHAPE},
     {"Concat", import_concat, 1, ANY_COUNT, 0, 0},
     {"DepthConcat", import_concat, 1, ANY_COUNT, 0, 0},
     {"ExpandDims", import_unit_axes, 1, 1, 1, 0},
     {"Flatten", import_flatten, 1, 1, 0, 0},
     {"FlattenToVec", import_flatten_to_vector, 1, 1, 0, 0},
-    {"Gather", import_gather, 2, 2, 0, 0},
+    {"Gather", import_gather, 2, 2, GATHER, 0},
     {"GatherND", import_gather_nd, 2, 2, 0, 0},
     {"NCHW2NHWC", import_change_order, 1, 1, CHANNELS_LAST, 0},
     {"NHWC2NCHW", import_change_order, 1, 1, CHANNELS_FIRST, 0},

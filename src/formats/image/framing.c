@@ -12,9 +12,9 @@ static size_t own_channels(const struct picture *picture) {
 }
 
 /* `dims` are the shape's last three. */
-static bool has_channels_last(const int64_t dims[3], assay_image_layout layout) {
-    if (layout != ASSAY_LAYOUT_FROM_SHAPE)
-        return layout == ASSAY_LAYOUT_NHWC;
+static bool has_channels_last(const int64_t dims[3], assay_layout layout) {
+    if (layout != ASSAY_DEFAULT_LAYOUT)
+        return layout == ASSAY_CHANNELS_LAST;
     if (is_channel_count(dims[0]))
         return false;
     return is_channel_count(dims[2]) || dims[0] != ASSAY_OPEN;
@@ -80,7 +80,7 @@ static assay_status frame_flat(const struct picture *picture, const assay_image_
         return FAIL(error, ASSAY_BAD_INPUT, "a picture of %zux%zu pixels does not flatten to a row of shape %s",
                     size.width, size.height, shape_text(options->shape).text);
     framing->channels = (size_t)(*length / pixels);
-    framing->channels_last = options->layout == ASSAY_LAYOUT_NHWC;
+    framing->channels_last = options->layout == ASSAY_CHANNELS_LAST;
     framing->scaled = framing->kept = size;
     return ASSAY_OK;
 }

@@ -37,7 +37,7 @@ static assay_status check_values(const assay_channel_values *list, const char *n
 }
 
 static assay_status check_options(const assay_image_options *options, assay_error *error) {
-    if ((unsigned)options->layout > ASSAY_LAYOUT_NHWC || (unsigned)options->filter > ASSAY_BICUBIC)
+    if ((unsigned)options->layout > ASSAY_CHANNELS_LAST || (unsigned)options->filter > ASSAY_BICUBIC)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "the layout or the filter is unknown");
     if (options->shorter_side > MAX_PIXELS)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "a side of %zu pixels is too long", options->shorter_side);

@@ -178,10 +178,6 @@ static struct value *weigh(struct builder *builder, struct value *scores, struct
                          INTEGERS(builder, -1));
 }
 
-static struct value *zero_where(struct builder *builder, struct value *condition, struct value *x) {
-    return condition ? compose_select(builder, condition, compose_scalar_like(builder, x, 0), x) : x;
-}
-
 struct attended attend(struct builder *builder, const struct attention *attention) {
     struct attended stages;
     stages.products = attention_scores(builder, attention->query, attention->key, attention->scale);
@@ -193,11 +189,11 @@ struct attended attend(struct builder *builder, const struct attention *attentio
     if (attention->zeroes_blind_rows && attention->bias) {
         struct value *best = compose_reduce(builder, REDUCE_MAX, attention->bias, INTEGERS(builder, -1));
         is_blind = compose_with_scalar(builder, BINARY_EQUAL, best, -INFINITY);
-        scores = compose_add_optional(builder, stages.capped, zero_where(builder, is_blind, attention->bias));
+        scores = compose_add_optional(builder, stages.capped, compose_zero_where(builder, is_blind, attention->bias));
     }
     struct value *weights = weigh(builder, scores, attention->sinks);
-    stages.weights = zero_where(builder, is_blind, weights);
-    stages.result = zero_where(builder, is_blind, attention_mix(builder, weights, attention->value));
+    stages.weights = compose_zero_where(builder, is_blind, weights);
+    stages.result = compose_zero_where(builder, is_blind, attention_mix(builder, weights, attention->value));
     return stages;
 }
 

@@ -52,6 +52,7 @@ struct copying {
     struct external_files files;
     struct map initializers; /* the new weights that the main graph may hold, by name */
     struct map constants;    /* those that nodes give, by the address of the node's bytes */
+    struct map sources;      /* likewise, the model's node; something else if it has several of those bytes */
     size_t weights_placed;
 };
 
@@ -147,22 +148,27 @@ static assay_status copy_message(struct copying *copying, enum message_kind kind
     return protobuf_check(&reader, "a part of the model", error);
 }
 
-/* A node in a function stands for as many as the function has calls, and so cannot hold the value of just one. */
-static bool has_own_constant_node(const struct imported_model *model, const struct value *weight) {
-    size_t uses = 0;
-    for (size_t i = 0; i < model->nodes.count; i++)
-        uses += model->nodes.items[i]->encoding == weight->source->encoding;
-    return uses == 1 && (was_merged(weight) || strcmp(weight->source->info.op_type, "Constant") == 0);
+/* False if memory has run out, as for the next. */
+static bool index_sources(struct copying *copying, const struct imported_model *model, struct arena *arena) {
+    for (size_t i = 0; i < model->nodes.count; i++) {
+        const struct source_node *source = model->nodes.items[i];
+        const void *key = (const void *)&source->encoding;
+        bool is_repeated = map_get(&copying->sources, key, sizeof source->encoding) != NULL;
+        if (!map_put(&copying->sources, arena, key, sizeof source->encoding,
+                     is_repeated ? (void *)copying : (void *)source))
+            return false;
+    }
+    return true;
 }
 
-/* False if memory has run out. */
-static bool index_weight(struct copying *copying, const struct imported_model *model, struct value *weight,
-                         struct arena *arena) {
+static bool index_weight(struct copying *copying, struct value *weight, struct arena *arena) {
     if (!weight->source)
         return map_put(&copying->initializers, arena, weight->name, strlen(weight->name), weight);
     const void *const *address = &weight->source->encoding;
-    return !has_own_constant_node(model, weight) ||
-           map_put(&copying->constants, arena, (const void *)address, sizeof *address, weight);
+    /* A node in a function stands for as many as the function has calls, and so cannot hold the value of just one. */
+    bool has_own_node = map_get(&copying->sources, (const void *)address, sizeof *address) == weight->source &&
+                        (was_merged(weight) || strcmp(weight->source->info.op_type, "Constant") == 0);
+    return !has_own_node || map_put(&copying->constants, arena, (const void *)address, sizeof *address, weight);
 }
 
 bool onnx_takes_new_initializers(struct bytes file) {
@@ -192,8 +198,10 @@ assay_status onnx_copy(const struct imported_model *model, const struct value_li
         if (!LIST_PUSH(arena, &placed, model->graph->values.items[i]))
             return fail_no_memory(error);
     }
+    if (placed.count > 0 && !index_sources(&copying, model, arena))
+        return fail_no_memory(error);
     for (size_t i = 0; i < placed.count; i++)
-        if (!index_weight(&copying, model, placed.items[i], arena))
+        if (!index_weight(&copying, placed.items[i], arena))
             return fail_no_memory(error);
     struct protobuf_message copy = {.arena = arena};
     assay_status status = copy_message(&copying, IN_MODEL, model->onnx, 0, &copy, error);

@@ -147,7 +147,7 @@ static int32_t take_axis(struct term *term, char letter) {
 }
 
 static struct value *ellipsis_axes(struct builder *builder, const struct operand *x) {
-    struct value *rank = compose_shape(builder, compose_shape(builder, x->value, 0), 0);
+    struct value *rank = compose_rank(builder, x->value);
     struct value *axes = compose_iota(builder, compose_with_scalar(builder, BINARY_SUB, rank, x->term.count));
     return compose_with_scalar(builder, BINARY_ADD, axes, x->term.ellipsis);
 }

@@ -55,7 +55,8 @@ void writer_graph(struct onnx_writer *writer, const struct graph *graph, const a
     if (!output_names)
         return;
     for (size_t i = graph->outputs.count; i-- > 0;)
-        output_names[graph->outputs.items[i]->id] = outputs[i].name;
+        if (graph->outputs.items[i]->producer) /* a loop's condition may be a constant of the writer's own */
+            output_names[graph->outputs.items[i]->id] = outputs[i].name;
     struct map last_parts = {0}; /* by the source's address */
     for (size_t i = 0; i < graph->nodes.count; i++) {
         struct node *node = graph->nodes.items[i];

@@ -8,7 +8,7 @@
 /* A vector of `length` elements, reshaped so that it broadcasts along an axis of x. */
 static struct value *lay_along(struct builder *builder, struct value *vector, struct value *length, struct value *x,
                                int32_t axis) {
-    struct value *axes = compose_iota(builder, compose_shape(builder, compose_shape(builder, x, 0), 0));
+    struct value *axes = compose_iota(builder, compose_rank(builder, x));
     struct value *chosen = BUILD(builder, &op_gather, NULL, axes, INTEGERS(builder, axis));
     struct value *is_chosen = compose_binary(builder, BINARY_EQUAL, axes, chosen);
     return compose_reshape(builder, vector, BUILD(builder, &op_select, NULL, is_chosen, length, INTEGERS(builder, 1)));
@@ -121,7 +121,7 @@ static struct value *import_one_hot(struct node_import *node) {
     if (node->opset >= 11)
         indices = BUILD(builder, &op_select, NULL, compose_with_scalar(builder, BINARY_LESS, indices, 0),
                         compose_binary(builder, BINARY_ADD, indices, depth), indices);
-    struct value *classes = lay_along(builder, compose_iota(builder, depth), depth, indices, axis);
+    struct value *classes = lay_along(builder, compose_checked_iota(builder, depth), depth, indices, axis);
     struct value *values = compose_reshape(builder, node->inputs[2], INTEGERS(builder, 2));
     struct value *off = BUILD(builder, &op_gather, NULL, values, builder_scalar(builder, ASSAY_INT64, 0));
     struct value *on = BUILD(builder, &op_gather, NULL, values, builder_scalar(builder, ASSAY_INT64, 1));

@@ -14,10 +14,6 @@ static struct value *find_ignored(struct node_import *node, struct value *labels
     return compose_binary(node->builder, BINARY_EQUAL, labels, label);
 }
 
-static struct value *zero_where(struct builder *builder, struct value *condition, struct value *x) {
-    return condition ? BUILD(builder, &op_select, NULL, condition, compose_scalar_like(builder, x, 0), x) : x;
-}
-
 static struct value *sum_of(struct builder *builder, struct value *x) {
     return BUILD(builder, &op_reduce, &(struct reduce_attrs){.kind = REDUCE_SUM}, x);
 }
@@ -31,7 +27,7 @@ static struct value *likelihood_loss(struct node_import *node, struct value *log
     struct value *shape = JOIN(builder, compose_dim(builder, x, 0), compose_shape(builder, x, 2));
     struct value *labels = compose_reshape(builder, compose_cast(builder, node->inputs[1], ASSAY_INT64), shape);
     struct value *is_ignored = find_ignored(node, labels);
-    labels = compose_forbid_negative(builder, zero_where(builder, is_ignored, labels));
+    labels = compose_forbid_negative(builder, compose_zero_where(builder, is_ignored, labels));
     struct value *picked = BUILD(builder, &op_gather_elements, &(struct axis_attrs){1}, log_probabilities,
                                  compose_unsqueeze(builder, labels, 1));
 
@@ -42,11 +38,13 @@ static struct value *likelihood_loss(struct node_import *node, struct value *log
     struct value *weights = class_weights
                                 ? BUILD(builder, &op_gather, NULL, compose_cast(builder, class_weights, dtype), labels)
                                 : BUILD(builder, &op_expand, NULL, builder_scalar(builder, dtype, 1), shape);
-    loss = zero_where(builder, is_ignored, class_weights ? compose_binary(builder, BINARY_MUL, loss, weights) : loss);
+    loss = compose_zero_where(builder, is_ignored,
+                              class_weights ? compose_binary(builder, BINARY_MUL, loss, weights) : loss);
     if (reduction != LOSS_NONE)
         loss = sum_of(builder, loss);
     if (reduction == LOSS_MEAN)
-        loss = compose_binary(builder, BINARY_DIV, loss, sum_of(builder, zero_where(builder, is_ignored, weights)));
+        loss = compose_binary(builder, BINARY_DIV, loss,
+                              sum_of(builder, compose_zero_where(builder, is_ignored, weights)));
     return compose_cast(builder, loss, x->type.dtype);
 }
 

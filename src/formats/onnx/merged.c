@@ -12,9 +12,18 @@ static const struct value *find_original(const struct onnx_scope *scope, const s
     return value && value->data && !value->source && value->type.dtype == ASSAY_FLOAT32 ? value : NULL;
 }
 
-static bool is_uniform(const struct value *constant) {
+/* Any number of nodes may rename one large constant, so it is read only once. */
+static bool is_uniform(struct onnx_scope *scope, const struct value *constant) {
     size_t bytes = type_bytes(&constant->type);
-    return !bytes || memcmp(constant->data, (const char *)constant->data + sizeof(float), bytes - sizeof(float)) == 0;
+    if (!bytes || map_get(&scope->uniform, &constant->id, sizeof constant->id))
+        return true;
+    if (map_get(&scope->varied, &constant->id, sizeof constant->id))
+        return false;
+    bool is = memcmp(constant->data, (const char *)constant->data + sizeof(float), bytes - sizeof(float)) == 0;
+    if (!map_put(is ? &scope->uniform : &scope->varied, scope->builder->arena, &constant->id, sizeof constant->id,
+                 scope))
+        builder_fail(scope->builder, ASSAY_NO_RESOURCES, "out of memory");
+    return is;
 }
 
 /* What the exporter has folded loses its name, and is folded once for each call of a layer. */
@@ -23,17 +32,17 @@ static bool is_folded(const struct onnx_node *identity) {
     return strncmp(identity->outputs.items[0], PREFIX, sizeof PREFIX - 1) == 0;
 }
 
-bool onnx_has_cloned_layers(const struct onnx_scope *scope, const struct onnx_graph *graph) {
+bool onnx_has_cloned_layers(struct onnx_scope *scope, const struct onnx_graph *graph) {
     for (size_t i = 0; i < graph->nodes.count; i++) {
         const struct value *original = find_original(scope, graph->nodes.items[i]);
-        if (original && !is_folded(graph->nodes.items[i]) && !is_uniform(original))
+        if (original && !is_folded(graph->nodes.items[i]) && !is_uniform(scope, original))
             return true;
     }
     return false;
 }
 
 /* Drawn values are not equal by chance: unless layers were cloned, a folded copy is of a layer that is called again. */
-bool onnx_is_merged_weight(const struct onnx_scope *scope, const struct onnx_node *identity) {
+bool onnx_is_merged_weight(struct onnx_scope *scope, const struct onnx_node *identity) {
     const struct value *original = find_original(scope, identity);
-    return original && (!is_folded(identity) || scope->has_cloned_layers || is_uniform(original));
+    return original && (!is_folded(identity) || scope->has_cloned_layers || is_uniform(scope, original));
 }

@@ -6,8 +6,8 @@
 #include "formats/onnx/scope.h"
 
 /* Whether some layers start as copies of others. The graph's initializers must be bound. */
-bool onnx_has_cloned_layers(const struct onnx_scope *scope, const struct onnx_graph *graph);
+bool onnx_has_cloned_layers(struct onnx_scope *scope, const struct onnx_graph *graph);
 /* Whether this Identity node stands for a weight of its own. */
-bool onnx_is_merged_weight(const struct onnx_scope *scope, const struct onnx_node *identity);
+bool onnx_is_merged_weight(struct onnx_scope *scope, const struct onnx_node *identity);
 
 #endif

@@ -186,7 +186,7 @@ static struct value *import_bias_softmax(struct node_import *node) {
 
 /* Swaps the last two axes, unless there is only one. */
 static struct value *transpose_matrices(struct builder *builder, struct value *x) {
-    struct value *axes = compose_iota(builder, compose_shape(builder, compose_shape(builder, x, 0), 0));
+    struct value *axes = compose_iota(builder, compose_rank(builder, x));
     struct value *batch = compose_slice(builder, axes, 0, INTEGERS(builder, 0), INTEGERS(builder, -2));
     struct value *swapped = BUILD(builder, &op_slice, NULL, axes, INTEGERS(builder, -1), INTEGERS(builder, -3), NULL,
                                   INTEGERS(builder, -1));
@@ -292,8 +292,8 @@ static struct value *import_relative_position_bias(struct node_import *node) {
     struct value *table = node->inputs[0], *count = compose_dim(builder, table, 0), *buckets;
     /* Its shape says [buckets, heads], but it lies head by head. */
     table = compose_reshape(builder, table, JOIN(builder, compose_dim(builder, table, 1), count));
-    struct value *queries = compose_unsqueeze(builder, compose_iota(builder, node->inputs[1]), 1);
-    struct value *back = compose_binary(builder, BINARY_SUB, queries, compose_iota(builder, node->inputs[2]));
+    struct value *queries = compose_unsqueeze(builder, compose_checked_iota(builder, node->inputs[1]), 1);
+    struct value *back = compose_binary(builder, BINARY_SUB, queries, compose_checked_iota(builder, node->inputs[2]));
     if (onnx_flag(node, "is_bidirectional", false)) {
         count = compose_with_scalar(builder, BINARY_DIV, count, 2);
         struct value *side =

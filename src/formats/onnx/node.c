@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* Each reader of a value walks back along its names, so a longer chain of them is not looked through. */
+enum { MAX_RENAMINGS = 64 };
+
 struct value *onnx_input(const struct node_import *node, size_t index) {
     return index < node->input_count ? node->inputs[index] : NULL;
 }
@@ -14,11 +17,17 @@ static const struct value *renamed_value(const struct value *value) {
     return value_made_by(value, &op_identity) ? value->producer->inputs[0] : NULL;
 }
 
+const struct value *onnx_original(const struct value *value) {
+    for (int i = 0; i < MAX_RENAMINGS && renamed_value(value); i++)
+        value = renamed_value(value);
+    return value;
+}
+
 const struct value *onnx_constant_input(struct node_import *node, size_t index) {
-    const struct value *constant = onnx_input(node, index);
-    while (constant && !constant->data)
-        constant = renamed_value(constant);
-    for (const struct value *value = onnx_input(node, index); constant && value; value = renamed_value(value))
+    const struct value *constant = onnx_original(onnx_input(node, index));
+    if (!constant || !constant->data)
+        return NULL;
+    for (const struct value *value = onnx_input(node, index); value; value = renamed_value(value))
         if (value->source && !LIST_PUSH(node->builder->arena, &node->absorbed, value->source))
             node->builder->status = fail_no_memory(node->builder->error);
     return constant;

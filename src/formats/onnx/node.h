@@ -46,6 +46,8 @@ const struct onnx_operator *onnx_find_operator(const char *op_type);
 
 /* NULL if it is left out. */
 struct value *onnx_input(const struct node_import *node, size_t index);
+/* The value that this one is another name for, or else itself. It may be NULL. */
+const struct value *onnx_original(const struct value *value);
 /* The constant that an input is, perhaps under another name; otherwise NULL. The nodes that supply it count as
  * absorbed by this one, since what is built from its numbers need not use it. */
 const struct value *onnx_constant_input(struct node_import *node, size_t index);

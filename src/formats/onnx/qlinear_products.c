@@ -172,12 +172,9 @@ struct value *qlinear_float_product(struct node_import *node, struct qlinear a, 
     return y ? compose_cast(node->builder, y, node->inputs[a.scale]->type.dtype) : NULL;
 }
 
-static struct value *plus_bias(struct node_import *node, struct value *y, size_t index) {
-    return y && onnx_input(node, index) ? compose_binary(node->builder, BINARY_ADD, y, node->inputs[index]) : y;
-}
-
 static struct value *import_matmul_to_float(struct node_import *node) {
-    return plus_bias(node, qlinear_float_product(node, (struct qlinear){0, 2, 4}, (struct qlinear){1, 3, 5}), 6);
+    struct value *y = qlinear_float_product(node, (struct qlinear){0, 2, 4}, (struct qlinear){1, 3, 5});
+    return compose_add_optional(node->builder, y, onnx_input(node, 6));
 }
 
 static struct value *import_dynamic_matmul(struct node_import *node) {
@@ -186,7 +183,8 @@ static struct value *import_dynamic_matmul(struct node_import *node) {
     struct value *sums =
         BUILD(builder, &op_integer_matmul, NULL, a.codes, node->inputs[1], a.zero_point, onnx_input(node, 3));
     struct value *factor = compose_binary(builder, BINARY_MUL, a.scale, node->inputs[2]);
-    return plus_bias(node, compose_binary(builder, BINARY_MUL, compose_cast(builder, sums, ASSAY_FLOAT32), factor), 4);
+    struct value *y = compose_binary(builder, BINARY_MUL, compose_cast(builder, sums, ASSAY_FLOAT32), factor);
+    return compose_add_optional(builder, y, onnx_input(node, 4));
 }
 
 const struct onnx_operator ONNX_QLINEAR_PRODUCTS[] = {

@@ -204,8 +204,7 @@ static struct value *clear_unused(struct builder *builder, const struct layer *l
                                   struct value *lengths) {
     struct value *column = compose_reshape(
         builder, lengths, layer->direction_axis == 0 ? INTEGERS(builder, 1, -1, 1) : INTEGERS(builder, -1, 1, 1));
-    return BUILD(builder, &op_select, NULL, compose_with_scalar(builder, BINARY_EQUAL, column, 0),
-                 compose_scalar_like(builder, state, 0), state);
+    return compose_zero_where(builder, compose_with_scalar(builder, BINARY_EQUAL, column, 0), state);
 }
 
 static struct value *build_layer(struct node_import *node, struct value *const *operands) {

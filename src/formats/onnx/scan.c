@@ -26,10 +26,6 @@ static struct value *in_direction(struct builder *builder, struct value *x, int3
                  INTEGERS(builder, -1));
 }
 
-static struct value *with_axis_moved(struct builder *builder, struct value *x, int32_t from, int32_t to) {
-    return from == to ? x : compose_move_axis(builder, x, from, to);
-}
-
 /* A loop that ends with its sliced operands. */
 static const struct node *build_loop(struct builder *builder, const struct builder *body, struct loop_attrs attrs,
                                      struct value *const *operands, size_t operand_count, size_t output_count) {
@@ -78,13 +74,13 @@ static void import_unbatched(const struct scan *scan) {
         return;
     struct value **inputs = node->inputs + scan->state_count, **outputs = node->outputs + scan->state_count;
     for (size_t i = 0; i < scan->input_count; i++)
-        inputs[i] = in_direction(builder, with_axis_moved(builder, inputs[i], input_axes[i], 0), input_directions[i]);
+        inputs[i] = in_direction(builder, compose_move_axis(builder, inputs[i], input_axes[i], 0), input_directions[i]);
     const struct node *loop = build_scan(scan, builder, node->inputs);
     for (size_t i = 0; loop && i < node->output_count; i++)
         node->outputs[i] = loop->outputs[i];
     for (size_t i = 0; loop && i < scan->output_count; i++)
         outputs[i] =
-            with_axis_moved(builder, in_direction(builder, outputs[i], output_directions[i]), 0, output_axes[i]);
+            compose_move_axis(builder, in_direction(builder, outputs[i], output_directions[i]), 0, output_axes[i]);
 }
 
 /* One member of the batch. Its scanned outputs are filled up with zeros where its sequence is not the longest. */
@@ -93,7 +89,7 @@ static void build_member(const struct scan *scan, struct builder *member, struct
     struct value **inputs = operands + scan->state_count, *full_length = compose_dim(member, inputs[0], 0);
     for (size_t i = 0; i < scan->input_count; i++) {
         if (length)
-            inputs[i] = BUILD(member, &op_gather, NULL, inputs[i], compose_iota(member, length));
+            inputs[i] = BUILD(member, &op_gather, NULL, inputs[i], compose_checked_iota(member, length));
         inputs[i] = in_direction(member, inputs[i], directions[i]);
     }
     const struct node *loop = build_scan(scan, member, operands);
@@ -131,7 +127,8 @@ static void import_batched(const struct scan *scan) {
 static struct value *import_scan(struct node_import *node) {
     const struct onnx_attribute *body = onnx_required(node, "body", ATTRIBUTE_GRAPH);
     int32_t scanned = onnx_required_int(node, "num_scan_inputs");
-    size_t first = node->opset<9, count = node->input_count> first ? node->input_count - first : 0;
+    size_t first = node->opset < 9 ? 1 : 0; /* after the lengths */
+    size_t count = node->input_count > first ? node->input_count - first : 0;
     struct scan scan = {.node = node, .graph = body ? body->graph : NULL};
     if (scanned < 1 || (size_t)scanned > count || count > INT32_MAX || count - (size_t)scanned > node->output_count) {
         builder_fail(node->builder, ASSAY_BAD_MODEL, "it cannot scan %d of %zu inputs and have %zu outputs",

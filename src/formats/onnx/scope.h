@@ -32,7 +32,9 @@ struct onnx_scope {
     struct builder *builder;
     const char *prefix; /* before a name that a value takes from here */
     struct map bindings;
-    bool is_main, has_cloned_layers; /* for merged.h */
+    /* For merged.h. The maps are sets of initializers' ids. */
+    bool is_main, has_cloned_layers;
+    struct map uniform, varied;
 };
 
 /* A NULL value stands for a failure of the builder. */

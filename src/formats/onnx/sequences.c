@@ -50,9 +50,7 @@ static struct value *build_list(struct node_import *node, struct contents result
 
 /* The node that made input 0, if it is of that kind. It then counts as absorbed by this one. */
 static const struct node *maker(struct node_import *node, enum list_kind kind) {
-    const struct value *list = node->builder->status == ASSAY_OK ? onnx_input(node, 0) : NULL;
-    while (value_made_by(list, &op_identity))
-        list = list->producer->inputs[0];
+    const struct value *list = node->builder->status == ASSAY_OK ? onnx_original(onnx_input(node, 0)) : NULL;
     const struct node *made = value_made_by(list, &op_list);
     bool suits = made && ((const struct list_attrs *)made->attrs)->kind == kind;
     if (!suits || made->input_count > MAX_SEEN_MEMBERS)
@@ -292,7 +290,9 @@ static struct value *import_identity(struct node_import *node) {
     node->takes_lists = true;
     if (onnx_is_merged_weight(node->scope, node->parsed))
         return builder_constant(node->builder, &node->inputs[0]->type, node->inputs[0]->data);
-    return BUILD(node->builder, &op_identity, NULL, node->inputs[0]);
+    struct contents contents = onnx_contents(node->importer, node->inputs[0]); /* so that no reader has far to look */
+    return onnx_note_contents(node->importer, node->builder, BUILD(node->builder, &op_identity, NULL, node->inputs[0]),
+                              contents);
 }
 
 const struct onnx_operator ONNX_SEQUENCES[] = {

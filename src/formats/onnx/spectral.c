@@ -39,7 +39,7 @@ static struct value *import_window(struct node_import *node) {
     struct builder *builder = node->builder;
     struct value *size = compose_cast(builder, compose_to_scalar(builder, node->inputs[0]), ASSAY_FLOAT64);
     struct value *period = onnx_flag(node, "periodic", true) ? size : compose_with_scalar(builder, BINARY_SUB, size, 1);
-    struct value *turns = compose_binary(builder, BINARY_DIV, compose_iota(builder, size), period);
+    struct value *turns = compose_binary(builder, BINARY_DIV, compose_checked_iota(builder, size), period);
     struct value *sum = builder_scalar(builder, ASSAY_FLOAT64, weights[node->variant][0]);
     for (int i = 1; i < (node->variant == BLACKMAN ? 3 : 2); i++) {
         struct value *wave =

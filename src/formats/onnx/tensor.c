@@ -1,5 +1,6 @@
 #include "formats/onnx/tensor.h"
 
+#include "formats/bools.h"
 #include "formats/byte_order.h"
 #include "formats/onnx/external.h"
 #include "formats/onnx/fields.h"
@@ -107,6 +108,16 @@ static assay_status read_listed(struct bytes message, struct arena *arena, struc
     return is_packed ? unpack_elements(tensor->data, arena, tensor, error) : ASSAY_OK;
 }
 
+static assay_status own_bools(struct arena *arena, struct tensor *tensor, assay_error *error) {
+    size_t count = shape_count(&tensor->type.shape);
+    uint8_t *bools = arena_data(arena, count);
+    if (!bools)
+        return fail_no_memory(error);
+    copy_bools(bools, tensor->data, count);
+    tensor->data = bools;
+    return ASSAY_OK;
+}
+
 assay_status onnx_read_model_tensor(struct bytes message, struct external_files *files, struct arena *arena,
                                     struct tensor *tensor, assay_error *error) {
     *tensor = (struct tensor){0};
@@ -132,7 +143,8 @@ assay_status onnx_read_model_tensor(struct bytes message, struct external_files 
         return FAIL(error, ASSAY_UNSUPPORTED, "a tensor outside a model cannot have external data");
     if (is_external)
         TRY(external_data_find(files, message, stored_bytes(&tensor->type), &raw, error));
-    return raw.length ? adopt_bytes(raw, arena, tensor, error) : read_listed(message, arena, tensor, error);
+    TRY(raw.length ? adopt_bytes(raw, arena, tensor, error) : read_listed(message, arena, tensor, error));
+    return tensor->type.dtype == ASSAY_BOOL ? own_bools(arena, tensor, error) : ASSAY_OK;
 }
 
 assay_status onnx_read_tensor(struct bytes message, struct arena *arena, struct tensor *tensor, assay_error *error) {

@@ -1,8 +1,7 @@
 /* If and Loop. ONNX's subgraphs take what is not carried round a loop from the scope around them. */
 #include "formats/onnx/fields.h"
 #include "formats/onnx/writer.h"
-
-enum { LOOP_COUNTER, LOOP_CONDITION, LOOP_FIRST_CARRIED };
+#include "ops/loop.h"
 
 /* Binds the subgraph's inputs from `first_captured` on to the node's last inputs. */
 static struct onnx_writer open_subgraph(struct onnx_writer *outer, const struct graph *graph, size_t first_captured) {
@@ -48,8 +47,8 @@ static struct symbol *write_loop(struct onnx_writer *writer, const struct node *
     struct builder *builder = writer->builder;
     const struct loop_attrs *attrs = node->attrs;
     if (attrs->sliced_count > 0)
-        builder_fail(builder, ASSAY_UNSUPPORTED, "a Scan can only be copied as it is, without optimising");
-    size_t count = LOOP_FIRST_CARRIED + (size_t)attrs->carried_count;
+        return writer_refuse(writer, "a Scan that is optimised, not copied as it is,");
+    size_t count = LOOP_CARRIED + (size_t)attrs->carried_count;
     struct graph graph = *node->subgraphs[0];
     struct symbol **inputs = builder_allocate(builder, count, sizeof(struct symbol *));
     struct symbol *parameters = builder_allocate(builder, count, sizeof *parameters);
@@ -66,9 +65,9 @@ static struct symbol *write_loop(struct onnx_writer *writer, const struct node *
     for (size_t i = 0; i < count; i++) {
         inputs[i] = i == LOOP_CONDITION && always ? writer_value(writer, always) : writer_input(writer, i);
         assay_value_info info = describe(&body, graph.inputs.items[i]);
-        if (i < LOOP_FIRST_CARRIED)
+        if (i < LOOP_CARRIED)
             info.shape.rank = 0;
-        if (i < LOOP_FIRST_CARRIED && node->inputs[i] && input_shape(node, i)->rank != 0)
+        if (i < LOOP_CARRIED && node->inputs[i] && input_shape(node, i)->rank != 0)
             inputs[i] = EMIT(writer, "Reshape", inputs[i], writer_integers(writer, NULL, 0));
         parameters[i].name = info.name;
         writer_bind(&body, graph.inputs.items[i], &parameters[i]);

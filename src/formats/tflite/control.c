@@ -1,5 +1,6 @@
 /* IF and WHILE. */
 #include "formats/tflite/scope.h"
+#include "ops/loop.h"
 
 #include <string.h>
 
@@ -53,7 +54,6 @@ static struct value *import_if(struct tflite_node *node) {
 }
 
 enum { WHILE_CONDITION, WHILE_BODY };
-enum { LOOP_FIRST_CARRIED = 2 };
 
 static const struct graph *pass_through(struct tflite_node *node) {
     if (node->builder->status != ASSAY_OK)
@@ -86,7 +86,7 @@ static const struct graph *import_iteration(struct tflite_node *node) {
         builder_fail(builder, ASSAY_BAD_MODEL, "its condition must have one output");
     if (builder->status == ASSAY_OK) {
         operands[0] = callee_output(&scope, 0);
-        memcpy(operands + 1, builder->graph->inputs.items + LOOP_FIRST_CARRIED, count * sizeof(struct value *));
+        memcpy(operands + 1, builder->graph->inputs.items + LOOP_CARRIED, count * sizeof(struct value *));
     }
     builder->source = node->builder->source;
     const struct node *built = builder_node(builder, &step);
@@ -102,16 +102,16 @@ static struct value *import_while(struct tflite_node *node) {
     if (count != node->output_count)
         builder_fail(node->builder, ASSAY_BAD_MODEL, "it has %zu inputs, but %zu outputs", count, node->output_count);
     const struct graph *iteration = import_iteration(node);
-    struct value **inputs = builder_allocate(node->builder, LOOP_FIRST_CARRIED + count, sizeof(struct value *));
+    struct value **inputs = builder_allocate(node->builder, LOOP_CARRIED + count, sizeof(struct value *));
     if (!inputs)
         return NULL;
     inputs[1] = builder_scalar(node->builder, ASSAY_BOOL, 1);
-    memcpy(inputs + LOOP_FIRST_CARRIED, node->inputs, count * sizeof(struct value *));
+    memcpy(inputs + LOOP_CARRIED, node->inputs, count * sizeof(struct value *));
     struct loop_attrs attrs = {.carried_count = (int32_t)count};
     return tflite_build_outputs(node, (struct node_spec){.op = &op_loop,
                                                          .attrs = &attrs,
                                                          .inputs = inputs,
-                                                         .input_count = LOOP_FIRST_CARRIED + count,
+                                                         .input_count = LOOP_CARRIED + count,
                                                          .subgraphs = {iteration}});
 }
 

@@ -13,14 +13,13 @@ static assay_status find_signature(const struct tflite_model *file, const char *
                                    assay_error *error) {
     for (size_t i = 0; i < file->signatures.count; i++) {
         *found = file->signatures.items[i];
-        if (found->key && strcmp(found->key, key) == 0)
+        if (strcmp(found->key, key) == 0)
             return ASSAY_OK;
     }
     error_set(error, ASSAY_BAD_ARGUMENT, "there is no signature \"%s\"; the model has%s", key,
               file->signatures.count ? "" : " none");
     for (size_t i = 0; i < file->signatures.count; i++)
-        error_append(error, "%s \"%s\"", i ? "," : "",
-                     file->signatures.items[i].key ? file->signatures.items[i].key : "");
+        error_append(error, "%s \"%s\"", i ? "," : "", file->signatures.items[i].key);
     return ASSAY_BAD_ARGUMENT;
 }
 

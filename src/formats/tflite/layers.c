@@ -5,6 +5,8 @@
 #include "formats/tflite/operands.h"
 #include "formats/tflite/scope.h"
 
+#include <inttypes.h>
+
 /* ---- Windows ---- */
 
 /* The slots that every operator with a window starts with. Width comes before height. */
@@ -180,7 +182,10 @@ static struct value *import_transpose_conv(struct tflite_node *node) {
     bool is_direct = sizes->data != NULL;
     for (int i = 0; i < 2; i++) {
         window->size[i] = (int32_t)tflite_input_shape(node, FILTER)->dims[1 + i];
-        attrs.output_size[i] = sizes->data ? (int32_t)constant_integer(sizes, i) : 0;
+        int64_t size = sizes->data ? constant_integer(sizes, i) : 0;
+        if (sizes->data && (size < 1 || size > INT32_MAX))
+            builder_fail(builder, ASSAY_BAD_MODEL, "the output cannot have a side of %" PRId64, size);
+        attrs.output_size[i] = (int32_t)size;
         /* Where the taps leave gaps, our SAME would shift the result and TFLite's does not. */
         is_direct &= window->padding == PADDING_EXPLICIT || window->size[i] >= window->stride[i];
     }

@@ -223,7 +223,7 @@ static struct value *import_shape(struct tflite_node *node) {
 }
 
 static struct value *import_rank(struct tflite_node *node) {
-    struct value *rank = compose_shape(node->builder, compose_shape(node->builder, node->inputs[0], 0), 0);
+    struct value *rank = compose_rank(node->builder, node->inputs[0]);
     return as_declared(node, BUILD(node->builder, &op_squeeze, NULL, rank));
 }
 

@@ -40,7 +40,7 @@ const struct value *tflite_constant_input(struct tflite_node *node, size_t index
 
 int32_t tflite_axis_input(struct tflite_node *node, size_t index) {
     const struct value *axis = tflite_constant_input(node, index, "axis");
-    return axis ? (int32_t)constant_integer(axis, 0) : 0;
+    return axis ? narrow_setting(node->builder, "input", "axis", constant_integer(axis, 0)) : 0;
 }
 
 const struct tflite_option *tflite_option(struct tflite_node *node, size_t slot) {

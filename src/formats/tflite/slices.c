@@ -122,21 +122,36 @@ struct value *tflite_import_reverse(struct tflite_node *node) {
     return slice_backwards(node->builder, node->inputs[0], operand_widen(node->builder, node->inputs[1]), -1, -BEYOND);
 }
 
+/* `length` elements from `start` backwards. A slice stops at the end of its axis, which the reshape then notices. */
+static struct value *mirror_image(struct builder *builder, struct value *x, size_t rank, size_t axis, int64_t start,
+                                  int64_t length) {
+    int64_t shape[ASSAY_MAX_RANK] = {0};
+    shape[axis] = length;
+    struct value *axes = operand_list_of(builder, (int64_t)axis);
+    struct value *image = slice_backwards(builder, x, axes, start, start < 0 ? start - length : -BEYOND);
+    return BUILD(builder, &op_reshape, &(struct reshape_attrs){.literal_zero = false}, image,
+                 builder_integers(builder, shape, rank));
+}
+
 struct value *tflite_import_symmetric_pad(struct tflite_node *node) {
     struct builder *builder = node->builder;
     const struct value *amounts = tflite_constant_input(node, 1, "padding");
     struct value *x = node->inputs[0];
     size_t rank = amounts ? min_size(shape_count(&amounts->type.shape) / 2, ASSAY_MAX_RANK) : 0;
     for (size_t axis = 0; axis < rank; axis++) {
-        int64_t before = clamp_int(constant_integer(amounts, 2 * axis), 0, BEYOND);
-        int64_t after = clamp_int(constant_integer(amounts, 2 * axis + 1), 0, BEYOND);
-        struct value *axes = operand_list_of(builder, (int64_t)axis), *parts[3];
+        int64_t before = constant_integer(amounts, 2 * axis), after = constant_integer(amounts, 2 * axis + 1);
+        if (before < 0 || after < 0 || before > MAX_ELEMENTS || after > MAX_ELEMENTS) {
+            builder_fail(builder, ASSAY_BAD_MODEL, "axis %zu has no mirror images of %lld and %lld elements", axis,
+                         (long long)before, (long long)after);
+            return NULL;
+        }
+        struct value *parts[3];
         size_t count = 0;
         if (before)
-            parts[count++] = slice_backwards(builder, x, axes, before - 1, -BEYOND);
+            parts[count++] = mirror_image(builder, x, rank, axis, before - 1, before);
         parts[count++] = x;
         if (after)
-            parts[count++] = slice_backwards(builder, x, axes, -1, -1 - after);
+            parts[count++] = mirror_image(builder, x, rank, axis, -1, after);
         if (count > 1)
             x = builder_apply(builder, &op_concat, &(struct axis_attrs){(int32_t)axis}, parts, count);
     }

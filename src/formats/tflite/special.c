@@ -90,8 +90,7 @@ static struct value *import_one_hot(struct tflite_node *node) {
     }
     struct value *depth =
         compose_cast(builder, as_scalar(builder, tflite_input(node, 1)), tflite_input_type(node, 0)->dtype);
-    struct value *zero = compose_scalar_like(builder, depth, 0), *one = compose_scalar_like(builder, depth, 1);
-    struct value *positions = BUILD(builder, &op_range, NULL, zero, depth, one);
+    struct value *positions = compose_checked_iota(builder, depth);
     for (int64_t i = axis; axis >= 0 && i < rank; i++)
         positions = BUILD(builder, &op_unsqueeze, NULL, positions, operand_list_of(builder, -1));
     struct value *indices = BUILD(builder, &op_unsqueeze, NULL, tflite_input(node, 0), operand_list_of(builder, axis));

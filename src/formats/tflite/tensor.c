@@ -1,4 +1,5 @@
 /* The types and the data of a file's tensors. */
+#include "formats/bools.h"
 #include "formats/tflite/scope.h"
 
 #include <inttypes.h>
@@ -103,5 +104,12 @@ struct value *tflite_tensor_constant(struct tflite_scope *scope, int32_t tensor)
                      parsed->name, assay_dtype_name(type->dtype), shape_text(&type->shape).text, length);
         return NULL;
     }
-    return builder_constant(builder, type, aligned_data(scope, parsed->buffer, assay_dtype_size(type->dtype)));
+    const void *data = aligned_data(scope, parsed->buffer, assay_dtype_size(type->dtype));
+    if (type->dtype != ASSAY_BOOL)
+        return builder_constant(builder, type, data);
+    void *bools;
+    struct value *constant = builder_new_constant(builder, type, &bools);
+    if (constant)
+        copy_bools(bools, data, shape_count(&type->shape));
+    return constant;
 }

@@ -47,14 +47,15 @@ static assay_status concat_reference(const struct evaluation *evaluation) {
     const struct axis_attrs *attrs = evaluation->node->attrs;
     const struct wide_tensor *y = &evaluation->outputs[0];
     TRY(op_concat.reference(evaluation));
-    for (union cell *run = y->cells; run < y->cells + y->count;)
-        for (size_t i = 0; i < evaluation->node->input_count; i++) {
-            const struct type *part = &evaluation->inputs[i].type;
-            struct axis_split split = split_at_axis(&part->shape, attrs->axis);
-            if (!quantization_equal(part->quantization, y->type.quantization))
-                requantize_run(part, &y->type, run, split.length * split.inner);
-            run += split.length * split.inner;
-        }
+    struct axis_split whole = split_at_axis(&y->type.shape, attrs->axis);
+    for (size_t i = 0, offset = 0; i < evaluation->node->input_count; i++) {
+        const struct type *part = &evaluation->inputs[i].type;
+        size_t run = split_at_axis(&part->shape, attrs->axis).length * whole.inner;
+        bool changes = run > 0 && !quantization_equal(part->quantization, y->type.quantization);
+        for (size_t at = offset; changes && at < y->count; at += whole.length * whole.inner)
+            requantize_run(part, &y->type, y->cells + at, run);
+        offset += run;
+    }
     return ASSAY_OK;
 }
 

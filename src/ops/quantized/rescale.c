@@ -86,6 +86,17 @@ struct integer_range activation_range(const struct unary_attrs *activation, cons
                                   quantize_limit(clips ? activation->beta : INFINITY, result)};
 }
 
+assay_status check_zero_points(const struct type *type, const char *role, assay_error *error) {
+    const struct dtype_traits *traits = dtype_traits(type->dtype);
+    for (size_t i = 0; i < type->quantization->count; i++) {
+        int64_t zero_point = type->quantization->zero_points[i];
+        if ((double)zero_point < traits->lowest || (double)zero_point > traits->highest)
+            return FAIL(error, ASSAY_BAD_MODEL, "%s has the zero point %" PRId64 ", which %s cannot hold", role,
+                        zero_point, traits->name);
+    }
+    return ASSAY_OK;
+}
+
 assay_status check_scales(const struct type *type, const char *role, bool per_channel, assay_error *error) {
     const struct quantization *quantization = type->quantization;
     const struct dtype_traits *traits = dtype_traits(type->dtype);
@@ -94,15 +105,12 @@ assay_status check_scales(const struct type *type, const char *role, bool per_ch
     if (quantization->count > 1 && !per_channel)
         return FAIL(error, ASSAY_UNSUPPORTED, "%s has a scale for each channel", role);
     for (size_t i = 0; i < quantization->count; i++) {
-        double scale = quantization->scales[i], zero_point = (double)quantization->zero_points[i];
+        double scale = quantization->scales[i];
         /* Converters give a channel of zero weights the scale 0. */
         if (!isfinite(scale) || scale < 0 || (scale == 0 && !per_channel))
             return FAIL(error, ASSAY_BAD_MODEL, "%s has the scale %g", role, scale);
-        if (zero_point < traits->lowest || zero_point > traits->highest)
-            return FAIL(error, ASSAY_BAD_MODEL, "%s has the zero point %" PRId64 ", which %s cannot hold", role,
-                        quantization->zero_points[i], traits->name);
     }
-    return ASSAY_OK;
+    return check_zero_points(type, role, error);
 }
 
 assay_status check_activation(const struct type *type, const char *role, assay_error *error) {

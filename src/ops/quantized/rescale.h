@@ -53,6 +53,7 @@ struct integer_range activation_range(const struct unary_attrs *activation, cons
 /* That the tensor is quantised with positive, finite scales, one of them unless `per_channel`, and zero points that
  * its dtype can hold. `role` names it in the message. */
 MUST_USE assay_status check_scales(const struct type *type, const char *role, bool per_channel, assay_error *error);
+MUST_USE assay_status check_zero_points(const struct type *type, const char *role, assay_error *error);
 /* That it has one scale, and is int8, uint8 or int16. */
 MUST_USE assay_status check_activation(const struct type *type, const char *role, assay_error *error);
 /* The same of the result and of the first `count` inputs, which must share its dtype. */

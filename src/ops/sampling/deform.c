@@ -30,7 +30,7 @@ static assay_status deform_shapes(const struct node *node, assay_error *error) {
     const assay_shape *x = input_shape(node, DEFORM_X);
     assay_shape kernel, outputs = *x;
     TRY(check_picture(node, error));
-    TRY(read_shape(node->inputs[DEFORM_KERNEL_SHAPE], "the kernel's shape", &kernel, error));
+    TRY(read_shape(node->inputs[DEFORM_KERNEL_SHAPE], "kernel's shape", &kernel, error));
     TRY(shape_check(&kernel, ASSAY_BAD_MODEL, error));
     int axes = x->rank - 2;
     if (axes > MAX_SPATIAL)

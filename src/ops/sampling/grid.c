@@ -52,7 +52,7 @@ static assay_status grid_sample_reference(const struct evaluation *evaluation) {
     struct wide_tensor *y = &evaluation->outputs[0];
     struct sampler sampler = sampler_start(evaluation, *attrs);
     size_t axes = (size_t)x->rank - 2, channels = (size_t)x->dims[1], points = shape_span(&y->type.shape, 2, x->rank);
-    for (size_t point = 0; point < (size_t)x->dims[0] * points; point++) {
+    for (size_t point = 0; point < (size_t)x->dims[0] * points && !pool_is_stopped(evaluation->pool); point++) {
         struct estimate position[ASSAY_MAX_RANK];
         for (size_t axis = 0; axis < axes; axis++)
             position[axis] = to_pixels(attrs, &evaluation->inputs[1], (point + 1) * axes - 1 - axis, x->dims[2 + axis]);
@@ -78,7 +78,7 @@ const struct op op_grid_sample = {
 
 static assay_status affine_grid_shapes(const struct node *node, assay_error *error) {
     assay_shape picture;
-    TRY(read_shape(node->inputs[1], "the size", &picture, error));
+    TRY(read_shape(node->inputs[1], "size", &picture, error));
     int axes = picture.rank - 2;
     if (axes < 1 || !shape_equal(input_shape(node, 0), &(assay_shape){3, {picture.dims[0], axes, axes + 1}}))
         return FAIL(error, ASSAY_BAD_MODEL, "matrices of shape %s do not fit a size of %s",

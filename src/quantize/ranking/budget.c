@@ -171,8 +171,10 @@ assay_status quantizer_rank(const struct quantizer *quantizer, const struct quan
     assay_model *model;
     TRY(quantizer_open(quantizer, made->file, &model, error));
     assay_status status = ranker_measure(&search.ranker, model, error);
+    assay_ranking *ranking = NULL;
     if (status == ASSAY_OK)
-        status = ranker_report(&search.ranker, &result->ranking, error);
+        status = ranker_report(&search.ranker, &ranking, error);
+    result->ranking = ranking;
     simulation_release(&search.ranker.simulation);
     assay_model_close(model);
     if (status == ASSAY_OK && options->budget > 0 && has_any(made->is_integer, search.node_count))

@@ -4,19 +4,6 @@
 #include "diagnose/numbers.h"
 #include "quantize/quantizer.h"
 
-struct permutation layout_between(const assay_shape *from, const assay_shape *to) {
-    if (from->rank < 3 || shape_settles(from, to))
-        return (struct permutation){0};
-    struct permutation to_last = permutation_to_channels_last(from->rank);
-    const struct permutation moves[] = {to_last, permutation_inverse(&to_last)};
-    for (size_t i = 0; i < COUNT_OF(moves); i++) {
-        assay_shape moved = shape_permute(from, &moves[i]);
-        if (shape_settles(&moved, to))
-            return moves[i];
-    }
-    return (struct permutation){0};
-}
-
 /* The tensor's numbers in that type, and in its shape as far as they fit it. False if memory has run out. */
 static bool convert(const struct tensor *from, struct type type, struct arena *arena, struct tensor *converted) {
     struct arrangement arrangement = {from->type.shape, layout_between(&from->type.shape, &type.shape)};

@@ -24,9 +24,6 @@ MUST_USE assay_status twin_run(struct twin *twin, const assay_tensor *inputs, co
 MUST_USE assay_status twin_inputs(const assay_model *original, const assay_model *quantized, const assay_tensor *inputs,
                                   struct arena *arena, assay_tensor **converted, assay_error *error);
 
-/* What takes one shape to the other, which may be partly open: moving the channels to the end or back, or nothing. */
-struct permutation layout_between(const assay_shape *from, const assay_shape *to);
-
 /* Finds the float tensor behind each quantised result, on the inputs that `original` was last given. Counts those that
  * have none. */
 MUST_USE assay_status twin_find_results(const assay_session *original, const assay_model *quantized,

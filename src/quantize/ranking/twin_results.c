@@ -122,15 +122,18 @@ static bool match_results(const assay_recording *floats, const assay_recording *
     return is_taken != NULL;
 }
 
-static assay_status record(const assay_model *model, const assay_tensor *inputs, const assay_session_info *like,
+static assay_status record(const assay_model *model, const assay_tensor *inputs, const assay_session *like,
                            struct arena *arena, assay_recording **recording, assay_error *error) {
     const assay_tensor **pointers = ARENA_ARRAY(arena, const assay_tensor *, model->info.input_count);
     if (!pointers)
         return fail_no_memory(error);
     for (size_t i = 0; i < model->info.input_count; i++)
         pointers[i] = &inputs[i];
-    assay_session_options options = {
-        .size = sizeof options, .backend = like->backend, .device = like->device, .threads = like->threads};
+    assay_session_options options = {.size = sizeof options,
+                                     .backend = like->info.backend,
+                                     .device = like->info.device,
+                                     .threads = like->info.threads,
+                                     .timeout = session_timeout(like)};
     return assay_model_record(model, pointers, &options, recording, error);
 }
 
@@ -146,9 +149,9 @@ assay_status twin_find_results(const assay_session *original, const assay_model 
     }
     TRY(twin_inputs(model, quantized, inputs, arena, &converted, error));
     assay_recording *floats = NULL, *integers = NULL;
-    assay_status status = record(model, inputs, &original->info, arena, &floats, error);
+    assay_status status = record(model, inputs, original, arena, &floats, error);
     if (status == ASSAY_OK)
-        status = record(quantized, converted, &original->info, arena, &integers, error);
+        status = record(quantized, converted, original, arena, &integers, error);
     if (status == ASSAY_OK && !match_results(floats, integers, arena, results, unmatched))
         status = fail_no_memory(error);
     assay_recording_free(floats);

@@ -46,8 +46,9 @@ static assay_status check_ports(const struct tflite_plan *plan, assay_error *err
     for (size_t i = 0; plan->integer_io && i < plan->subgraph->tensors.count; i++) {
         const struct planned_tensor *tensor = &plan->tensors[i];
         if (tensor->is_port && tensor->value && tensor->value->type.dtype == ASSAY_FLOAT32 && !tensor->has_range)
-            return FAIL(error, ASSAY_UNSUPPORTED, "\"%s\" cannot become int8: the samples give it no finite range",
-                        tensor->value->name);
+            return FAIL(error, ASSAY_UNSUPPORTED,
+                        "\"%s\" cannot become int8: the samples give it no range within %g of 0", tensor->value->name,
+                        MASKING);
     }
     return ASSAY_OK;
 }

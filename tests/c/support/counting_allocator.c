@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "support/check.h"
 
 #include <string.h>
 
@@ -35,4 +36,19 @@ static void release(void *user, void *memory) {
 
 void counting_allocator_start(struct counting_allocator *counter) {
     *counter = (struct counting_allocator){.allocator = {allocate, release, counter}};
+}
+
+void refuse_next_request(struct counting_allocator *counter) {
+    counter->refused_request = counter->requests + ++counter->turn;
+}
+
+bool met_refusal(struct counting_allocator *counter, assay_status status) {
+    bool met = counter->requests >= counter->refused_request;
+    counter->refused_request = 0;
+    if (met)
+        ASSERT_FAILS(status, ASSAY_NO_RESOURCES, "memory");
+    else
+        ASSERT_OK(status);
+    assert_true(met || counter->turn > 1);
+    return met;
 }

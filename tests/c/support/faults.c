@@ -1,5 +1,6 @@
 /* A faulty step first computes its healthy result and sets that aside, which lets it measure its own fault. */
 #include "support/faults.h"
+#include "support/sessions.h"
 
 #include "ops/matmul.h"
 #include "passes/linear.h"
@@ -219,6 +220,37 @@ void faulty_backend_start(struct faulty_backend *faulty, const struct backend *h
         faulty->model_passes[count++] = *pass;
     faulty->backend.model_passes = faulty->model_passes;
     faulty->backend.lower = lower;
+}
+
+const struct backend *cpu_with_fault(struct faulty_backend *faulty, struct fault *fault) {
+    faulty_backend_start(faulty, cpu_backend(), NULL);
+    faulty->faults = fault;
+    faulty->fault_count = fault != NULL;
+    return &faulty->backend;
+}
+
+bool lower_with_attrs(struct lowering *lowering, const struct backend *healthy, const void *attrs) {
+    const struct node *original = lowering->node;
+    struct node tampered = *original;
+    tampered.attrs = attrs;
+    lowering->node = &tampered;
+    bool is_lowered = healthy->lower(lowering);
+    lowering->node = lowering->step->node = original;
+    return is_lowered;
+}
+
+struct node *node_named(const struct graph *graph, const char *name) {
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        if (graph->nodes.items[i]->source && strcmp(graph->nodes.items[i]->source->info.name, name) == 0)
+            return graph->nodes.items[i];
+    return NULL;
+}
+
+void change_epsilon(struct builder *builder) {
+    struct node *node = node_named(builder->graph, "pointwise.norm");
+    struct batch_norm_attrs attrs = {.epsilon = 1e-3f, .axis = 1};
+    if (node)
+        node_become(builder, node, node->op, &attrs, node->inputs, node->input_count);
 }
 
 bool fault_is_in(const struct fault *fault, const assay_step_info *step) {

@@ -48,6 +48,16 @@ struct faulty_backend {
 
 /* `faulty_pass`, unless NULL, runs before the healthy passes. The back end must not move afterwards. */
 void faulty_backend_start(struct faulty_backend *faulty, const struct backend *healthy, const struct pass *faulty_pass);
+/* Starts it as the CPU back end with that one fault, or with none for NULL. */
+const struct backend *cpu_with_fault(struct faulty_backend *faulty, struct fault *fault);
+
+/* Has `healthy` lower the node as if these were its attributes. */
+bool lower_with_attrs(struct lowering *lowering, const struct backend *healthy, const void *attrs);
+
+/* The node that stands for the file's node of that name, or NULL. */
+struct node *node_named(const struct graph *graph, const char *name);
+/* A faulty pass: "pointwise.norm", if the graph has it, gets Keras's default epsilon in place of PyTorch's. */
+void change_epsilon(struct builder *builder);
 
 /* Whether the fault lies in that step. */
 bool fault_is_in(const struct fault *fault, const assay_step_info *step);

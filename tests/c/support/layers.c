@@ -71,6 +71,15 @@ struct value *add_binary(struct network *network, const char *name, enum binary_
     return NODE(network, name, &op_binary, &(struct binary_attrs){.kind = kind}, a, b);
 }
 
+struct value *add_cast(struct network *network, const char *name, assay_dtype dtype, struct value *x) {
+    return NODE(network, name, &op_cast, &(struct cast_attrs){dtype}, x);
+}
+
+struct value *heads_input(struct network *network, int64_t rows, int64_t columns) {
+    struct value *x = float_input(network, SHAPE(1, rows, HEADS, columns));
+    return NODE(network, NULL, &op_transpose, (&(struct transpose_attrs){{4, {0, 2, 1, 3}}}), x);
+}
+
 static struct value *add_epilogue(struct network *network, struct value *x, const char *name, struct value *residual) {
     if (residual)
         x = add_binary(network, arena_format(network->builder.arena, "%s.add", name), BINARY_ADD, x, residual);

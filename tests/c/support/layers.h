@@ -29,12 +29,17 @@ struct value *add_unary(struct network *network, const char *name, enum unary_ki
 struct value *add_relu(struct network *network, const char *name, struct value *x);
 struct value *add_binary(struct network *network, const char *name, enum binary_kind kind, struct value *a,
                          struct value *b);
+struct value *add_cast(struct network *network, const char *name, assay_dtype dtype, struct value *x);
+
+enum { HEADS = 2 };
+
+/* An input of [1, rows, HEADS, columns] with the heads moved before the rows, as attention takes it. */
+struct value *heads_input(struct network *network, int64_t rows, int64_t columns);
 
 /* A finished classifier that needs every fused kernel:
  *
- *     input0 > stem > pool > first > winograd > pointwise > depthwise > direct > mean > flat > matmul > logits >
- * softmax
- *                                                                   \> shortcut /
+ *     input0 > stem > pool > first > winograd > pointwise > depthwise > direct (beside it, shortcut)
+ *            > mean > flat > matmul > logits > softmax
  *
  * Each convolution X but "shortcut" is followed by X.norm and X.relu, and from "winograd" on X.add, a residual, stands
  * between the two. "matmul" has matmul.add and matmul.relu. */

@@ -80,6 +80,18 @@ struct value *network_input(struct network *network, assay_dtype dtype, assay_sh
     return input;
 }
 
+struct value *float_input(struct network *network, assay_shape shape) {
+    return network_input(network, ASSAY_FLOAT32, shape);
+}
+
+void *input_data(const struct network *network, const struct value *input) {
+    const struct graph *graph = network->builder.graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (graph->inputs.items[i] == input)
+            return network->inputs[i].data;
+    FAIL_TEST("\"%s\" is not an input", input->name);
+}
+
 assay_tensor network_data(struct network *network, assay_shape shape) {
     struct type type = {.dtype = ASSAY_FLOAT32, .shape = shape};
     return (assay_tensor){ASSAY_FLOAT32, shape, filled(network, &type, network->input_fill, 1)};

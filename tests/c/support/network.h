@@ -33,6 +33,9 @@ void network_close(struct network *network);
 
 /* Inputs are named "input0", "input1" and so on. */
 struct value *network_input(struct network *network, assay_dtype dtype, assay_shape shape);
+struct value *float_input(struct network *network, assay_shape shape);
+/* The elements that the input will be given. */
+void *input_data(const struct network *network, const struct value *input);
 /* Float32 data that lives as long as the model. */
 assay_tensor network_data(struct network *network, assay_shape shape);
 struct value *network_weights(struct network *network, assay_shape shape, double scale);

@@ -39,6 +39,39 @@ struct value *random_operand(struct network *network, assay_shape shape) {
                                               : network_weights(network, shape, 1);
 }
 
+static void draw_indices(struct network *network, const struct type *type, char *data, const int64_t *extents,
+                         size_t period) {
+    for (size_t i = 0; i < shape_count(&type->shape); i++) {
+        union cell index = {.integer = random_int(&network->random, -extents[i % period], extents[i % period] - 1)};
+        cells_store(type->dtype, &index, 1, data + i * assay_dtype_size(type->dtype));
+    }
+}
+
+struct value *random_index_input(struct network *network, assay_shape shape, const int64_t *extents, size_t period) {
+    struct value *indices = network_input(network, ONE_OF(&network->random, ASSAY_INT32, ASSAY_INT64), shape);
+    draw_indices(network, &indices->type, input_data(network, indices), extents, period);
+    return indices;
+}
+
+struct value *random_index_constant(struct network *network, assay_shape shape, const int64_t *extents, size_t period) {
+    struct type type = {.dtype = ONE_OF(&network->random, ASSAY_INT32, ASSAY_INT64), .shape = shape};
+    void *data;
+    struct value *indices = builder_new_constant(&network->builder, &type, &data);
+    ASSERT_OK(network->builder.status);
+    draw_indices(network, &type, data, extents, period);
+    return indices;
+}
+
+/* The residual is an inner tensor, so that the kernel may overwrite it. */
+struct value *add_random_epilogue(struct network *network, struct value *y) {
+    if (random_one_in(&network->random, 2)) {
+        struct value *residual = float_input(network, y->type.shape);
+        y = add_binary(network, NULL, BINARY_ADD, y, add_unary(network, NULL, UNARY_NEG, residual));
+    }
+    struct unary_attrs activation = random_activation(network);
+    return random_one_in(&network->random, 4) ? y : NODE(network, NULL, &op_unary, &activation, y);
+}
+
 struct window random_window(struct network *network, int rank, int64_t extents[MAX_SPATIAL]) {
     static const int32_t LONGEST[] = {0, 60, 13, 5};
     struct window window = choose_window(&(struct choices){.random = &network->random}, rank);

@@ -54,6 +54,11 @@ int32_t random_axis(struct network *network, int rank);
 struct unary_attrs random_activation(struct network *network);
 /* A float32 constant or, now and then, an input. */
 struct value *random_operand(struct network *network, assay_shape shape);
+/* Of int32 or int64. Element i addresses an axis of extents[i % period], and may count from its end. */
+struct value *random_index_input(struct network *network, assay_shape shape, const int64_t *extents, size_t period);
+struct value *random_index_constant(struct network *network, assay_shape shape, const int64_t *extents, size_t period);
+/* Perhaps a residual and perhaps an activation, as separate nodes for the passes to fuse. */
+struct value *add_random_epilogue(struct network *network, struct value *y);
 /* Sizes, strides, dilations and uneven padding, over extents that the window fits into. */
 struct window random_window(struct network *network, int rank, int64_t extents[MAX_SPATIAL]);
 

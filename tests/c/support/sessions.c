@@ -63,6 +63,14 @@ void assert_verifies(assay_session *session, size_t uncovered) {
     assay_report_free(report);
 }
 
+void assert_verifies_on_every_isa(const struct network *network) {
+    for (const struct backend *const *backend = cpu_backends(); *backend; backend++) {
+        assay_session *session = open_session(network, *backend, (assay_session_options){0});
+        assert_verifies(session, 0);
+        assay_session_close(session);
+    }
+}
+
 void print_faults(const assay_report *report) {
     for (size_t i = 0; i < report->step_count; i++) {
         const assay_step_info *step = report->steps[i]->step;
@@ -102,4 +110,13 @@ struct text planned_nodes(assay_session *session) {
         append(&list, " | ", step_nodes(profile->steps[i]->step).text);
     assay_profile_free(profile);
     return list;
+}
+
+struct text blamed_on(const struct network *network, const struct backend *backend) {
+    assay_session *session = open_session(network, backend, (assay_session_options){0});
+    assay_report *report = verify_session(session, NULL);
+    struct text blamed = blamed_nodes(report);
+    assay_report_free(report);
+    assay_session_close(session);
+    return blamed;
 }

@@ -26,6 +26,8 @@ assay_report *verify_session(assay_session *session, const assay_verify_options 
 assay_profile *describe_plan(assay_session *session);
 /* The session's run has no fault, and leaves `uncovered` nodes of the file out. */
 void assert_verifies(assay_session *session, size_t uncovered);
+/* Likewise on every instruction set, with no node left out. */
+void assert_verifies_on_every_isa(const struct network *network);
 
 /* Prints each faulty step to standard error. */
 void print_faults(const assay_report *report);
@@ -39,5 +41,7 @@ struct text step_nodes(const assay_step_info *step);
 /* The nodes of each faulty step, or of each step of the plan, with " | " between steps. */
 struct text blamed_nodes(const assay_report *report);
 struct text planned_nodes(assay_session *session);
+/* blamed_nodes of one verified run. */
+struct text blamed_on(const struct network *network, const struct backend *backend);
 
 #endif

@@ -75,7 +75,7 @@ assay_score evaluate(assay_trainer *trainer, const assay_dataset *data) {
     return score;
 }
 
-const assay_weight *weight_named(const assay_trainer *trainer, const char *name) {
+const assay_weight *weight_named(assay_trainer *trainer, const char *name) {
     ASSERT_OK(assay_trainer_fetch_weights(trainer, &test_error));
     const assay_trainer_info *info = assay_trainer_describe(trainer);
     for (size_t i = 0; i < info->weight_count; i++)
@@ -84,11 +84,11 @@ const assay_weight *weight_named(const assay_trainer *trainer, const char *name)
     FAIL_TEST("there is no weight \"%s\"", name);
 }
 
-const float *floats_of(const assay_trainer *trainer, const char *name) {
+const float *floats_of(assay_trainer *trainer, const char *name) {
     return weight_named(trainer, name)->tensor.data;
 }
 
-bool same_weights(const assay_trainer *a, const assay_trainer *b) {
+bool same_weights(assay_trainer *a, assay_trainer *b) {
     ASSERT_OK(assay_trainer_fetch_weights(a, &test_error));
     const assay_trainer_info *info = assay_trainer_describe(a);
     bool same = info->weight_count == assay_trainer_describe(b)->weight_count;

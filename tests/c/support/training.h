@@ -28,10 +28,10 @@ assay_trainer *open_trainer(const assay_model *model, assay_train_options option
 assay_score train(assay_trainer *trainer, const assay_dataset *data, size_t steps);
 assay_score evaluate(assay_trainer *trainer, const assay_dataset *data);
 
-const assay_weight *weight_named(const assay_trainer *trainer, const char *name);
-const float *floats_of(const assay_trainer *trainer, const char *name);
+const assay_weight *weight_named(assay_trainer *trainer, const char *name);
+const float *floats_of(assay_trainer *trainer, const char *name);
 /* To the bit. */
-bool same_weights(const assay_trainer *a, const assay_trainer *b);
+bool same_weights(assay_trainer *a, assay_trainer *b);
 
 void check_near(const char *file, int line, double actual, double expected, double tolerance);
 #define ASSERT_NEAR(actual, expected, tolerance) check_near(__FILE__, __LINE__, actual, expected, tolerance)

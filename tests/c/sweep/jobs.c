@@ -259,6 +259,7 @@ static assay_status train(struct work *work) {
     const assay_dataset data = {
         .size = sizeof data, .inputs = work->views, .input_count = work->input_count, .labels = work->tensor};
     const assay_train_options options = {.size = sizeof options,
+                                         .backend = work->variant,
                                          .threads = 1,
                                          .batch_size = 2,
                                          .loss = ASSAY_SQUARED_ERROR,
@@ -320,6 +321,7 @@ static const struct job {
 } JOBS[] = {
     {"run", run, "cpu"},
     {"reference", run, "reference"},
+    {"opencl", run, "opencl"},
     {"threads", start_threads, NULL},
     {"inspect", inspect, NULL},
     {"verify", verify, NULL},
@@ -334,6 +336,7 @@ static const struct job {
     {"rank", quantize, "ranked.onnx"},
     {"compile", compile, NULL},
     {"train", train, NULL},
+    {"train-opencl", train, "opencl"},
     {"probe", probe, NULL},
     {"tensor", copy_tensor, NULL},
     {"picture", read_picture, NULL},
@@ -363,6 +366,6 @@ struct outcome job_do(const struct job *job, const char *path) {
         assay_tensor_free(work.inputs[i]);
     assay_model_close(work.second_model);
     assay_model_close(work.model);
-    assay_probe_free(work.probe_case);
+    assay_probe_case_free(work.probe_case);
     return work.outcome;
 }

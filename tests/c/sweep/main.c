@@ -1,10 +1,13 @@
 /* Refuses a job's first request for memory, a mapping or a thread, then its second, and so on. Each time a call must
  * give ASSAY_NO_RESOURCES, and the job must then come to its usual results and leave nothing behind.
  *
- *     allocation_sweep every|DEPTH JOB[,JOB]... PATH...
+ *     allocation_sweep every|first|DEPTH JOB[,JOB]... PATH...
  *
  * With a DEPTH, a request is refused only if no earlier one came through the same so many calls. A line of the output
- * has the job, the path, the refusals, and the message if the job fails even without one. */
+ * has the job, the path, the refusals, and the message if the job fails even without one.
+ *
+ * What a process makes only once, such as a device and its kernels, escapes that. So `first` refuses each request of a
+ * job's first turn in a process of its own, and asks only that the job still succeeds. */
 #include "base/map.h"
 #include "sweep/jobs.h"
 #include "sweep/shortage.h"
@@ -14,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MOST_DEPTH = 64, CHAIN_SLOTS = 1 << 21, MOST_REFUSALS = 1 << 20 };
@@ -62,6 +66,9 @@ static const char *judge(const struct outcome *outcome, const struct outcome *us
 
 static size_t sweep(const char *name, const struct job *job, const char *path) {
     refusal_count = 0;
+    shortage_start(0, NULL);
+    if (strstr(name, "opencl")) /* which opens the device, and builds the kernels */
+        (void)job_do(job, path);
     shortage_start(0, choose_request);
     const struct outcome usual = job_do(job, path);
     size_t faults = 0;
@@ -84,10 +91,38 @@ static size_t sweep(const char *name, const struct job *job, const char *path) {
     return faults;
 }
 
+enum { SURVIVED, FAILED, NONE_LEFT };
+
+static int take_first_turn(const struct job *job, const char *path, size_t refused) {
+    shortage_start(refused, NULL);
+    const struct outcome outcome = job_do(job, path);
+    if (outcome.status == ASSAY_OK)
+        return shortage_has_refused() ? SURVIVED : NONE_LEFT;
+    (void)fprintf(stderr, "FAULT %s, request %zu: %s\n", path, refused, outcome.error.message);
+    shortage_print_origin();
+    return FAILED;
+}
+
+static size_t sweep_first_turn(const char *name, const struct job *job, const char *path) {
+    for (size_t refused = 1;; refused++) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(take_first_turn(job, path, refused));
+        int status = 0;
+        if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFEXITED(status) || WEXITSTATUS(status) == FAILED)
+            return 1;
+        if (WEXITSTATUS(status) == NONE_LEFT) {
+            printf("%s\t%s\t%zu\t\n", name, path, refused - 1);
+            return 0;
+        }
+    }
+}
+
 int main(int argc, char **argv) {
     depth = argc < 4 ? 0 : (int)strtol(argv[1], NULL, 10);
-    if (argc < 4 || (strcmp(argv[1], "every") != 0 && (depth < 1 || depth > MOST_DEPTH))) {
-        (void)fputs("usage: allocation_sweep every|DEPTH JOB[,JOB]... PATH...\n", stderr);
+    bool is_first = argc >= 4 && strcmp(argv[1], "first") == 0;
+    if (argc < 4 || (!is_first && strcmp(argv[1], "every") != 0 && (depth < 1 || depth > MOST_DEPTH))) {
+        (void)fputs("usage: allocation_sweep every|first|DEPTH JOB[,JOB]... PATH...\n", stderr);
         return 2;
     }
     size_t faults = 0;
@@ -99,7 +134,7 @@ int main(int argc, char **argv) {
             return 2;
         }
         for (int i = 3; i < argc; i++)
-            faults += sweep(name, job, argv[i]);
+            faults += (is_first ? sweep_first_turn : sweep)(name, job, argv[i]);
     }
     return faults > 0;
 }

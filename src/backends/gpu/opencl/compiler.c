@@ -148,15 +148,18 @@ static assay_status find_kernel(struct opencl_compiler *compiler, const char *te
                                 const struct device_kernel **kernel, assay_error *error) {
     struct built_text *built;
     TRY(find_program(compiler, text, &built, error));
-    *kernel = map_get(&built->kernels_by_entry, entry, strlen(entry));
-    if (*kernel)
-        return ASSAY_OK;
-    int32_t code;
-    struct device_kernel *made = compiler->target->api->CreateKernel(built->program, entry, &code);
-    TRY(opencl_check(code, "load it", error));
-    *kernel = made;
-    return map_put(&built->kernels_by_entry, &compiler->arena, entry, strlen(entry), made) ? ASSAY_OK
-                                                                                           : fail_no_memory(error);
+    /* The slot comes first, since a kernel is never released. */
+    struct device_kernel **slot = map_get(&built->kernels_by_entry, entry, strlen(entry));
+    if (!slot) {
+        slot = ARENA_NEW(&compiler->arena, struct device_kernel *);
+        if (!slot || !map_put(&built->kernels_by_entry, &compiler->arena, entry, strlen(entry), slot))
+            return fail_no_memory(error);
+    }
+    int32_t code = OPENCL_SUCCESS;
+    if (!*slot)
+        *slot = compiler->target->api->CreateKernel(built->program, entry, &code);
+    *kernel = *slot;
+    return opencl_check(code, "load it", error);
 }
 
 assay_status opencl_compile(struct opencl_compiler *compiler, const char *text, const char *entry,

@@ -6,14 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What kernels may count on. */
 enum { MAX_PLATFORMS = 32, MAX_DEVICES_OF_PLATFORM = 64, MAX_AXES = 16 };
 
 static struct {
     struct opencl_api api;
     struct arena arena;
     struct opencl_candidates candidates;
-    bool out_of_memory;
+    bool out_of_memory, is_settled;
     assay_error failure;
 } found = {.arena = {.allocator = &system_allocator}};
 
@@ -54,12 +53,12 @@ static const char *ask_platform(struct opencl_platform *platform, uint32_t what)
     return text && found.api.GetPlatformInfo(platform, what, size, text, NULL) == OPENCL_SUCCESS ? trimmed(text) : "";
 }
 
-/* Kernels lay their groups out along the first two axes as they please. */
+/* Groups extend along the first axis alone. */
 static size_t largest_group(struct opencl_device_id *id) {
     size_t total = 0, along[MAX_AXES] = {0};
     (void)found.api.GetDeviceInfo(id, OPENCL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof total, &total, NULL);
     (void)found.api.GetDeviceInfo(id, OPENCL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof along, along, NULL);
-    return min_size(total, min_size(along[0], along[1]));
+    return min_size(total, along[0]);
 }
 
 /* Of a text such as "OpenCL C 1.2 PoCL". */
@@ -173,15 +172,29 @@ static assay_status search(assay_error *error) {
     return ASSAY_OK;
 }
 
+/* Only a search that has run out of memory is made again. */
 static void search_and_remember(void) {
     found.failure.status = search(&found.failure);
+    found.is_settled = found.failure.status != ASSAY_NO_RESOURCES;
+    if (found.is_settled)
+        return;
+    arena_release(&found.arena);
+    found.arena = (struct arena){.allocator = &system_allocator};
+    found.candidates = (struct opencl_candidates){0};
+    found.out_of_memory = false;
 }
 
 assay_status opencl_survey(const struct opencl_candidates **candidates, assay_error *error) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, search_and_remember);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    if (!found.is_settled)
+        search_and_remember();
+    assay_status status = found.failure.status;
+    if (status != ASSAY_OK)
+        error_set(error, status, "%s", found.failure.message);
+    pthread_mutex_unlock(&lock);
     *candidates = &found.candidates;
-    return found.failure.status == ASSAY_OK ? ASSAY_OK : FAIL(error, found.failure.status, "%s", found.failure.message);
+    return status;
 }
 
 /* Digits that number no device may still be a part of a name, as "4090" is; but a single one is a slip. */

@@ -149,7 +149,6 @@ static struct operand write_split(struct draft *draft, const struct node *node) 
     return draft->operands[node->outputs[0]->id];
 }
 
-/* TFLite's indices cannot count from the end. */
 /* `number` must outlive the draft. */
 static struct operand index_like(struct draft *draft, struct operand indices, const int64_t *number) {
     struct operand scalar = indices.dtype == ASSAY_INT32 ? draft_ints(draft, number, 1)
@@ -157,11 +156,12 @@ static struct operand index_like(struct draft *draft, struct operand indices, co
     return shaped(scalar, &(assay_shape){0});
 }
 
+/* TFLite's indices cannot count from the end. */
 static struct operand write_gather(struct draft *draft, const struct node *node) {
     int axis = node_axis(node);
     const int64_t *length = &input_shape(node, 0)->dims[axis];
     struct operand indices = draft_value(draft, node->inputs[1]);
-    if (indices.data) {
+    if (node->inputs[1]->data) {
         size_t count = shape_count(&indices.shape);
         int64_t *resolved = draft_allocate(draft, count, sizeof *resolved);
         for (size_t i = 0; resolved && i < count; i++) {

@@ -11,9 +11,17 @@ FUNCTION int reflection_period(struct grid_sample_params p, int size) {
     return 2 * (size - p.aligns_corners);
 }
 
+FUNCTION float to_pixels(struct grid_sample_params p, float coordinate, int size) {
+    return ((coordinate + 1) * (float)(size - p.aligns_corners) - (float)!p.aligns_corners) * 0.5F;
+}
+
 FUNCTION struct grid_reach grid_reach(struct grid_sample_params p, float coordinate, int size) {
     const float farthest = 0x1p52F;
-    float position = ((coordinate + 1) * (float)(size - p.aligns_corners) - (float)!p.aligns_corners) * 0.5F;
+    float position = to_pixels(p, coordinate, size);
+    /* Reflections repeat when a coordinate grows by 4. Taking that off is exact, and keeps the fraction that a far
+     * position would lose. The nearest pixel is by definition that of the rounded position. */
+    if (p.reflects && p.taps > 1 && fabs(position) < farthest)
+        position = to_pixels(p, fmod(coordinate, 4.0F), size);
     struct grid_reach reach = {0, isnan(position) ? 0 : p.taps, 0};
     position = fmin(fmax(position, -farthest), farthest);
     float whole = p.taps == 1 ? rint(position) : floor(position);
