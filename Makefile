@@ -41,7 +41,8 @@ test-all: test models ## also run the tests that are slow, or need PyTorch, Caff
 	@scripts/install-packages.sh clang aarch64 cortex tcc browser manual
 	@scripts/prepare-caffe2.sh || echo 'Without Caffe2, the tests that need it are skipped.'
 	@scripts/prepare-venv.sh .venv-bench requirements/test.txt
-	.venv-bench/bin/python -m pytest -q -n 2 -m '(slow or pretrained or peer_torch) and not opencl' $(PYTEST_FLAGS)
+	.venv-bench/bin/python -m pytest -q -n 2 --dist loadfile -m '(slow or pretrained or peer_torch) and not opencl' \
+		$(PYTEST_FLAGS)
 
 test-opencl: ## run the tests of the back end opencl on $ASSAY_DEVICE or the best device (installs PoCL, which needs no GPU)
 	@scripts/install-packages.sh build libraries mpi cmocka python opencl

@@ -8,7 +8,7 @@ export FUZZ_SECONDS="$1" FUZZ_CORPUS="${FUZZ_CORPUS:-build-fuzz/corpus}"
 shift
 
 mkdir -p build-fuzz/findings
-PYTHONPATH=scripts:tests/python "${PYTHON:-.venv/bin/python}" tests/fuzz/seeds.py "$FUZZ_CORPUS"
+PYTHONPATH=scripts:tests/python/helpers "${PYTHON:-.venv/bin/python}" tests/fuzz/seeds.py "$FUZZ_CORPUS"
 # With so many edges, weighing them by rarity would take nine tenths of the time, and counting them bloats the corpus.
 # clang 14's sanitizers cannot start under the wide address randomisation of recent kernels.
 echo "${*:-$(setarch --addr-no-randomize build-fuzz/fuzzer)}" |

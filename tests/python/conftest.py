@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -45,7 +46,10 @@ def _plain_child_processes() -> None:
 
 @pytest.fixture(scope="session")
 def corpus() -> Path:
-    return support.find_corpus()
+    """The published models and their expected outputs."""
+    if not support.CORPUS.is_dir():
+        support.give_up(f"the model corpus is not at {support.CORPUS}")
+    return support.CORPUS
 
 
 @pytest.fixture(scope="session")
@@ -68,3 +72,8 @@ def isa(request: pytest.FixtureRequest) -> dict[str, str]:
     if not PROCESSOR_FLAGS[request.param] <= set(Path("/proc/cpuinfo").read_text().split()):
         pytest.skip(f"this processor lacks {request.param}")
     return {"ASSAY_ISA": request.param}
+
+
+@pytest.fixture
+def rng() -> np.random.Generator:
+    return np.random.default_rng(0)
