@@ -47,6 +47,9 @@ SHAPES: dict[str, Shape] = {
     "minilm-down": (128, 384, 1536),
 }
 LARGE_SHAPES: dict[str, Shape] = {"square-2048": (2048, 2048, 2048)}
+# Those whose expected outputs are kept, and are the results of one run.
+CHECKED_MODELS = [name for name, model in MODELS.items() if model.in_corpus or not (model.is_int8 or model.tokens)]
+
 Run = Callable[[], object]
 
 
@@ -62,7 +65,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--shapes", nargs="*", choices=[*SHAPES, *LARGE_SHAPES], default=list(SHAPES), metavar="NAME")
     parser.add_argument(
-        "--models", nargs="*", choices=MODELS, default=["resnet50", "mobilenetv2", "minilm"], metavar="NAME"
+        "--models", nargs="*", choices=CHECKED_MODELS, default=["resnet50", "mobilenetv2", "minilm"], metavar="NAME"
     )
     parser.add_argument("--device", help="a number or a part of a name, as `assay devices` lists them")
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each side")

@@ -1,10 +1,12 @@
-"""Whether cost is linear: the CPU time to load, plan and verify graphs of two sizes, the second ten times the first."""
+"""Whether cost is linear: loading, planning and verifying graphs of two sizes, the second ten times the first."""
 
 import argparse
+import re
 import resource
 import statistics
 import subprocess
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from ctypes import POINTER, c_void_p
 from pathlib import Path
 
@@ -69,19 +71,42 @@ def cells(short: float, long: float) -> str:
     return f"{1e3 * long:.0f} | {long / short:.0f} |" if min(GROWTH * short, long) > SHORTEST_SECONDS else "| |"
 
 
+def print_times(pairs: Iterable[tuple[Path, Path]]) -> None:
+    print("| Graph |", *(f"{phase}, ms | ratio |" for phase in PHASES))
+    print("|---|" + "--:|--:|" * len(PHASES))
+    for small, large in pairs:
+        means = map(statistics.fmean, zip(*(measure(small) for _ in range(GROWTH)), strict=True))
+        print(f"| `{small.name}` |", *map(cells, means, measure(large)), flush=True)
+
+
+def count_instructions(file: Path) -> int:
+    """Of all that `assay verify` does, which includes loading, planning and drawing the inputs."""
+    shape = ["--shape", f"x=1x{large_graphs.WIDTH}"] if file.suffix == ".pbtxt" else []
+    with tempfile.TemporaryDirectory() as folder:
+        counts = Path(folder) / "counts"
+        counter = ["valgrind", "--tool=cachegrind", "--cache-sim=no", f"--cachegrind-out-file={counts}"]
+        command = [library.PROGRAM, "verify", file, "--threads", "1", *shape]
+        subprocess.run([*counter, *map(str, command)], check=True, capture_output=True)
+        return int(re.findall(r"^summary: (\d+)", counts.read_text(encoding="utf-8"), re.MULTILINE)[0])
+
+
+def print_instructions(pairs: Iterable[tuple[Path, Path]]) -> None:
+    print("| Graph | instructions, millions | ratio |\n|---|--:|--:|")
+    for small, large in pairs:
+        few, many = count_instructions(small), count_instructions(large)
+        print(f"| `{small.name}` | {many / 1e6:.0f} | {many / few:.1f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
     parser.add_argument("--nodes", type=int, default=10_000, help="of the smaller graphs")
     parser.add_argument("--only", default="*", metavar="PATTERN", help="of the files' names, as in 'chain.*'")
     parser.add_argument("--folder", type=Path, default=default_folder() / "large", help="for the files")
+    parser.add_argument("--instructions", action="store_true", help="count them with valgrind, in place of the time")
     options = parser.parse_args()
     counts = (options.nodes, GROWTH * options.nodes)
-    print("| Graph |", *(f"{phase}, ms | ratio |" for phase in PHASES))
-    print("|---|" + "--:|--:|" * len(PHASES))
-    files = (write_files(options.folder / str(count), count, options.only) for count in counts)
-    for small, large in zip(*files, strict=True):
-        means = map(statistics.fmean, zip(*(measure(small) for _ in range(GROWTH)), strict=True))
-        print(f"| `{small.name}` |", *map(cells, means, measure(large)), flush=True)
+    smaller, larger = (write_files(options.folder / str(count), count, options.only) for count in counts)
+    (print_instructions if options.instructions else print_times)(zip(smaller, larger, strict=True))
 
 
 if __name__ == "__main__":
