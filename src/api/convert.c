@@ -51,9 +51,8 @@ static assay_status check_given_shapes(const assay_model *model, const assay_wri
 
 static bool has_channels_last_windows(const struct graph *graph) {
     for (size_t i = 0; i < graph->nodes.count; i++) {
-        const struct node *node = graph->nodes.items[i];
-        const struct attr_field *field = op_find_field(node->op, ATTR_LAYOUT);
-        if (field && *(const enum layout *)((const char *)node->attrs + field->offset) == CHANNELS_LAST)
+        const enum layout *layout = node_attr(graph->nodes.items[i], ATTR_LAYOUT);
+        if (layout && *layout == CHANNELS_LAST)
             return true;
     }
     return false;

@@ -25,10 +25,8 @@ static void merge_need(struct side_need *need, struct side_need other) {
     need->stride = clamp_int(other.stride, need->stride, LARGEST_STRIDE);
 }
 
-static const struct window *window_of(const struct node *node) {
-    const struct attr_field *field = op_find_field(node->op, ATTR_WINDOW);
-    bool shrinks = field && node->op != &op_conv_transpose;
-    return shrinks ? (const struct window *)((const char *)node->attrs + field->offset) : NULL;
+static const struct window *shrinking_window(const struct node *node) {
+    return node->op == &op_conv_transpose ? NULL : node_attr(node, ATTR_WINDOW);
 }
 
 static int64_t window_size(const struct node *node, const struct window *window, int axis) {
@@ -221,7 +219,7 @@ static const struct need *gather_needs(const struct graph *graph, struct arena *
             merge_need(&side, needs[node->outputs[i]->id].side);
             merge_use(&passed_on, needs[node->outputs[i]->id].use);
         }
-        const struct window *window = window_of(node);
+        const struct window *window = shrinking_window(node);
         if (window) {
             side = need_before(node, window, side);
             merge_need(overall, side);

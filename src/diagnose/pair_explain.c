@@ -94,7 +94,7 @@ static void contrast_windows(struct explainer *explainer, const struct node *con
 /* Leaves out what may differ honestly, as layouts and fused activations do. */
 static struct words spell_field(const struct explainer *explainer, int side, const struct node *node,
                                 const struct attr_field *field) {
-    const void *member = (const char *)node->attrs + field->offset;
+    const void *member = node_field(node, field);
     int32_t number = *(const int32_t *)member;
     bool same_layout = permutation_is_identity(&explainer->step->link.arrangement.order) &&
                        explainer->step->halves[0].shape.rank == explainer->step->halves[1].shape.rank;

@@ -73,7 +73,7 @@ bool find_masked_fault(const struct pair *pair, const struct judgement *judgemen
 static double epsilon_of(const struct pair_side *side, const struct node *node) {
     for (const struct attr_field *field = node->op->fields; field && field->name; field++)
         if (field->kind == ATTR_FLOAT && strcmp(field->name, "epsilon") == 0)
-            return *(const float *)((const char *)node->attrs + field->offset);
+            return *(const float *)node_field(node, field);
     if (node->op != &op_binary || ((const struct binary_attrs *)node->attrs)->kind != BINARY_ADD)
         return -1;
     const struct tensor *addend = stepper_tensor(&side->stepper, node->inputs[1]);

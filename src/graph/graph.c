@@ -71,6 +71,14 @@ const struct attr_field *op_find_field(const struct op *op, enum attr_kind kind)
     return NULL;
 }
 
+const void *node_field(const struct node *node, const struct attr_field *field) {
+    return field ? (const char *)node->attrs + field->offset : NULL;
+}
+
+const void *node_attr(const struct node *node, enum attr_kind kind) {
+    return node_field(node, op_find_field(node->op, kind));
+}
+
 assay_status node_check_arity(const struct node *node, assay_error *error) {
     const struct op *op = node->op;
     size_t max_outputs = op->max_outputs ? op->max_outputs : 1;

@@ -127,6 +127,9 @@ struct op {
 
 /* The first field of that kind, or NULL. */
 const struct attr_field *op_find_field(const struct op *op, enum attr_kind kind);
+/* The member of the node's attributes that the field describes. Either is NULL if there is no such field. */
+const void *node_field(const struct node *node, const struct attr_field *field);
+const void *node_attr(const struct node *node, enum attr_kind kind);
 
 MUST_USE assay_status node_check_arity(const struct node *node, assay_error *error);
 /* Runs the shape rule if the node's shapes can be settled yet; its outputs are left open otherwise. */

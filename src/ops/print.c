@@ -84,7 +84,7 @@ static void print_window(const struct printer *printer, const struct node *node,
 }
 
 static void print_field(const struct printer *printer, const struct node *node, const struct attr_field *field) {
-    const void *member = (const char *)node->attrs + field->offset;
+    const void *member = node_field(node, field);
     int32_t number;
     memcpy(&number, member, sizeof number);
     switch (field->kind) {

@@ -112,11 +112,11 @@ static bool has_filter(const struct node *node) {
 }
 
 static const struct window *node_window(const struct node *node) {
-    return (const struct window *)((const char *)node->attrs + op_find_field(node->op, ATTR_WINDOW)->offset);
+    return node_attr(node, ATTR_WINDOW);
 }
 
 static enum layout node_layout(const struct node *node) {
-    return *(const enum layout *)((const char *)node->attrs + op_find_field(node->op, ATTR_LAYOUT)->offset);
+    return *(const enum layout *)node_attr(node, ATTR_LAYOUT);
 }
 
 static assay_status settle_axis(const struct node *node, int index, struct window_axis *axis, assay_error *error) {

@@ -39,13 +39,8 @@ static bool exists_in(enum layout target, const struct value *value) {
     return permutation_is_identity(&both);
 }
 
-static const void *attr_of(const struct node *node, enum attr_kind kind) {
-    const struct attr_field *field = op_find_field(node->op, kind);
-    return field ? (const char *)node->attrs + field->offset : NULL;
-}
-
 static bool is_aligned(const struct node *node, size_t index) {
-    bool has_layout = attr_of(node, ATTR_LAYOUT) != NULL;
+    bool has_layout = node_attr(node, ATTR_LAYOUT) != NULL;
     return node->inputs[index] && (input_set_has(node->op->aligned_inputs, index) || (has_layout && index == 0));
 }
 
@@ -76,16 +71,16 @@ static int convertible_rank(const struct node *node, enum layout target) {
     const struct quantization *of_result = node->outputs[0]->type.quantization;
     if (of_result && of_result->count > 1)
         return 0;
-    const enum layout *layout = attr_of(node, ATTR_LAYOUT);
+    const enum layout *layout = node_attr(node, ATTR_LAYOUT);
     bool gives_indices = layout && node->output_count > 1;
     return rank < 3 || gives_indices || (layout && *layout == target) ? 0 : rank;
 }
 
 static bool is_worth_converting(const struct node *node, int rank, enum layout target) {
-    if (attr_of(node, ATTR_WINDOW))
+    if (node_attr(node, ATTR_WINDOW))
         return dtype_is_float(node->inputs[0]->type.dtype) ||
                (target == CHANNELS_LAST && dtype_is_byte(node->inputs[0]->type.dtype));
-    if (node->op == &op_softmax && resolve_axis(*(const int32_t *)attr_of(node, ATTR_AXIS), rank) == rank - 1)
+    if (node->op == &op_softmax && resolve_axis(*(const int32_t *)node_attr(node, ATTR_AXIS), rank) == rank - 1)
         return false;
     size_t following = 0, opposed = 0;
     for (size_t i = 0; i < node->input_count; i++) {

@@ -10,7 +10,7 @@
 static inline const struct unary_attrs *node_activation(const struct node *node) {
     const struct attr_field *field = op_find_field(node->op, ATTR_UNARY);
     bool is_of_result = field && strcmp(field->name, "activation") == 0; /* and no gate of a recurrent cell */
-    return is_of_result ? (const struct unary_attrs *)((const char *)node->attrs + field->offset) : NULL;
+    return is_of_result ? node_field(node, field) : NULL;
 }
 
 /* The float32 node behind `value`, if nothing else uses the value and no activation has closed the node. */

@@ -34,9 +34,8 @@ static struct value **try_batch(const struct forward_pass *pass, int64_t batch, 
 }
 
 static bool works_along_first_axis(const struct node *node, const struct value *x) {
-    const struct attr_field *field = op_find_field(node->op, ATTR_AXIS);
-    return field &&
-           resolve_axis(*(const int32_t *)((const char *)node->attrs + field->offset), x->type.shape.rank) == 0;
+    const int32_t *axis = node_attr(node, ATTR_AXIS);
+    return axis && resolve_axis(*axis, x->type.shape.rank) == 0;
 }
 
 static bool grows_in_first_axis(assay_shape shape, int64_t from, const assay_shape *grown, int64_t to) {

@@ -138,9 +138,9 @@ static assay_status settle_node(struct replay *replay, const struct node *node, 
 /* For describing where a fault lies. */
 static int find_channel_axis(const struct replay *replay, const struct node *node, const struct node *settled) {
     int rank = output_shape(settled, 0)->rank;
-    const struct attr_field *layout = op_find_field(node->op, ATTR_LAYOUT);
+    const enum layout *layout = node_attr(node, ATTR_LAYOUT);
     if (layout)
-        return channel_axis(*(const enum layout *)((const char *)node->attrs + layout->offset), rank);
+        return channel_axis(*layout, rank);
     if (node->op == &op_batch_norm)
         return resolve_axis(((const struct batch_norm_attrs *)node->attrs)->axis, rank);
     if (node->op == &op_matmul && rank == 2)

@@ -2,10 +2,6 @@
 
 #include "base/arithmetic.h"
 
-static const struct unary_attrs *activation_of(const struct node *node) {
-    return (const struct unary_attrs *)((const char *)node->attrs + op_find_field(node->op, ATTR_UNARY)->offset);
-}
-
 struct rescale accumulator_rescale(const struct node *node, size_t channel) {
     const struct type *x = &node->inputs[LINEAR_X]->type, *weights = &node->inputs[LINEAR_WEIGHTS]->type;
     double x_scale = scale_of(x, 0), weight_scale = scale_of(weights, channel), product = x_scale * weight_scale;
@@ -27,7 +23,7 @@ struct linear_channel linear_channel(const struct node *node, size_t channel) {
         .result_zero_point = zero_point_of(result, 0),
         .rescale = accumulator_rescale(node, channel),
         .is_wide = bias ? bias->type.dtype == ASSAY_INT64 : x->dtype == ASSAY_INT16,
-        .range = activation_range(activation_of(node), result),
+        .range = activation_range(node_attr(node, ATTR_UNARY), result),
     };
 }
 
@@ -52,5 +48,5 @@ assay_status check_quantized_linear(const struct node *node, assay_error *error)
                     assay_dtype_name(weights->dtype), assay_dtype_name(result->dtype));
     if (bias && bias->type.dtype != ASSAY_INT32 && bias->type.dtype != ASSAY_INT64)
         return FAIL(error, ASSAY_BAD_MODEL, "the bias is %s, not int32 or int64", assay_dtype_name(bias->type.dtype));
-    return check_fused_clip(activation_of(node), error);
+    return check_fused_clip(node_attr(node, ATTR_UNARY), error);
 }
