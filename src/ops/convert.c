@@ -5,6 +5,7 @@
 #include "ops/rules.h"
 #include "ops/terms.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 static const struct attr_field CAST_FIELDS[] = {ATTR_FIELD(struct cast_attrs, to, ATTR_DTYPE), {0}};
@@ -27,13 +28,26 @@ static struct estimate cast_to_float(assay_dtype dtype, double x, double carried
     return y;
 }
 
+/* A double that rounds to a shorter float as the integer itself does. What it has no room for leaves a 1 in a low
+ * place, so that a near tie does not become a tie. */
+static double real_for_rounding(assay_dtype dtype, int64_t integer) {
+    const uint64_t low_bits = ((uint64_t)1 << (64 - DBL_MANT_DIG)) - 1;
+    bool is_negative = integer < 0 && dtype != ASSAY_UINT64;
+    uint64_t size = is_negative ? 0 - (uint64_t)integer : (uint64_t)integer;
+    if (size >> DBL_MANT_DIG && size & low_bits)
+        size = (size & ~low_bits) | (low_bits + 1);
+    return is_negative ? -(double)size : (double)size;
+}
+
 static assay_status cast_reference(const struct evaluation *evaluation) {
     const struct wide_tensor *x = &evaluation->inputs[0];
     struct wide_tensor *y = &evaluation->outputs[0];
     const struct dtype_traits *to = dtype_traits(y->type.dtype);
     bool wraps = !dtype_is_float(x->type.dtype) && to->kind != KIND_BOOL;
+    bool rounds_integers = wraps && to->kind == KIND_FLOAT && y->type.dtype != ASSAY_FLOAT64;
     for (size_t i = 0; i < y->count; i++) {
-        double real = cell_to_real(x->type.dtype, x->cells[i]);
+        double real = rounds_integers ? real_for_rounding(x->type.dtype, x->cells[i].integer)
+                                      : cell_to_real(x->type.dtype, x->cells[i]);
         if (to->kind == KIND_FLOAT)
             store_estimate(y, i, cast_to_float(y->type.dtype, real, bound_at(x, i)));
         else if (wraps)

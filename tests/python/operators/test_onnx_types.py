@@ -75,6 +75,21 @@ def test_every_tie_and_its_neighbours_round(name: str, saturate: int) -> None:
     check_exactly(model, inputs, onnx_reference(model, inputs))
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_a_long_integer_is_rounded_once(dtype: type) -> None:
+    """By way of a double, the neighbours of a tie would become that tie."""
+    powers = range(53, 63 if dtype is np.int64 else 64)
+    # A power, so many halves of float32's step, and a nudge; then the whole steps that are nearest.
+    places = [(1, -1, 0), (1, 0, 0), (1, 1, 1), (3, -1, 1), (3, 0, 2), (3, 1, 2)]
+    signs = (1, -1) if dtype is np.int64 else (1,)
+    cases = [(sign, power, *place) for sign in signs for power in powers for place in places]
+    x = np.array(
+        [sign * (2**power + halves * 2 ** (power - 24) + nudge) for sign, power, halves, nudge, _ in cases], dtype
+    )
+    expected = np.float32([sign * (2**power + steps * 2 ** (power - 23)) for sign, power, _, _, steps in cases])
+    check_exactly(*single_node("Cast", [x], to=TensorProto.FLOAT), [expected])
+
+
 def test_infinity_saturates_to_types_without_negative_zero_from_opset_24() -> None:
     x = np.array([np.inf, -np.inf, 1e9, 1], np.float32)
     for opset, expected in (23, [np.nan, np.nan, 240, 1]), (24, [240, -240, 240, 1]):

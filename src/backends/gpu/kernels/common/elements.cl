@@ -94,13 +94,12 @@ FUNCTION word keep_digits(word x, int digits, int *exponent) {
     return kept + ((x & low_bits(dropped)) + (kept & 1) > (word)1 << (dropped - 1));
 }
 
-/* The reference goes by way of a double, and so rounds the largest integers twice. */
 INLINED word real_from_integer(int to, int from, word x) {
     int digits = (to & TYPE_BITS) == 32 ? 24 : to & TYPE_BFLOAT ? 8 : 11, exponent = 0;
     if (digits == 24 && (from & TYPE_BITS) <= 32)
         return word_of(from & TYPE_SIGNED ? (float)(int32_t)x : (float)(uint32_t)x);
     bool negative = is_negative(from, x);
-    word kept = keep_digits(keep_digits(with_sign(x, negative), 53, &exponent), digits, &exponent);
+    word kept = keep_digits(with_sign(x, negative), digits, &exponent);
     float size = (float)(int32_t)kept * FLOAT_FROM_BITS((uint32_t)(127 + exponent) << 23);
     return rounded(to, negative ? -size : size);
 }
