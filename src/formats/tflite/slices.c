@@ -6,13 +6,46 @@
 /* An index past the end of any axis; negated, one before its start. */
 static const int64_t BEYOND = 2 * MAX_ELEMENTS;
 
+/* ---- SLICE: a size of -1 reaches to the end. Nothing counts from the end, and nothing is clamped ---- */
+
+/* Whether the amounts are known to lie within `x`. Those that are known not to are refused. */
+static bool check_slice(struct builder *builder, const struct value *x, const struct value *starts,
+                        const struct value *sizes) {
+    if (!starts || !starts->data || !sizes || !sizes->data)
+        return false;
+    const assay_shape *shape = &x->type.shape;
+    size_t count = min_size(shape_count(&starts->type.shape), shape_count(&sizes->type.shape));
+    bool fits = true;
+    for (size_t axis = 0; axis < count; axis++) {
+        int64_t start = constant_integer(starts, axis), size = constant_integer(sizes, axis);
+        int64_t length = (int64_t)axis < shape->rank ? shape->dims[axis] : ASSAY_OPEN;
+        if (start < 0 || size < -1 || (length != ASSAY_OPEN && max_int(size, 0) > length - start))
+            builder_fail(builder, ASSAY_BAD_MODEL, "axis %zu of shape %s has no slice of size %lld at %lld", axis,
+                         shape_text(shape).text, (long long)size, (long long)start);
+        fits &= length != ASSAY_OPEN || size == -1;
+    }
+    return fits;
+}
+
+/* Our slice stops at the end of an axis, which a reshape to the sizes then notices. There a 0 keeps a dimension. */
+static struct value *hold_to_sizes(struct builder *builder, struct value *slice, struct value *starts,
+                                   struct value *sizes) {
+    struct value *to_end = operand_with_scalar(builder, BINARY_EQUAL, sizes, -1);
+    struct value *shape = operand_select(builder, to_end, operand_list_of(builder, 0), sizes);
+    struct value *is_negative = operand_with_scalar(builder, BINARY_LESS, starts, 0);
+    shape = operand_select(builder, is_negative, operand_list_of(builder, -2), shape);
+    return BUILD(builder, &op_reshape, &(struct reshape_attrs){.literal_zero = false}, slice, shape);
+}
+
 struct value *tflite_import_slice(struct tflite_node *node) {
     struct builder *builder = node->builder;
     struct value *starts = operand_widen(builder, node->inputs[1]), *sizes = operand_widen(builder, node->inputs[2]);
+    bool fits = check_slice(builder, node->inputs[0], starts, sizes);
     struct value *to_end = operand_with_scalar(builder, BINARY_LESS, sizes, 0);
     struct value *ends = operand_binary(builder, BINARY_ADD, starts, sizes);
     ends = operand_select(builder, to_end, operand_list_of(builder, BEYOND), ends);
-    return BUILD(builder, &op_slice, NULL, node->inputs[0], starts, ends);
+    struct value *slice = BUILD(builder, &op_slice, NULL, node->inputs[0], starts, ends);
+    return fits ? slice : hold_to_sizes(builder, slice, starts, sizes);
 }
 
 /* ---- STRIDED_SLICE: each entry of its three lists, with a bit in each mask, is one of NumPy's subscripts ---- */

@@ -174,6 +174,18 @@ def test_a_mirror_image_must_fit_its_axis(tmp_path: Path, amounts: list[int]) ->
     assert "MIRROR_PAD" in refusal(model, [feed(x(3))])
 
 
+@pytest.mark.parametrize(("start", "size"), [(-2, 1), (1, -2), (2, 2), (4, -1)])
+def test_a_slice_must_fit_its_axis(tmp_path: Path, start: int, size: int) -> None:
+    model = save(tmp_path, op("SLICE", [x(3), ints(start), ints(size)]))
+    assert f"axis 0 of shape 3 has no slice of size {size} at {start}" in refusal(model, [feed(x(3))])
+
+
+def test_a_slice_of_an_open_axis(tmp_path: Path) -> None:
+    model = save(tmp_path, op("SLICE", [Tensor([1, 1], signature=[-1, -1]), ints(0, 1), ints(-1, 2)]))
+    assert_like_litert(model, [feed(x(2, 3))])
+    assert "SLICE" in refusal(model, [feed(x(2, 2))])
+
+
 def test_open_dimensions(tmp_path: Path) -> None:
     image = Tensor([1, 4, 4, 2], signature=[-1, -1, -1, 2], name="image")
     conv = op("DEPTHWISE_CONV_2D", [image, weights(1, 3, 3, 4), weights(4)], "DepthwiseConv2D", **WINDOW)

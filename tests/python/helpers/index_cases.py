@@ -311,8 +311,8 @@ SIZES = {
         kv_num_heads=1,
         domain=MICROSOFT,
     ),
-    "SLICE": tflite_case("SLICE", [TABLE, Data(narrow(1, 1)), narrow(2, 2)], [2, 2]),
-    "SLICE-size": tflite_case("SLICE", [TABLE, narrow(1, 1), Data(narrow(2, 2))], [2, 2]),
+    "SLICE": tflite_case("SLICE", [TABLE, Data(narrow(1, 1), range(2)), narrow(2, 2)], [2, 2]),
+    "SLICE-size": tflite_case("SLICE", [TABLE, narrow(1, 1), Data(narrow(2, 2), range(-1, 3))], [2, 2]),
     "STRIDED_SLICE": tflite_case(
         "STRIDED_SLICE", [TABLE, Data(narrow(1, 1), ANYTHING), narrow(3, 3), narrow(1, 1)], [2, 2]
     ),
