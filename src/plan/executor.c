@@ -246,6 +246,18 @@ static assay_status reserve_run_memory(struct executor *executor, const struct p
     return ASSAY_OK;
 }
 
+/* An element that a kernel leaves unwritten must not pass for right because earlier work left the right value there.
+ * These bytes are NaNs in the usual float types. */
+static void erase_earlier_results(struct executor *executor, const struct frame *frame, const struct stage *stage,
+                                  const struct plan *plan) {
+    memset(executor->plan_arena.data, 0xff, plan->arena_bytes + plan->absorbed_bytes);
+    for (size_t i = 0; i < stage->outputs.count; i++) {
+        const struct slot *slot = frame->slots[stage->outputs.items[i]->id];
+        if (!slot->lent.data)
+            memset(slot->tensor.data, 0xff, type_bytes(&slot->tensor.type));
+    }
+}
+
 static assay_status run_planned_stage(struct executor *executor, const struct frame *frame, const struct stage *stage,
                                       assay_error *error) {
     struct tensor *inputs = frame->stage_tensors, *outputs = inputs + stage->inputs.count;
@@ -265,6 +277,8 @@ static assay_status run_planned_stage(struct executor *executor, const struct fr
         if (frame->routine == executor->program->main)
             executor->slot_bytes += type_bytes(type);
     }
+    if (observer_reads_results(executor) && !executor->plans_only)
+        erase_earlier_results(executor, frame, stage, plan);
 
     struct run_memory memory = {
         executor->plan_arena.data, executor->thread_scratch.data, plan->thread_scratch_bytes, inputs, outputs,

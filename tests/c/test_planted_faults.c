@@ -218,6 +218,38 @@ static void a_wrong_wire(void **state) {
     assert_int_equal(outcome.fault_count, 1);
 }
 
+static struct step *dense_step;
+
+static bool lower_and_remember(struct lowering *lowering) {
+    if (lowering->node->op == &op_matmul)
+        dense_step = lowering->step;
+    return cpu_backend()->lower(lowering);
+}
+
+/* The first run leaves the right result where the idle step should write it: among the outputs, or in the arena. */
+static void a_step_that_writes_nothing(void **state) {
+    (void)state;
+    struct backend faulty = *cpu_backend();
+    faulty.lower = lower_and_remember;
+    const struct transpose_attrs turn = {{2, {1, 0}}};
+    for (int is_last = 0; is_last < 2; is_last++) {
+        struct network network = network_start(1, NULL);
+        struct value *x = network_input(&network, ASSAY_FLOAT32, SHAPE(8, 8));
+        x = NODE(&network, "dense", &op_matmul, NULL, x, x);
+        if (!is_last)
+            x = NODE(&network, "turn", &op_transpose, &turn, x);
+        network_finish(&network, x);
+        assay_session *session = open_session(&network, &faulty, (assay_session_options){0});
+        run_session(session);
+        dense_step->launches.count = 0;
+        assay_report *report = verify_session(session, NULL);
+        assert_string_equal(blamed_nodes(report).text, "dense");
+        assay_report_free(report);
+        assay_session_close(session);
+        network_close(&network);
+    }
+}
+
 static void a_cumulative_comparison_blames_later_steps_too(void **state) {
     (void)state;
     assay_verify_options options = {.cumulative = true, .fixed_rule = true, .atol = 1e-4};
@@ -249,6 +281,7 @@ int main(void) {
         cmocka_unit_test(faults_in_unfused_kernels),
         cmocka_unit_test(a_wrong_epsilon_in_the_folding),
         cmocka_unit_test(a_wrong_wire),
+        cmocka_unit_test(a_step_that_writes_nothing),
         cmocka_unit_test(a_cumulative_comparison_blames_later_steps_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
