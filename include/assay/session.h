@@ -41,7 +41,8 @@ typedef struct assay_session_info {
 /* Valid until the session is closed. */
 ASSAY_API const assay_session_info *assay_session_describe(const assay_session *session);
 
-/* Checks the tensor against the model's input `index`, and borrows its data until that input is set again. */
+/* Checks the tensor against the model's input `index`, and borrows its data until that input is set again.
+ * To feed an output of this session back, take it first. */
 ASSAY_API assay_status assay_session_set_input(assay_session *session, size_t index, const assay_tensor *tensor,
                                                assay_error *error);
 /* Has output `index` written to your memory, which must not overlap an input. NULL goes back to the session's own. */

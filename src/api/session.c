@@ -166,6 +166,17 @@ const assay_session_info *assay_session_describe(const assay_session *session) {
     return session ? &session->info : NULL;
 }
 
+/* Feeding a result back is a habit from runtimes that copy. Here the run would overwrite it, or free it, as it reads.
+ */
+static assay_status check_not_own_output(const assay_session *session, const assay_tensor *tensor, assay_error *error) {
+    size_t index = ((uintptr_t)tensor - (uintptr_t)session->outputs) / sizeof *tensor;
+    if (index >= session->info.output_count || !tensor->data ||
+        tensor->data != executor_output(&session->executor, session->executor.program->main, index)->owned.data)
+        return ASSAY_OK;
+    return FAIL(error, ASSAY_BAD_ARGUMENT,
+                "the next run overwrites output %zu, so it cannot be an input: use assay_session_take_output", index);
+}
+
 assay_status assay_session_set_input(assay_session *session, size_t index, const assay_tensor *tensor,
                                      assay_error *error) {
     static const union cell no_elements;
@@ -174,6 +185,7 @@ assay_status assay_session_set_input(assay_session *session, size_t index, const
     const assay_model_info *info = &session->model->info;
     if (index >= info->input_count)
         return FAIL(error, ASSAY_BAD_ARGUMENT, "there is no input %zu: the model has %zu", index, info->input_count);
+    TRY(check_not_own_output(session, tensor, error));
     TRY(input_check(info->inputs[index], tensor, error));
     const void *data = shape_count(&tensor->shape) ? tensor->data : &no_elements;
     if (!data || (uintptr_t)data % assay_dtype_size(tensor->dtype) != 0)
