@@ -200,9 +200,9 @@ assay_status window_infer_gradient_shape(const struct node *node, assay_error *e
     *shape = *input_shape(node, 0);
     if (node->op != &op_filter_gradient)
         return ASSAY_OK;
-    struct window_geometry geometry = window_geometry(node);
-    shape->dims[0] = geometry.output_channels;
-    shape->dims[channel_axis(node_layout(node), shape->rank)] /= geometry.groups;
+    int channels = channel_axis(node_layout(node), shape->rank);
+    shape->dims[0] = result.dims[channels];
+    shape->dims[channels] /= ((const struct conv_attrs *)node->attrs)->groups;
     for (int i = 0; i < shape->rank - 2; i++)
         shape->dims[first_spatial_axis(node_layout(node)) + i] = node_window(node)->size[i];
     return ASSAY_OK;
