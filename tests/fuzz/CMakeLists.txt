@@ -1,7 +1,7 @@
 # Coverage guides the fuzzer, and comparisons show it the numbers that a parser waits for. In arithmetic they would only
 # slow it down. What no target reaches is compiled as cheaply as can be.
 foreach(source ${library_sources})
-  if(source MATCHES "/src/(aot|backends/gpu|compat|diagnose|quantize)/")
+  if(source MATCHES "/src/(backends/gpu|compat)/")
     set(flags -fno-sanitize=all -g0)
   elseif(source MATCHES "/src/(backends/cpu/kernels|probe)/")
     set(flags "")

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "probe/random.h"
 
-#include <assay/tensor.h>
+#include <assay/session.h>
 
 /* What a mutator works with. The donor is another file of the corpus, or empty. */
 struct mutation {
@@ -26,6 +26,7 @@ struct target {
 };
 
 extern const struct target onnx_target, tflite_target, caffe2_target, caffe2_text_target, nnpackage_target;
+extern const struct target onnx_tools_target, tflite_tools_target;
 extern const struct target npy_target, npz_target, idx_target, tensor_proto_target, ppm_target, picture_target;
 extern const struct target checkpoint_target, cache_target;
 
@@ -49,6 +50,24 @@ struct path scratch_file(const char *name, struct bytes contents);
 
 /* The same file always takes the same way through a target. */
 struct random choices_for(struct bytes file);
+
+/* ---- Models ---- */
+
+enum { MOST_MEMORY = 16 << 20 };
+
+/* A model that has just run. */
+struct trial {
+    const assay_model *model;
+    const assay_session_options *options;
+    assay_session *session;
+    const assay_tensor *const *inputs;
+    struct random *choices;
+};
+
+/* In any format. False if it is refused. */
+bool write_model(const assay_model *model, const char *path, struct random *choices);
+/* Compiles, converts, quantises, trains or reduces it. */
+void use_a_tool(const struct trial *trial);
 
 /* ---- Mutators ---- */
 

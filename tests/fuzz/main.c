@@ -18,7 +18,7 @@ size_t LLVMFuzzerCustomCrossOver(const uint8_t *data, size_t length, const uint8
 static const struct target *const TARGETS[] = {
     &onnx_target,    &tflite_target,     &caffe2_target, &caffe2_text_target,  &nnpackage_target,
     &npy_target,     &npz_target,        &idx_target,    &tensor_proto_target, &ppm_target,
-    &picture_target, &checkpoint_target, &cache_target};
+    &picture_target, &checkpoint_target, &cache_target,  &onnx_tools_target,   &tflite_tools_target};
 
 static const struct target *target;
 

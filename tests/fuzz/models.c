@@ -1,5 +1,4 @@
-/* The targets for model files. A model that opens is described, planned and run, and now and then verified or written.
- */
+/* The targets for model files. A model that opens is described, planned and run, and then put to some further use. */
 #include "fuzz.h"
 
 #include "formats/protobuf.h"
@@ -11,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_MEMORY = 16 << 20, MOST_FLOPS = 2 << 20, PROBE_SEEDS = 150 };
+enum { MOST_FLOPS = 2 << 20, PROBE_SEEDS = 150 };
 static const double RUN_SECONDS = 0.5;
 
 static const char *const FORMATS[] = {"onnx", "tflite", "circle"};
@@ -50,18 +49,25 @@ static bool is_quick(assay_session *session) {
     return flops <= MOST_FLOPS;
 }
 
-static void run_session(assay_session *session, struct random *choices) {
+typedef void sequel_fn(const struct trial *trial);
+
+static void verify_sometimes(const struct trial *trial) {
     assay_error error = {0};
     assay_report *report;
+    if (random_one_in(trial->choices, 4) && succeeded(assay_verify(trial->session, NULL, &report, &error), &error))
+        assay_report_free(report);
+}
+
+static bool run_session(assay_session *session) {
+    assay_error error = {0};
     if (!is_quick(session) || !succeeded(assay_session_run(session, &error), &error))
-        return;
+        return false;
     for (size_t i = 0; i < assay_session_describe(session)->output_count; i++) {
         const assay_tensor *output = assay_session_output(session, i);
         if (assay_tensor_count(output) > 0)
             (void)assay_tensor_get(output, assay_tensor_count(output) - 1);
     }
-    if (random_one_in(choices, 4) && succeeded(assay_verify(session, NULL, &report, &error), &error))
-        assay_report_free(report);
+    return true;
 }
 
 /* Random inputs suit the model, which a user's need not: an index may be out of range, and a size absurd. */
@@ -76,7 +82,7 @@ static void spoil(assay_tensor *input, struct random *choices) {
     cells_store(input->dtype, &cell, 1, element);
 }
 
-static void run(const assay_model *model, struct random *choices) {
+static void run(const assay_model *model, sequel_fn *sequel, struct random *choices) {
     static const char *const CAPS[] = {NULL, NULL, "scalar",
 #ifdef __x86_64__
                                        "avx2"
@@ -98,22 +104,22 @@ static void run(const assay_model *model, struct random *choices) {
     for (size_t i = 0; i < set; i++)
         if (random_one_in(choices, 4))
             spoil(inputs[i], choices);
-    if (set == count)
-        run_session(session, choices);
+    if (set == count && run_session(session))
+        sequel(&(struct trial){model, &options, session, (const assay_tensor *const *)inputs, choices});
     assay_session_close(session);
     for (size_t i = 0; i < count; i++)
         assay_tensor_free(inputs[i]);
     free(inputs);
 }
 
-static void write_back(const assay_model *model, struct random *choices) {
+bool write_model(const assay_model *model, const char *path, struct random *choices) {
     assay_write_options options = {.size = sizeof options, .format = FORMATS[random_index(choices, COUNT_OF(FORMATS))]};
     options.optimize = random_one_in(choices, 2);
     assay_error error = {0};
-    succeeded(assay_model_write(model, scratch_path("written").text, &options, &error), &error);
+    return succeeded(assay_model_write(model, path, &options, &error), &error);
 }
 
-static void use_model(const char *path, struct bytes file) {
+static void use_model(const char *path, struct bytes file, sequel_fn *sequel) {
     struct random choices = choices_for(file);
     assay_model_options options = {.size = sizeof options,
                                    .keep_unsupported = true,
@@ -124,22 +130,26 @@ static void use_model(const char *path, struct bytes file) {
     if (!succeeded(assay_model_open(path, &options, &model, &error), &error))
         return;
     describe(model, &choices);
-    run(model, &choices);
+    run(model, sequel, &choices);
     if (random_one_in(&choices, 4))
-        write_back(model, &choices);
+        write_model(model, scratch_path("written").text, &choices);
     assay_model_close(model);
 }
 
 /* External data may name the model's own file. */
 static void consume_model(struct bytes file) {
-    use_model(scratch_file("model", file).text, file);
+    use_model(scratch_file("model", file).text, file, verify_sometimes);
+}
+
+static void consume_with_tools(struct bytes file) {
+    use_model(scratch_file("model", file).text, file, use_a_tool);
 }
 
 static void use_pair(struct bytes predict_net, struct bytes init_net, struct bytes file) {
     unlink(scratch_path("init_net.pb").text);
     if (init_net.data)
         scratch_file("init_net.pb", init_net);
-    use_model(scratch_file("predict_net.pb", predict_net).text, file);
+    use_model(scratch_file("predict_net.pb", predict_net).text, file, verify_sometimes);
 }
 
 /* The init net lies in a field that no net has. */
@@ -188,6 +198,10 @@ static void write_tflite_seeds(const char *folder) {
 
 const struct target onnx_target = {"onnx", consume_model, mutate_onnx, .write_seeds = write_onnx_seeds};
 const struct target tflite_target = {"tflite", consume_model, mutate_tflite, .write_seeds = write_tflite_seeds};
+const struct target onnx_tools_target = {"onnx_tools", consume_with_tools, mutate_onnx,
+                                         .write_seeds = write_onnx_seeds};
+const struct target tflite_tools_target = {"tflite_tools", consume_with_tools, mutate_tflite,
+                                           .write_seeds = write_tflite_seeds};
 const struct target caffe2_target = {"caffe2", consume_caffe2, .mutate = mutate_protobuf};
 const struct target caffe2_text_target = {"caffe2_text", consume_caffe2_text, .mutate = mutate_text};
 const struct target nnpackage_target = {"nnpackage", consume_manifest, .mutate = mutate_text};
