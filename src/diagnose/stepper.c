@@ -21,9 +21,9 @@ assay_status stepper_start(struct stepper *stepper, const struct graph *graph, c
         stepper->tensors[i] = (struct tensor){graph->values.items[i]->type, (void *)graph->values.items[i]->data};
         stepper->known[i] = (struct known_value){.lasting.tensor = &stepper->tensors[i], .channel_axis = -1};
     }
-    struct value *const *variables = graph->inputs.items + graph->inputs.count - graph->state.count;
+    size_t first_variable = graph->inputs.count - graph->state.count;
     for (size_t i = 0; i < graph->state.count; i++)
-        stepper->tensors[variables[i]->id] = stepper->tensors[graph->state.items[i]->id];
+        stepper->tensors[graph->inputs.items[first_variable + i]->id] = stepper->tensors[graph->state.items[i]->id];
     return ASSAY_OK;
 }
 

@@ -21,6 +21,7 @@ from model_pairs import (
     small_cnn,
     small_transformer,
 )
+from onnx_support import make_model
 from quantize_support import quantize_with_onnx_runtime
 from support import assay, find_pretrained
 
@@ -354,6 +355,16 @@ def test_a_reduced_pair_still_fails(tmp_path, small, case):
 def test_a_fixed_rule_replaces_the_default(tmp_path, small):
     faulty = plant(tmp_path, small["cnn"], SMALL_FAULTS[4][1])[0]
     assert_no_alarm(tmp_path, small["cnn"], faulty, 10, "--atol", 0.1)
+
+
+def test_models_without_inputs(tmp_path):
+    def constant(name, *values):
+        node = helper.make_node("Constant", [], ["y"], value_floats=values)
+        return save(tmp_path / name, make_model([node], {}))
+
+    first = constant("first.onnx", 1.0, 2.0)
+    assert compare(tmp_path, first, first)["verdict"] == "pass"
+    assert compare(tmp_path, first, constant("second.onnx", 1.0, 3.0))["verdict"] == "fail"
 
 
 def test_what_cannot_be_compared_is_refused(tmp_path, small):
