@@ -11,16 +11,21 @@ BOARD = mps2-an386
 CFLAGS = -Wall -Wextra
 SOURCES = main.c startup.c semihosting.c
 
-.PHONY: run
+.PHONY: run always
 .DELETE_ON_ERROR:
 
 $(BUILD)/firmware.elf: $(SOURCES) board.h mps2.ld $(BUILD)/model.a
 	$(CC) -O2 $(CORE) $(CFLAGS) -I$(BUILD) -nostartfiles --specs=nano.specs -T mps2.ld -Wl,--gc-sections \
 	    $(SOURCES) $(BUILD)/model.a -lm -o $@
 
-$(BUILD)/model.a: $(MODEL)
+# Dates do not show that another model or core is meant.
+$(BUILD)/settings: $(MODEL) always
 	$(if $(MODEL),,$(error Name a model: make MODEL=FILE))
-	mkdir -p $(BUILD)
+	@mkdir -p $(BUILD)
+	@{ cksum <$(MODEL) && echo $(ASSAY) $(ASSAY_FLAGS) $(CC) $(CORE) $(CFLAGS); } >$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+$(BUILD)/model.a: $(BUILD)/settings
 	CC='$(CC)' AR='$(AR)' CFLAGS='-fno-pic $(CORE) $(CFLAGS)' $(ASSAY) compile $(MODEL) $(ASSAY_FLAGS) -o $@
 
 # With -icount an instruction takes 1 ns, so that a tick of the board's 25 MHz clock is 40 instructions.

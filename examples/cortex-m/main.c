@@ -23,7 +23,7 @@ static int fail(const char *message) {
 
 int main(void) {
     if (!host_read("input.bin", input, sizeof input))
-        return fail("input.bin is missing, or shorter than the model's input\n");
+        return fail("input.bin is missing, or has another size than the model's input\n");
     const uint32_t *mark = stack_mark();
     uint64_t start = clock_ticks();
     if (model_run(input, output, arena) != 0)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum operation { OPEN = 1, CLOSE = 2, PRINT = 4, WRITE = 5, READ = 6, EXIT = 0x18 };
+enum operation { OPEN = 1, CLOSE = 2, PRINT = 4, WRITE = 5, READ = 6, LENGTH = 0xc, EXIT = 0x18 };
 enum { READ_BINARY = 1, WRITE_BINARY = 5, APPLICATION_EXIT = 0x20026, RUN_TIME_ERROR = 0x20023 };
 
 static int32_t ask_host(enum operation operation, uintptr_t argument) {
@@ -18,7 +18,8 @@ static bool transfer(enum operation operation, uintptr_t mode, const char *path,
     if (file < 0)
         return false;
     int32_t left_over = ask_host(operation, (uintptr_t)(uintptr_t[]){(uintptr_t)file, (uintptr_t)data, bytes});
-    return ask_host(CLOSE, (uintptr_t)&file) == 0 && left_over == 0;
+    int32_t length = ask_host(LENGTH, (uintptr_t)&file); /* 0 for a device */
+    return ask_host(CLOSE, (uintptr_t)&file) == 0 && left_over == 0 && (size_t)length <= bytes;
 }
 
 bool host_read(const char *path, void *data, size_t bytes) {

@@ -110,3 +110,20 @@ def test_a_float_model_runs_on_the_fpu(corpus: Path) -> None:
 def test_a_step_on_the_reference_runs_in_32_bits(corpus: Path) -> None:
     case = Case("tflite-ops/batchToSpaceNd", corpus / "tflite-ops" / "batchToSpaceNd.tflite")
     assert run_firmware(case.model, *case.inputs()).output == case.outputs()[0].tobytes()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("_tools")
+def test_the_example_follows_a_change_of_model(corpus: Path, tmp_path: Path) -> None:
+    def make(name: str, data: bytes) -> bytes:
+        (tmp_path / "sample.bin").write_bytes(data)
+        model = (corpus / "tflite" / name / "model.tflite").resolve()
+        settings = f"ASSAY={PROGRAM}", f"MODEL={model}", f"INPUT={tmp_path}/sample.bin", f"BUILD={tmp_path}"
+        cortex_m.output_of("make", "-C", cortex_m.ROOT / "examples" / "cortex-m", *settings, "run")
+        return (tmp_path / "output.bin").read_bytes()
+
+    for name in ("hello-world-int8", "mlperf-anomaly-int8"):
+        data, expected = (np.load(corpus / "tflite" / name / f"{stem}_0.npy").tobytes() for stem in ("input", "output"))
+        assert make(name, data) == expected
+    with pytest.raises(RuntimeError, match="another size"):
+        make(name, data + b"\0")
