@@ -154,9 +154,26 @@ static void merge_use(struct integer_use *use, struct integer_use other) {
     use->settles_shape |= other.settles_shape;
 }
 
-static bool passes_values_on(const struct op *op, size_t operand) {
-    return input_set_has(op->moved_inputs, operand) || (operand == 0 && (op->is_view || op == &op_cast)) ||
-           (operand > 0 && op == &op_select);
+/* Converters make an index count from the start by adding to it a short function of its own sign. */
+static bool wraps_index(const struct node *node) {
+    enum { LONGEST_FUNCTION = 4 };
+    const struct binary_attrs *attrs = node->op == &op_binary ? node->attrs : NULL;
+    if (!attrs || (attrs->kind != BINARY_ADD && attrs->kind != BINARY_SUB))
+        return false;
+    const struct node *maker = node->inputs[1]->producer;
+    for (int i = 0; i < LONGEST_FUNCTION && maker && (maker->op == &op_binary || maker->op == &op_cast); i++) {
+        if (maker->inputs[0] == node->inputs[0])
+            return true;
+        maker = maker->inputs[0]->producer;
+    }
+    return false;
+}
+
+static bool passes_values_on(const struct node *node, size_t operand) {
+    const struct op *op = node->op;
+    if (input_set_has(op->moved_inputs, operand))
+        return true;
+    return operand == 0 ? op->is_view || op == &op_cast || wraps_index(node) : op == &op_select;
 }
 
 static struct value_range range_of(const assay_value_info *input, struct integer_use use) {
@@ -191,7 +208,7 @@ static void note_inputs(const struct node *node, struct side_need side, struct i
         struct need *need = &needs[node->inputs[i]->id];
         merge_need(&need->side, side);
         merge_use(&need->use, (struct integer_use){index_limit(node, i), input_set_has(node->op->shape_operands, i)});
-        if (passes_values_on(node->op, i))
+        if (passes_values_on(node, i))
             merge_use(&need->use, passed_on);
     }
     if (node->op == &op_conv || node->op == &op_matmul)

@@ -261,6 +261,11 @@ NODES = [
     node("Concat", IMAGE, f(2, 1, 9, 8), axis=1),
     node("Gather", IMAGE, integers(-1, 2), axis=2),
     node("Gather", IMAGE, integers(-1, 2), axis=2, fed=(0, 1)),
+    *(node("GatherND", IMAGE, np.array([[1, -1], [-2, 2], [0, 3]]), fed=fed) for fed in ((0,), (0, 1))),
+    node("GatherND", IMAGE > 0, np.array([[[-1], [0]]]), fed=(0, 1)),
+    node("CumSum", IMAGE, np.array(-2)),
+    node("CumSum", np.arange(6).reshape(2, 3), np.array(1), exclusive=1, reverse=1),
+    node("IsNaN", np.float32([0, np.nan, np.inf])),
     node("Expand", f(3, 1), integers(2, 1, 4)),
     node("Tile", f(3, 2), integers(2, 3)),
     node("Transpose", f(2, 3, 2, 4, 5), perm=[0, 2, 1, 4, 3]),
@@ -280,6 +285,11 @@ def test_litert_agrees_with_onnx_runtime(model: onnx.ModelProto, inputs: Any, tm
     for kernels in (REFERENCE, XNNPACK):
         assert_all_agree(run_litert(written, list(inputs.values()), kernels), expected, 1e-4)
     assert_all_agree(run_model(written, inputs), expected, 1e-4)
+
+
+def test_random_indices_suit_a_converted_table(tmp_path: Path) -> None:
+    model, _ = single_node("Gather", [np.float32([10, 20]), np.zeros(64, np.int64)], fed=(1,))
+    assert set(run_model(convert_onnx(model, tmp_path), ())[0]) == {10, 20}
 
 
 def test_local_response_normalisation(tmp_path: Path) -> None:

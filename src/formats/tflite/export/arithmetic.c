@@ -1,5 +1,6 @@
 /* Element-wise operators, reductions and normalisation. */
 #include "formats/tflite/export/draft.h"
+#include "ops/indexing.h"
 #include "ops/special.h"
 
 #include <float.h>
@@ -233,6 +234,16 @@ static struct operand write_arg_reduce(struct draft *draft, const struct node *n
     return draft_reshape(draft, result, output_shape(node, 0));
 }
 
+static struct operand write_cumulate(struct draft *draft, const struct node *node) {
+    const struct cumulate_attrs *attrs = node->attrs;
+    struct operand x = draft_value(draft, node->inputs[0]);
+    if (attrs->kind != CUMULATE_SUM || !(NUMBERS >> x.dtype & 1) || !node->inputs[1]->data)
+        return draft_refuse(draft, "a running total other than a sum of numbers along a constant axis");
+    int64_t axis = constant_integer(node->inputs[1], 0);
+    return DRAFT(draft, TFLITE_CUMSUM, OPTIONS(attrs->exclusive, attrs->reverse), x, x,
+                 draft_reshape(draft, draft_ints(draft, &axis, 1), &(assay_shape){0}));
+}
+
 /* For operators that TFLite has along the last axis alone. Doing it twice restores x. */
 static struct operand swap_with_last(struct draft *draft, struct operand x, int32_t axis) {
     struct permutation swap = {.rank = x.shape.rank};
@@ -329,6 +340,7 @@ const struct tflite_exporter EXPORTED_ARITHMETIC[] = {
     {&op_binary, write_binary},
     {&op_reduce, write_reduce},
     {&op_arg_reduce, write_arg_reduce},
+    {&op_cumulate, write_cumulate},
     {&op_softmax, write_softmax},
     {&op_lrn, write_lrn},
     {&op_batch_norm, write_batch_norm},

@@ -9,7 +9,7 @@ struct operand draft_refuse(struct draft *draft, const char *format, ...) {
         va_start(arguments, format);
         error_set_v(draft->error, draft->status, format, arguments);
         va_end(arguments);
-        error_prefix(draft->error, "%s cannot express this", tflite_dialect_name(draft->model.dialect));
+        error_prefix(draft->error, "Assay cannot write this as %s", tflite_dialect_name(draft->model.dialect));
     }
     return (struct operand){0};
 }

@@ -40,7 +40,7 @@ struct tflite_exporter {
 /* A table for each family, ended by a row without an operator. */
 extern const struct tflite_exporter EXPORTED_LAYERS[], EXPORTED_ARITHMETIC[], EXPORTED_MOVEMENTS[];
 
-/* Says what the format cannot express, and returns a placeholder. */
+/* Says what cannot be written, and returns a placeholder. */
 PRINTF_LIKE(2) struct operand draft_refuse(struct draft *draft, const char *format, ...);
 /* Notes that memory has run out, if it has; tells whether all has gone well so far. */
 bool draft_succeeded(struct draft *draft, bool had_memory);

@@ -1,6 +1,7 @@
 /* Operators that only move elements. */
 #include "base/arithmetic.h"
 #include "formats/tflite/export/draft.h"
+#include "ops/indexing.h"
 
 #include <math.h>
 #include <string.h>
@@ -149,35 +150,47 @@ static struct operand write_split(struct draft *draft, const struct node *node) 
     return draft->operands[node->outputs[0]->id];
 }
 
-/* `number` must outlive the draft. */
-static struct operand index_like(struct draft *draft, struct operand indices, const int64_t *number) {
-    struct operand scalar = indices.dtype == ASSAY_INT32 ? draft_ints(draft, number, 1)
-                                                         : (struct operand){.dtype = ASSAY_INT64, .data = number};
-    return shaped(scalar, &(assay_shape){0});
+/* `numbers` must outlive the draft. A single one is a scalar. */
+static struct operand indices_like(struct draft *draft, struct operand indices, const int64_t *numbers, size_t count) {
+    struct operand list = indices.dtype == ASSAY_INT32 ? draft_ints(draft, numbers, count)
+                                                       : (struct operand){.dtype = ASSAY_INT64, .data = numbers};
+    return shaped(list, &(assay_shape){count > 1, {count > 1 ? (int64_t)count : 0}});
 }
 
-/* TFLite's indices cannot count from the end. */
-static struct operand write_gather(struct draft *draft, const struct node *node) {
-    int axis = node_axis(node);
-    const int64_t *length = &input_shape(node, 0)->dims[axis];
-    struct operand indices = draft_value(draft, node->inputs[1]);
-    if (node->inputs[1]->data) {
+/* TFLite's indices cannot count from the end. They index axes of these lengths in turn. */
+static struct operand counted_from_start(struct draft *draft, const struct value *given, const int64_t *lengths,
+                                         size_t axis_count) {
+    struct operand indices = draft_value(draft, given);
+    if (given->data) {
         size_t count = shape_count(&indices.shape);
         int64_t *resolved = draft_allocate(draft, count, sizeof *resolved);
         for (size_t i = 0; resolved && i < count; i++) {
-            int64_t index = constant_integer(node->inputs[1], i);
-            resolved[i] = index < 0 ? index + *length : index;
+            int64_t index = constant_integer(given, i);
+            resolved[i] = index < 0 ? index + lengths[i % axis_count] : index;
         }
-        indices = shaped(draft_ints(draft, resolved, resolved ? count : 0), &indices.shape);
-    } else {
-        static const int64_t zero = 0, minus_one = -1;
-        /* A remainder would also bring in the indices that are out of range. */
-        struct operand sign = draft_binary(draft, TFLITE_MINIMUM, indices, index_like(draft, indices, &zero));
-        sign = draft_binary(draft, TFLITE_MAXIMUM, sign, index_like(draft, indices, &minus_one));
-        struct operand shift = draft_binary(draft, TFLITE_MUL, sign, index_like(draft, indices, length));
-        indices = draft_binary(draft, TFLITE_SUB, indices, shift);
+        return shaped(draft_ints(draft, resolved, resolved ? count : 0), &indices.shape);
     }
+    static const int64_t zero = 0, minus_one = -1;
+    /* A remainder would also bring in the indices that are out of range. */
+    struct operand sign = draft_binary(draft, TFLITE_MINIMUM, indices, indices_like(draft, indices, &zero, 1));
+    sign = draft_binary(draft, TFLITE_MAXIMUM, sign, indices_like(draft, indices, &minus_one, 1));
+    struct operand shift = draft_binary(draft, TFLITE_MUL, sign, indices_like(draft, indices, lengths, axis_count));
+    return draft_binary(draft, TFLITE_SUB, indices, shift);
+}
+
+static struct operand write_gather(struct draft *draft, const struct node *node) {
+    int axis = node_axis(node);
+    struct operand indices = counted_from_start(draft, node->inputs[1], &input_shape(node, 0)->dims[axis], 1);
     return DRAFT(draft, TFLITE_GATHER, OPTIONS(axis), result_of(node), first_input(draft, node), indices);
+}
+
+static struct operand write_gather_nd(struct draft *draft, const struct node *node) {
+    const assay_shape *tuples = input_shape(node, 1);
+    size_t axis_count = (size_t)tuples->dims[tuples->rank - 1];
+    if (((const struct gather_nd_attrs *)node->attrs)->batch_axes > 0 || axis_count == 0)
+        return draft_refuse(draft, "gathering by tuples that are empty, or within batch axes");
+    struct operand indices = counted_from_start(draft, node->inputs[1], input_shape(node, 0)->dims, axis_count);
+    return DRAFT(draft, TFLITE_GATHER_ND, NULL, result_of(node), first_input(draft, node), indices);
 }
 
 static struct operand write_expand(struct draft *draft, const struct node *node) {
@@ -316,6 +329,7 @@ const struct tflite_exporter EXPORTED_MOVEMENTS[] = {
     {&op_concat, write_concat},
     {&op_split, write_split},
     {&op_gather, write_gather},
+    {&op_gather_nd, write_gather_nd},
     {&op_expand, write_expand},
     {&op_tile, write_tile},
     {&op_slice, write_slice},
