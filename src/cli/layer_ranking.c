@@ -116,7 +116,7 @@ void show_layer_ranking(const assay_ranking *ranking, size_t rows, struct json *
                          ranking->part));
     if (is_unexplained(ranking))
         say_wrapped("", text("Their rounding does not account for that: %s.",
-                             ranking->unmatched_count ? text("the float model has nothing like %s",
+                             ranking->unmatched_count ? text("no counterpart was found in the float model for %s",
                                                              counted(ranking->unmatched_count, "quantised tensor"))
                                                       : "the models differ in something else too"));
     advise(ranking, rows);

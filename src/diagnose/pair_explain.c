@@ -112,25 +112,64 @@ static struct words spell_field(const struct explainer *explainer, int side, con
     return words;
 }
 
+/* Where the inputs have different shapes, as when one is flattened first, the axes' numbers tell nothing. */
+static void contrast_spans(struct explainer *explainer, const struct node *const nodes[2]) {
+    int64_t spans[2];
+    for (int side = 0; side < 2; side++) {
+        const assay_shape *shape = shape_on(explainer, side, nodes[side]->inputs[0]);
+        spans[side] = shape->dims[resolve_axis(((const struct softmax_attrs *)nodes[side]->attrs)->axis, shape->rank)];
+    }
+    if (spans[0] != spans[1])
+        explain(explainer, "axis",
+                "The softmax spans %" PRId64 " elements in the first model and %" PRId64 " in the second.", spans[0],
+                spans[1]);
+}
+
+/* A function may honestly be a part of another, unless each stands alone. A clip is better told by its results. */
+static void contrast_functions(struct explainer *explainer, const struct node *const nodes[2], bool are_built_alike) {
+    const struct unary_attrs *functions[] = {nodes[0]->attrs, nodes[1]->attrs};
+    struct words names[2] = {0}, alphas[2] = {0}, betas[2] = {0};
+    for (int side = 0; side < 2; side++) {
+        append(&names[side], "%s", unary_name(functions[side]->kind));
+        append(&alphas[side], "%g", functions[side]->alpha);
+        append(&betas[side], "%g", functions[side]->beta);
+    }
+    if (functions[0]->kind == functions[1]->kind && functions[0]->kind != UNARY_CLIP) {
+        contrast(explainer, "alpha", alphas);
+        contrast(explainer, "beta", betas);
+    } else if (are_built_alike) {
+        contrast(explainer, "function", names);
+    }
+}
+
 static void contrast_attributes(struct explainer *explainer, const struct node *const nodes[2]) {
     const struct op *op = nodes[0]->op;
+    bool has_same_axes =
+        shape_equal(shape_on(explainer, 0, nodes[0]->inputs[0]), shape_on(explainer, 1, nodes[1]->inputs[0]));
     if (op == &op_conv || op == &op_conv_transpose || op == &op_pool)
         contrast_windows(explainer, nodes);
+    else if (op == &op_softmax && !has_same_axes)
+        contrast_spans(explainer, nodes);
     for (const struct attr_field *field = op->fields; field && field->name; field++)
-        contrast(
-            explainer, field->name,
-            (struct words[]){spell_field(explainer, 0, nodes[0], field), spell_field(explainer, 1, nodes[1], field)});
+        if (field->kind != ATTR_AXIS || has_same_axes)
+            contrast(explainer, field->name,
+                     (struct words[]){spell_field(explainer, 0, nodes[0], field),
+                                      spell_field(explainer, 1, nodes[1], field)});
     if (nodes[0]->rounding && nodes[1]->rounding && nodes[0]->rounding != nodes[1]->rounding)
         explain(explainer, "rounding", "The two round by different rules.");
 }
 
-static void contrast_constants(struct explainer *explainer, const struct value *const constants[2]) {
+/* `order` takes the second's axes to the first's. */
+static void contrast_constants(struct explainer *explainer, const struct value *const constants[2],
+                               struct permutation order) {
     const struct tensor *tensors[] = {stepper_tensor(&explainer->pair->sides[0].stepper, constants[0]),
                                       stepper_tensor(&explainer->pair->sides[1].stepper, constants[1])};
-    if (!shape_equal(&tensors[0]->type.shape, &tensors[1]->type.shape))
+    struct arrangement arrangement = {tensors[1]->type.shape, order};
+    assay_shape arranged = order.rank ? shape_permute(&arrangement.view, &order) : arrangement.view;
+    if (!shape_equal(&tensors[0]->type.shape, &arranged))
         return;
     const struct wide_tensor *actual = numbers_of(&explainer->scratch, tensors[0], NULL);
-    const struct wide_tensor *expected = numbers_of(&explainer->scratch, tensors[1], NULL);
+    const struct wide_tensor *expected = numbers_of(&explainer->scratch, tensors[1], &arrangement);
     struct tolerance tolerance = SAME_WEIGHT;
     if (expected && explainer->pair->is_coarse)
         tolerance = (struct tolerance){0.1 * typical_magnitude(expected), 0.1};
@@ -171,33 +210,96 @@ static const struct node *next_working_node(const struct pair_side *side, const 
     return NULL;
 }
 
-static const struct node *only_node_of(const struct pair_side *side, const struct node_list *nodes, const struct op *op,
-                                       size_t *working_count) {
+/* Of a segment's working nodes: all, those that may be folded into a product's bias, and into its weights too. */
+struct census {
+    size_t all, shifting, scaling;
+};
+
+static struct census take_census(const struct pair_side *side, const struct node_list *nodes) {
+    struct census census = {0};
+    const struct node *node;
+    for (size_t next = 0; (node = next_working_node(side, nodes, &next)); census.all++) {
+        if (node->op == &op_unary || node->op == &op_transpose || node->op == &op_pad)
+            continue;
+        census.shifting++;
+        census.scaling += node->op != &op_binary || ((const struct binary_attrs *)node->attrs)->kind != BINARY_ADD;
+    }
+    return census;
+}
+
+static const struct node *only_node_of(const struct pair_side *side, const struct node_list *nodes,
+                                       const struct op *op) {
     const struct node *found = NULL, *node;
     size_t next = 0, count = 0;
-    for (*working_count = 0; (node = next_working_node(side, nodes, &next)); ++*working_count)
+    while ((node = next_working_node(side, nodes, &next)))
         if (node->op == op && count++ == 0)
             found = node;
     return count == 1 ? found : NULL;
 }
 
-/* Nodes are twins if each is the only one of its operator. Their weights compare only if nothing was folded. */
-static void contrast_twins(struct explainer *explainer, const struct judgement *judgement, bool by_weights) {
+/* What takes the axes of the second twin's weights to the first's. */
+static struct permutation order_of_weights(const struct node *const twins[2], int rank) {
+    if (twins[0]->op == &op_matmul) {
+        const struct matmul_attrs *first = twins[0]->attrs, *second = twins[1]->attrs;
+        bool is_turned = rank == 2 && !first->transpose_weights != !second->transpose_weights;
+        return is_turned ? (struct permutation){2, {1, 0}} : (struct permutation){0};
+    }
+    const struct conv_attrs *first = twins[0]->attrs, *second = twins[1]->attrs;
+    if (first->filter_layout == second->filter_layout)
+        return (struct permutation){0};
+    struct permutation forth = permutation_to_channels_last(rank);
+    return first->filter_layout == CHANNELS_LAST ? forth : permutation_inverse(&forth);
+}
+
+/* A converter reorders the rows of a matrix along with the flattened picture that it multiplies. */
+static bool read_in_one_order(const struct pair *pair, const struct node *const twins[2]) {
+    const struct tensor *first = stepper_tensor(&pair->sides[0].stepper, twins[0]->inputs[LINEAR_X]);
+    const struct tensor *second = stepper_tensor(&pair->sides[1].stepper, twins[1]->inputs[LINEAR_X]);
+    return shape_count(&first->type.shape) == shape_count(&second->type.shape) &&
+           tensor_distance(first, &(struct arrangement){.view = first->type.shape}, second) <=
+               0.1 * tensor_spread(first);
+}
+
+/* Operands compare only if neither model has folded more into them than the other. */
+static void contrast_operands(struct explainer *explainer, const struct node *const twins[2],
+                              const struct census census[2]) {
     const struct pair_side *sides = explainer->pair->sides;
+    const struct op *op = twins[0]->op;
+    bool is_linear = op == &op_conv || op == &op_conv_transpose || op == &op_matmul;
+    for (size_t i = 0; i < twins[0]->input_count; i++) {
+        const struct value *operands[] = {node_input(twins[0], i), node_input(twins[1], i)};
+        if (!operands[0] || !operands[1] || !is_fixed(&sides[0], operands[0]) || !is_fixed(&sides[1], operands[1]))
+            continue;
+        if (is_linear && i == LINEAR_WEIGHTS) {
+            if (census[0].scaling == census[1].scaling &&
+                (op != &op_matmul || read_in_one_order(explainer->pair, twins)))
+                contrast_constants(explainer, operands,
+                                   order_of_weights(twins, shape_on(explainer, 1, operands[1])->rank));
+        } else if (is_linear ? census[0].shifting == census[1].shifting : census[0].all == census[1].all) {
+            contrast_constants(explainer, operands, (struct permutation){0});
+        }
+    }
+}
+
+/* Nodes are twins if each is the only one of its operator. Their functions and weights are contrasted after the
+ * results, which may show a plainer cause. */
+static void contrast_twins(struct explainer *explainer, const struct judgement *judgement, bool after_results) {
+    const struct pair_side *sides = explainer->pair->sides;
+    const struct node_list *nodes[] = {&judgement->segments[0].nodes, &judgement->segments[1].nodes};
+    const struct census census[] = {take_census(&sides[0], nodes[0]), take_census(&sides[1], nodes[1])};
+    bool are_built_alike = census[0].all == census[1].all;
     const struct node *node;
-    for (size_t next = 0; (node = next_working_node(&sides[0], &judgement->segments[0].nodes, &next));) {
-        size_t counts[2];
-        const struct node *twins[] = {only_node_of(&sides[0], &judgement->segments[0].nodes, node->op, &counts[0]),
-                                      only_node_of(&sides[1], &judgement->segments[1].nodes, node->op, &counts[1])};
+    for (size_t next = 0; (node = next_working_node(&sides[0], nodes[0], &next));) {
+        const struct node *twins[] = {only_node_of(&sides[0], nodes[0], node->op),
+                                      only_node_of(&sides[1], nodes[1], node->op)};
         if (!twins[0] || !twins[1])
             continue;
-        if (!by_weights && (counts[0] == counts[1] || (node->op != &op_binary && node->op != &op_transpose)))
+        if (after_results && node->op == &op_unary)
+            contrast_functions(explainer, twins, are_built_alike);
+        else if (after_results)
+            contrast_operands(explainer, twins, census);
+        else if (are_built_alike || (node->op != &op_binary && node->op != &op_transpose))
             contrast_attributes(explainer, twins);
-        for (size_t i = 0; by_weights && counts[0] == counts[1] && i < node->input_count; i++) {
-            const struct value *operands[] = {node_input(twins[0], i), node_input(twins[1], i)};
-            if (operands[0] && operands[1] && is_fixed(&sides[0], operands[0]) && is_fixed(&sides[1], operands[1]))
-                contrast_constants(explainer, operands);
-        }
     }
 }
 

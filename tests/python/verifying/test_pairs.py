@@ -21,7 +21,7 @@ from model_pairs import (
     small_cnn,
     small_transformer,
 )
-from onnx_support import make_model
+from onnx_support import make_model, single_node
 from quantize_support import quantize_with_onnx_runtime
 from support import assay, find_pretrained
 
@@ -355,6 +355,53 @@ def test_a_reduced_pair_still_fails(tmp_path, small, case):
 def test_a_fixed_rule_replaces_the_default(tmp_path, small):
     faulty = plant(tmp_path, small["cnn"], SMALL_FAULTS[4][1])[0]
     assert_no_alarm(tmp_path, small["cnn"], faulty, 10, "--atol", 0.1)
+
+
+def cause_between(folder: Path, first: onnx.ModelProto, second: onnx.ModelProto, suffix: str) -> tuple[str, str]:
+    """That of the only fault, with the second model in the format that the suffix names."""
+    assay("convert", save(folder / "second.onnx", second), converted := folder / f"converted{suffix}")
+    (fault,) = compare(folder, save(folder / "first.onnx", first), converted)["faults"]
+    return fault.get("cause"), fault.get("explanation")
+
+
+def change_one(weights: np.ndarray) -> np.ndarray:
+    changed = weights.copy()
+    changed[(3, 2, 1, 0)[: weights.ndim]] += 1
+    return changed
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".tflite"])
+@pytest.mark.parametrize(
+    ("operator", "x", "weights", "spoil", "cause", "words"),
+    [
+        ("Conv", (1, 3, 8, 8), (4, 3, 3, 3), lambda w: w[:, ::-1], "channel_order", "RGB and BGR"),
+        ("Conv", (1, 5, 8, 8), (4, 5, 3, 3), lambda w: w.swapaxes(2, 3), "transposed", "0, 1, 3, 2"),
+        ("Conv", (1, 5, 8, 8), (4, 5, 3, 2), change_one, "weights", "[3, 2, 1, 0]"),
+        ("ConvTranspose", (1, 4, 8, 8), (4, 5, 3, 2), change_one, "weights", "[3, 2, 1, 0]"),
+        ("MatMul", (9, 6), (6, 7), change_one, "weights", "[3, 2]"),
+    ],
+)
+def test_other_weights_are_explained_in_any_layout(tmp_path, operator, x, weights, spoil, cause, words, suffix):
+    right = np.random.default_rng(0).normal(size=weights).astype(np.float32)
+    nodes = [helper.make_node(operator, ["x", "w"], ["sum"]), helper.make_node("Relu", ["sum"], ["y"])]
+    models = (make_model(nodes, {"x": np.ones(x, np.float32)}, {"w": w}) for w in (right, spoil(right)))
+    found, explanation = cause_between(tmp_path, *models, suffix)
+    assert (found, words in explanation) == (cause, True), explanation
+
+
+@pytest.mark.parametrize(
+    ("operator", "opset", "name", "values", "suffix", "cause", "words"),
+    [
+        ("LeakyRelu", 21, "alpha", (0.1, 0.3), ".tflite", "alpha", "0.1 in the first model and 0.3"),
+        ("Gelu", 21, "approximate", ("none", "tanh"), ".tflite", "function", "gelu in the first model and gelu_tanh"),
+        ("Softmax", 11, "axis", (3, 2), ".onnx", "axis", "5 elements in the first model and 20"),
+    ],
+)
+def test_another_attribute_is_explained(tmp_path, operator, opset, name, values, suffix, cause, words):
+    x = np.ones((2, 3, 4, 5), np.float32)
+    models = (single_node(operator, [x], opset=opset, **{name: value})[0] for value in values)
+    found, explanation = cause_between(tmp_path, *models, suffix)
+    assert (found, words in explanation) == (cause, True), explanation
 
 
 def test_models_without_inputs(tmp_path):
