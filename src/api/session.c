@@ -169,12 +169,14 @@ const assay_session_info *assay_session_describe(const assay_session *session) {
 /* Feeding a result back is a habit from runtimes that copy. Here the run would overwrite it, or free it, as it reads.
  */
 static assay_status check_not_own_output(const assay_session *session, const assay_tensor *tensor, assay_error *error) {
-    size_t index = ((uintptr_t)tensor - (uintptr_t)session->outputs) / sizeof *tensor;
-    if (index >= session->info.output_count || !tensor->data ||
-        tensor->data != executor_output(&session->executor, session->executor.program->main, index)->owned.data)
-        return ASSAY_OK;
-    return FAIL(error, ASSAY_BAD_ARGUMENT,
-                "the next run overwrites output %zu, so it cannot be an input: use assay_session_take_output", index);
+    enum { MOST_CHECKED = 512 }; /* or setting all inputs of a very wide model would take quadratic time */
+    const struct executor *executor = &session->executor;
+    for (size_t i = 0; tensor->data && i < session->info.output_count && i < MOST_CHECKED; i++)
+        if (tensor->data == executor_output(executor, executor->program->main, i)->owned.data)
+            return FAIL(error, ASSAY_BAD_ARGUMENT,
+                        "the next run overwrites output %zu, so it cannot be an input: use assay_session_take_output",
+                        i);
+    return ASSAY_OK;
 }
 
 assay_status assay_session_set_input(assay_session *session, size_t index, const assay_tensor *tensor,

@@ -212,7 +212,8 @@ static void a_taken_output_outlives_its_session(void **state) {
     assay_tensor *taken, *refused;
     ASSERT_FAILS(assay_session_take_output(session, 0, &refused, &test_error), ASSAY_BAD_ARGUMENT, "no output 0");
     const void *data = run_session(session)->data;
-    ASSERT_FAILS(assay_session_set_input(session, 0, assay_session_output(session, 0), &test_error), ASSAY_BAD_ARGUMENT,
+    const assay_tensor result = *assay_session_output(session, 0);
+    ASSERT_FAILS(assay_session_set_input(session, 0, &result, &test_error), ASSAY_BAD_ARGUMENT,
                  "the next run overwrites output 0");
     ASSERT_OK(assay_session_take_output(session, 0, &taken, &test_error));
     assert_ptr_equal(taken->data, data);
