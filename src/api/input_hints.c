@@ -154,6 +154,14 @@ static void merge_use(struct integer_use *use, struct integer_use other) {
     use->settles_shape |= other.settles_shape;
 }
 
+static bool tests_sign(const struct node *node) {
+    const struct binary_attrs *attrs = node->op == &op_binary ? node->attrs : NULL;
+    if (!attrs || (attrs->kind != BINARY_MIN && attrs->kind != BINARY_LESS))
+        return false;
+    const struct value *bound = node->inputs[1];
+    return bound->data && shape_count(&bound->type.shape) == 1 && constant_real(bound, 0) == 0;
+}
+
 /* Converters make an index count from the start by adding to it a short function of its own sign. */
 static bool wraps_index(const struct node *node) {
     enum { LONGEST_FUNCTION = 4 };
@@ -163,7 +171,7 @@ static bool wraps_index(const struct node *node) {
     const struct node *maker = node->inputs[1]->producer;
     for (int i = 0; i < LONGEST_FUNCTION && maker && (maker->op == &op_binary || maker->op == &op_cast); i++) {
         if (maker->inputs[0] == node->inputs[0])
-            return true;
+            return tests_sign(maker);
         maker = maker->inputs[0]->producer;
     }
     return false;

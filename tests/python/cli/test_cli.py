@@ -97,6 +97,17 @@ def test_random_inputs_are_seeded_and_announced(tmp_path: Path) -> None:
     assert "random values (seed 7)" in assay("run", save(tmp_path, model), "--seed", 7).stdout
 
 
+def test_a_factor_of_an_index_is_not_drawn_over_the_whole_table() -> None:
+    nodes = [
+        helper.make_node("Mul", ["place", "width"], ["row"]),
+        helper.make_node("Add", ["place", "row"], ["diagonal"]),
+        helper.make_node("Gather", ["table", "diagonal"], ["y"]),
+    ]
+    places = (np.int64, [64])
+    model = make_model(nodes, {"place": places}, {"y": places}, width=np.array(100), table=np.arange(10000))
+    assert (run_model(model, ())[0] % 101 == 0).all()
+
+
 def test_random_indices_stay_in_their_table_and_masks_are_ones() -> None:
     nodes = [
         helper.make_node("Flatten", ["ids"], ["flat"]),
