@@ -58,6 +58,23 @@ static const assay_shape *shape_on(const struct explainer *explainer, int side, 
     return &stepper_tensor(&explainer->pair->sides[side].stepper, value)->type.shape;
 }
 
+/* Between the twins' operands, element by element in the order in which they lie. */
+static double operand_distance(const struct pair *pair, const struct node *const twins[2], size_t index) {
+    const struct tensor *first = stepper_tensor(&pair->sides[0].stepper, twins[0]->inputs[index]);
+    const struct tensor *second = stepper_tensor(&pair->sides[1].stepper, twins[1]->inputs[index]);
+    if (!first->data || !second->data || first->type.dtype == ASSAY_LIST || second->type.dtype == ASSAY_LIST ||
+        shape_count(&first->type.shape) != shape_count(&second->type.shape))
+        return INFINITY;
+    return tensor_distance(first, &(struct arrangement){.view = first->type.shape}, second);
+}
+
+/* A converter that reorders an input also changes the axis that is named, or the rows of the matrix that follows. */
+static bool read_in_one_order(const struct pair *pair, const struct node *const twins[2]) {
+    double distance = operand_distance(pair, twins, 0);
+    return isfinite(distance) &&
+           distance < 0.1 * tensor_spread(stepper_tensor(&pair->sides[0].stepper, twins[0]->inputs[0]));
+}
+
 /* With the padding worked out, however the node states it. */
 static struct window_geometry geometry_on(const struct explainer *explainer, int side, const struct node *node) {
     struct value operands[2] = {0}, *pointers[] = {&operands[0], &operands[1]};
@@ -72,15 +89,20 @@ static struct window_geometry geometry_on(const struct explainer *explainer, int
 static void contrast_windows(struct explainer *explainer, const struct node *const nodes[2]) {
     struct words sizes[2] = {0}, strides[2] = {0}, dilations[2] = {0}, pads[2] = {0};
     int64_t inputs[2] = {0};
+    const int ranks[] = {shape_on(explainer, 0, nodes[0]->inputs[0])->rank,
+                         shape_on(explainer, 1, nodes[1]->inputs[0])->rank};
     for (int side = 0; side < 2; side++) {
         struct window_geometry geometry = geometry_on(explainer, side, nodes[side]);
-        int first = MAX_SPATIAL + 2 - shape_on(explainer, side, nodes[side]->inputs[0])->rank;
-        for (int i = first; i < MAX_SPATIAL; i++) {
+        int added_axes = ranks[side] - ranks[1 - side]; /* by a format that has windows over pictures only */
+        for (int i = MAX_SPATIAL + 2 - ranks[side]; i < MAX_SPATIAL; i++) {
             const struct window_axis *axis = &geometry.axes[i];
-            append(&sizes[side], "%s%" PRId64, i > first ? "x" : "", axis->size);
-            append(&strides[side], "%s%" PRId64, i > first ? "x" : "", axis->stride);
-            append(&dilations[side], "%s%" PRId64, i > first ? "x" : "", axis->dilation);
-            append(&pads[side], "%s%" PRId64 "+%" PRId64, i > first ? ", " : "", axis->pad_begin, axis->pad_end);
+            if (axis->input == 1 && axis->size == 1 && added_axes-- > 0)
+                continue;
+            bool is_first = !*sizes[side].text;
+            append(&sizes[side], "%s%" PRId64, is_first ? "" : "x", axis->size);
+            append(&strides[side], "%s%" PRId64, is_first ? "" : "x", axis->stride);
+            append(&dilations[side], "%s%" PRId64, is_first ? "" : "x", axis->dilation);
+            append(&pads[side], "%s%" PRId64 "+%" PRId64, is_first ? "" : ", ", axis->pad_begin, axis->pad_end);
             inputs[side] += axis->input;
         }
     }
@@ -112,7 +134,7 @@ static struct words spell_field(const struct explainer *explainer, int side, con
     return words;
 }
 
-/* Where the inputs have different shapes, as when one is flattened first, the axes' numbers tell nothing. */
+/* Where one input is flattened or transposed first, the axes' numbers tell nothing. */
 static void contrast_spans(struct explainer *explainer, const struct node *const nodes[2]) {
     int64_t spans[2];
     for (int side = 0; side < 2; side++) {
@@ -145,6 +167,7 @@ static void contrast_functions(struct explainer *explainer, const struct node *c
 static void contrast_attributes(struct explainer *explainer, const struct node *const nodes[2]) {
     const struct op *op = nodes[0]->op;
     bool has_same_axes =
+        op_find_field(op, ATTR_AXIS) && read_in_one_order(explainer->pair, nodes) &&
         shape_equal(shape_on(explainer, 0, nodes[0]->inputs[0]), shape_on(explainer, 1, nodes[1]->inputs[0]));
     if (op == &op_conv || op == &op_conv_transpose || op == &op_pool)
         contrast_windows(explainer, nodes);
@@ -166,10 +189,17 @@ static void contrast_constants(struct explainer *explainer, const struct value *
                                       stepper_tensor(&explainer->pair->sides[1].stepper, constants[1])};
     struct arrangement arrangement = {tensors[1]->type.shape, order};
     assay_shape arranged = order.rank ? shape_permute(&arrangement.view, &order) : arrangement.view;
-    if (!shape_equal(&tensors[0]->type.shape, &arranged))
+    assay_shape shape = tensors[0]->type.shape;
+    if (shape.rank != arranged.rank) {
+        shape = without_unit_axes(&shape);
+        arranged = without_unit_axes(&arranged);
+    }
+    if (!shape_equal(&shape, &arranged))
         return;
     const struct wide_tensor *actual = numbers_of(&explainer->scratch, tensors[0], NULL);
-    const struct wide_tensor *expected = numbers_of(&explainer->scratch, tensors[1], &arrangement);
+    struct wide_tensor *expected = numbers_of(&explainer->scratch, tensors[1], &arrangement);
+    if (expected)
+        expected->type.shape = tensors[0]->type.shape;
     struct tolerance tolerance = SAME_WEIGHT;
     if (expected && explainer->pair->is_coarse)
         tolerance = (struct tolerance){0.1 * typical_magnitude(expected), 0.1};
@@ -219,7 +249,8 @@ static struct census take_census(const struct pair_side *side, const struct node
     struct census census = {0};
     const struct node *node;
     for (size_t next = 0; (node = next_working_node(side, nodes, &next)); census.all++) {
-        if (node->op == &op_unary || node->op == &op_transpose || node->op == &op_pad)
+        bool is_activation = node->op == &op_unary && ((const struct unary_attrs *)node->attrs)->kind != UNARY_NEG;
+        if (is_activation || node->op == &op_transpose || node->op == &op_pad)
             continue;
         census.shifting++;
         census.scaling += node->op != &op_binary || ((const struct binary_attrs *)node->attrs)->kind != BINARY_ADD;
@@ -241,23 +272,17 @@ static const struct node *only_node_of(const struct pair_side *side, const struc
 static struct permutation order_of_weights(const struct node *const twins[2], int rank) {
     if (twins[0]->op == &op_matmul) {
         const struct matmul_attrs *first = twins[0]->attrs, *second = twins[1]->attrs;
-        bool is_turned = rank == 2 && !first->transpose_weights != !second->transpose_weights;
-        return is_turned ? (struct permutation){2, {1, 0}} : (struct permutation){0};
+        struct permutation swap = {rank >= 2 && !first->transpose_weights != !second->transpose_weights ? rank : 0,
+                                   {0}};
+        for (int i = 0; i < swap.rank; i++)
+            swap.axes[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
+        return swap;
     }
     const struct conv_attrs *first = twins[0]->attrs, *second = twins[1]->attrs;
     if (first->filter_layout == second->filter_layout)
         return (struct permutation){0};
     struct permutation forth = permutation_to_channels_last(rank);
     return first->filter_layout == CHANNELS_LAST ? forth : permutation_inverse(&forth);
-}
-
-/* A converter reorders the rows of a matrix along with the flattened picture that it multiplies. */
-static bool read_in_one_order(const struct pair *pair, const struct node *const twins[2]) {
-    const struct tensor *first = stepper_tensor(&pair->sides[0].stepper, twins[0]->inputs[LINEAR_X]);
-    const struct tensor *second = stepper_tensor(&pair->sides[1].stepper, twins[1]->inputs[LINEAR_X]);
-    return shape_count(&first->type.shape) == shape_count(&second->type.shape) &&
-           tensor_distance(first, &(struct arrangement){.view = first->type.shape}, second) <=
-               0.1 * tensor_spread(first);
 }
 
 /* Operands compare only if neither model has folded more into them than the other. */
@@ -281,6 +306,16 @@ static void contrast_operands(struct explainer *explainer, const struct node *co
     }
 }
 
+/* Subtracting a constant may honestly be adding another, and dividing multiplying. */
+static bool may_be_inverse_forms(const struct pair *pair, const struct node *const twins[2]) {
+    if (twins[0]->op != &op_binary || !is_fixed(&pair->sides[0], twins[0]->inputs[1]))
+        return false;
+    const struct binary_attrs *first = twins[0]->attrs, *second = twins[1]->attrs;
+    uint64_t kinds = (uint64_t)1 << first->kind | (uint64_t)1 << second->kind;
+    return (kinds == (1 << BINARY_ADD | 1 << BINARY_SUB) || kinds == (1 << BINARY_MUL | 1 << BINARY_DIV)) &&
+           operand_distance(pair, twins, 1) > 0;
+}
+
 /* Nodes are twins if each is the only one of its operator. Their functions and weights are contrasted after the
  * results, which may show a plainer cause. */
 static void contrast_twins(struct explainer *explainer, const struct judgement *judgement, bool after_results) {
@@ -292,7 +327,7 @@ static void contrast_twins(struct explainer *explainer, const struct judgement *
     for (size_t next = 0; (node = next_working_node(&sides[0], nodes[0], &next));) {
         const struct node *twins[] = {only_node_of(&sides[0], nodes[0], node->op),
                                       only_node_of(&sides[1], nodes[1], node->op)};
-        if (!twins[0] || !twins[1])
+        if (!twins[0] || !twins[1] || may_be_inverse_forms(explainer->pair, twins))
             continue;
         if (after_results && node->op == &op_unary)
             contrast_functions(explainer, twins, are_built_alike);

@@ -185,14 +185,15 @@ struct link guess_link(const struct pair *pair, const struct value *leading, con
     const assay_shape *from = &leading_tensor(pair, leading)->type.shape;
     const assay_shape *to = &following_tensor(pair, following)->type.shape;
     struct link link = {leading, following, .arrangement.view = *from};
-    if (from->rank != to->rank || from->rank < 3)
+    if (from->rank < 3 || to->rank < 3)
         return link;
     struct permutation to_last = permutation_to_channels_last(from->rank);
     int was = pair->leader->stepper.known[leading->id].channel_axis, last = from->rank - 1;
     int is = pair->follower->stepper.known[following->id].channel_axis;
+    /* The ranks differ where a sequence is convolved as a picture of one row. */
     if (was < 0 || is < 0)
-        link.arrangement.order = layout_between(from, to);
-    else if (was == 1 && is == last)
+        link.arrangement.order = from->rank == to->rank ? layout_between(from, to) : (struct permutation){0};
+    else if (was == 1 && is == to->rank - 1)
         link.arrangement.order = to_last;
     else if (was == last && is == 1)
         link.arrangement.order = permutation_inverse(&to_last);

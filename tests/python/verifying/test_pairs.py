@@ -378,6 +378,7 @@ def change_one(weights: np.ndarray) -> np.ndarray:
         ("Conv", (1, 5, 8, 8), (4, 5, 3, 3), lambda w: w.swapaxes(2, 3), "transposed", "0, 1, 3, 2"),
         ("Conv", (1, 5, 8, 8), (4, 5, 3, 2), change_one, "weights", "[3, 2, 1, 0]"),
         ("ConvTranspose", (1, 4, 8, 8), (4, 5, 3, 2), change_one, "weights", "[3, 2, 1, 0]"),
+        ("Conv", (1, 5, 8), (4, 5, 3), change_one, "weights", "[3, 2, 1]"),
         ("MatMul", (9, 6), (6, 7), change_one, "weights", "[3, 2]"),
     ],
 )
@@ -402,6 +403,20 @@ def test_another_attribute_is_explained(tmp_path, operator, opset, name, values,
     models = (single_node(operator, [x], opset=opset, **{name: value})[0] for value in values)
     found, explanation = cause_between(tmp_path, *models, suffix)
     assert (found, words in explanation) == (cause, True), explanation
+
+
+def test_an_axis_that_the_converter_has_moved_is_not_blamed(tmp_path):
+    models = (single_node(name, [np.ones((1, 8, 8), np.float32)], axis=1)[0] for name in ("Softmax", "LogSoftmax"))
+    assert "axis" not in cause_between(tmp_path, *models, ".tflite")[1]
+
+
+@pytest.mark.parametrize("operators", [("Sub", "Add"), ("Div", "Mul")])
+def test_an_inverse_form_is_not_blamed(tmp_path, operators):
+    x, constant = np.ones((5, 4), np.float32), np.float32([2, 4, 8, 16])
+    inverse = change_one(-constant if operators[0] == "Sub" else 1 / constant)
+    for other, cause in ((inverse, None), (constant, "kind")):
+        models = (single_node(name, [x, c])[0] for name, c in zip(operators, (constant, other), strict=True))
+        assert cause_between(tmp_path, *models, ".onnx")[0] == cause
 
 
 def test_models_without_inputs(tmp_path):
