@@ -70,6 +70,8 @@ static double operand_distance(const struct pair *pair, const struct node *const
 
 /* A converter that reorders an input also changes the axis that is named, or the rows of the matrix that follows. */
 static bool read_in_one_order(const struct pair *pair, const struct node *const twins[2]) {
+    if (!node_input(twins[0], 0) || !node_input(twins[1], 0))
+        return false;
     double distance = operand_distance(pair, twins, 0);
     return isfinite(distance) &&
            distance < 0.1 * tensor_spread(stepper_tensor(&pair->sides[0].stepper, twins[0]->inputs[0]));
